@@ -1,0 +1,14 @@
+// Package text turns the bytes of a file that a person saved into text.
+package text
+
+import (
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Decode returns data as UTF-8 with no byte order mark. Data is UTF-8 unless
+// its mark says UTF-16; bytes that are not valid become U+FFFD.
+func Decode(data []byte) ([]byte, error) {
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	return text, err
+}

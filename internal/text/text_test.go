@@ -1,0 +1,17 @@
+package text
+
+import "testing"
+
+func TestDecode(t *testing.T) {
+	for name, data := range map[string]string{
+		"plain":    "aé\n",
+		"UTF-8":    "\xef\xbb\xbfaé\n",
+		"UTF-16LE": "\xff\xfea\x00\xe9\x00\n\x00",
+		"UTF-16BE": "\xfe\xff\x00a\x00\xe9\x00\n",
+	} {
+		got, err := Decode([]byte(data))
+		if err != nil || string(got) != "aé\n" {
+			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
