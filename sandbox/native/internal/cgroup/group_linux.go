@@ -1,0 +1,207 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+)
+
+const (
+	// removeWait bounds how long Remove waits for dying tasks.
+	removeWait = 2 * time.Second
+	// mostPIDs is the highest pids.max that the kernel takes.
+	mostPIDs = 1 << 22
+)
+
+// Group is the cgroup of one sandbox. It is safe for concurrent use.
+type Group struct {
+	tree  *Tree
+	name  string
+	dir   *os.File
+	tasks []*os.File
+
+	mu      sync.Mutex
+	made    []string
+	files   []*os.File
+	removed bool
+
+	cpu, memory, oomKills, pids, refusedForks counter
+
+	cpuUnit   time.Duration
+	cpuBefore int64
+	peak      int64
+}
+
+// Stats is what a group has used.
+type Stats struct {
+	CPU        time.Duration // since Limit
+	PeakMemory int64
+	OOMKilled  bool // the kernel ended some process of the group for lack of memory
+	HitPIDs    bool // the kernel refused a new process or thread
+}
+
+// New makes an empty group with no limits.
+func (t *Tree) New() (_ *Group, err error) {
+	g := &Group{tree: t, name: t.owner.groupName(serial.Add(1))}
+	defer func() {
+		if err != nil {
+			err = errors.Join(fmt.Errorf("make a cgroup: %w", err), g.Remove())
+		}
+	}()
+	for _, parent := range t.parents() {
+		if err := os.Mkdir(g.in(parent), 0o755); err != nil {
+			return nil, err
+		}
+		g.made = append(g.made, g.in(parent))
+	}
+	if t.v2 {
+		err = g.openV2()
+	} else {
+		err = g.openV1()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return g, nil
+}
+
+// in returns the group's folder in one hierarchy.
+func (g *Group) in(parent string) string { return filepath.Join(parent, g.name) }
+
+// keep opens a file of the group until Remove.
+func (g *Group) keep(parent, name string, flags int) (*os.File, error) {
+	f, err := open(g.in(parent), name, flags)
+	if err == nil {
+		g.files = append(g.files, f)
+	}
+	return f, err
+}
+
+func (g *Group) watch(c *counter, parent, name, key string) (err error) {
+	c.key = key
+	c.file, err = g.keep(parent, name, unix.O_RDONLY)
+	return err
+}
+
+// Dir returns the group's folder for CLONE_INTO_CGROUP, or nil on v1. The group
+// owns the file.
+func (g *Group) Dir() *os.File { return g.dir }
+
+// Tasks returns each hierarchy's tasks file, or nil on v2. A thread joins by
+// writing "0" to all of them, which spares it the kernel's global lock on
+// moving processes. That must be the main thread, since memory is charged to its
+// group, and the script must be started from it. The group owns the files.
+func (g *Group) Tasks() []*os.File { return g.tasks }
+
+// Limit sets the limits of memory, processes and, if [Tree.LimitsCPU], CPU. The
+// tasks that are already in the group are not counted against l.PIDs.
+func (g *Group) Limit(l sandbox.Limits) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.removed {
+		return fs.ErrClosed
+	}
+	// The kernel reads a negative number as no limit.
+	if l.Memory <= 0 || l.PIDs <= 0 || l.CPUs <= 0 || math.IsNaN(l.CPUs) {
+		return fmt.Errorf("limits must be positive: memory %d, pids %d, cpus %v", l.Memory, l.PIDs, l.CPUs)
+	}
+	present, err := g.pids.read()
+	if err != nil {
+		return err
+	}
+	if err := write(g.in(g.tree.pids), "pids.max", present+min(l.PIDs, mostPIDs-present)); err != nil {
+		return err
+	}
+	if g.tree.v2 {
+		err = g.limitV2(l)
+	} else {
+		err = g.limitV1(l)
+	}
+	if err != nil {
+		return err
+	}
+	g.cpuBefore, err = g.cpu.read()
+	return err
+}
+
+// The kernel's bandwidth control, in microseconds.
+const (
+	usualPeriod   = 100_000
+	longestPeriod = 1_000_000
+	leastQuota    = 1_000
+	mostQuota     = 1 << 40
+)
+
+// bandwidth turns a number of CPUs into a quota per period. A share too small
+// for the usual period gets the longest one.
+func bandwidth(cpus float64) (quota, period int64, err error) {
+	for _, period := range []int64{usualPeriod, longestPeriod} {
+		if quota := math.Round(cpus * float64(period)); quota >= leastQuota {
+			return int64(min(quota, mostQuota)), period, nil
+		}
+	}
+	return 0, 0, fmt.Errorf("the kernel cannot limit a group to as little as %v CPUs", cpus)
+}
+
+// Stats reads the group's counters, with one system call for each.
+func (g *Group) Stats() (Stats, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.removed {
+		return Stats{}, fs.ErrClosed
+	}
+	cpu, cpuErr := g.cpu.read()
+	memory, memoryErr := g.memory.read()
+	kills, killsErr := g.oomKills.read()
+	refused, refusedErr := g.refusedForks.read()
+	if err := errors.Join(cpuErr, memoryErr, killsErr, refusedErr); err != nil {
+		return Stats{}, err
+	}
+	g.peak = max(g.peak, memory)
+	return Stats{
+		CPU:        time.Duration(cpu-g.cpuBefore) * g.cpuUnit,
+		PeakMemory: g.peak,
+		OOMKilled:  kills > 0,
+		HitPIDs:    refused > 0,
+	}, nil
+}
+
+// Remove closes the group's files and removes it, waiting briefly for tasks
+// that are dying. It ends none itself. It can be called again.
+func (g *Group) Remove() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.removed = true
+	for _, f := range g.files {
+		f.Close()
+	}
+	g.files = nil
+	deadline := time.Now().Add(removeWait)
+	var errs []error
+	for _, dir := range g.made {
+		errs = append(errs, removeWhenEmpty(dir, deadline))
+	}
+	return errors.Join(errs...)
+}
+
+func removeWhenEmpty(dir string, deadline time.Time) error {
+	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 5*time.Millisecond) {
+		err := unix.Rmdir(dir)
+		if err == nil || errors.Is(err, unix.ENOENT) {
+			return nil
+		}
+		if !errors.Is(err, unix.EBUSY) || time.Now().After(deadline) {
+			return &fs.PathError{Op: "remove cgroup", Path: dir, Err: err}
+		}
+		time.Sleep(pause)
+	}
+}

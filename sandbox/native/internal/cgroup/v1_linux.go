@@ -1,0 +1,87 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+)
+
+// swapV1 limits memory and swap together.
+const swapV1 = "memory.memsw.limit_in_bytes"
+
+func findV1(places map[string]place) (*Tree, error) {
+	for _, controller := range []string{"memory", "pids", "cpuacct"} {
+		own, ok := places[controller]
+		if !ok {
+			return nil, fmt.Errorf("the host uses cgroup v1 without the %s controller; mount it, or boot with cgroup v2", controller)
+		}
+		if err := writable(own.dir); err != nil {
+			return nil, fmt.Errorf("%w; the host uses cgroup v1, so run skilld as root with /sys/fs/cgroup writable, "+
+				"or boot with systemd.unified_cgroup_hierarchy=1", err)
+		}
+	}
+	t := &Tree{memory: places["memory"].dir, pids: places["pids"].dir, cpuacct: places["cpuacct"].dir}
+	if own, ok := places["cpu"]; ok && writable(own.dir) == nil && exists(own.dir, "cpu.cfs_quota_us") {
+		t.cpu = own.dir
+	}
+	return t, checkSwap(t.memory, swapV1)
+}
+
+func (g *Group) openV1() error {
+	t := g.tree
+	for _, parent := range t.parents() {
+		f, err := g.keep(parent, "tasks", unix.O_WRONLY)
+		if err != nil {
+			return err
+		}
+		g.tasks = append(g.tasks, f)
+	}
+	g.cpuUnit = time.Nanosecond
+	return errors.Join(
+		// A group inherits oom_kill_disable, under which a script would hang.
+		write(g.in(t.memory), "memory.oom_control", 0),
+		g.watch(&g.cpu, t.cpuacct, "cpuacct.usage", ""),
+		g.watch(&g.memory, t.memory, "memory.max_usage_in_bytes", ""),
+		g.watch(&g.oomKills, t.memory, "memory.oom_control", "oom_kill"),
+		g.watch(&g.pids, t.pids, "pids.current", ""),
+		g.watch(&g.refusedForks, t.pids, "pids.events", "max"),
+	)
+}
+
+func (g *Group) limitV1(l sandbox.Limits) error {
+	memory := g.in(g.tree.memory)
+	err := write(memory, "memory.limit_in_bytes", l.Memory)
+	if errors.Is(err, unix.EBUSY) {
+		return fmt.Errorf("the sandbox itself needs more than the memory limit of %d bytes: %w", l.Memory, err)
+	}
+	if err != nil {
+		return err
+	}
+	if err := limitSwap(memory, swapV1, l.Memory); err != nil {
+		return err
+	}
+	if !g.tree.LimitsCPU() {
+		return nil
+	}
+	quota, period, err := bandwidth(l.CPUs)
+	if err != nil {
+		return err
+	}
+	cpu := g.in(g.tree.cpu)
+	if period != usualPeriod {
+		if err := write(cpu, "cpu.cfs_period_us", period); err != nil {
+			return err
+		}
+	}
+	err = write(cpu, "cpu.cfs_quota_us", quota)
+	if errors.Is(err, unix.EINVAL) {
+		// The quota is in range, so an ancestor, which a container may not see,
+		// has a lower one. That one binds the group.
+		return nil
+	}
+	return err
+}
