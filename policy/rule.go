@@ -1,6 +1,11 @@
 // Package policy turns rules and limits into decisions. It does no I/O.
 package policy
 
+import (
+	"errors"
+	"fmt"
+)
+
 // Operation is what a process does to a path.
 type Operation string
 
@@ -23,7 +28,77 @@ const (
 type Rule struct {
 	Operations []Operation
 	Paths      []string // doublestar patterns over container paths
-	Mode       Mode
-	File       string // where the rule is written
+	Mode       Mode     // Allow when empty, as in deepagents
+	File       string   // where the rule is written
 	Line       int
+}
+
+// Validate says what is wrong with the rule. The error leaves out File and Line.
+func (r Rule) Validate() error {
+	if len(r.Operations) == 0 {
+		return errors.New("the rule has no operations; write operations: [read, write], or one of the two")
+	}
+	for _, op := range r.Operations {
+		if op != Read && op != Write {
+			return fmt.Errorf("unknown operation %q; the operations are read and write", op)
+		}
+	}
+	switch r.Mode {
+	case "", Allow, Deny:
+	case "interrupt":
+		return errors.New("mode interrupt is not supported, because a running script cannot wait for approval; use deny or allow")
+	default:
+		return fmt.Errorf("unknown mode %q; the modes are allow and deny", r.Mode)
+	}
+	if len(r.Paths) == 0 {
+		return errors.New(`the rule has no paths; write paths: ["/**"] to match all`)
+	}
+	for _, pattern := range r.Paths {
+		if _, err := parsePattern(pattern); err != nil {
+			return fmt.Errorf("pattern %q: %w", pattern, err)
+		}
+	}
+	return nil
+}
+
+// Match is one pattern of one rule. The zero Match stands for no rule.
+type Match struct {
+	Rule    *Rule
+	Index   int // of the rule in its list, from 0
+	Pattern string
+}
+
+// String names the rule, as in: deny "/**/.env" (skilld.yaml:12).
+func (m Match) String() string {
+	if m.Rule == nil {
+		return "no rule"
+	}
+	return fmt.Sprintf("%s %q (%s)", m.Rule.Mode, m.Pattern, m.place())
+}
+
+func (m Match) place() string {
+	if m.Rule.File == "" {
+		return fmt.Sprintf("rule %d", m.Index+1)
+	}
+	return fmt.Sprintf("%s:%d", m.Rule.File, m.Rule.Line)
+}
+
+// Decision is the rules' verdict on one operation on one path.
+type Decision struct {
+	Operation Operation
+	Path      string
+	// Verdict is Allow when no rule matches, which leaves it to the mount's mode.
+	Verdict Mode
+	By      Match
+}
+
+// Allowed reports whether the rules let the operation go ahead.
+func (d Decision) Allowed() bool { return d.Verdict == Allow }
+
+// String gives the verdict and its cause on one line.
+func (d Decision) String() string {
+	if d.By.Rule == nil {
+		return fmt.Sprintf("%s %q: no rule matches, so the mount's mode decides", d.Operation, d.Path)
+	}
+	return fmt.Sprintf("%s %q: %s", d.Operation, d.Path, d.By)
 }

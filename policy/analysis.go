@@ -1,0 +1,132 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Uniform reports whether op has the same verdict on dir and on every possible
+// path beneath it, leaving out the paths in except and all beneath those. If
+// not, it names a rule that makes the difference. True is certain; rules too
+// intricate to compare give false.
+func (r *Rules) Uniform(op Operation, dir string, except ...string) (bool, Match) {
+	d := r.Decide(op, dir)
+	other := Deny
+	if !d.Allowed() {
+		other = Allow
+	}
+	m, differs := r.table(op).mayGive(other, dir, 0, except)
+	if !differs {
+		return true, Match{}
+	}
+	return false, cmp.Or(m, d.By)
+}
+
+// MayAllowBeneath reports whether op may be allowed on some path beneath dir,
+// existing or not. False is certain.
+func (r *Rules) MayAllowBeneath(op Operation, dir string) bool {
+	_, may := r.table(op).mayGive(Allow, dir, 0, nil)
+	return may
+}
+
+// mayGive looks for a path beneath dir, outside except, that gets the verdict
+// from glob number from, from a later one, or for want of a match.
+func (t *table) mayGive(verdict Mode, dir string, from int, except []string) (Match, bool) {
+	noRule := len(t.matches)
+	extra := []glob{subtree("/")}
+	for _, path := range except {
+		extra = append(extra, subtree(path))
+	}
+	s := t.with(extra...).beneath(dir)
+	for want := from; want <= noRule; want++ {
+		m, gives := Match{}, Allow
+		if want < noRule {
+			m, gives = t.matches[want], t.matches[want].Rule.Mode
+		}
+		isRival := func(g int) bool { return g < want || g > noRule }
+		if gives == verdict && s.finds(want, isRival) {
+			return m, true
+		}
+	}
+	return Match{}, false
+}
+
+// Literals returns, sorted, the path that each pattern spells out before its
+// first wildcard: /a/b for /a/b, /a/b/** and /a/b/*.md. The root is left out.
+func (r *Rules) Literals() []string {
+	var paths []string
+	for _, m := range r.patterns() {
+		for _, g := range m.globs() {
+			if path, _ := g.literal(); path != "" {
+				paths = append(paths, path)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// Outside returns the patterns that can match none of the roots and nothing
+// beneath one.
+func (r *Rules) Outside(roots []string) []Match {
+	var outside []Match
+	for _, m := range r.patterns() {
+		a := automaton{}.with(m.globs()...)
+		reaches := func(root string) bool {
+			s := a.beneath(root)
+			for want := range a.spans {
+				if s.finds(want, func(int) bool { return false }) {
+					return true
+				}
+			}
+			return a.matched(s.at)
+		}
+		if !slices.ContainsFunc(roots, reaches) {
+			outside = append(outside, m)
+		}
+	}
+	return outside
+}
+
+// Shadowed returns the patterns that can never decide, because earlier rules
+// match all that they do.
+func (r *Rules) Shadowed() []Match {
+	fires := map[Match]bool{}
+	for _, op := range []Operation{Read, Write} {
+		t := r.table(op)
+		s := t.beneath("/")
+		atRoot := t.first("/")
+		for want, m := range t.matches {
+			s.budget = searchBudget
+			earlier := func(g int) bool { return t.matches[g].Index < m.Index }
+			if fires[m] || (s.at.has(t.spans[want].last) && !earlier(atRoot)) || s.finds(want, earlier) {
+				fires[m] = true
+			}
+		}
+	}
+	return slices.DeleteFunc(r.patterns(), func(m Match) bool { return fires[m] })
+}
+
+// OpenFolders returns each deny of a folder that leaves its contents open,
+// other than by an earlier allow. It looks at patterns without wildcards that
+// end in a slash or for whose path isFolder is true.
+func (r *Rules) OpenFolders(isFolder func(path string) bool) []Decision {
+	var open []Decision
+	for _, m := range r.patterns() {
+		for _, g := range m.globs() {
+			path, whole := g.literal()
+			path = cmp.Or(path, "/")
+			if m.Rule.Mode != Deny || !whole || (!strings.HasSuffix(m.Pattern, "/") && !isFolder(path)) {
+				continue
+			}
+			for _, op := range m.Rule.Operations {
+				t := r.table(op)
+				if _, may := t.mayGive(Allow, path, slices.Index(t.matches, m), nil); may {
+					open = append(open, Decision{Operation: op, Path: path, Verdict: Deny, By: m})
+				}
+			}
+		}
+	}
+	return open
+}

@@ -1,0 +1,113 @@
+package policy
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"slices"
+
+	"skilld/internal/refusal"
+)
+
+// Rules is a compiled list of rules, safe for concurrent use. A nil *Rules is
+// the empty list. Paths are absolute container paths, and may hold any byte.
+type Rules struct {
+	list        []Rule
+	read, write table
+}
+
+// table holds the globs that bear on one operation, in order.
+type table struct {
+	automaton
+	matches []Match // one for each glob
+}
+
+// Compile validates and compiles a list. It returns nil for an empty one.
+func Compile(list []Rule) (*Rules, error) {
+	if len(list) == 0 {
+		return nil, nil
+	}
+	r := &Rules{list: slices.Clone(list)}
+	globs := map[Operation][]glob{}
+	for i := range r.list {
+		rule := &r.list[i]
+		if err := rule.Validate(); err != nil {
+			return nil, refusal.Invalid.Errorf("invalid_rule", "%s: %w", Match{Rule: rule, Index: i}.place(), err)
+		}
+		rule.Mode = cmp.Or(rule.Mode, Allow)
+		rule.Operations = slices.Compact(slices.Sorted(slices.Values(rule.Operations)))
+		rule.Paths = slices.Clone(rule.Paths)
+	}
+	for _, m := range r.patterns() {
+		for _, op := range m.Rule.Operations {
+			t := r.table(op)
+			for _, g := range m.globs() {
+				globs[op] = append(globs[op], g)
+				t.matches = append(t.matches, m)
+			}
+		}
+	}
+	r.read.automaton = automaton{}.with(globs[Read]...)
+	r.write.automaton = automaton{}.with(globs[Write]...)
+	return r, nil
+}
+
+// patterns returns each pattern of each rule, in order.
+func (r *Rules) patterns() []Match {
+	if r == nil {
+		return nil
+	}
+	var all []Match
+	for i := range r.list {
+		for _, pattern := range r.list[i].Paths {
+			all = append(all, Match{&r.list[i], i, pattern})
+		}
+	}
+	return all
+}
+
+func (m Match) globs() []glob {
+	globs, _ := parsePattern(m.Pattern) // Compile has validated it
+	return globs
+}
+
+func (r *Rules) table(op Operation) *table {
+	switch {
+	case r == nil:
+		return &table{}
+	case op == Read:
+		return &r.read
+	}
+	return &r.write
+}
+
+// Decide returns the verdict of the first rule that matches.
+func (r *Rules) Decide(op Operation, path string) Decision {
+	d := Decision{Operation: op, Path: path, Verdict: Allow}
+	t := r.table(op)
+	if g := t.first(path); g >= 0 {
+		d.By = t.matches[g]
+		d.Verdict = d.By.Rule.Mode
+	}
+	return d
+}
+
+// first returns the number of the first glob that matches path, or -1.
+func (t *table) first(path string) int {
+	if len(t.spans) == 0 {
+		return -1
+	}
+	at := t.run(path)
+	return slices.IndexFunc(t.spans, func(s span) bool { return at.has(s.last) })
+}
+
+// Hash identifies what the rules say, wherever they are written.
+func (r *Rules) Hash() string {
+	h := sha256.New()
+	fmt.Fprintln(h, "skilld rules 1")
+	for _, m := range r.patterns() {
+		fmt.Fprintf(h, "%s %s %x\n", m.Rule.Mode, m.Rule.Operations, m.Pattern)
+	}
+	return hex.EncodeToString(h.Sum(nil))
+}
