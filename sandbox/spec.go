@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"io"
 	"io/fs"
 	"os"
 )
@@ -16,6 +17,10 @@ type Spec struct {
 type Image struct {
 	// Ref names the image for a backend that has an image store of its own.
 	Ref string
+	// Archive, when set, writes the image as a tar that `docker load` and
+	// containerd's import accept and that names it Ref. Ref then always means the
+	// same bytes, so a backend loads the archive only when it lacks Ref.
+	Archive func(io.Writer) error
 	// Entries build the root for a backend that has none, in order, on an empty
 	// folder. Missing parent folders are made.
 	Entries []Entry

@@ -1,0 +1,49 @@
+// Package images owns the root file systems that scripts run on: the view of
+// the host's programs, and a store of OCI images that serves every backend.
+package images
+
+import (
+	"os"
+
+	"skilld/images/internal/hostview"
+	"skilld/sandbox"
+)
+
+// HostName is the name of the image that [Host] makes.
+const HostName = "host"
+
+// Image is a root file system that is ready for a backend.
+type Image struct {
+	Name string
+	// Digest is that of the image's manifest. The host image has none.
+	Digest string
+	Root   sandbox.Image
+	// Env holds PATH and the image's other variables, as NAME=value.
+	Env []string
+	// Programs says which interpreters the host image found.
+	Programs []Program
+}
+
+// Program is the outcome of the search for one interpreter on the host.
+type Program struct {
+	Name string
+	// Path is the same on the host and in the sandbox, or empty if none works.
+	Path string
+	// PassedOver names each earlier candidate and why it was not used.
+	PassedOver []string
+}
+
+// Host returns a read-only view of the host's programs and libraries, with a
+// made-up /etc and the interpreters that this process's PATH prefers. The
+// hidden host paths stay out of it, provided that they exist by now.
+func Host(hidden []string) (*Image, error) {
+	view, err := hostview.Build(hostview.Host{Getenv: os.Getenv, OtherUser: os.Geteuid() == 0, Hidden: hidden})
+	if err != nil {
+		return nil, err
+	}
+	image := &Image{Name: HostName, Root: sandbox.Image{Entries: view.Entries}, Env: view.Env}
+	for _, program := range view.Programs {
+		image.Programs = append(image.Programs, Program(program))
+	}
+	return image, nil
+}

@@ -1,0 +1,167 @@
+// Package hostview owns the choice of what a sandbox sees of the host: its
+// programs and libraries, and nothing of its users, services or secrets.
+//
+// The view is built for every cold run, so it starts no process and reads few
+// files.
+package hostview
+
+import (
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+)
+
+// Host describes the machine to look at.
+type Host struct {
+	// Root is the folder that stands for "/". It is empty for the real host.
+	Root   string
+	Getenv func(string) string
+	// OtherUser says that the sandbox has only the access that a file's mode
+	// gives to others, rather than this process's.
+	OtherUser bool
+	// Hidden paths stay out of the view.
+	Hidden []string
+}
+
+// View is a root file system made of parts of a [Host].
+type View struct {
+	Entries  []sandbox.Entry
+	Env      []string
+	Programs []Program
+}
+
+// Program is the outcome of the search for one interpreter.
+type Program struct {
+	Name, Path string
+	PassedOver []string
+}
+
+type builder struct {
+	View
+	tree
+	getenv func(string) string
+	home   string
+	hidden []string // with no symlink in them
+}
+
+// Build makes the view.
+func Build(host Host) (*View, error) {
+	if host.Root == "" && runtime.GOOS != "linux" {
+		return nil, refusal.Unavailable.Errorf("image_unavailable", "the host image needs Linux: choose an OCI image with --image")
+	}
+	b := &builder{tree: newTree(host.Root, host.OtherUser), getenv: host.Getenv}
+	b.home, _ = b.resolve(host.Getenv("HOME"))
+	for _, name := range host.Hidden {
+		abs, err := filepath.Abs(name)
+		if err != nil {
+			return nil, fmt.Errorf("hide %s: %w", name, err)
+		}
+		if resolved, _ := b.resolve(abs); resolved != "" && name != "" {
+			b.hidden = append(b.hidden, resolved)
+		}
+	}
+	if err := b.addSystem(); err != nil {
+		return nil, err
+	}
+	b.addEtc()
+	b.addPrograms()
+	for _, name := range b.hidden {
+		b.cover(name)
+	}
+	return &b.View, nil
+}
+
+// governing returns the last entry at or above name, which decides what the
+// sandbox has there.
+func (b *builder) governing(name string) (sandbox.Entry, bool) {
+	for _, entry := range slices.Backward(b.Entries) {
+		if within(name, entry.Path) {
+			return entry, true
+		}
+	}
+	return sandbox.Entry{}, false
+}
+
+// shown reports whether the sandbox sees the host's own item at name.
+func (b *builder) shown(name string) bool {
+	entry, _ := b.governing(name)
+	return entry.Source != ""
+}
+
+func (b *builder) isHidden(name string) bool {
+	return slices.ContainsFunc(b.hidden, func(dir string) bool { return within(name, dir) })
+}
+
+// add appends an entry unless the view has something at its path already.
+func (b *builder) add(entry sandbox.Entry) {
+	if above, _ := b.governing(entry.Path); above.Source == "" && above.Link == "" && above.Data == nil {
+		b.Entries = append(b.Entries, entry)
+	}
+}
+
+func (b *builder) addFile(name, text string) {
+	b.add(sandbox.Entry{Path: name, Data: append([]byte{}, text...)})
+}
+
+// smallFile is the size up to which a copy is cheaper than a mount.
+const smallFile = 16 << 10
+
+// show puts the host's item in the view at its own path. A symlink is copied
+// and never followed: whoever can write one must not choose what is exposed.
+func (b *builder) show(name string) {
+	info := b.lstat(name)
+	switch {
+	case info == nil || b.isHidden(name):
+	case info.Mode()&fs.ModeSymlink != 0:
+		if target := b.readlink(name); target != "" {
+			b.add(sandbox.Entry{Path: name, Link: target})
+		}
+	case !b.readable(name):
+	case info.Mode().IsRegular() && info.Size() <= smallFile && info.Mode()&0o111 == 0:
+		b.addFile(name, b.read(name))
+	case info.Mode().IsRegular() || info.IsDir():
+		b.add(sandbox.Entry{Path: name, Source: b.root + name})
+	}
+}
+
+// cover blanks the file or folder at name, if the view shows it.
+func (b *builder) cover(name string) {
+	if !b.shown(name) {
+		return
+	}
+	switch info := b.lstat(name); {
+	case info == nil || info.Mode()&fs.ModeSymlink != 0 || !b.reachable(path.Dir(name)):
+	case info.IsDir():
+		b.Entries = append(b.Entries, sandbox.Entry{Path: name})
+	default:
+		b.Entries = append(b.Entries, sandbox.Entry{Path: name, Data: []byte{}})
+	}
+}
+
+// reachable reports whether the sandbox can enter each folder from the mount
+// that shows dir down to dir.
+func (b *builder) reachable(dir string) bool {
+	for ; dir != "/" && b.shown(dir); dir = path.Dir(dir) {
+		if !b.allows(dir, search) {
+			return false
+		}
+	}
+	return true
+}
+
+// within reports whether name is dir or lies beneath it.
+func within(name, dir string) bool {
+	rest, ok := strings.CutPrefix(name, dir)
+	return ok && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+func withinAny(name string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool { return within(name, dir) })
+}

@@ -1,0 +1,134 @@
+package hostview
+
+import (
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+
+	"skilld/sandbox"
+)
+
+// tree reads the host's files. What cannot be read counts as absent, and so
+// stays out of the view.
+type tree struct {
+	root      string
+	otherUser bool
+	infos     map[string]fs.FileInfo
+}
+
+func newTree(root string, otherUser bool) tree {
+	return tree{root, otherUser, make(map[string]fs.FileInfo, 128)}
+}
+
+func (t tree) lstat(name string) fs.FileInfo {
+	info, ok := t.infos[name]
+	if !ok {
+		info, _ = os.Lstat(t.root + name)
+		t.infos[name] = info
+	}
+	return info
+}
+
+func (t tree) isDir(name string) bool {
+	info := t.lstat(name)
+	return info != nil && info.IsDir()
+}
+
+func (t tree) readlink(name string) string {
+	target, _ := os.Readlink(t.root + name)
+	return target
+}
+
+// open never blocks, even on a named pipe.
+func (t tree) open(name string) (*os.File, error) {
+	return os.OpenFile(t.root+name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+}
+
+// read returns the start of a regular file.
+func (t tree) read(name string) string {
+	name, _ = t.resolve(name)
+	if name == "" || !t.lstat(name).Mode().IsRegular() {
+		return ""
+	}
+	file, err := t.open(name)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	data := make([]byte, min(t.lstat(name).Size(), smallFile))
+	n, _ := io.ReadFull(file, data)
+	return string(data[:n])
+}
+
+func (t tree) list(dir string) []string {
+	entries, _ := os.ReadDir(t.root + dir)
+	names := make([]string, len(entries))
+	for i, entry := range entries {
+		names[i] = entry.Name()
+	}
+	return names
+}
+
+// resolve returns an absolute path with no symlink in it, and the symlinks on
+// the way. The path is empty if name is relative or leads nowhere.
+func (t tree) resolve(name string) (string, []sandbox.Entry) {
+	const maxLinks = 40
+	if !path.IsAbs(name) {
+		return "", nil
+	}
+	var links []sandbox.Entry
+	at := "/"
+	for name != "" {
+		var part string
+		part, name, _ = strings.Cut(name, "/")
+		if part == "" {
+			continue
+		}
+		next := path.Join(at, part)
+		info := t.lstat(next)
+		if info == nil || len(links) > maxLinks {
+			return "", nil
+		}
+		if info.Mode()&fs.ModeSymlink == 0 {
+			at = next
+			continue
+		}
+		target := t.readlink(next)
+		links = append(links, sandbox.Entry{Path: next, Link: target})
+		if path.IsAbs(target) {
+			at = "/"
+		}
+		name = target + "/" + name
+	}
+	return at, links
+}
+
+func (t tree) exists(name string) bool {
+	resolved, _ := t.resolve(name)
+	return resolved != ""
+}
+
+// Kinds of access, as access(2) and the last digit of a mode count them.
+const (
+	search = 1
+	read   = 4
+)
+
+// allows reports whether the sandbox would have this access to the item.
+func (t tree) allows(name string, access uint32) bool {
+	if !t.otherUser {
+		return syscall.Access(t.root+name, access) == nil
+	}
+	info := t.lstat(name)
+	return info != nil && uint32(info.Mode())&access == access
+}
+
+func (t tree) readable(name string) bool {
+	if t.isDir(name) {
+		return t.allows(name, read|search)
+	}
+	return t.allows(name, read)
+}
