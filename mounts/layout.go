@@ -1,0 +1,153 @@
+// Package mounts owns the relation between host paths and container paths: it
+// plans a run's mounts, keeps skilld's own files safe inside them, chooses how
+// rules are enforced, and reaches a sandbox's files from outside it.
+package mounts
+
+import (
+	"path"
+
+	"skilld/internal/refusal"
+	"skilld/policy"
+	"skilld/sandbox"
+)
+
+// The container paths of a workspace.
+const (
+	UserData     = "/mnt/user-data"
+	WorkspaceDir = UserData + "/workspace" // a script's working folder
+	UploadsDir   = UserData + "/uploads"
+	OutputsDir   = UserData + "/outputs"
+	tmpDir       = "/tmp"
+)
+
+// Layout is all that a [Plan] is made from. A relative host path starts at the
+// process's working folder.
+type Layout struct {
+	SkillsPath string
+	Skills     []Skill
+	Workspace  Workspace
+	// Dir, when set, is a host folder that takes the place of Workspace.Work.
+	Dir       string
+	Mounts    []Mount
+	Protected []Protected
+
+	// Rules may be nil.
+	Rules *policy.Rules
+	// ForceGate sends every governed mount through the gate.
+	ForceGate bool
+	// NoGate says why the backend has no FUSE: [sandbox.Features.Views].
+	NoGate error
+}
+
+// Skill is a skill's folder. A visible one is mounted, and read-only wherever
+// else it shows. An invisible one is hidden everywhere, unless the same host
+// folder is also visible.
+type Skill struct {
+	Host      string // absolute and clean, with no symlink in it
+	Container string // beneath SkillsPath
+	Visible   bool
+}
+
+// Workspace holds the host folders that skilld keeps for a run. They may lie in
+// a protected folder. A plan that only maps and explains can leave them empty.
+type Workspace struct {
+	Work, Uploads, Outputs string
+	Tmp, Home              string // not governed by rules
+}
+
+// Mount is an operator's folder or file.
+type Mount struct {
+	Host      string
+	Container string
+	Writable  bool
+}
+
+// Protection says what a script may not do to a host path.
+type Protection int
+
+const (
+	// ReadOnly is for sources, the configuration, and the path by which a
+	// symlinked skill was found. A mount that lies inside becomes read-only.
+	ReadOnly Protection = iota
+	// Secret is for the state folder, the socket, and token and secret files.
+	// They are hidden, and a mount that lies inside is refused.
+	Secret
+	// Pinned only keeps the path from being moved or replaced. It is for the
+	// host paths that other skills and profiles mount.
+	Pinned
+)
+
+// Protected is a host path to protect, spelled as the operator spelled it. Each
+// folder and symlink on the way to it is pinned.
+type Protected struct {
+	Host string
+	As   Protection
+	// Optional says that no harm is done if a script creates the path. Otherwise
+	// a plan is refused when the path is absent and a script could create it.
+	Optional bool
+}
+
+func invalidMount(format string, args ...any) error {
+	return refusal.Invalid.Errorf("invalid_mount", format, args...)
+}
+
+// checkContainerPaths checks all that needs no look at the host.
+func (l Layout) checkContainerPaths() error {
+	if err := checkTarget("skills_path", l.SkillsPath); err != nil {
+		return err
+	}
+	for _, own := range []string{UserData, tmpDir, sandbox.Home} {
+		if overlap(l.SkillsPath, own) {
+			return invalidMount("skills_path %q collides with %s", l.SkillsPath, own)
+		}
+	}
+	taken := map[string]bool{}
+	for _, m := range l.Mounts {
+		if err := checkTarget("container_path", m.Container); err != nil {
+			return err
+		}
+		switch m.Container {
+		case WorkspaceDir, UploadsDir, OutputsDir, tmpDir, sandbox.Home:
+			return invalidMount("container_path %q is a folder of the workspace; choose a path beneath it or elsewhere", m.Container)
+		}
+		if overlap(m.Container, l.SkillsPath) {
+			return invalidMount("container_path %q collides with skills_path %s", m.Container, l.SkillsPath)
+		}
+		if taken[m.Container] {
+			return invalidMount("container_path %q is used by two mounts", m.Container)
+		}
+		taken[m.Container] = true
+	}
+	return nil
+}
+
+func checkTarget(key, target string) error {
+	if !path.IsAbs(target) {
+		return invalidMount("%s %q must start with /", key, target)
+	}
+	if err := checkText(target); err != nil {
+		return invalidMount("%s: %w", key, err)
+	}
+	if clean := path.Clean(target); clean != target {
+		return invalidMount("%s %q is not a clean path; write %q", key, target, clean)
+	}
+	if target == "/" {
+		return invalidMount("%s cannot be /, which holds the image", key)
+	}
+	for _, own := range []string{"/proc", "/dev", "/.skilld"} {
+		if within(target, own) {
+			return invalidMount("%s %q collides with the sandbox's own %s", key, target, own)
+		}
+	}
+	return nil
+}
+
+// Governed returns the container paths at and beneath which rules apply, for
+// [policy.Rules.Outside].
+func (l Layout) Governed() []string {
+	roots := []string{l.SkillsPath, WorkspaceDir, UploadsDir, OutputsDir}
+	for _, m := range l.Mounts {
+		roots = append(roots, m.Container)
+	}
+	return roots
+}

@@ -1,0 +1,136 @@
+package mounts
+
+import (
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+)
+
+// HostPath returns the host path that is mounted at a container path. It goes
+// by the text alone, so the result is for showing, not for opening.
+func (p *Plan) HostPath(container string) (string, bool) {
+	if !path.IsAbs(container) {
+		return "", false
+	}
+	container = path.Clean(container)
+	e := p.cover(container)
+	if e == nil || e.hidden || e.source == "" || !e.dir && container != e.target {
+		return "", false
+	}
+	return rebase(container, e.target, e.source), true
+}
+
+// ContainerPath returns where the sandbox sees a host path, which need not
+// exist. Symlinks are followed, and the mount with the longest prefix wins.
+func (p *Plan) ContainerPath(host string) (string, bool) {
+	return p.containerPath(hostTracer{}.trace(host).end)
+}
+
+func (p *Plan) containerPath(host string) (string, bool) {
+	for dir := range upwards(host) {
+		for _, e := range p.byHost[dir] {
+			container := rebase(host, dir, e.target)
+			if back, ok := p.HostPath(container); ok && back == host {
+				return container, true
+			}
+		}
+	}
+	return "", false
+}
+
+// TranslateArgs rewrites the host paths among a command line's arguments, and
+// in the values of --option=PATH, to container paths. Relative ones start at the
+// absolute host folder cwd, and are left alone if they mean the same file in the
+// sandbox. It also returns the paths that exist on the host but are not mounted.
+func (p *Plan) TranslateArgs(args []string, cwd string) (translated, unmounted []string) {
+	host := hostTracer{}
+	for _, arg := range args {
+		option, value := "", arg
+		if strings.HasPrefix(arg, "-") {
+			_, value, _ = strings.Cut(arg, "=")
+			option = arg[:len(arg)-len(value)]
+		}
+		result, lost := p.translate(host, value, cwd)
+		translated = append(translated, option+result)
+		if lost && !slices.Contains(unmounted, value) {
+			unmounted = append(unmounted, value)
+		}
+	}
+	return translated, unmounted
+}
+
+func (p *Plan) translate(host hostTracer, arg, cwd string) (result string, unmounted bool) {
+	if arg == "" || checkText(arg) != nil {
+		return arg, false
+	}
+	clean, absolute := path.Clean(arg), path.IsAbs(arg)
+	if within(clean, "/dev") || within(clean, "/proc") {
+		return arg, false
+	}
+	onHost, inSandbox := arg, arg
+	if !absolute {
+		onHost, inSandbox = cwd+"/"+arg, WorkspaceDir+"/"+arg
+	}
+	r := host.trace(onHost)
+	exists := r.err == nil
+	spelled := absolute || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
+	if !exists && (!spelled || within(clean, UserData) || within(clean, p.skillsPath)) {
+		return arg, false
+	}
+	if p.leadsTo(inSandbox, r.end) {
+		return arg, false
+	}
+	container, ok := p.containerPath(r.end)
+	if !ok {
+		return arg, exists && !inEverySandbox(clean)
+	}
+	// A symlink keeps its own name where it works inside too.
+	dir, name := path.Split(strings.TrimRight(onHost, "/"))
+	if named, ok := p.containerPath(path.Join(host.trace(dir).end, name)); ok && p.leadsTo(named, r.end) {
+		container = named
+	}
+	if strings.HasSuffix(arg, "/") {
+		container += "/"
+	}
+	return container, false
+}
+
+// leadsTo reports whether a script that opens container gets the host's file.
+func (p *Plan) leadsTo(container, host string) bool {
+	r := trace(container, func(name string) (node, error) {
+		if source, ok := p.HostPath(name); ok {
+			return lookOnHost(source)
+		}
+		if p.leadsToMount(name) {
+			return node{dir: true}, nil
+		}
+		return node{}, fs.ErrNotExist
+	})
+	source, ok := p.HostPath(r.end)
+	return ok && source == host
+}
+
+// leadsToMount reports whether a mount lies at or beneath a container path.
+func (p *Plan) leadsToMount(container string) bool {
+	for target := range p.entries {
+		if within(target, container) {
+			return true
+		}
+	}
+	return false
+}
+
+// inEverySandbox reports whether a sandbox has a path in its own right.
+func inEverySandbox(name string) bool {
+	switch name {
+	case "/", tmpDir, "/etc", "/etc/passwd", "/etc/group", "/etc/hosts", "/etc/os-release", "/home", "/mnt", "/usr", "/usr/local":
+		return true
+	}
+	programs := []string{
+		"/bin", "/sbin", "/lib", "/lib64", "/etc/ssl",
+		"/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share",
+		"/usr/local/bin", "/usr/local/lib",
+	}
+	return slices.ContainsFunc(programs, func(dir string) bool { return within(name, dir) })
+}

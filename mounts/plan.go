@@ -1,0 +1,182 @@
+package mounts
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+
+	"skilld/sandbox"
+)
+
+// role says why an entry is in a plan.
+type role int
+
+const (
+	skillRole     role = iota
+	workspaceRole      // a folder that skilld keeps, where it may make mount points
+	operatorRole       // also Layout.Dir
+	shieldRole         // covers a part of another entry
+)
+
+// entry is a bind, or a cover that hides.
+type entry struct {
+	source, target string
+	role           role
+	dir            bool
+	writable       bool
+	hidden         bool
+	governed       bool
+	protected      bool // protection made it read-only
+}
+
+// Plan is the file system of one run. It is safe for concurrent use.
+type Plan struct {
+	skillsPath string
+	entries    map[string]*entry   // by container path
+	byHost     map[string][]*entry // all but shields, the preferred first
+	pins       map[string]string   // container path to host path
+	points     []*entry            // those that need a mount point in the workspace
+}
+
+// planner holds what is needed only while a plan is made.
+type planner struct {
+	*Plan
+	Layout
+	host      hostTracer
+	invisible map[string]bool // host folders
+	ways      []string        // host paths to pin
+}
+
+// New plans a layout. It changes nothing on the host. Its errors are for the
+// operator, and can name host paths.
+func New(l Layout) (*Plan, error) {
+	if err := l.checkContainerPaths(); err != nil {
+		return nil, err
+	}
+	p := planner{Layout: l, host: hostTracer{}, Plan: &Plan{
+		skillsPath: l.SkillsPath,
+		entries:    make(map[string]*entry, len(l.Skills)),
+		byHost:     make(map[string][]*entry, len(l.Skills)),
+		pins:       map[string]string{},
+	}}
+	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.findMountPoints, p.compile} {
+		if err := step(); err != nil {
+			return nil, err
+		}
+	}
+	p.pin()
+	return p.Plan, nil
+}
+
+func (p *Plan) add(e *entry) {
+	p.entries[e.target] = e
+	if e.role != shieldRole && e.source != "" {
+		p.byHost[e.source] = append(p.byHost[e.source], e)
+	}
+}
+
+// cover returns the entry that decides what is at a container path, if any.
+func (p *Plan) cover(container string) *entry {
+	for dir := range upwards(container) {
+		if e := p.entries[dir]; e != nil {
+			return e
+		}
+	}
+	return nil
+}
+
+// sorted returns the entries, parents first.
+func (p *Plan) sorted() []*entry {
+	entries := make([]*entry, 0, len(p.entries))
+	for _, target := range slices.Sorted(maps.Keys(p.entries)) {
+		entries = append(entries, p.entries[target])
+	}
+	return entries
+}
+
+func (p *planner) addWorkspace() error {
+	w := p.Workspace
+	for _, e := range []*entry{
+		{source: w.Work, target: WorkspaceDir, governed: true},
+		{source: w.Uploads, target: UploadsDir, governed: true},
+		{source: w.Outputs, target: OutputsDir, governed: true},
+		{source: w.Tmp, target: tmpDir},
+		{source: w.Home, target: sandbox.Home},
+	} {
+		e.role, e.dir, e.writable = workspaceRole, true, true
+		if e.target == WorkspaceDir && p.Dir != "" {
+			r := p.host.trace(p.Dir)
+			if r.err != nil {
+				return invalidMount("the working folder %q: %w", p.Dir, r.err)
+			}
+			if !r.dir {
+				return invalidMount("the working folder %q is not a folder", p.Dir)
+			}
+			e.source, e.role = r.end, operatorRole
+			p.ways = append(p.ways, r.way...)
+		} else if e.source != "" {
+			e.source = p.host.trace(e.source).end
+		}
+		p.add(e)
+	}
+	return nil
+}
+
+func (p *planner) addMounts() error {
+	for _, m := range p.Layout.Mounts {
+		if m.Host == "" {
+			return invalidMount("the mount at %q has no host_path", m.Container)
+		}
+		r := p.host.trace(m.Host)
+		if r.err != nil {
+			return invalidMount("host_path %q of the mount at %q: %w", m.Host, m.Container, r.err)
+		}
+		p.ways = append(p.ways, r.way...)
+		p.add(&entry{source: r.end, target: m.Container, role: operatorRole, dir: r.dir, writable: m.Writable, governed: true})
+	}
+	return nil
+}
+
+func (p *planner) addSkills() error {
+	p.invisible = map[string]bool{}
+	visible := make(map[string]string, len(p.Skills))
+	for _, s := range p.Skills {
+		if !path.IsAbs(s.Host) || !within(s.Container, p.SkillsPath) || path.Clean(s.Container) != s.Container {
+			return fmt.Errorf("the skill folder %q at %q is not a clean path beneath %s", s.Host, s.Container, p.SkillsPath)
+		}
+		if !s.Visible {
+			p.invisible[s.Host] = true
+		} else if other, ok := visible[s.Container]; ok && other != s.Host {
+			return invalidMount("two skill folders, %q and %q, would be at %q", other, s.Host, s.Container)
+		} else {
+			visible[s.Container] = s.Host
+		}
+	}
+	for _, host := range visible {
+		delete(p.invisible, host)
+	}
+	for _, target := range slices.Sorted(maps.Keys(visible)) {
+		if host := visible[target]; !p.showsSkill(host, target) {
+			p.add(&entry{source: host, target: target, role: skillRole, dir: true, governed: true})
+		}
+	}
+	return nil
+}
+
+// showsSkill reports whether an outer skill's mount already shows host at target.
+func (p *planner) showsSkill(host, target string) bool {
+	outer := p.cover(target)
+	if outer == nil || rebase(target, outer.target, outer.source) != host {
+		return false
+	}
+	for dir := range upwards(host) {
+		if dir == outer.source {
+			break
+		}
+		if p.invisible[dir] {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,83 @@
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"skilld/internal/refusal"
+)
+
+// findMountPoints checks that a mount inside another has somewhere to go.
+func (p *planner) findMountPoints() error {
+	for _, e := range p.sorted() {
+		if e.role == skillRole || e.role == shieldRole {
+			continue
+		}
+		outer := p.cover(path.Dir(e.target))
+		if outer == nil {
+			continue
+		}
+		if outer.hidden {
+			return invalidMount("the mount at %q lies in %q, which is hidden", e.target, outer.target)
+		}
+		point := rebase(e.target, outer.target, outer.source)
+		if outer.source != "" {
+			p.ways = slices.AppendSeq(p.ways, upwards(point))
+		}
+		if outer.role == workspaceRole {
+			p.points = append(p.points, e)
+			continue
+		}
+		r := p.host.trace(point)
+		if r.err != nil || r.end != point || r.dir != e.dir {
+			return invalidMount("the mount at %q lies in the mount at %q, so %q must be a %s, with no symlink on the way; create it",
+				e.target, outer.target, point, e.noun())
+		}
+	}
+	return nil
+}
+
+func (e *entry) noun() string {
+	if e.dir {
+		return "folder"
+	}
+	return "file"
+}
+
+// makeMountPoint makes e's mount point in a workspace, where an earlier script
+// may have left anything.
+func (p *Plan) makeMountPoint(e *entry) error {
+	outer := p.cover(path.Dir(e.target))
+	root, err := os.OpenRoot(outer.source)
+	if err != nil {
+		return fmt.Errorf("open %s: %w", outer.target, cause(err))
+	}
+	defer root.Close()
+	segments := strings.Split(e.target[len(outer.target)+1:], "/")
+	for i := range segments {
+		name := path.Join(segments[:i+1]...)
+		want := fs.ModeDir
+		if i == len(segments)-1 && !e.dir {
+			want = 0
+			var f *os.File
+			if f, err = root.OpenFile(name, os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+				err = f.Close()
+			}
+		} else {
+			err = root.Mkdir(name, 0o755)
+		}
+		if err != nil && !errors.Is(err, fs.ErrExist) {
+			return fmt.Errorf("make the mount point %q: %w", e.target, cause(err))
+		}
+		if info, err := root.Lstat(name); err != nil || info.Mode().Type() != want {
+			return refusal.Conflict.Errorf("mount_point_taken", "%q is in the way of the mount at %q; delete it, or use another workspace",
+				path.Join(outer.target, name), e.target)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package mounts
+
+import (
+	"errors"
+	"io/fs"
+	"iter"
+	"maps"
+	"path"
+	"slices"
+
+	"skilld/internal/refusal"
+)
+
+// showing yields each bind that shows a host path, with the container path,
+// the longest prefix first. It leaves out what another entry covers.
+func (p *Plan) showing(host string) iter.Seq2[*entry, string] {
+	return func(yield func(*entry, string) bool) {
+		for dir := range upwards(host) {
+			for _, e := range p.byHost[dir] {
+				container := rebase(host, dir, e.target)
+				if !e.hidden && p.cover(container) == e && !yield(e, container) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// exposed reports whether a script can write to a folder that is not skilld's.
+func (p *planner) exposed() bool {
+	return p.Dir != "" || slices.ContainsFunc(p.Layout.Mounts, func(m Mount) bool { return m.Writable })
+}
+
+func (p *planner) protect() error {
+	// Both map a host path to whether it is a folder.
+	secret, readOnly := map[string]bool{}, map[string]bool{}
+	var absent []route
+	exposed := p.exposed()
+	for _, item := range p.Protected {
+		if item.Host == "" || item.As != Secret && !exposed {
+			continue
+		}
+		r := p.host.trace(item.Host)
+		p.ways = append(p.ways, r.way...)
+		switch {
+		case r.err != nil && r.absent == "":
+			return r.err
+		case errors.Is(r.err, fs.ErrPermission):
+			// A script that owns the closed folder could open it.
+			secret[path.Dir(r.absent)] = true
+		case r.err != nil && !item.Optional:
+			absent = append(absent, r)
+		case r.err != nil:
+		case item.As == Secret:
+			secret[r.end] = r.dir
+		case item.As == ReadOnly:
+			readOnly[r.end] = r.dir
+		}
+	}
+	if exposed {
+		for _, s := range p.Skills {
+			readOnly[s.Host] = true
+			p.ways = slices.AppendSeq(p.ways, upwards(s.Host))
+		}
+	}
+	if err := p.protectMountsInside(secret, readOnly); err != nil {
+		return err
+	}
+	maps.Copy(secret, p.invisible)
+	p.shield(secret, true)
+	p.shield(readOnly, false)
+	return p.checkAbsent(absent)
+}
+
+// protectMountsInside deals with the mounts that lie inside a protected path.
+func (p *planner) protectMountsInside(secret, readOnly map[string]bool) error {
+	visible := map[string]bool{}
+	for _, s := range p.Skills {
+		if s.Visible {
+			visible[s.Host] = true
+		}
+	}
+	for _, e := range p.sorted() {
+		if e.role == workspaceRole {
+			continue
+		}
+		inVisible := false // the nearest skill decides
+		for dir := range upwards(e.source) {
+			if _, ok := secret[dir]; ok {
+				return refusal.Forbidden.Errorf("protected_path", "cannot mount %q at %q: %q is private to skilld", e.source, e.target, dir)
+			}
+			if _, ok := readOnly[dir]; ok && e.writable {
+				e.writable, e.protected = false, true
+			}
+			inVisible = inVisible || visible[dir]
+			e.hidden = e.hidden || p.invisible[dir] && !inVisible
+		}
+		if e.hidden && e.target == WorkspaceDir {
+			return refusal.Forbidden.Errorf("protected_path", "the working folder %q lies in a skill that is disabled or not allowed", p.Dir)
+		}
+	}
+	return nil
+}
+
+// shield hides host paths, or makes them read-only, wherever a mount shows them.
+func (p *planner) shield(paths map[string]bool, hide bool) {
+	for _, host := range slices.Sorted(maps.Keys(paths)) {
+		for e, container := range p.showing(host) {
+			if container != e.target && (hide || e.writable) {
+				p.add(&entry{
+					source: host, target: container, role: shieldRole, dir: paths[host],
+					hidden: hide, protected: true, governed: e.governed,
+				})
+			}
+		}
+	}
+}
+
+// checkAbsent refuses a plan in which a script could create a protected path:
+// a mount can cover only what exists.
+func (p *planner) checkAbsent(absent []route) error {
+	for _, r := range absent {
+		for e := range p.showing(r.absent) {
+			if e.writable {
+				return refusal.Conflict.Errorf("protected_path_missing",
+					"%q does not exist, and a script could create it through the writable mount at %q; create it, or move it out of %q",
+					r.end, e.target, e.source)
+			}
+		}
+	}
+	return nil
+}
+
+// pin holds each name on the way to a protected path, a mount's source or a
+// mount point, wherever a script could otherwise move it.
+func (p *planner) pin() {
+	done := map[string]bool{}
+	for _, host := range p.ways {
+		if done[host] {
+			continue
+		}
+		done[host] = true
+		for e, container := range p.showing(host) {
+			if e.writable && container != e.target {
+				p.pins[container] = host
+			}
+		}
+	}
+}
