@@ -1,0 +1,109 @@
+package skills
+
+import (
+	"cmp"
+	"path"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"skilld/internal/refusal"
+	"skilld/skills/internal/watch"
+)
+
+// DefaultPath is where a sandbox shows the sources.
+const DefaultPath = "/mnt/skills"
+
+// Options configure a [Catalog].
+type Options struct {
+	// Sources are in rising order of precedence.
+	Sources []Source
+	// SkillsPath is [DefaultPath] when empty.
+	SkillsPath string
+	// StateFile replaces the search for extensions_config.json. It must exist.
+	StateFile string
+	// Watch has the kernel report changes, where it can, so that an unchanged
+	// catalog costs no walk. It makes Close slow: leave it off in a short process.
+	Watch bool
+}
+
+// Catalog follows the skills of some sources. It is safe for concurrent use.
+type Catalog struct {
+	sources    []Source
+	skillsPath string
+	stateFiles []stateFile
+
+	refreshes atomic.Uint64 // how many have begun
+
+	mu        sync.Mutex
+	watcher   *watch.Watcher
+	documents *cache[document]
+	parsed    *cache[stateContent]
+	found     discovery
+	states    []state
+	snapshot  *Snapshot
+}
+
+// NewCatalog checks the options. It reads no skill yet.
+func NewCatalog(options Options) (*Catalog, error) {
+	if err := checkSources(options.Sources); err != nil {
+		return nil, err
+	}
+	c := &Catalog{
+		sources:    slices.Clone(options.Sources),
+		skillsPath: path.Clean(cmp.Or(options.SkillsPath, DefaultPath)),
+		documents:  newCache(parseDocument),
+		parsed:     newCache(parseState),
+	}
+	if !path.IsAbs(c.skillsPath) {
+		return nil, refusal.Invalid.Errorf("invalid_skills_path", "skills_path %q is not absolute", options.SkillsPath)
+	}
+	var err error
+	for i, source := range c.sources {
+		if c.sources[i].Path, err = filepath.Abs(source.Path); err != nil {
+			return nil, err
+		}
+	}
+	if c.stateFiles, err = stateFiles(c.sources, options.StateFile); err != nil {
+		return nil, err
+	}
+	c.watcher = watch.New(options.Watch)
+	return c, nil
+}
+
+// Snapshot returns the skills as they are now, with every change that was made
+// before the call. While nothing changes it returns the same pointer.
+func (c *Catalog) Snapshot() *Snapshot {
+	begun := c.refreshes.Load()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A refresh that began while this call waited serves it too.
+	if c.refreshes.Load() == begun {
+		c.refreshes.Add(1)
+		c.refresh()
+	}
+	return c.snapshot
+}
+
+func (c *Catalog) refresh() {
+	same := c.snapshot != nil
+	if c.watcher.Changed() {
+		found := discover(c.sources, c.watcher, c.documents)
+		same = same && found.equal(c.found)
+		c.found = found
+	}
+	states := readStates(c.stateFiles, c.parsed)
+	same = same && slices.Equal(states, c.states)
+	c.states = states
+	if !same {
+		c.snapshot = c.build()
+	}
+}
+
+// Close stops watching. The catalog still works, by walking.
+func (c *Catalog) Close() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.watcher.Close()
+}

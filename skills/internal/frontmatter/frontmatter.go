@@ -1,0 +1,157 @@
+// Package frontmatter reads the YAML at the top of a SKILL.md, as leniently as
+// published skills need, and within bounds.
+package frontmatter
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"skilld/internal/text"
+)
+
+const maxSize = 256 << 10
+
+// ErrMissing is the cause when a file does not start with frontmatter.
+var ErrMissing = errors.New("the file has no frontmatter: it must start with a --- line, then name and description, then another ---")
+
+// Error is a fault at a line of the file.
+type Error struct {
+	Line int
+	Err  error
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+func (e *Error) Unwrap() error { return e.Err }
+
+func errorAt(line int, format string, args ...any) error {
+	return &Error{line, fmt.Errorf(format, args...)}
+}
+
+// Note is a fault that did not stop the reading.
+type Note struct {
+	Line    int
+	Message string
+}
+
+// Field is one top-level key.
+type Field struct {
+	Key  string
+	Line int
+	// Value can be encoded as JSON.
+	Value any
+	// Text is a Scalar as it was written, so that 1.10 is not 1.1.
+	Text   string
+	Scalar bool
+}
+
+// Parse returns the fields of a file's frontmatter, each key once.
+func Parse(data []byte) ([]Field, []Note, error) {
+	head, _, err := cut(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	var notes []Note
+	top, err := parseYAML(head)
+	if err != nil || hasStructuredDescription(top) {
+		head, notes = quoteText(head)
+		top, err = parseYAML(head)
+	}
+	if err != nil {
+		return nil, nil, syntaxError(err)
+	}
+	if top.Kind != yaml.MappingNode {
+		return nil, nil, errorAt(max(top.Line, 1), "the frontmatter has no keys: it needs lines like \"name: x\" and \"description: y\"")
+	}
+	c := converter{notes: notes}
+	fields, err := c.fields(top, 0)
+	return fields, append(c.notes, commentNotes(top)...), err
+}
+
+// Body returns what follows the frontmatter.
+func Body(data []byte) (string, error) {
+	_, body, err := cut(data)
+	return strings.TrimLeft(string(body), "\n"), err
+}
+
+// cut splits a file. The head keeps its line numbers: fences become blank lines.
+func cut(data []byte) (head string, body []byte, err error) {
+	if data, err = text.Decode(data); err != nil {
+		return "", nil, err
+	}
+	if bytes.IndexByte(data, '\r') >= 0 {
+		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
+		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
+	start, offset, opening := 0, 0, 0
+	for line := range bytes.Lines(data) {
+		if offset+len(line) > maxSize && opening > 0 {
+			return "", nil, errorAt(opening, "the frontmatter has no closing --- line within the limit of %d KiB", maxSize>>10)
+		}
+		trimmed := string(bytes.TrimRight(line, " \t\n"))
+		switch {
+		case opening > 0 && (trimmed == "---" || trimmed == "..."):
+			return strings.Repeat("\n", opening) + string(data[start:offset]), data[offset+len(line):], nil
+		case opening > 0:
+		case trimmed == "---":
+			opening = 1 + bytes.Count(data[:offset], []byte("\n"))
+			start = offset + len(line)
+		case trimmed != "":
+			return "", nil, &Error{1, ErrMissing}
+		}
+		offset += len(line)
+	}
+	if opening == 0 {
+		return "", nil, &Error{1, ErrMissing}
+	}
+	return "", nil, errorAt(opening, "the frontmatter has no closing --- line")
+}
+
+// parseYAML returns the top node. It expands no alias.
+func parseYAML(source string) (*yaml.Node, error) {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(source), &document); err != nil {
+		return nil, err
+	}
+	if len(document.Content) == 0 {
+		return &document, nil
+	}
+	return document.Content[0], nil
+}
+
+// syntaxError takes the line out of the library's text, its only record of it.
+func syntaxError(err error) error {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if where, rest, found := strings.Cut(message, ": "); found {
+		if number, err := strconv.Atoi(strings.TrimPrefix(where, "line ")); err == nil {
+			message, line = rest, number
+		}
+	}
+	return errorAt(line, "the frontmatter is not valid YAML: %.200s", message)
+}
+
+func description(top *yaml.Node) *yaml.Node {
+	for i := 0; top.Kind == yaml.MappingNode && i < len(top.Content); i += 2 {
+		if top.Content[i].Value == "description" {
+			return top.Content[i+1]
+		}
+	}
+	return &yaml.Node{}
+}
+
+// hasStructuredDescription reports whether YAML took prose for a map or a list.
+func hasStructuredDescription(top *yaml.Node) bool {
+	kind := description(top).Kind
+	return kind == yaml.MappingNode || kind == yaml.SequenceNode
+}
+
+func commentNotes(top *yaml.Node) []Note {
+	if node := description(top); node.Style == 0 && node.LineComment != "" {
+		return []Note{{node.Line, "the description ends at \" #\", where YAML starts a comment; put it in quotes to keep the rest"}}
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+// Package skills finds and reads Agent Skills: which exist, which are enabled,
+// what is wrong with the rest, and how a skill's scripts are started.
+//
+// A [Catalog] follows the sources on disk. Each [Snapshot] is one state of
+// them. Errors and messages name no host path, except those of [ParseSources]
+// and [NewCatalog], which are for the operator.
+package skills
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+
+	"skilld/internal/refusal"
+	"skilld/skills/internal/frontmatter"
+)
+
+// Skill is one loaded skill. It is shared between callers: do not change it.
+type Skill struct {
+	Name        string
+	Description string
+	Source      string
+	// Folder is a slash path inside the source. For a source that is itself a
+	// skill, it is the source folder's base name.
+	Folder string
+	// Dir is the host folder, with no symlink in it.
+	Dir string
+	// ContainerDir and Location are the folder and its SKILL.md in a sandbox.
+	ContainerDir string
+	Location     string
+	Enabled      bool
+	// Shadowed is set when another skill wins the name. This one stays out of
+	// the prompt, and is found by its ID.
+	Shadowed bool
+
+	// The rest of the frontmatter. Every value can be encoded as JSON.
+	License       string
+	Compatibility any // text by the specification, but some skills give a map
+	Metadata      map[string]any
+	AllowedTools  []string
+	// Extra holds unknown keys, and known ones whose value has the wrong shape.
+	Extra map[string]any
+
+	nested []string // the folders of skills inside this one, relative to it
+}
+
+// ID returns source/folder, which no other skill has.
+func (s *Skill) ID() string { return path.Join(s.Source, s.Folder) }
+
+// Instructions reads the text that follows the frontmatter, with LF line ends.
+func (s *Skill) Instructions() (string, error) {
+	data, err := readSkillFile(s.Dir, path.Base(s.Location))
+	if err != nil {
+		return "", s.unreadable(err)
+	}
+	body, err := frontmatter.Body(data)
+	if err != nil {
+		return "", s.unreadable(err)
+	}
+	return body, nil
+}
+
+func (s *Skill) unreadable(err error) error {
+	return refusal.Conflict.Errorf("skill_broken", "skill %q can no longer be read: %s", s.Name, cause(err))
+}
+
+// Severity says what a [Problem] costs.
+type Severity string
+
+// The severities.
+const (
+	Warning Severity = "warning" // all that was found is usable
+	Error   Severity = "error"   // a skill, or many, cannot be used
+)
+
+// Problem is something wrong with a skill, a source or a state file.
+type Problem struct {
+	Severity Severity `json:"severity"`
+	// Path is like source/folder/SKILL.md. For a state file it is the base name.
+	Path    string `json:"path"`
+	Line    int    `json:"line,omitempty"`
+	Message string `json:"message"`
+	// Source is empty for a state file, and Folder for a whole source too.
+	Source string `json:"source,omitempty"`
+	Folder string `json:"folder,omitempty"`
+	// HostPath is Path on the host, for the operator's eyes only.
+	HostPath string `json:"-"`
+}
+
+// String returns "path:line: message", on one line.
+func (p Problem) String() string {
+	where := printable(p.Path)
+	if p.Line > 0 {
+		where = fmt.Sprintf("%s:%d", where, p.Line)
+	}
+	return where + ": " + p.Message
+}
+
+// printable quotes a name that could otherwise forge a line or drive a terminal.
+func printable(name string) string {
+	if quoted := fmt.Sprintf("%q", name); quoted[1:len(quoted)-1] != name {
+		return quoted
+	}
+	return name
+}
+
+// cause returns err's text without the host path that package os puts in it.
+func cause(err error) string {
+	for {
+		inner, ok := errors.AsType[*fs.PathError](err)
+		if !ok {
+			return err.Error()
+		}
+		err = inner.Err
+	}
+}
+
+// within reports whether name is dir or lies beneath it.
+func within(name, dir string) bool {
+	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
+}
