@@ -1,0 +1,132 @@
+// Package config owns the configuration file: reading it strictly, knowing a
+// caller's profile, and combining global, profile and skill values into the
+// settings of one run.
+package config
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"skilld/policy"
+)
+
+// Config is a checked configuration. Its host paths are absolute. Set fields
+// from flags before sharing it; its methods change nothing and may be called
+// concurrently.
+type Config struct {
+	File             string // absolute; empty when there is no file
+	Sources          []Source
+	SkillsPath       string
+	Backend          string // auto, native, docker or containerd
+	State            string // empty when not set
+	Socket           string // empty when not set
+	SocketMode       fs.FileMode
+	SocketGroup      string // a name or a number; empty when not set
+	ExtensionsConfig string // empty when not set
+	RequireCgroups   bool
+	Runtime          string // empty for the engine's own choice
+	Gate             string // auto or always
+	LogLevel         string // trace, debug, info, warn, error or off
+	Audit            Audit
+	Expect           []Expectation
+
+	// Overrides win over every level of the file. Flags go here.
+	Overrides Layer
+
+	global   scope
+	profiles map[string]*profile
+}
+
+// Position is a place in the file, which is named as it was given to [Load].
+type Position struct {
+	File string
+	Line int
+}
+
+func (p Position) String() string {
+	if p.Line == 0 {
+		return p.File
+	}
+	return fmt.Sprintf("%s:%d", p.File, p.Line)
+}
+
+// Source is a folder of skills.
+type Source struct {
+	Name string
+	Path string
+	Position
+}
+
+// Mount is an operator's mount.
+type Mount struct {
+	HostPath      string
+	ContainerPath string // clean and absolute
+	ReadOnly      bool
+	Position
+}
+
+// Audit says when the audit log is rotated.
+type Audit struct {
+	MaxSize int64 // of one file
+	Keep    int   // rotated files, besides the current one
+}
+
+// Expectation is a verdict that the operator asserts of the rules.
+type Expectation struct {
+	Operation policy.Operation
+	Path      string
+	Verdict   policy.Mode
+	Profile   string // DefaultProfile when none is written
+	Skill     string // a name or source/folder; may be empty
+	Position
+}
+
+// SkillKey is a key of a `skills` map. Only the catalogue can tell whether
+// such a skill exists.
+type SkillKey struct {
+	Profile string // empty in the global map
+	Key     string // a name or source/folder
+	Position
+}
+
+// Default returns the configuration that holds without a file.
+func Default() *Config {
+	return &Config{
+		SkillsPath: "/mnt/skills",
+		Backend:    "auto",
+		SocketMode: 0o600,
+		Gate:       "auto",
+		LogLevel:   "info",
+		Audit:      Audit{MaxSize: 64 << 20, Keep: 8},
+	}
+}
+
+// SkillKeys returns the keys of all `skills` maps, the global ones first.
+func (c *Config) SkillKeys() []SkillKey {
+	keys := c.global.skillKeys("")
+	for _, name := range c.Profiles() {
+		keys = append(keys, c.profiles[name].skillKeys(name)...)
+	}
+	return keys
+}
+
+// scope is what the top level and a profile have in common.
+type scope struct {
+	Layer
+	skills map[string]skillEntry
+}
+
+type skillEntry struct {
+	Layer
+	at Position
+}
+
+func (s *scope) skillKeys(profile string) []SkillKey {
+	var keys []SkillKey
+	for _, key := range slices.Sorted(maps.Keys(s.skills)) {
+		keys = append(keys, SkillKey{Profile: profile, Key: key, Position: s.skills[key].at})
+	}
+	return keys
+}

@@ -1,0 +1,246 @@
+package config
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"gopkg.in/yaml.v3"
+
+	"skilld/internal/refusal"
+	"skilld/internal/suggest"
+)
+
+const (
+	maxValues     = 100_000 // counted with aliases expanded
+	bytesPerValue = 64      // long text counts as several values
+	maxMergeDepth = 32
+	maxProblems   = 20
+)
+
+// decoder walks YAML nodes and gathers problems instead of stopping at one.
+type decoder struct {
+	file     string
+	dir      string
+	budget   int
+	problems []problem
+}
+
+type problem struct {
+	line int
+	text string
+}
+
+// value is a node and the way to it, such as "profiles.support.use[0]".
+type value struct {
+	node *yaml.Node
+	path string
+}
+
+// entry is one key of a map. The key has the same path as its value.
+type entry struct {
+	name       string
+	key, value value
+}
+
+// fields says what to do with each key that a map may have.
+type fields map[string]func(value)
+
+func (d *decoder) report(line int, text string) {
+	if len(d.problems) > maxProblems || slices.Contains(d.problems, problem{line, text}) {
+		return
+	}
+	d.problems = append(d.problems, problem{line, text})
+}
+
+func (d *decoder) fail(v value, format string, args ...any) {
+	if d.stopped() {
+		return
+	}
+	text := fmt.Sprintf(format, args...)
+	if v.path != "" {
+		text = v.path + ": " + text
+	}
+	d.report(v.node.Line, text)
+}
+
+func (d *decoder) stopped() bool { return d.budget < 0 || len(d.problems) > maxProblems }
+
+func (d *decoder) at(v value) Position { return Position{d.file, v.node.Line} }
+
+func (d *decoder) err() error {
+	if len(d.problems) == 0 {
+		return nil
+	}
+	shown := d.problems[:min(len(d.problems), maxProblems)]
+	slices.SortStableFunc(shown, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	var lines []string
+	for _, p := range shown {
+		lines = append(lines, fmt.Sprintf("%s: %s", Position{d.file, p.line}, p.text))
+	}
+	if len(d.problems) > maxProblems {
+		lines = append(lines, d.file+": there are more problems")
+	}
+	return refusal.Invalid.Errorf("invalid_config", "%s", strings.Join(lines, "\n"))
+}
+
+// spend charges for one node, which is what keeps aliases from blowing up.
+func (d *decoder) spend(n *yaml.Node) bool {
+	if d.stopped() {
+		return false
+	}
+	d.budget -= 1 + len(target(n).Value)/bytesPerValue
+	if d.budget < 0 {
+		d.report(n.Line, fmt.Sprintf("the file has more than %d values once its aliases are expanded", maxValues))
+	}
+	return d.budget >= 0
+}
+
+func target(n *yaml.Node) *yaml.Node {
+	if n.Kind == yaml.AliasNode {
+		return n.Alias
+	}
+	return n
+}
+
+func isNull(n *yaml.Node) bool { return target(n).ShortTag() == "!!null" }
+
+// expect returns v's node if it is of this kind; want describes a right value.
+// Null is never taken as absent here, since absent is often the wider choice.
+func (d *decoder) expect(v value, kind yaml.Kind, want string) *yaml.Node {
+	n := target(v.node)
+	switch tag := n.ShortTag(); {
+	case !d.spend(v.node):
+	case !strings.HasPrefix(tag, "!!") || tag == "!!binary":
+		d.fail(v, "YAML tags are not supported; put text that starts with ! in quotes")
+	case isNull(n):
+		d.fail(v, "has no value; write %s, or remove it", want)
+	case n.Kind != kind:
+		found := map[yaml.Kind]string{yaml.ScalarNode: "a single value", yaml.SequenceNode: "a list", yaml.MappingNode: "a map"}
+		d.fail(v, "expected %s, found %s", want, found[n.Kind])
+	default:
+		return n
+	}
+	return nil
+}
+
+// list returns the items of a list.
+func (d *decoder) list(v value, example string) []value {
+	n := d.expect(v, yaml.SequenceNode, "a list such as "+example)
+	if n == nil {
+		return nil
+	}
+	items := make([]value, len(n.Content))
+	for i, item := range n.Content {
+		items[i] = value{item, fmt.Sprintf("%s[%d]", v.path, i)}
+	}
+	return items
+}
+
+// entries returns a map's own keys and then those that `<<` merges in. Of two
+// with one name the first counts.
+func (d *decoder) entries(v value, depth int) ([]entry, bool) {
+	n := d.expect(v, yaml.MappingNode, "a map of `key: value`")
+	if n == nil {
+		return nil, false
+	}
+	var own, merged []entry
+	lines := map[string]int{}
+	for pair := range slices.Chunk(n.Content, 2) {
+		key := d.expect(value{pair[0], v.path}, yaml.ScalarNode, "a key")
+		if key == nil {
+			continue
+		}
+		if first, seen := lines[key.Value]; seen {
+			d.fail(value{pair[0], v.path}, "the key %.80q is already on line %d; keep one of them", key.Value, first)
+			continue
+		}
+		lines[key.Value] = pair[0].Line
+		if key.ShortTag() == "!!merge" {
+			merged = d.merge(value{pair[1], v.path}, depth+1)
+			continue
+		}
+		path := join(v.path, key.Value)
+		own = append(own, entry{key.Value, value{pair[0], path}, value{pair[1], path}})
+	}
+	for _, e := range merged {
+		if _, seen := lines[e.name]; !seen {
+			lines[e.name] = e.key.node.Line
+			own = append(own, e)
+		}
+	}
+	return own, true
+}
+
+func (d *decoder) merge(v value, depth int) []entry {
+	if depth > maxMergeDepth {
+		d.fail(v, "merge keys loop, or nest deeper than %d", maxMergeDepth)
+		return nil
+	}
+	sources := []*yaml.Node{v.node}
+	if n := target(v.node); n.Kind == yaml.SequenceNode {
+		sources = n.Content
+	}
+	var merged []entry
+	for _, source := range sources {
+		if d.stopped() {
+			break
+		}
+		entries, _ := d.entries(value{source, v.path}, depth)
+		merged = append(merged, entries...)
+	}
+	return merged
+}
+
+// join extends a path for messages, quoting a key that could garble one.
+func join(path, key string) string {
+	if quoted := fmt.Sprintf("%.80q", key); quoted != `"`+key+`"` {
+		key = quoted
+	}
+	if path == "" {
+		return key
+	}
+	return path + "." + key
+}
+
+// fields decodes a map with known keys, and reports whether all was well.
+func (d *decoder) fields(v value, known fields, required ...string) bool {
+	before := len(d.problems)
+	entries, ok := d.entries(v, 0)
+	if !ok {
+		return false
+	}
+	for _, e := range entries {
+		if decode := known[e.name]; decode != nil {
+			decode(e.value)
+		} else {
+			d.unknownKey(value{e.key.node, v.path}, e.name, slices.Sorted(maps.Keys(known)))
+		}
+	}
+	for _, name := range required {
+		if !slices.ContainsFunc(entries, func(e entry) bool { return e.name == name }) {
+			d.fail(v, "the key %s is missing", name)
+		}
+	}
+	return len(d.problems) == before && !d.stopped()
+}
+
+func (d *decoder) unknownKey(v value, name string, known []string) {
+	if slices.Contains(notBuilt, name) {
+		d.fail(v, "%s is not supported by this version of skilld, and ignoring it would mislead; remove it", name)
+		return
+	}
+	hint := cmp.Or(suggest.DidYouMean(name, known), "; the keys here are "+strings.Join(known, ", "))
+	d.fail(v, "unknown key %.80q%s", name, hint)
+}
+
+// orNull lets a key be left without a value, where that grants nothing.
+func orNull(decode func(value)) func(value) {
+	return func(v value) {
+		if !isNull(v.node) {
+			decode(v)
+		}
+	}
+}

@@ -1,0 +1,283 @@
+package config
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"maps"
+	"math"
+	"strings"
+	"unicode"
+
+	"github.com/docker/go-units"
+
+	"skilld/policy"
+)
+
+// This file is the schema: a key is one line in the map of the level that
+// takes it. A per-run key also needs its field in Layer and Settings, and its
+// line in Settings.apply and Settings.Hash.
+
+const (
+	version      = 1
+	maxTokenSize = 4096
+)
+
+// notBuilt are keys that later versions will take.
+var notBuilt = []string{"network", "secrets"}
+
+func (d *decoder) config(v value, c *Config) {
+	var expect value
+	known := d.scopeFields(&c.global)
+	maps.Copy(known, fields{
+		"version":           d.version,
+		"sources":           func(v value) { c.Sources = d.sources(v) },
+		"skills_path":       func(v value) { c.SkillsPath = d.mountPoint(v) },
+		"backend":           func(v value) { c.Backend = d.oneOf(v, "auto", "native", "docker", "containerd") },
+		"state":             func(v value) { c.State = d.hostPath(v) },
+		"socket":            func(v value) { c.Socket = d.hostPath(v) },
+		"socket_mode":       func(v value) { c.SocketMode = d.fileMode(v) },
+		"socket_group":      func(v value) { c.SocketGroup = d.scalar(v, "a group's name or number") },
+		"extensions_config": func(v value) { c.ExtensionsConfig = d.hostPath(v) },
+		"require_cgroups":   func(v value) { c.RequireCgroups = d.boolean(v) },
+		"runtime":           func(v value) { c.Runtime = d.word(v, "an OCI runtime's name, such as runsc") },
+		"gate":              func(v value) { c.Gate = d.oneOf(v, "auto", "always") },
+		"log_level":         func(v value) { c.LogLevel = d.oneOf(v, "trace", "debug", "info", "warn", "error", "off") },
+		"audit":             orNull(func(v value) { d.audit(v, &c.Audit) }),
+		"profiles":          func(v value) { d.profiles(v, c) },
+		"expect":            orNull(func(v value) { expect = v }),
+	})
+	d.fields(v, known)
+	// Expectations name profiles, which may stand later in the file.
+	if expect.node != nil {
+		for _, item := range d.list(expect, "[{operation: write, path: /reports/a.md, verdict: allow}]") {
+			c.Expect = append(c.Expect, d.expectation(item, c))
+		}
+	}
+}
+
+// layerFields are the keys of every level, a skill's included.
+func (d *decoder) layerFields(l *Layer) fields {
+	return fields{
+		"image":       func(v value) { l.Image = d.word(v, "host or an image's name") },
+		"scripts":     func(v value) { l.Scripts = d.patterns(v, `["scripts/**"]`) },
+		"mounts":      orNull(func(v value) { l.Mounts = d.mounts(v) }),
+		"permissions": func(v value) { l.Permissions = d.permissions(v) },
+		"limits":      func(v value) { l.Limits = d.limits(v) },
+	}
+}
+
+// scopeFields are the keys of both the top level and a profile.
+func (d *decoder) scopeFields(s *scope) fields {
+	known := d.layerFields(&s.Layer)
+	known["commands"] = func(v value) { s.Commands = new(d.boolean(v)) }
+	known["skills"] = orNull(func(v value) { s.skills = d.skills(v) })
+	return known
+}
+
+func (d *decoder) version(v value) {
+	if n, ok := d.integer(v, 1, math.MaxInt32); ok && n != version {
+		d.fail(v, "this skilld reads version %d, not %d; upgrade skilld", version, n)
+	}
+}
+
+func (d *decoder) audit(v value, a *Audit) {
+	d.fields(v, fields{
+		"max_size": func(v value) { a.MaxSize = d.size(v, units.KiB, units.TiB) },
+		"keep": func(v value) {
+			n, _ := d.integer(v, 1, 1000)
+			a.Keep = int(n)
+		},
+	})
+}
+
+func (d *decoder) sources(v value) []Source {
+	sources := []Source{}
+	lines := map[string]int{}
+	for _, item := range d.list(v, "[{name: public, path: skills}]") {
+		s := Source{Position: d.at(item)}
+		ok := d.fields(item, fields{
+			"name": func(v value) { s.Name = d.name(v) },
+			"path": func(v value) { s.Path = d.hostPath(v) },
+		}, "name", "path")
+		if ok {
+			d.unique(lines, s.Name, item, "the source")
+			sources = append(sources, s)
+		}
+	}
+	return sources
+}
+
+func (d *decoder) mounts(v value) []Mount {
+	var mounts []Mount
+	lines := map[string]int{}
+	for _, item := range d.list(v, "[{host_path: ./data, container_path: /data}]") {
+		m := Mount{ReadOnly: true, Position: d.at(item)}
+		ok := d.fields(item, fields{
+			"host_path":      func(v value) { m.HostPath = d.hostPath(v) },
+			"container_path": func(v value) { m.ContainerPath = d.mountPoint(v) },
+			"read_only":      func(v value) { m.ReadOnly = d.boolean(v) },
+		}, "host_path", "container_path")
+		if ok {
+			d.unique(lines, m.ContainerPath, item, "a mount at")
+			mounts = append(mounts, m)
+		}
+	}
+	return mounts
+}
+
+func (d *decoder) permissions(v value) []policy.Rule {
+	var rules []policy.Rule
+	for _, item := range d.list(v, `[] or [{operations: [read], paths: ["/**/.env"], mode: deny}]`) {
+		rules = append(rules, d.rule(item))
+	}
+	return rules
+}
+
+func (d *decoder) rule(v value) policy.Rule {
+	// As in deepagents, a rule without a mode allows.
+	r := policy.Rule{Mode: policy.Allow, File: d.file, Line: target(v.node).Line}
+	ok := d.fields(v, fields{
+		"operations": func(v value) {
+			for _, item := range d.list(v, "[read, write]") {
+				r.Operations = append(r.Operations, d.operation(item))
+			}
+		},
+		"paths": func(v value) {
+			for _, item := range d.list(v, `["/**/.env"]`) {
+				r.Paths = append(r.Paths, d.text(item, "a pattern"))
+			}
+		},
+		// Validate knows the modes, and why it refuses some of deepagents'.
+		"mode": func(v value) { r.Mode = policy.Mode(strings.ToLower(strings.TrimSpace(d.scalar(v, "allow or deny")))) },
+	}, "operations", "paths")
+	if !ok {
+		return r
+	}
+	if err := r.Validate(); err != nil {
+		d.fail(v, "%v", err)
+	}
+	return r
+}
+
+func (d *decoder) operation(v value) policy.Operation {
+	return policy.Operation(d.oneOf(v, string(policy.Read), string(policy.Write)))
+}
+
+func (d *decoder) limits(v value) policy.Limits {
+	var limits policy.Limits
+	known := fields{}
+	for _, key := range policy.LimitKeys() {
+		known[key] = func(limit value) {
+			s := d.scalar(limit, "an amount")
+			if s == "" {
+				return
+			}
+			// Set's errors start with the key.
+			if err := limits.Set(key, strings.ToLower(strings.TrimSpace(s))); err != nil {
+				d.fail(value{limit.node, v.path}, "%v", err)
+			}
+		}
+	}
+	d.fields(v, known)
+	return limits
+}
+
+func (d *decoder) skills(v value) map[string]skillEntry {
+	skills := map[string]skillEntry{}
+	entries, _ := d.entries(v, 0)
+	for _, e := range entries {
+		if strings.ContainsAny(d.scalar(e.key, "a skill's name or source/folder"), "*?") {
+			d.fail(e.key, "patterns do not work here; write a skill's name or source/folder")
+		}
+		s := skillEntry{at: d.at(e.key)}
+		d.fields(e.value, d.layerFields(&s.Layer))
+		skills[e.name] = s
+	}
+	return skills
+}
+
+func (d *decoder) profiles(v value, c *Config) {
+	entries, ok := d.entries(v, 0)
+	if ok && len(entries) == 0 {
+		d.fail(v, "is empty, which would let every caller in; add a profile, or remove it")
+	}
+	c.profiles = map[string]*profile{}
+	owners := map[int64]string{}
+	for _, e := range entries {
+		d.name(e.key)
+		p := &profile{}
+		known := d.scopeFields(&p.scope)
+		maps.Copy(known, fields{
+			"uids":       orNull(func(v value) { p.uids = d.uids(v, e.name, owners) }),
+			"token_file": func(v value) { d.token(v, p, c.profiles) },
+			"use":        func(v value) { p.use = d.patterns(v, `["ticket-*", "custom/**"] or []`) },
+		})
+		d.fields(e.value, known)
+		c.profiles[e.name] = p
+	}
+}
+
+func (d *decoder) uids(v value, profile string, owners map[int64]string) []uint32 {
+	var uids []uint32
+	for _, item := range d.list(v, "[1001]") {
+		// The highest number is the kernel's "no uid".
+		uid, ok := d.integer(item, 0, math.MaxUint32-1)
+		if !ok {
+			continue
+		}
+		if owner, taken := owners[uid]; taken && owner != profile {
+			d.fail(item, "uid %d already belongs to the profile %.80q; give one of them a token_file instead", uid, owner)
+		}
+		owners[uid] = profile
+		uids = append(uids, uint32(uid))
+	}
+	return uids
+}
+
+// token never repeats the path, which may be a token pasted by mistake.
+func (d *decoder) token(v value, p *profile, others map[string]*profile) {
+	if p.tokenFile = d.hostPath(v); p.tokenFile == "" {
+		return
+	}
+	content, err := readText(p.tokenFile, maxTokenSize)
+	token := strings.TrimSpace(content)
+	switch {
+	case err != nil:
+		d.fail(v, "cannot read the file: %v (a relative path starts at %s)", err, d.dir)
+		return
+	case token == "":
+		d.fail(v, "the file is empty; fill it with, say, `openssl rand -hex 32`")
+		return
+	case strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r >= unicode.MaxASCII }):
+		d.fail(v, "the file must hold one token of printable ASCII, with no space or line break inside")
+		return
+	}
+	hash := sha256.Sum256([]byte(token))
+	p.tokenHash = hash[:]
+	for name, other := range others {
+		if bytes.Equal(other.tokenHash, p.tokenHash) {
+			d.fail(v, "the profile %.80q has the same token; give each its own", name)
+			p.tokenHash = nil
+			return
+		}
+	}
+}
+
+func (d *decoder) expectation(v value, c *Config) Expectation {
+	e := Expectation{Profile: DefaultProfile, Position: d.at(v)}
+	d.fields(v, fields{
+		"operation": func(v value) { e.Operation = d.operation(v) },
+		"path":      func(v value) { e.Path = d.containerPath(v) },
+		"verdict":   func(v value) { e.Verdict = policy.Mode(d.oneOf(v, string(policy.Allow), string(policy.Deny))) },
+		"skill":     func(v value) { e.Skill = d.scalar(v, "a skill's name or source/folder") },
+		"profile": func(v value) {
+			if e.Profile = d.name(v); e.Profile == "" {
+				return
+			}
+			if err := c.CheckProfile(e.Profile); err != nil {
+				d.fail(v, "%v", err)
+			}
+		},
+	}, "operation", "path", "verdict")
+	return e
+}

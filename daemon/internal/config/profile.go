@@ -1,0 +1,116 @@
+package config
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"maps"
+	"slices"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"skilld/internal/refusal"
+	"skilld/internal/suggest"
+)
+
+// DefaultProfile is everybody's profile when the file has none. It always
+// exists, with the global values unless the file defines it, but beside other
+// profiles no caller is identified as it unless the file says so.
+const DefaultProfile = "default"
+
+type profile struct {
+	scope
+	uids      []uint32
+	tokenFile string
+	tokenHash []byte   // nil without a token
+	use       []string // nil means all skills
+}
+
+func (c *Config) profile(name string) *profile {
+	p := c.profiles[name]
+	if p == nil && name == DefaultProfile {
+		return &profile{}
+	}
+	return p
+}
+
+// Profiles returns the sorted names of the profiles that the file defines.
+func (c *Config) Profiles() []string {
+	return slices.Sorted(maps.Keys(c.profiles))
+}
+
+// CheckProfile refuses a name, such as a flag's, that is no profile.
+func (c *Config) CheckProfile(name string) error {
+	if c.profile(name) != nil {
+		return nil
+	}
+	return refusal.NotFound.Errorf("unknown_profile", "there is no profile named %q%s",
+		name, suggest.DidYouMean(name, c.Profiles()))
+}
+
+// Identify returns the profile of a caller. A token that is not empty decides
+// alone: a wrong one never falls back to the uid.
+func (c *Config) Identify(uid uint32, hasUID bool, token string) (string, error) {
+	if len(c.profiles) == 0 {
+		return DefaultProfile, nil
+	}
+	if token != "" {
+		return c.identifyToken(token)
+	}
+	if !hasUID {
+		return "", refusal.Unauthenticated.Errorf("unknown_caller", "the caller's uid is unknown; send a profile's bearer token")
+	}
+	for name, p := range c.profiles {
+		if slices.Contains(p.uids, uid) {
+			return name, nil
+		}
+	}
+	return "", refusal.Unauthenticated.Errorf("unknown_caller",
+		"uid %d belongs to no profile; send a profile's bearer token, or have the operator add it to a profile's uids", uid)
+}
+
+// identifyToken compares with every profile, so that time tells nothing.
+func (c *Config) identifyToken(token string) (string, error) {
+	hash := sha256.Sum256([]byte(token))
+	found := ""
+	for name, p := range c.profiles {
+		if subtle.ConstantTimeCompare(hash[:], p.tokenHash) == 1 {
+			found = name
+		}
+	}
+	if found == "" {
+		return "", refusal.Unauthenticated.Errorf("invalid_token", "the bearer token belongs to no profile")
+	}
+	return found, nil
+}
+
+// Uses reports whether a profile may see and run a skill, which is given by
+// its name and its source/folder.
+func (c *Config) Uses(profile, name, folder string) bool {
+	p := c.profile(profile)
+	if p == nil {
+		return false
+	}
+	if p.use == nil {
+		return true
+	}
+	for _, key := range skillNames(name, folder) {
+		for _, pattern := range p.use {
+			if doublestar.MatchUnvalidated(pattern, key) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// TokenFiles returns the sorted host paths of the profiles' token files.
+func (c *Config) TokenFiles() []string {
+	var files []string
+	for _, p := range c.profiles {
+		if p.tokenFile != "" {
+			files = append(files, p.tokenFile)
+		}
+	}
+	slices.Sort(files)
+	return files
+}

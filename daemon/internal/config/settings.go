@@ -1,0 +1,118 @@
+package config
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	"skilld/policy"
+)
+
+// Layer holds the values that one level sets. A zero field is not set; an
+// empty Scripts that is not nil allows no script.
+type Layer struct {
+	Image       string
+	Scripts     []string
+	Commands    *bool
+	Mounts      []Mount
+	Permissions []policy.Rule
+	Limits      policy.Limits
+}
+
+// Settings are the effective values of one run.
+type Settings struct {
+	Image       string
+	Scripts     []string // doublestar patterns, relative to the skill's folder
+	Commands    bool
+	Mounts      []Mount       // sorted by container path, so parents come first
+	Permissions []policy.Rule // the most specific first
+	Limits      policy.Limits
+}
+
+// Resolve returns the settings for a profile and a skill, which is given by
+// its name and its source/folder. Both are empty for a free-form command. A
+// profile that does not exist may run nothing.
+func (c *Config) Resolve(profile, name, folder string) Settings {
+	s := Settings{Image: "host", Scripts: []string{"scripts/**"}, Limits: policy.DefaultLimits()}
+	p := c.profile(profile)
+	if p == nil {
+		s.Scripts = nil
+		return s
+	}
+	s.apply(c.global.Layer)
+	s.apply(p.Layer)
+	s.applySkill(c.global, name, folder)
+	s.Limits = capped(s.Limits, p.Limits)
+	s.applySkill(p.scope, name, folder)
+	s.apply(c.Overrides)
+	slices.SortFunc(s.Mounts, func(a, b Mount) int { return strings.Compare(a.ContainerPath, b.ContainerPath) })
+	return s
+}
+
+func (s *Settings) applySkill(in scope, name, folder string) {
+	for _, key := range skillNames(name, folder) {
+		s.apply(in.skills[key].Layer)
+	}
+}
+
+// skillNames returns what the file may call a skill, the less specific first.
+// A skill chooses its own name, so one that poses as a source/folder is ignored.
+func skillNames(name, folder string) []string {
+	var names []string
+	if name != "" && !strings.Contains(name, "/") {
+		names = append(names, name)
+	}
+	if folder != "" && !slices.Contains(names, folder) {
+		names = append(names, folder)
+	}
+	return names
+}
+
+// apply lays a more specific level over s.
+func (s *Settings) apply(l Layer) {
+	s.Image = cmp.Or(l.Image, s.Image)
+	if l.Scripts != nil {
+		s.Scripts = slices.Clone(l.Scripts)
+	}
+	if l.Commands != nil {
+		s.Commands = *l.Commands
+	}
+	for _, m := range l.Mounts {
+		s.Mounts = slices.DeleteFunc(s.Mounts, func(old Mount) bool { return old.ContainerPath == m.ContainerPath })
+		s.Mounts = append(s.Mounts, m)
+	}
+	s.Permissions = slices.Concat(l.Permissions, s.Permissions)
+	s.Limits = s.Limits.Override(l.Limits)
+}
+
+// capped lowers each limit of l to the one that ceiling sets.
+func capped(l, ceiling policy.Limits) policy.Limits {
+	ceiling = l.Override(ceiling)
+	return policy.Limits{
+		Timeout: min(l.Timeout, ceiling.Timeout),
+		Memory:  min(l.Memory, ceiling.Memory),
+		CPUs:    min(l.CPUs, ceiling.CPUs),
+		PIDs:    min(l.PIDs, ceiling.PIDs),
+		Output:  min(l.Output, ceiling.Output),
+		Disk:    min(l.Disk, ceiling.Disk),
+	}
+}
+
+// Hash identifies the values of s, wherever in the file they are written.
+// Audit records are compared across releases: a new setting must add to the
+// hashed text only when it is set.
+func (s Settings) Hash() string {
+	h := sha256.New()
+	fmt.Fprintf(h, "image %q\nscripts %q\ncommands %t\n", s.Image, s.Scripts, s.Commands)
+	for _, m := range s.Mounts {
+		fmt.Fprintf(h, "mount %q %q %t\n", m.HostPath, m.ContainerPath, m.ReadOnly)
+	}
+	for _, r := range s.Permissions {
+		fmt.Fprintf(h, "rule %q %q %q\n", r.Operations, r.Paths, r.Mode)
+	}
+	l := s.Limits
+	fmt.Fprintf(h, "limits %d %d %g %d %d %d\n", l.Timeout, l.Memory, l.CPUs, l.PIDs, l.Output, l.Disk)
+	return fmt.Sprintf("sha256:%x", h.Sum(nil))
+}
