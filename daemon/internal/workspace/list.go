@@ -1,0 +1,66 @@
+package workspace
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Info describes a workspace.
+type Info struct {
+	Profile  string
+	Name     string
+	Size     int64 // of the regular files that can be reached
+	LastUsed time.Time
+	Expires  time.Time // of a run's kept outputs; zero for a named workspace
+}
+
+// List returns a profile's named workspaces and kept outputs, or those of all
+// profiles when profile is empty, sorted by profile and name.
+func (s *Store) List(profile string) ([]Info, error) {
+	var list []Info
+	add := func(dir, profileFolder, nameFolder string, expires time.Time) {
+		owner, ownerOK := decodeName(profileFolder)
+		name, nameOK := decodeName(nameFolder)
+		if !ownerOK || !nameOK || (profile != "" && owner != profile) {
+			return
+		}
+		if info, err := os.Lstat(dir); err == nil {
+			list = append(list, Info{owner, name, treeSize(dir), info.ModTime(), expires})
+		}
+	}
+
+	owners, err := subfolders(filepath.Join(s.dir, namedArea))
+	if err != nil {
+		return nil, err
+	}
+	for _, owner := range owners {
+		names, err := subfolders(filepath.Join(s.dir, namedArea, owner))
+		if err != nil {
+			return nil, err
+		}
+		for _, name := range names {
+			add(filepath.Join(s.dir, namedArea, owner, name), owner, name, time.Time{})
+		}
+	}
+
+	runs, err := subfolders(filepath.Join(s.dir, keptArea))
+	if err != nil {
+		return nil, err
+	}
+	for _, run := range runs {
+		dir := filepath.Join(s.dir, keptArea, run)
+		id, owner, _ := strings.Cut(run, ".")
+		if expires := expiry(dir); IsRunID(id) && time.Now().Before(expires) {
+			add(dir, owner, id, expires)
+		}
+	}
+
+	slices.SortFunc(list, func(a, b Info) int {
+		return cmp.Or(strings.Compare(a.Profile, b.Profile), strings.Compare(a.Name, b.Name))
+	})
+	return list, nil
+}

@@ -1,0 +1,226 @@
+// Package workspace owns the folders in which runs keep their files. A daemon
+// and any number of other skilld processes share one store:
+//
+//	STATE/workspaces/format               the version of this layout
+//	                 named/PROFILE/NAME/  the five folders; mtime is the last use
+//	                 live/ID.PROFILE/     a throwaway whose run goes on
+//	                 kept/ID.PROFILE/     its outputs, and "released", dated by mtime
+//	                 trash/ID/            a workspace that is being deleted
+//
+// Whoever uses a workspace holds a shared flock on its folder, and whoever
+// deletes one holds an exclusive flock. The kernel drops both when a process
+// dies, so no record of owners can go stale.
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/internal/refusal"
+)
+
+// KeptFor is how long the outputs of a throwaway outlive its run.
+const KeptFor = time.Hour
+
+const (
+	format = 1
+
+	namedArea = "named"
+	liveArea  = "live"
+	keptArea  = "kept"
+	trashArea = "trash"
+
+	releasedFile = "released"
+)
+
+// Store is the workspaces of one state folder. It holds nothing open.
+type Store struct {
+	dir string
+}
+
+// NewStore returns the store in a state folder, making both if need be.
+func NewStore(state string) (*Store, error) {
+	dir, err := filepath.Abs(filepath.Join(state, "workspaces"))
+	if err != nil {
+		return nil, err
+	}
+	if err := makePrivate(dir); err != nil {
+		return nil, refusal.Unavailable.Errorf("state_unusable", "cannot use the state folder: %w; choose another with --state", err)
+	}
+	// Backends follow no symlink on the way to a mount's source.
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
+		return nil, err
+	}
+	if err := checkFormat(filepath.Join(dir, "format")); err != nil {
+		return nil, err
+	}
+	return &Store{dir}, nil
+}
+
+// makePrivate sees to it that no other user can enter dir.
+func makePrivate(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	var st unix.Stat_t
+	if err := unix.Stat(dir, &st); err != nil {
+		return pathError("stat", dir, err)
+	}
+	if int(st.Uid) != os.Geteuid() {
+		return fmt.Errorf("%s belongs to uid %d, and skilld runs as uid %d", dir, st.Uid, os.Geteuid())
+	}
+	if st.Mode&0o777 != 0o700 {
+		return os.Chmod(dir, 0o700)
+	}
+	return nil
+}
+
+func checkFormat(file string) error {
+	data, err := os.ReadFile(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	// An empty file is one that another process, or a crash, left half made.
+	if len(data) == 0 {
+		return os.WriteFile(file, fmt.Appendf(nil, "%d\n", format), 0o600)
+	}
+	found, err := strconv.Atoi(strings.TrimSpace(string(data)))
+	if err != nil || found < 1 {
+		return refusal.Unavailable.Errorf("state_format", "%s holds no format version; restore it, or choose another --state", file)
+	}
+	if found > format {
+		return refusal.Unavailable.Errorf("state_format",
+			"%s: the workspaces have format %d, and this skilld reads up to %d; upgrade skilld, or choose another --state", file, found, format)
+	}
+	return nil
+}
+
+// Open holds a profile's workspace in use, and makes it if it is missing. A
+// run id opens that run's kept outputs, and is never made.
+func (s *Store) Open(profile, name string) (*Workspace, error) {
+	return s.open(profile, name, !IsRunID(name))
+}
+
+// OpenExisting is Open for readers: it refuses to make a workspace.
+func (s *Store) OpenExisting(profile, name string) (*Workspace, error) {
+	return s.open(profile, name, false)
+}
+
+func (s *Store) open(profile, name string, create bool) (*Workspace, error) {
+	dir, err := s.locate(profile, name)
+	if err != nil {
+		return nil, err
+	}
+	held, err := share(dir, create)
+	if errors.Is(err, fs.ErrNotExist) && !create {
+		return nil, notFound(name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if IsRunID(name) && expired(dir) {
+		held.unlock()
+		return nil, notFound(name)
+	}
+	w := newWorkspace(name, held)
+	if err := w.repair(); err != nil {
+		held.unlock()
+		return nil, err
+	}
+	w.touch()
+	return w, nil
+}
+
+// Throwaway makes the workspace of a run that named none. The id comes from
+// [NewRunID].
+func (s *Store) Throwaway(profile, runID string) (*Workspace, error) {
+	if !IsRunID(runID) {
+		return nil, fmt.Errorf("%q is not a run id", runID)
+	}
+	kept, err := s.locate(profile, runID)
+	if err != nil {
+		return nil, err
+	}
+	held, err := share(filepath.Join(s.dir, liveArea, filepath.Base(kept)), true)
+	if err != nil {
+		return nil, err
+	}
+	w := newWorkspace(runID, held)
+	w.keepAt = kept
+	for _, folder := range folders {
+		if err := unix.Mkdirat(held.fd, folder, 0o700); err != nil {
+			// The next sweep takes what is there.
+			held.unlock()
+			return nil, pathError("mkdir", filepath.Join(held.path, folder), err)
+		}
+	}
+	return w, nil
+}
+
+// Remove deletes a workspace that is not in use. It is gone for everybody at
+// once; should deleting its files be cut short, a sweep finishes the job.
+func (s *Store) Remove(profile, name string) error {
+	dir, err := s.locate(profile, name)
+	if err != nil {
+		return err
+	}
+	held, err := tryLock(dir, unix.LOCK_EX)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return notFound(name)
+	case errors.Is(err, unix.EWOULDBLOCK):
+		return refusal.Conflict.Errorf("workspace_in_use", "the workspace %q is in use; try again when its runs have ended", name)
+	case err != nil:
+		return err
+	}
+	defer held.unlock()
+	return s.discard(held)
+}
+
+// discard deletes a folder that is locked exclusively.
+func (s *Store) discard(held *lock) error {
+	if err := held.move(filepath.Join(s.dir, trashArea, NewRunID())); err != nil {
+		// A full disk may have no room for the trash, and this is what frees it.
+		if !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
+			return err
+		}
+	}
+	return held.destroy()
+}
+
+// locate checks both names and returns the folder that they mean.
+func (s *Store) locate(profile, name string) (string, error) {
+	if !validName(profile) {
+		return "", fmt.Errorf("%.140q is not a profile's name", profile)
+	}
+	if err := CheckName(name); err != nil {
+		return "", err
+	}
+	if IsRunID(name) {
+		return filepath.Join(s.dir, keptArea, name+"."+encodeName(profile)), nil
+	}
+	return filepath.Join(s.dir, namedArea, encodeName(profile), encodeName(name)), nil
+}
+
+func notFound(name string) error {
+	if IsRunID(name) {
+		return refusal.NotFound.Errorf("workspace_not_found",
+			"no outputs are kept for %s: a run's are kept for an hour after it ends, if it left any; name a workspace to keep files longer", name)
+	}
+	return refusal.NotFound.Errorf("workspace_not_found", "there is no workspace named %q", name)
+}
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}
