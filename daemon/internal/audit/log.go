@@ -1,0 +1,266 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/internal/refusal"
+)
+
+const syncDelay = 200 * time.Millisecond
+
+// Options say when the log is rotated.
+type Options struct {
+	MaxSize int64 // a file grows past it only by its first record
+	Keep    int   // rotated files, besides the current one
+	// OnError, if set, hears of failures that lose no record yet: of a sync, or
+	// of tidying up. It must not call the Log.
+	OnError func(error)
+}
+
+// Log appends records. It may be used concurrently.
+type Log struct {
+	dir folder
+
+	mu       sync.Mutex
+	options  Options
+	running  map[string]int  // run id to its locked marker
+	unsynced map[string]bool // paths; a sync is due when there are any
+	timer    *time.Timer
+	closed   bool
+}
+
+// Open returns the log in a state folder, making its folder if need be.
+func Open(state string, options Options) (*Log, error) {
+	l := &Log{dir: folderIn(state), running: map[string]int{}, unsynced: map[string]bool{}}
+	if err := l.SetOptions(options); err != nil {
+		return nil, err
+	}
+	if err := l.prepare(); err != nil {
+		return nil, unavailable(err)
+	}
+	return l, nil
+}
+
+func (l *Log) prepare() error {
+	if err := os.MkdirAll(l.dir.path(runningFolder), 0o700); err != nil {
+		return err
+	}
+	info, err := os.Stat(l.dir.path())
+	if err != nil {
+		return err
+	}
+	// Files that root made here would lock the folder's owner out of the log.
+	if owner := info.Sys().(*syscall.Stat_t).Uid; int(owner) != os.Geteuid() {
+		return fmt.Errorf("%s belongs to uid %d, and skilld runs as uid %d", l.dir, owner, os.Geteuid())
+	}
+	if info.Mode().Perm() != 0o700 {
+		return os.Chmod(l.dir.path(), 0o700)
+	}
+	return nil
+}
+
+// SetOptions changes the options, as after a reload.
+func (l *Log) SetOptions(options Options) error {
+	if options.MaxSize < 1 || options.Keep < 1 {
+		return errors.New("the audit log needs a size and a number of files to keep")
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.options = options
+	return nil
+}
+
+// Append writes one record. Once it has returned nil the record survives the
+// death of this process, and is synced to disk shortly after.
+//
+// Follow each RunStart with a RunEnd of the same RunID, also when the run
+// fails to start; otherwise it is later recorded as [Interrupted].
+func (l *Log) Append(r Record) error {
+	r.EnvNames = withoutValues(r.EnvNames)
+	if r.Event == RunEnd {
+		defer func() {
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.letGo(r.RunID)
+		}()
+	}
+	return l.locked(func() error {
+		switch r.Event {
+		case RunStart:
+			return l.start(r)
+		case RunEnd:
+			return l.end(r)
+		default:
+			return l.write(r, nil)
+		}
+	})
+}
+
+// locked calls do while no other goroutine or process writes.
+func (l *Log) locked(do func() error) error {
+	asked := time.Now()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.closed {
+		return unavailable(fs.ErrClosed)
+	}
+	unlock, err := l.dir.lock(unix.LOCK_EX, asked)
+	if errors.Is(err, fs.ErrNotExist) && l.prepare() == nil {
+		unlock, err = l.dir.lock(unix.LOCK_EX, asked)
+	}
+	if err != nil {
+		return unavailable(err)
+	}
+	defer unlock()
+	return unavailable(do())
+}
+
+// write appends r, after showing its line to before if that is set. The file
+// is opened anew each time, since any process may have rotated it.
+func (l *Log) write(r Record, before func(line []byte) error) error {
+	// Stamping under the lock keeps the log in order of time.
+	r.Version, r.Time = Version, time.Now().UTC()
+	line, err := encode(r)
+	if err != nil {
+		return err
+	}
+	file, size, err := l.openWithRoom(int64(len(line)))
+	if err != nil {
+		return err
+	}
+	if before != nil {
+		err = before(line)
+	}
+	if err == nil {
+		err = appendLine(file, size, line)
+	}
+	if size == 0 {
+		l.syncSoon(l.dir.path())
+	}
+	l.syncSoon(file.Name())
+	return errors.Join(err, file.Close())
+}
+
+func appendLine(file *os.File, size int64, line []byte) error {
+	if size > 0 {
+		var last [1]byte
+		if _, err := file.ReadAt(last[:], size-1); err != nil {
+			return err
+		}
+		// A crash tore the last line. It stays, as a line of its own.
+		if last[0] != '\n' {
+			line = append([]byte{'\n'}, line...)
+		}
+	}
+	_, err := file.Write(line)
+	if err != nil {
+		// Should this fail too, the next writer finds a torn line.
+		_ = file.Truncate(size)
+	}
+	return err
+}
+
+func (l *Log) openWithRoom(room int64) (*os.File, int64, error) {
+	for {
+		file, info, err := openRegular(l.dir.path(currentFile), os.O_RDWR|os.O_APPEND|os.O_CREATE)
+		if err != nil {
+			return nil, 0, err
+		}
+		if info.Size() == 0 || info.Size()+room <= l.options.MaxSize {
+			return file, info.Size(), nil
+		}
+		if err := errors.Join(file.Close(), l.rotate()); err != nil {
+			return nil, 0, err
+		}
+	}
+}
+
+// rotate takes one rename, so a crash leaves no half-rotated log.
+func (l *Log) rotate() error {
+	numbers, err := l.dir.numbers()
+	if err != nil {
+		return err
+	}
+	next := uint64(1)
+	if len(numbers) > 0 {
+		next = numbers[len(numbers)-1] + 1
+	}
+	if err := os.Rename(l.dir.path(currentFile), l.dir.rotated(next)); err != nil {
+		return err
+	}
+	l.syncSoon(l.dir.rotated(next))
+	for _, old := range numbers[:max(0, len(numbers)+1-l.options.Keep)] {
+		l.warn(os.Remove(l.dir.rotated(old)))
+	}
+	return nil
+}
+
+func (l *Log) syncSoon(path string) {
+	if len(l.unsynced) == 0 {
+		l.timer = time.AfterFunc(syncDelay, func() {
+			err := l.Sync()
+			l.mu.Lock()
+			defer l.mu.Unlock()
+			l.warn(err)
+		})
+	}
+	l.unsynced[path] = true
+}
+
+// Sync waits until what this Log appended is on disk. A daemon calls it before
+// it exits.
+func (l *Log) Sync() error {
+	l.mu.Lock()
+	paths := l.unsynced
+	l.unsynced = map[string]bool{}
+	l.mu.Unlock()
+
+	var errs []error
+	for path := range paths {
+		// A file that has gone was rotated, and whoever did that syncs it.
+		file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+		if err == nil {
+			err = errors.Join(file.Sync(), file.Close())
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// Close does not wait for the disk, so that a short-lived process ends at
+// once. Runs that have not ended are left to [Log.Recover].
+func (l *Log) Close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	if l.timer != nil {
+		l.timer.Stop()
+	}
+	for _, fd := range l.running {
+		release(fd)
+	}
+	clear(l.running)
+}
+
+func (l *Log) warn(err error) {
+	if err != nil && l.options.OnError != nil {
+		l.options.OnError(err)
+	}
+}
+
+func unavailable(err error) error {
+	if err == nil {
+		return nil
+	}
+	return refusal.Unavailable.Errorf("audit_unavailable", "cannot write the audit log: %w", err)
+}

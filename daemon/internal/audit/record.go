@@ -1,0 +1,101 @@
+// Package audit owns the audit log: JSON Lines that a daemon and any number of
+// other skilld processes append to at once.
+//
+//	STATE/audit/audit.jsonl            the current file
+//	            audit-00000001.jsonl   rotated files; a higher number is newer
+//	            running/ID             a run that has started, locked by its process
+//
+// Writers take an exclusive flock on the folder for each record, and readers a
+// shared one while they open the files.
+package audit
+
+import (
+	"strings"
+	"time"
+)
+
+// Version is that of the records written. It changes only when a field's
+// meaning does; adding a field or an event keeps it.
+const Version = 1
+
+// Event is the kind of a record.
+type Event string
+
+// The events.
+const (
+	RunStart        Event = "run_start"
+	RunEnd          Event = "run_end"
+	Refusal         Event = "refusal"
+	FileWrite       Event = "file_write"
+	FileDelete      Event = "file_delete"
+	WorkspaceRemove Event = "workspace_remove"
+	Reload          Event = "reload"
+)
+
+// Events returns the events that this version writes.
+func Events() []Event {
+	return []Event{RunStart, RunEnd, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload}
+}
+
+// Interrupted is the status of a run whose skilld died before recording its end.
+const Interrupted = "interrupted"
+
+// Record is one line of the log. [Log.Append] sets Version and Time.
+type Record struct {
+	Version      int       `json:"v"`
+	Time         time.Time `json:"time"`
+	Event        Event     `json:"event"`
+	RunID        string    `json:"run_id,omitempty"`
+	Caller       Caller    `json:"caller,omitzero"`
+	Workspace    string    `json:"workspace,omitempty"`
+	Skill        string    `json:"skill,omitempty"`
+	Script       string    `json:"script,omitempty"`
+	ScriptSHA256 string    `json:"script_sha256,omitempty"`
+	Command      string    `json:"command,omitempty"`
+	Args         []string  `json:"args,omitempty"`
+	EnvNames     []string  `json:"env_names,omitempty"` // of NAME=value, only NAME is written
+	Image        string    `json:"image,omitempty"`
+	ImageDigest  string    `json:"image_digest,omitempty"`
+	Backend      string    `json:"backend,omitempty"`
+	PolicyHash   string    `json:"policy_hash,omitempty"`
+	Path         string    `json:"path,omitempty"` // of a file event
+	Size         *int64    `json:"size,omitempty"` // of a file write
+	Status       string    `json:"status,omitempty"`
+	ExitCode     *int      `json:"exit_code,omitempty"`
+	Denials      []Denial  `json:"denials,omitempty"`
+	Usage        *Usage    `json:"usage,omitempty"`
+	ErrorCode    string    `json:"error_code,omitempty"`
+	Error        string    `json:"error,omitempty"`
+	// Truncated says that text was cut to fit the limit on a record's size.
+	Truncated bool `json:"truncated,omitempty"`
+}
+
+// Caller is who asked.
+type Caller struct {
+	Profile string  `json:"profile,omitempty"`
+	UID     *uint32 `json:"uid,omitempty"`
+	Door    string  `json:"door,omitempty"` // cli, http or mcp
+}
+
+// Denial is an operation that a rule refused.
+type Denial struct {
+	Operation string `json:"operation"`
+	Path      string `json:"path"`
+	Rule      string `json:"rule"`
+}
+
+// Usage is what a run consumed.
+type Usage struct {
+	WallMS          int64  `json:"wall_ms"`
+	CPUMS           int64  `json:"cpu_ms"`
+	PeakMemoryBytes int64  `json:"peak_memory_bytes"`
+	EnforcedBy      string `json:"enforced_by"`
+}
+
+func withoutValues(env []string) []string {
+	names := make([]string, len(env))
+	for i, variable := range env {
+		names[i], _, _ = strings.Cut(variable, "=")
+	}
+	return names
+}
