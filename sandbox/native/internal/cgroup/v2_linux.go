@@ -29,7 +29,7 @@ func findV2(ctx context.Context, own place) (*Tree, error) {
 		// A skilld has made room here already, and this one descends from it.
 		return adopt(filepath.Dir(own.dir), false)
 	}
-	tree, err := claim(own)
+	tree, err := claim(ctx, own)
 	if err == nil {
 		return tree, nil
 	}
@@ -37,7 +37,7 @@ func findV2(ctx context.Context, own place) (*Tree, error) {
 }
 
 // claim makes a tree of the cgroup that the process is in.
-func claim(own place) (*Tree, error) {
+func claim(ctx context.Context, own place) (*Tree, error) {
 	isRoot := !exists(own.dir, "cgroup.type")
 	if isRoot {
 		return adopt(own.dir, false)
@@ -45,7 +45,7 @@ func claim(own place) (*Tree, error) {
 	if err := writable(own.dir); err != nil {
 		return nil, err
 	}
-	if keptBySystemd(own) {
+	if keptBySystemd(ctx, own) {
 		return nil, fmt.Errorf("systemd has not delegated %s", own.dir)
 	}
 	if !alone(own.dir) {
