@@ -81,14 +81,7 @@ func (w *Watcher) Distrust() { w.trusted = false }
 
 // Dir announces a folder, whose path has no symlink in it.
 func (w *Watcher) Dir(name string) {
-	if !w.add(name, true) {
-		return
-	}
-	w.dirs[name] = true
-	// The folder now reports its own removal. A root can also be mounted over.
-	if !w.roots[name] {
-		delete(w.probes, name)
-	}
+	w.dirs[name] = w.add(name, true)
 }
 
 // File announces a file in an announced folder. It gets a watch of its own,
@@ -99,6 +92,11 @@ func (w *Watcher) File(name string) {
 	}
 	if target, isDir, err := w.Resolve(name); err == nil && !isDir {
 		w.add(target, false)
+	}
+	// A folder with a file in it cannot go without an event, which spares each
+	// linked skill a probe. A root keeps its own: it may be mounted over.
+	if dir := filepath.Dir(name); w.dirs[dir] && !w.roots[dir] {
+		delete(w.probes, dir)
 	}
 }
 
