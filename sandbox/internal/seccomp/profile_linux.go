@@ -1,0 +1,72 @@
+package seccomp
+
+import (
+	"fmt"
+	"slices"
+
+	docker "github.com/moby/profiles/seccomp"
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+)
+
+// Profile returns Docker's default profile for a process with no capabilities,
+// less what could harm the host through a writable mount. The calls named in
+// absent fail as on a kernel that lacks them.
+func Profile(absent ...string) (*specs.LinuxSeccomp, error) {
+	profile, err := docker.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
+	if err != nil {
+		return nil, fmt.Errorf("seccomp profile: %w", err)
+	}
+	// Only the machine's own calling convention.
+	profile.Architectures = nil
+
+	// The mode of openat2 is in memory, where a filter cannot see it.
+	own := append(noSetID(), failWith(unix.ENOSYS, append([]string{"openat2"}, absent...)...))
+	// Reserving space fills a disk faster than the limit can be checked. The C
+	// library falls back to writing.
+	noReserving := failWith(unix.EOPNOTSUPP, "fallocate")
+	noReserving.Args = []specs.LinuxSeccompArg{bits(1, unix.FALLOC_FL_PUNCH_HOLE, 0)}
+	own = append(own, noReserving, allow(bits(1, unix.FALLOC_FL_PUNCH_HOLE, unix.FALLOC_FL_PUNCH_HOLE), "fallocate"))
+
+	replaced := map[string]bool{}
+	for _, rule := range own {
+		for _, name := range rule.Names {
+			replaced[name] = true
+		}
+	}
+	for _, rule := range profile.Syscalls {
+		rule.Names = slices.DeleteFunc(rule.Names, func(name string) bool { return replaced[name] })
+		if len(rule.Names) > 0 {
+			own = append(own, rule)
+		}
+	}
+	profile.Syscalls = own
+	return profile, nil
+}
+
+// noSetID keeps the setuid and setgid bits off files. What a script writes
+// belongs to the folder's owner, who may be root.
+func noSetID() []specs.LinuxSyscall {
+	const setID = unix.S_ISUID | unix.S_ISGID
+	const creating = unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
+	return []specs.LinuxSyscall{
+		allow(bits(1, setID, 0), "chmod", "fchmod", "creat", "mknod"),
+		allow(bits(2, setID, 0), "fchmodat", "fchmodat2", "mknodat", "open"),
+		allow(bits(3, setID, 0), "openat"),
+		// The mode may be any value when nothing is created.
+		allow(bits(1, creating, 0), "open"),
+		allow(bits(2, creating, 0), "openat"),
+	}
+}
+
+func bits(argument uint, mask, want uint64) specs.LinuxSeccompArg {
+	return specs.LinuxSeccompArg{Index: argument, Op: specs.OpMaskedEqual, Value: mask, ValueTwo: want}
+}
+
+func allow(when specs.LinuxSeccompArg, names ...string) specs.LinuxSyscall {
+	return specs.LinuxSyscall{Names: names, Action: specs.ActAllow, Args: []specs.LinuxSeccompArg{when}}
+}
+
+func failWith(errno unix.Errno, names ...string) specs.LinuxSyscall {
+	return specs.LinuxSyscall{Names: names, Action: specs.ActErrno, ErrnoRet: new(uint(errno))}
+}

@@ -1,0 +1,142 @@
+// Package watch measures a running sandbox from outside, for the limits that no
+// cgroup keeps: disk on every host, and the rest where there is no cgroup.
+package watch
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+)
+
+const (
+	// A run does not wait for more than this many entries to be measured first.
+	baselineEntries = 512
+	// Each entry counts as a block at least, which also bounds their number.
+	leastSize = 4096
+	// File times come from a clock that lags by up to a scheduler tick.
+	clockLag = 10 * time.Millisecond
+)
+
+// Disk measures what a run has added to its writable mounts: the size of new
+// files, and the growth of others. It is not safe for concurrent use.
+type Disk struct {
+	limit   int64
+	roots   []string
+	start   time.Time
+	before  map[fileID]int64  // sizes when first seen, of files older than the run
+	largest int64             // of those, or -1 if the baseline was cut short
+	volumes map[uint64]string // a root on each file system
+	free    int64             // over all volumes, at the start
+
+	used, grown int64 // at the last walk: ours, and that of the volumes
+	nextWalk    time.Time
+}
+
+// Unlinked reports the bytes in deleted files that the run still holds on the
+// given devices. It is not sure if some could not be measured.
+type Unlinked func(onDevice func(uint64) bool) (bytes int64, sure bool)
+
+// NewDisk takes the baseline. Call it just before the process starts.
+func NewDisk(mounts []sandbox.Mount, limit int64) *Disk {
+	d := &Disk{limit: limit, before: map[fileID]int64{}, volumes: map[uint64]string{}}
+	for _, m := range mounts {
+		if m.Kind == sandbox.Bind && m.Writable {
+			d.roots = append(d.roots, m.Source)
+			if f, err := statAt(unix.AT_FDCWD, m.Source, false); err == nil {
+				d.volumes[f.id.device] = m.Source
+			}
+		}
+	}
+	d.free = d.freeSpace()
+	walk(d.roots, func(f file) bool {
+		d.before[f.id] = f.size
+		d.largest = max(d.largest, f.size)
+		return len(d.before) < baselineEntries
+	})
+	if len(d.before) >= baselineEntries {
+		d.largest = -1
+	}
+	d.start = time.Now().Add(-clockLag)
+	return d
+}
+
+// FileSizeLimit returns a size that no file can reach within the limit, for
+// RLIMIT_FSIZE, if one is known. It stops one fast writer between checks.
+func (d *Disk) FileSizeLimit() (int64, bool) { return d.limit + d.largest + 1, d.largest >= 0 }
+
+// Exceeded is to be called every few milliseconds. It walks the mounts for at
+// most a twentieth of the time, unless their volumes are filling up.
+func (d *Disk) Exceeded(unlinked Unlinked) bool {
+	grown := d.free - d.freeSpace()
+	if time.Now().Before(d.nextWalk) && d.used+grown-d.grown <= d.limit {
+		return false
+	}
+	began := time.Now()
+	over := d.measure(grown, unlinked)
+	d.nextWalk = time.Now().Add(20 * time.Since(began))
+	return over
+}
+
+// ExceededAtEnd is the last check. A large tree is walked only if its volume
+// gives cause.
+func (d *Disk) ExceededAtEnd() bool {
+	grown := d.free - d.freeSpace()
+	if d.largest < 0 && d.used+grown-d.grown <= d.limit/2 {
+		return false
+	}
+	return d.measure(grown, nil)
+}
+
+func (d *Disk) measure(grown int64, unlinked Unlinked) bool {
+	d.used, d.grown = 0, grown
+	counted := map[fileID]bool{}
+	sure := walk(d.roots, func(f file) bool {
+		if added := d.added(f); added > 0 && !counted[f.id] {
+			counted[f.id] = true
+			d.used += added
+		}
+		return d.used <= d.limit
+	})
+	if d.used > d.limit {
+		return true
+	}
+	if grown <= d.limit {
+		return false
+	}
+	// The volumes lost more than we found. That is someone else's doing, unless
+	// this run keeps files where we cannot see them.
+	if sure && unlinked != nil {
+		var held int64
+		held, sure = unlinked(func(device uint64) bool { return d.volumes[device] != "" })
+		d.used += held
+	}
+	return !sure || d.used > d.limit
+}
+
+func (d *Disk) added(f file) int64 {
+	if size, seen := d.before[f.id]; seen {
+		return f.size - size
+	}
+	// Where a file system keeps no birth time, any changed file counts as new.
+	born := f.id.born
+	if born == 0 {
+		born = f.changed
+	}
+	if d.largest >= 0 || born >= d.start.UnixNano() {
+		return f.size
+	}
+	d.before[f.id] = f.size
+	return 0
+}
+
+func (d *Disk) freeSpace() (free int64) {
+	for _, root := range d.volumes {
+		var fs unix.Statfs_t
+		if unix.Statfs(root, &fs) == nil {
+			free += int64(fs.Bfree * uint64(fs.Bsize))
+		}
+	}
+	return free
+}

@@ -1,0 +1,99 @@
+package native
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/internal/seccomp"
+	"skilld/sandbox/native/internal/cgroup"
+)
+
+// New returns the backend. It looks at the host on first use.
+func New() sandbox.Backend { return &backend{findCgroups: cgroup.Find} }
+
+type backend struct {
+	findCgroups func(context.Context) (*cgroup.Tree, error)
+
+	once     sync.Once
+	err      error
+	features sandbox.Features
+	cgroups  *cgroup.Tree // nil where a watchdog enforces limits
+	user     hostUser
+	filter   func() ([]byte, error)
+	idmaps   idmaps
+}
+
+func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
+	// One caller's cancellation must not decide for all later ones.
+	b.once.Do(func() { b.err = b.inspectHost(context.WithoutCancel(ctx)) })
+	return b.features, b.err
+}
+
+func (b *backend) inspectHost(ctx context.Context) (err error) {
+	if err := checkKernel(); err != nil {
+		return err
+	}
+	if b.user, err = chooseHostUser(); err != nil {
+		return err
+	}
+	var absent []string
+	if b.cgroups, b.features.Cgroups = b.findCgroups(ctx); b.cgroups != nil {
+		b.features.EnforcedBy = b.cgroups.Name()
+		b.cgroups.Sweep()
+	} else {
+		b.features.EnforcedBy = "watchdog"
+		// These hold memory that belongs to no process, which a watchdog cannot count.
+		absent = []string{"memfd_create", "memfd_secret", "shmget", "msgget"}
+	}
+	b.filter = sync.OnceValues(func() ([]byte, error) {
+		profile, err := seccomp.Profile(absent...)
+		if err != nil {
+			return nil, err
+		}
+		return seccomp.Compile(profile)
+	})
+	if fuse, err := os.OpenFile("/dev/fuse", unix.O_RDWR, 0); err != nil {
+		b.features.Views = fmt.Errorf("%w; load the fuse module and make /dev/fuse mode 0666, or in a container pass --device /dev/fuse", err)
+	} else {
+		fuse.Close()
+	}
+	return nil
+}
+
+func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (_ sandbox.Sandbox, err error) {
+	if _, err := b.Features(ctx); err != nil {
+		return nil, err
+	}
+	s := &box{backend: b, mounts: spec.Mounts, viewEnded: make(chan error, 1)}
+	defer func() {
+		if err != nil {
+			s.Close()
+		}
+	}()
+	if b.cgroups != nil {
+		if s.group, err = b.cgroups.New(); err != nil {
+			return nil, err
+		}
+	}
+	if s.init, err = startInit(b.user, s.group); err != nil {
+		return nil, explainSetUp(err)
+	}
+	defer context.AfterFunc(ctx, s.init.kill)()
+	if err := s.build(spec); err != nil {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
+		return nil, err
+	}
+	return s, nil
+}
+
+func (b *backend) Close() error {
+	b.idmaps.close()
+	return nil
+}

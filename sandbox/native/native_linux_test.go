@@ -1,0 +1,150 @@
+package native
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"go/build"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"skilld/images"
+	"skilld/sandbox"
+	"skilld/sandbox/native/internal/cgroup"
+	"skilld/sandbox/native/internal/pid1"
+	"skilld/sandbox/sandboxtest"
+)
+
+func target(t *testing.T, backend sandbox.Backend) sandboxtest.Target {
+	t.Cleanup(func() { backend.Close() })
+	image, err := images.Host(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return sandboxtest.Target{Backend: backend, Image: image.Root, Env: image.Env}
+}
+
+func TestConformance(t *testing.T) { sandboxtest.Run(t, target(t, New())) }
+
+func TestConformanceUnderWatchdog(t *testing.T) {
+	if os.Geteuid() != 0 || os.Getenv("SKILLD_TEST_ENFORCED_BY") != "" {
+		t.Skip("covered where there is no cgroup")
+	}
+	t.Setenv("SKILLD_TEST_ENFORCED_BY", "watchdog")
+	none := func(context.Context) (*cgroup.Tree, error) { return nil, errors.New("none") }
+	sandboxtest.Run(t, target(t, &backend{findCgroups: none}))
+}
+
+func TestConformanceUnprivileged(t *testing.T) {
+	if os.Geteuid() != 0 || os.Getenv("SKILLD_TEST_ENFORCED_BY") != "" {
+		t.Skip("only root can become another user")
+	}
+	cmd := exec.Command("/proc/self/exe", "-test.run=^TestConformance$")
+	cmd.Dir, cmd.Env = "/", []string{"PATH=/usr/local/bin:/usr/bin:/bin"}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+}
+
+func TestFirstProcessRefusesToStartByHand(t *testing.T) {
+	mounts, err := os.Open("/proc/self/ns/mnt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer mounts.Close()
+	for name, flags := range map[string]uintptr{"plainly": 0, "as pid 1": syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID} {
+		cmd := exec.Command("/proc/self/exe")
+		cmd.Env, cmd.ExtraFiles = []string{pid1.Variable + "=1"}, []*os.File{mounts, mounts}
+		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: flags}
+		out, _ := cmd.CombinedOutput()
+		if cmd.ProcessState.ExitCode() != 125 || !strings.Contains(string(out), "not in a mount namespace of its own") {
+			t.Errorf("%s: %v: %s", name, cmd.ProcessState, out)
+		}
+	}
+}
+
+func TestFirstProcessImportsNextToNothing(t *testing.T) {
+	if _, err := os.Stat("internal/pid1"); err != nil {
+		t.Skip("needs the source")
+	}
+	pkg, err := build.ImportDir("internal/pid1", 0)
+	if want := []string{"errors", "strconv", "syscall", "unsafe"}; err != nil || !slices.Equal(pkg.Imports, want) {
+		t.Errorf("it imports %v (%v); any but %v delays every sandbox", pkg.Imports, err, want)
+	}
+}
+
+func prepare(t *testing.T, mounts ...sandbox.Mount) (*box, sandbox.Process) {
+	target := target(t, New())
+	prepared, err := target.Backend.Prepare(t.Context(), sandbox.Spec{Image: target.Image, Mounts: mounts})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { prepared.Close() })
+	return prepared.(*box), sandbox.Process{Env: target.Env, Dir: "/", Stdout: io.Discard, Stderr: io.Discard,
+		Limits: sandbox.Limits{Timeout: time.Minute, Memory: 64 << 20, CPUs: 1, PIDs: 16, Disk: 1 << 20}}
+}
+
+func TestEveryNamespaceIsNewAndTheHostsMountsAreUntouched(t *testing.T) {
+	before, _ := os.ReadFile("/proc/self/mountinfo")
+	dir := t.TempDir()
+	box, p := prepare(t, sandbox.Mount{Source: dir, Target: "/work", Writable: true})
+	var out bytes.Buffer
+	p.Commands, p.Stdout = [][]string{{"bash", "-c", "readlink /proc/self/ns/*; cut -d: -f3 /proc/self/cgroup | sort -u"}}, &out
+	if _, err := box.Run(t.Context(), p); err != nil {
+		t.Fatal(err)
+	}
+	for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"} {
+		if ours, _ := os.Readlink("/proc/self/ns/" + kind); !strings.Contains(out.String(), kind+":[") || strings.Contains(out.String(), ours) {
+			t.Errorf("the %s namespace is not new:\n%s", kind, &out)
+		}
+	}
+	if !strings.HasSuffix(out.String(), "]\n/\n") {
+		t.Errorf("the host's cgroup paths show:\n%s", &out)
+	}
+	if after, _ := os.ReadFile("/proc/self/mountinfo"); strings.Contains(string(after), dir) || len(before) == 0 {
+		t.Errorf("the host's mounts changed:\n%s", after)
+	}
+}
+
+func TestPinnedSymlinkCannotBeReplaced(t *testing.T) {
+	dir := t.TempDir()
+	link := filepath.Join(dir, "link")
+	if err := os.Symlink("elsewhere", link); err != nil {
+		t.Fatal(err)
+	}
+	box, p := prepare(t, sandbox.Mount{Source: dir, Target: "/work", Writable: true},
+		sandbox.Mount{Kind: sandbox.Pin, Source: link, Target: "/work/link"})
+	p.Commands = [][]string{{"bash", "-c", "rm /work/link || mv /work/link /work/x || ln -sfT evil /work/link"}}
+	result, err := box.Run(t.Context(), p)
+	if got, _ := os.Readlink(link); err != nil || result.Status != sandbox.Failed || got != "elsewhere" {
+		t.Errorf("got %+v, %v, and a link to %q", result, err, got)
+	}
+}
+
+func TestRemedyFitsTheHost(t *testing.T) {
+	for setting, want := range map[string]string{
+		"user/max_user_namespaces=0":                     "user.max_user_namespaces",
+		"kernel/unprivileged_userns_clone=0":             "kernel.unprivileged_userns_clone",
+		"kernel/apparmor_restrict_unprivileged_userns=1": "apparmor_parser",
+		"=": "in a container",
+	} {
+		name, value, _ := strings.Cut(setting, "=")
+		got := remedy(syscall.EACCES, func(path string) ([]byte, error) {
+			if path != "/proc/sys/"+name {
+				return nil, os.ErrNotExist
+			}
+			return []byte(value + "\n"), nil
+		})
+		if !strings.Contains(got, want) {
+			t.Errorf("with %s: %s", setting, got)
+		}
+	}
+}

@@ -1,0 +1,130 @@
+package sandboxtest
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"skilld/sandbox"
+)
+
+// Every script here stops by itself if its limit fails.
+var limitTests = []test{
+	{"timeout", func(f *fixture) {
+		f.process.Limits.Timeout = slow(time.Second)
+		mark := marker()
+		out := f.bash(`trap '' TERM; echo a; sleep ` + mark)
+		f.want(out, sandbox.Timeout, "a\n")
+		f.wantNoProcess(mark)
+		if out.Usage.Wall < slow(time.Second) || out.Usage.Wall > slow(1500*time.Millisecond) {
+			f.Errorf("it ended after %v", out.Usage.Wall)
+		}
+	}},
+	{"memory", func(f *fixture) {
+		f.process.Limits.Memory = 64 << 20
+		out := f.python(`import time; hog = b"x" * (400 << 20); time.sleep(5); print("survived")`)
+		f.want(out, sandbox.OutOfMemory, "")
+		if out.ExitCode != 137 || out.Usage.PeakMemory < 48<<20 {
+			f.Errorf("got %+v", out)
+		}
+	}},
+	{"memory of several processes together", func(f *fixture) {
+		f.process.Limits.Memory = 96 << 20
+		f.want(f.bash(`for i in 1 2 3 4; do python3 -c 'import time; hog = b"x" * (40 << 20); time.sleep(20)' & done; wait`), sandbox.OutOfMemory, "")
+	}},
+	{"memory in shm files", func(f *fixture) {
+		f.process.Limits.Memory = 32 << 20
+		f.want(f.bash(`for i in {1..25}; do head -c 8M /dev/zero >/dev/shm/$i; done; sleep 5`), sandbox.OutOfMemory, "")
+	}},
+	{"address space and shared pages are not memory", func(f *fixture) {
+		f.process.Limits.Memory = 128 << 20
+		f.want(f.python(`
+import mmap, os, time
+reserved, data = mmap.mmap(-1, 8 << 30, mmap.MAP_PRIVATE, 0), b"x" * (50 << 20)
+for _ in range(4):
+    if os.fork() == 0: time.sleep(0.3); os._exit(0)
+for _ in range(4): os.wait()`), sandbox.OK, "")
+	}},
+	{"processes", func(f *fixture) {
+		f.process.Limits.PIDs = 10
+		out := f.python(`
+import os, time
+count = 1
+try:
+    while count < 100:
+        if os.fork() == 0: time.sleep(60); os._exit(0)
+        count += 1
+except BlockingIOError: time.sleep(0.3)
+print(count)`)
+		f.want(out, sandbox.OK, "10\n")
+		if !out.HitPIDs {
+			f.Error("reaching the limit was not reported")
+		}
+	}},
+	{"one process is enough", func(f *fixture) {
+		f.process.Limits.PIDs = 1
+		f.want(f.run("sleep", "0.1"), sandbox.OK, "")
+	}},
+	{"cpus", func(f *fixture) {
+		f.process.Limits.CPUs, f.process.Limits.Timeout = 0.2, slow(1500*time.Millisecond)
+		out := f.bash(`spin() { while ((SECONDS < 60)); do :; done; }; spin & spin`)
+		f.want(out, sandbox.Timeout, "")
+		if share := float64(out.Usage.CPU) / float64(out.Usage.Wall); share < 0.02 || share > 0.32 {
+			f.Errorf("it used %v of CPU in %v", out.Usage.CPU, out.Usage.Wall)
+		}
+	}},
+	{"usage is measured", func(f *fixture) {
+		out := f.python(`
+import time
+data = b"x" * (60 << 20)
+while time.process_time() < 0.2: pass`)
+		u := out.Usage
+		if u.CPU < 190*time.Millisecond || u.Wall < 190*time.Millisecond || u.PeakMemory < 60<<20 || u.PeakMemory > 150<<20 || u.EnforcedBy == "" {
+			f.Errorf("got %+v", out)
+		}
+		if want := os.Getenv("SKILLD_TEST_ENFORCED_BY"); want != "" && u.EnforcedBy != want {
+			f.Errorf("limits are enforced by %s, not %s", u.EnforcedBy, want)
+		}
+	}},
+	{"disk in one file", func(f *fixture) {
+		f.process.Limits.Disk = 4 << 20
+		f.want(f.bash(`head -c 200M /dev/zero >big; true`), sandbox.DiskLimit, "")
+		if info, err := os.Stat(filepath.Join(f.work, "big")); err != nil || info.Size() > 5<<20 {
+			f.Errorf("the host has %v, %v", info, err)
+		}
+	}},
+	{"disk in many files over two mounts", func(f *fixture) {
+		f.process.Limits.Disk = 4 << 20
+		f.mount("/other", true)
+		f.want(f.bash(`for i in 1 2 3; do head -c 1M /dev/zero | tee $i >/other/$i; done; sleep 20; echo survived`), sandbox.DiskLimit, "")
+	}},
+	{"disk in deleted files", func(f *fixture) {
+		f.process.Limits.Disk = 4 << 20
+		f.want(f.python(`
+import tempfile, time
+held = []
+for _ in range(150):
+    held.append(tempfile.TemporaryFile(dir=".", buffering=0)); held[-1].write(b"x" * (2 << 20)); time.sleep(0.02)`), sandbox.DiskLimit, "")
+	}},
+	{"disk in a folder that cannot be listed", func(f *fixture) {
+		f.process.Limits.Disk = 4 << 20
+		defer os.Chmod(filepath.Join(f.work, "d"), 0o700) //nolint:errcheck // so that it can be removed
+		f.want(f.bash(`mkdir -m 300 d; for i in {1..150}; do head -c 2M /dev/zero >d/$i; sleep 0.02; done`), sandbox.DiskLimit, "")
+	}},
+	{"files from before do not count as disk", func(f *fixture) {
+		f.process.Limits.Disk = 1 << 20
+		f.write(f.work, "old", string(make([]byte, 3<<20)), 0o600)
+		f.want(f.bash(`echo more >>old; sleep 0.1; echo new >new`), sandbox.OK, "")
+	}},
+	{"disk in a large tree", func(f *fixture) {
+		f.process.Limits.Disk = 1 << 20
+		for i := range 700 {
+			f.write(f.work, fmt.Sprint("tree/", i), "x", 0o600)
+		}
+		f.write(f.work, "tree/old", string(make([]byte, 3<<20)), 0o600)
+		time.Sleep(50 * time.Millisecond) // file times are coarse
+		f.want(f.bash(`echo more >>tree/old; sleep 0.1`), sandbox.OK, "")
+		f.want(f.bash(`head -c 2M /dev/zero >new; sleep 20`), sandbox.DiskLimit, "")
+	}},
+}

@@ -1,0 +1,105 @@
+package sandboxtest
+
+import (
+	"context"
+	"errors"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"skilld/sandbox"
+)
+
+var processTests = []test{
+	{"exit code and both streams", func(f *fixture) {
+		out := f.bash(`echo out; echo err >/dev/stderr; exit 3`)
+		f.want(out, sandbox.Failed, "out\n")
+		if out.ExitCode != 3 || out.stderr != "err\n" {
+			f.Errorf("got %+v", out)
+		}
+	}},
+	{"status does not come from the exit code", func(f *fixture) {
+		for script, code := range map[string]int{"exit 137": 137, "exit 124": 124, "kill -KILL $$": 137, "kill -TERM $$; sleep 5": 143} {
+			if out := f.bash(script); out.Status != sandbox.Failed || out.ExitCode != code {
+				f.Errorf("%s: got %+v", script, out)
+			}
+		}
+	}},
+	{"arguments arrive as they are", func(f *fixture) {
+		args := []string{"", "a b", "$(id)", "'\"\\", "*", "\n", "é\xff", strings.Repeat("x", 100_000)}
+		f.want(f.run(append([]string{"printf", "%s|"}, args...)...), sandbox.OK, strings.Join(args, "|")+"|")
+	}},
+	{"bytes pass through unchanged", func(f *fixture) {
+		data := make([]byte, 3<<20)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+		f.process.Stdin = strings.NewReader(string(data))
+		if out := f.run("cat"); out.Status != sandbox.OK || out.stdout != string(data) {
+			f.Errorf("got %s and %d bytes that differ from the %d sent", out.Status, len(out.stdout), len(data))
+		}
+	}},
+	{"no stdin is an empty one", func(f *fixture) {
+		f.want(f.bash(`wc -c`), sandbox.OK, "0\n")
+	}},
+	{"an open stdin does not hold the run", func(f *fixture) {
+		reader, writer := io.Pipe()
+		defer writer.Close()
+		f.process.Stdin = reader
+		f.want(f.bash(`echo done`), sandbox.OK, "done\n")
+	}},
+	{"a slow reader loses nothing", func(f *fixture) {
+		total := 0
+		f.process.Stdout = onWrite(func(p []byte) { time.Sleep(30 * time.Millisecond); total += len(p) })
+		f.bash(`head -c 200000 /dev/zero`)
+		if total != 200000 {
+			f.Errorf("got %d bytes", total)
+		}
+	}},
+	{"the first program that exists runs", func(f *fixture) {
+		out, err := f.try([]string{"absent-1"}, []string{"/opt/absent-2"}, []string{"echo", "third"}, []string{"echo", "fourth"})
+		f.check(err)
+		f.want(out, sandbox.OK, "third\n")
+	}},
+	{"a missing program is named", func(f *fixture) {
+		_, err := f.try([]string{"absent-1", "x"}, []string{"absent-2"})
+		if missing, ok := errors.AsType[*sandbox.MissingProgramError](err); !ok || !slices.Equal(missing.Programs, []string{"absent-1", "absent-2"}) {
+			f.Errorf("got %v", err)
+		}
+	}},
+	{"a background child ends with the script", func(f *fixture) {
+		mark := marker()
+		f.want(f.bash(`sleep `+mark+` & setsid sleep `+mark+` & echo hi`), sandbox.OK, "hi\n")
+		f.wantNoProcess(mark)
+	}},
+	{"orphans are reaped", func(f *fixture) {
+		f.process.Limits.PIDs = 32
+		out := f.bash(`for i in {1..100}; do (true &); done; echo done`)
+		f.want(out, sandbox.OK, "done\n")
+	}},
+	{"cancel", func(f *fixture) {
+		ctx, cancel := context.WithCancel(f.ctx)
+		defer cancel()
+		f.ctx, f.process.Stdout = ctx, onWrite(func([]byte) { cancel() })
+		mark := marker()
+		f.want(f.bash(`trap '' TERM INT; echo started; sleep `+mark), sandbox.Canceled, "")
+		f.wantNoProcess(mark)
+	}},
+	{"a sandbox runs once", func(f *fixture) {
+		box, err := f.backend.Prepare(f.ctx, f.spec)
+		f.check(err)
+		defer box.Close()
+		f.process.Commands, f.process.Stdout, f.process.Stderr = [][]string{{"true"}}, io.Discard, io.Discard
+		_, err = box.Run(f.ctx, f.process)
+		f.check(err)
+		if _, err := box.Run(f.ctx, f.process); err == nil {
+			f.Error("it ran a second time")
+		}
+	}},
+	{"multiprocessing and pseudo-terminals work", func(f *fixture) {
+		f.want(f.python(`
+import multiprocessing, os
+with multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1, -2]))
+print(os.isatty(os.openpty()[1]))`), sandbox.OK, "[1, 2]\nTrue\n")
+	}},
+}
