@@ -50,8 +50,10 @@ func dial(ctx context.Context, socket string) (*manager, error) {
 	return &manager{ctx: ctx, conn: conn, close: cancel}, nil
 }
 
+// call allows activation: a user's bus starts on first use, and must then hold
+// the call until systemd has joined it.
 func (m *manager) call(object dbus.ObjectPath, method string, result any, args ...any) error {
-	err := m.conn.Object(systemdName, object).CallWithContext(m.ctx, method, dbus.FlagNoAutoStart, args...).Store(result)
+	err := m.conn.Object(systemdName, object).CallWithContext(m.ctx, method, 0, args...).Store(result)
 	if err != nil {
 		return cmp.Or(m.ctx.Err(), err)
 	}
