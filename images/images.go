@@ -12,6 +12,10 @@ import (
 // HostName is the name of the image that [Host] makes.
 const HostName = "host"
 
+// Default is the image for a backend that cannot show the host's programs.
+// Node's official image has bash, python3, git and curl too.
+const Default = "node:24-bookworm"
+
 // Image is a root file system that is ready for a backend.
 type Image struct {
 	Name string
@@ -22,6 +26,17 @@ type Image struct {
 	Env []string
 	// Programs says which interpreters the host image found.
 	Programs []Program
+
+	hold *folderLock
+}
+
+// Close lets a stored image be deleted again. Call it once no sandbox that was
+// prepared from the image is left.
+func (i *Image) Close() error {
+	if i.hold == nil {
+		return nil
+	}
+	return i.hold.Close()
 }
 
 // Program is the outcome of the search for one interpreter on the host.

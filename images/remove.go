@@ -1,0 +1,92 @@
+package images
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/internal/refusal"
+)
+
+// Remove takes a name away, and deletes its image unless that has another name
+// or is in use. It returns what it deleted.
+func (s *Store) Remove(imageName string) ([]Info, error) {
+	ref, err := parseName(imageName)
+	if err != nil {
+		return nil, err
+	}
+	named, err := readJSON[tag](s.tagFile(ref))
+	if removeErr := os.Remove(s.tagFile(ref)); errors.Is(removeErr, fs.ErrNotExist) {
+		return nil, refusal.NotFound.Errorf("image_not_found", "no stored image has the name %s%s", familiar(ref), s.didYouMean(ref))
+	} else if removeErr != nil || err != nil {
+		return nil, removeErr // a damaged name goes, and Prune finds its image
+	}
+	return s.collect(func(dir string) bool { return dir == s.imageDir(named.Digest) })
+}
+
+// Prune deletes the images that have no name and that no process uses, and what
+// interrupted commands left. It returns the images that it deleted.
+func (s *Store) Prune() ([]Info, error) {
+	return s.collect(func(string) bool { return true })
+}
+
+func (s *Store) collect(chosen func(dir string) bool) (deleted []Info, err error) {
+	trash, err := s.newWork()
+	if err != nil {
+		return nil, err
+	}
+	// The slow part comes after the store is unlocked.
+	defer func() { err = errors.Join(err, trash.Close()) }()
+	lock, err := lockFolder(s.dir, unix.LOCK_EX)
+	if err != nil {
+		return nil, err
+	}
+	defer lock.Close()
+
+	tags, err := s.tags()
+	if err != nil {
+		return nil, err
+	}
+	dirs, err := s.list(imagesDir)
+	if err != nil {
+		return nil, err
+	}
+	for _, dir := range dirs {
+		if !chosen(dir) || slices.ContainsFunc(tags, func(t tag) bool { return s.imageDir(t.Digest) == dir }) {
+			continue
+		}
+		stored, unreadable := readJSON[record](filepath.Join(dir, recordFile))
+		moved, err := trash.take(dir)
+		if err != nil {
+			return deleted, err
+		}
+		if moved && unreadable == nil {
+			deleted = append(deleted, stored.info(""))
+		}
+	}
+	leftovers, err := s.list(workDir)
+	for _, dir := range leftovers {
+		if _, err := trash.take(dir); err != nil {
+			return deleted, err
+		}
+	}
+	return deleted, err
+}
+
+// take moves a folder into w, unless someone has a lock on it.
+func (w *work) take(dir string) (bool, error) {
+	lock, err := lockFolder(dir, unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	err = os.Rename(dir, filepath.Join(w.dir, filepath.Base(dir)))
+	return err == nil, err
+}
