@@ -27,7 +27,8 @@ type Options struct {
 
 // Log appends records. It may be used concurrently.
 type Log struct {
-	dir folder
+	dir     folder
+	syncing sync.Mutex // so that Sync also waits for one in the background
 
 	mu       sync.Mutex
 	options  Options
@@ -218,6 +219,8 @@ func (l *Log) syncSoon(path string) {
 // Sync waits until what this Log appended is on disk. A daemon calls it before
 // it exits.
 func (l *Log) Sync() error {
+	l.syncing.Lock()
+	defer l.syncing.Unlock()
 	l.mu.Lock()
 	paths := l.unsynced
 	l.unsynced = map[string]bool{}

@@ -102,12 +102,12 @@ func (r *reader) catchUp(ctx context.Context) error {
 	r.tail = parts[len(parts)-1]
 	defer closeParts(parts[:len(parts)-1])
 	if r.filter.Last > 0 {
-		if err := r.skipToLast(ctx, parts); err != nil {
+		if parts, err = r.skipToLast(ctx, parts); err != nil {
 			return err
 		}
 	}
 	for i, p := range parts {
-		if i > 0 && p.number > parts[i-1].number+1 && parts[i-1].from < parts[i-1].to {
+		if i > 0 && p.number > parts[i-1].number+1 {
 			missing := fmt.Errorf("%d file(s) of records before %s are gone", p.number-parts[i-1].number-1, p.file.Name())
 			if err := r.each(Entry{Problem: missing}); err != nil {
 				return err
@@ -159,31 +159,27 @@ func (r *reader) unread() ([]*part, error) {
 
 // skipToLast narrows parts to where the last matches begin. It reads from the
 // end, so that its cost does not grow with the log.
-func (r *reader) skipToLast(ctx context.Context, parts []*part) error {
+func (r *reader) skipToLast(ctx context.Context, parts []*part) ([]*part, error) {
 	wanted := r.filter.Last
-	for _, p := range slices.Backward(parts) {
-		if wanted == 0 {
-			p.from = p.to
-			continue
-		}
+	for i, p := range slices.Backward(parts) {
 		var failed error
 		for offset, line := range p.backward(&failed) {
 			if err := ctx.Err(); err != nil {
-				return err
+				return nil, err
 			}
 			if record, err := parse(line); err == nil && r.filter.matches(record) {
 				wanted--
 			}
 			if wanted == 0 {
 				p.from = offset
-				break
+				return parts[i:], nil
 			}
 		}
 		if failed != nil {
-			return failed
+			return nil, failed
 		}
 	}
-	return nil
+	return parts, nil
 }
 
 func (r *reader) deliver(ctx context.Context, p *part) error {
@@ -216,8 +212,9 @@ func parse(line []byte) (Record, error) {
 	}
 	err := json.Unmarshal(line, &r)
 	// A newer record may give a field another type; the others are still read.
-	if _, mistyped := errors.AsType[*json.UnmarshalTypeError](err); mistyped && r.Version > Version {
-		err = nil
+	// Nothing is decoded from a line that is not JSON.
+	if r.Version > Version {
+		return r, nil
 	}
 	if err == nil && r.Version < 1 {
 		err = errors.New("it has no version")

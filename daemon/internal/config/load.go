@@ -74,11 +74,15 @@ func (d *decoder) parse(c *Config) *yaml.Node {
 // syntax reports a parser's error, which has its line only in its text.
 func (d *decoder) syntax(err error, content string) {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	line := 0
+	line := 1 // which the parser leaves out
 	if rest, ok := strings.CutPrefix(message, "line "); ok {
 		number, cause, _ := strings.Cut(rest, ": ")
 		line, _ = strconv.Atoi(number)
 		message = cause
+	}
+	if rest, ok := strings.CutPrefix(message, "unknown anchor '"); ok {
+		before, _, _ := strings.Cut(content, "*"+strings.TrimSuffix(rest, "' referenced"))
+		line = 1 + strings.Count(before, "\n")
 	}
 	hint := "check the indentation, quotes and brackets from here on"
 	switch {

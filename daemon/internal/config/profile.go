@@ -5,6 +5,7 @@ import (
 	"crypto/subtle"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -95,6 +96,10 @@ func (c *Config) Uses(profile, name, folder string) bool {
 	}
 	for _, key := range skillNames(name, folder) {
 		for _, pattern := range p.use {
+			// "team/**" matches "team", which any skill could call itself.
+			if strings.Contains(pattern, "/") && key != folder {
+				continue
+			}
 			if doublestar.MatchUnvalidated(pattern, key) {
 				return true
 			}

@@ -121,8 +121,8 @@ func readNames(dir int) ([]string, error) {
 	}
 }
 
-// removeAll deletes these entries of dir, whatever their modes. No script may
-// be at work in them.
+// removeAll deletes these entries of dir, whatever their modes. A script that
+// outlived its skilld can make it fail, but cannot lead it outside.
 func removeAll(dir int, names ...string) error {
 	rmdir := func(dir int, name string) error { return unix.Unlinkat(dir, name, unix.AT_REMOVEDIR) }
 	enter := func(dir int, name string) (bool, error) {
@@ -135,7 +135,7 @@ func removeAll(dir int, names ...string) error {
 			return false, unix.Unlinkat(dir, name, 0)
 		case errors.Is(err, unix.ENOTEMPTY), errors.Is(err, unix.EEXIST):
 			// If this was needed and fails, the next step says so.
-			_ = unix.Fchmodat(dir, name, 0o700, 0)
+			_ = unseal(dir, name)
 			return true, nil
 		default:
 			return false, err

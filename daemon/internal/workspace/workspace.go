@@ -56,7 +56,7 @@ func (w *Workspace) repair() error {
 		case st.Mode&unix.S_IFMT != unix.S_IFDIR:
 			err = unix.ENOTDIR
 		case st.Mode&0o700 != 0o700:
-			err = unix.Fchmodat(w.held.fd, folder, 0o700, 0)
+			err = unseal(w.held.fd, folder)
 		}
 		if err != nil {
 			return fmt.Errorf("workspace %s: folder %s: %w", w.Name, folder, err)

@@ -1,0 +1,10 @@
+//go:build !linux
+
+package workspace
+
+import "golang.org/x/sys/unix"
+
+// unseal gives a folder's owner full access, and follows no symlink.
+func unseal(dir int, name string) error {
+	return unix.Fchmodat(dir, name, 0o700, unix.AT_SYMLINK_NOFOLLOW)
+}
