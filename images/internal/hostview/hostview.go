@@ -75,6 +75,7 @@ func Build(host Host) (*View, error) {
 	for _, name := range b.hidden {
 		b.cover(name)
 	}
+	b.openCovers()
 	return &b.View, nil
 }
 
@@ -136,12 +137,38 @@ func (b *builder) cover(name string) {
 	if !b.shown(name) {
 		return
 	}
-	switch info := b.lstat(name); {
-	case info == nil || info.Mode()&fs.ModeSymlink != 0 || !b.reachable(path.Dir(name)):
-	case info.IsDir():
+	if info := b.lstat(name); info != nil && info.Mode()&fs.ModeSymlink == 0 && b.reachable(path.Dir(name)) {
 		b.Entries = append(b.Entries, sandbox.Entry{Path: name})
-	default:
-		b.Entries = append(b.Entries, sandbox.Entry{Path: name, Data: []byte{}})
+	}
+}
+
+// openCovers makes room for entries beneath a cover, such as a virtualenv in
+// /usr/src. A cover is read-only, so each mount above it is replaced by mounts
+// of its items, less the covered ones.
+func (b *builder) openCovers() {
+	var covers, wanted []string
+	for _, entry := range b.Entries {
+		if entry.Source == "" && entry.Link == "" && entry.Data == nil {
+			covers = append(covers, entry.Path)
+		} else if withinAny(entry.Path, covers...) {
+			wanted = append(wanted, entry.Path)
+		}
+	}
+	for i := 0; i < len(b.Entries); i++ {
+		dir := b.Entries[i]
+		if dir.Source == "" || !slices.ContainsFunc(wanted, func(name string) bool { return name != dir.Path && within(name, dir.Path) }) {
+			continue
+		}
+		items := []sandbox.Entry{{Path: dir.Path}}
+		for _, name := range b.list(dir.Path) {
+			name = dir.Path + "/" + name
+			if link := b.readlink(name); link != "" {
+				items = append(items, sandbox.Entry{Path: name, Link: link})
+			} else if !slices.Contains(covers, name) {
+				items = append(items, sandbox.Entry{Path: name, Source: b.root + name})
+			}
+		}
+		b.Entries = slices.Replace(b.Entries, i, i+1, items...)
 	}
 }
 

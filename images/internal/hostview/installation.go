@@ -44,7 +44,7 @@ func (b *builder) install(name, candidate string) (*installation, error) {
 		if err := b.showPrefix(path.Dir(dir)); err != nil {
 			return nil, err
 		}
-		home := venvHome(b.read(config))
+		home := venvHome(b.readText(config))
 		resolved, homeLinks := b.resolve(home + "/python3")
 		links = append(links, homeLinks...)
 		if path.Dir(base) == dir { // made with --copies
@@ -127,7 +127,7 @@ func (b *builder) checkPlace(name string) error {
 
 func venvHome(config string) string {
 	for line := range strings.Lines(config) {
-		if key, value, _ := strings.Cut(line, "="); strings.EqualFold(strings.Trim(key, " \t\ufeff"), "home") {
+		if key, value, _ := strings.Cut(line, "="); strings.EqualFold(strings.TrimSpace(key), "home") {
 			return strings.TrimSpace(value)
 		}
 	}

@@ -84,7 +84,7 @@ func (b *builder) unshim(name, shim string) (string, error) {
 	case b.exists(root + "/versions"): // pyenv, and nodenv, which copies it
 		installs = root + "/versions"
 		variable := map[string]string{"python": "PYENV_VERSION", "node": "NODENV_VERSION"}[tool]
-		versions = words(cmp.Or(strings.ReplaceAll(b.getenv(variable), ":", " "), b.read(root+"/version")))
+		versions = words(cmp.Or(strings.ReplaceAll(b.getenv(variable), ":", " "), b.readText(root+"/version")))
 	case b.exists(root + "/installs"): // asdf and mise
 		if tool == "node" && !b.exists(root+"/installs/node") {
 			tool = "nodejs"
@@ -131,7 +131,7 @@ func (b *builder) toolVersions(tool string) []string {
 		return words(versions)
 	}
 	config := cmp.Or(b.getenv("MISE_GLOBAL_CONFIG_FILE"), b.folder("XDG_CONFIG_HOME", ".config")+"/mise/config.toml")
-	for line := range strings.Lines(b.read(config) + "\n" + b.read(b.home+"/.tool-versions")) {
+	for line := range strings.Lines(b.readText(config) + "\n" + b.readText(b.home+"/.tool-versions")) {
 		// Both `python 3.12 3.11` and `python = ["3.12", "3.11"]` come to this.
 		fields := words(line)
 		if len(fields) > 1 && strings.TrimSuffix(fields[0], "js") == strings.TrimSuffix(tool, "js") {
@@ -146,7 +146,7 @@ func words(text string) []string {
 	var all []string
 	for line := range strings.Lines(text) {
 		line, _, _ = strings.Cut(line, "#")
-		all = append(all, strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n\ufeff=\"',[]{}", r) })...)
+		all = append(all, strings.FieldsFunc(line, func(r rune) bool { return strings.ContainsRune(" \t\r\n=\"',[]{}", r) })...)
 	}
 	return all
 }

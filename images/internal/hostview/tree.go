@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"skilld/internal/text"
 	"skilld/sandbox"
 )
 
@@ -61,6 +62,11 @@ func (t tree) read(name string) string {
 	data := make([]byte, min(t.lstat(name).Size(), smallFile))
 	n, _ := io.ReadFull(file, data)
 	return string(data[:n])
+}
+
+func (t tree) readText(name string) string {
+	decoded, _ := text.Decode([]byte(t.read(name)))
+	return string(decoded)
 }
 
 func (t tree) list(dir string) []string {

@@ -18,6 +18,7 @@ func (t *Tree) Adapt(searchPath string) error {
 	for _, name := range []string{"proc", "sys", "dev", "tmp", "mnt", "run"} {
 		t.root.children[name] = newDir()
 	}
+	delete(t.root.children, ".skilld") // the backends' own
 	if home := t.root.children["home"]; !home.isDir() || home.mode == 0 {
 		t.root.children["home"] = newDir()
 	}

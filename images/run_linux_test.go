@@ -1,0 +1,91 @@
+package images
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"skilld/internal/testimage"
+	"skilld/sandbox"
+	"skilld/sandbox/native"
+)
+
+// run checks what a bash script prints in a native sandbox.
+func run(t *testing.T, image *Image, script, want string) {
+	t.Helper()
+	backend := native.New()
+	defer backend.Close()
+	spec := sandbox.Spec{Image: image.Root}
+	for _, target := range []string{"/tmp", sandbox.Home, "/mnt/user-data/workspace", "/reports"} {
+		spec.Mounts = append(spec.Mounts, sandbox.Mount{Source: t.TempDir(), Target: target, Writable: true})
+	}
+	if _, err := backend.Features(t.Context()); err != nil && (os.Getenv("CI") != "true" || os.Geteuid() != 0) {
+		t.Skip(err)
+	}
+	box, err := backend.Prepare(t.Context(), spec)
+	must(t, err)
+	defer box.Close()
+	var out, errs bytes.Buffer
+	_, err = box.Run(t.Context(), sandbox.Process{
+		Commands: [][]string{{"bash", "-c", script}}, Env: append([]string{"HOME=" + sandbox.Home}, image.Env...), Dir: "/", Stdout: &out, Stderr: &errs,
+		Limits: sandbox.Limits{Timeout: time.Minute, Memory: 512 << 20, CPUs: 2, PIDs: 64, Disk: 16 << 20},
+	})
+	if err != nil || out.String() != want {
+		t.Errorf("%s\ngot %q, %v, want %q\n%s", script, &out, err, want, &errs)
+	}
+}
+
+const (
+	identity = `id -un; cat /etc/hostname; date +%Z; cat /etc/shadow || echo closed
+python -c 'import socket, ssl, sqlite3; print(socket.gethostbyname("skilld"), ssl.create_default_context().cert_store_stats()["x509"] > 0)'
+where='import sys; print(sys.prefix, sys.version)'; [ "$(python -c "$where")" = "$(python3 -c "$where")" ] && echo same`
+	identityOutput = "skill\nskilld\nUTC\nclosed\n127.0.0.1 True\nsame\n"
+)
+
+func hostWithPython(t *testing.T, hidden ...string) *Image {
+	image, err := Host(hidden)
+	must(t, err)
+	if image.Programs[0].Path == "" {
+		t.Skip("the host has no python3")
+	}
+	return image
+}
+
+func TestHostRuns(t *testing.T) {
+	image := hostWithPython(t, "/usr/include", "/usr/bin/tac")
+	run(t, image, identity, identityOutput)
+	run(t, image, `find /usr/include /usr/src /usr/local/etc /etc/ssh /etc/ssl/private -mindepth 1; cat /usr/bin/tac; echo a | awk '{print}'`, "a\n")
+	for _, program := range image.Programs {
+		if program.Path != "" {
+			run(t, image, program.Name+" --version >/dev/null && [ $(command -v "+program.Name+") -ef "+program.Path+" ] && echo ok", "ok\n")
+		}
+	}
+}
+
+func TestHostRunsAVirtualenv(t *testing.T) {
+	python := hostWithPython(t).Programs[0].Path
+	for _, option := range []string{"--symlinks", "--copies"} {
+		// The sandbox has a /tmp of its own.
+		project, err := os.MkdirTemp("/var/tmp", "skilld-test-")
+		must(t, err)
+		t.Cleanup(func() { os.RemoveAll(project) })
+		if out, err := exec.Command("sh", "-c", `umask 022; "$0" -m venv --without-pip "$@"`, python, option, project).CombinedOutput(); err != nil {
+			t.Skipf("no virtualenv: %v: %s", err, out)
+		}
+		must(t, os.WriteFile(filepath.Join(project, ".env"), []byte("secret"), 0o644))
+		t.Setenv("PATH", project+"/bin:"+os.Getenv("PATH"))
+		run(t, hostWithPython(t), `for p in python python3; do $p -c 'import sys, ssl; print(sys.prefix)'; done; cat `+project+"/.env", project+"\n"+project+"\n")
+	}
+}
+
+func TestStoredImageRuns(t *testing.T) {
+	store := NewStore(t.TempDir())
+	_, err := store.Import(t.Context(), testimage.Rootfs(t), "test", nil)
+	must(t, err)
+	image := get(t, store, "test")
+	run(t, image, identity, identityOutput)
+	run(t, image, `node -p 1+1; find /usr -perm /6000; ls /root || touch /usr/x || echo closed`, "2\nclosed\n")
+}
