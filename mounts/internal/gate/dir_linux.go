@@ -1,0 +1,233 @@
+package gate
+
+import (
+	"errors"
+	"io"
+	"path"
+	"strconv"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"skilld/mounts/internal/guard"
+)
+
+// add makes a name with create, once the guard allows it, and announces it.
+func (fs *fileSystem) add(parent uint64, name string, mode uint32, out *fuse.EntryOut, create func(entry) error) fuse.Status {
+	e, err := fs.entry(parent, name)
+	if err != nil {
+		return status(err)
+	}
+	defer e.close()
+	if err := fs.guard.Create(e.path, mode&unix.S_IFMT == unix.S_IFDIR); err != nil {
+		return status(err)
+	}
+	if mode&setID != 0 {
+		return fuse.EPERM
+	}
+	if err := create(e); err != nil {
+		return status(err)
+	}
+	fd, err := unix.Openat(e.dir, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return status(err)
+	}
+	defer unix.Close(fd)
+	var st unix.Stat_t
+	if err := fs.settleMode(fd, mode, &st); err != nil {
+		return status(err)
+	}
+	fs.announce(e.nameKey, &st, out)
+	return fuse.OK
+}
+
+// settleMode gives a new file the bits that the daemon's umask took. The kernel
+// has applied the script's.
+func (fs *fileSystem) settleMode(fd int, mode uint32, st *unix.Stat_t) error {
+	if err := unix.Fstat(fd, st); err != nil {
+		return err
+	}
+	missing := mode & 0o777 &^ st.Mode
+	if missing != 0 && st.Mode&unix.S_IFMT == mode&unix.S_IFMT && fs.host.chmod(fd, st.Mode|missing) == nil {
+		return unix.Fstat(fd, st)
+	}
+	return nil
+}
+
+func (fs *fileSystem) Mkdir(_ <-chan struct{}, in *fuse.MkdirIn, name string, out *fuse.EntryOut) fuse.Status {
+	mode := in.Mode & 0o1777
+	return fs.add(in.NodeId, name, unix.S_IFDIR|mode, out, func(e entry) error {
+		return unix.Mkdirat(e.dir, name, mode)
+	})
+}
+
+func (fs *fileSystem) Mknod(_ <-chan struct{}, in *fuse.MknodIn, name string, out *fuse.EntryOut) fuse.Status {
+	return fs.add(in.NodeId, name, in.Mode, out, func(e entry) error {
+		switch in.Mode & unix.S_IFMT {
+		case unix.S_IFREG, unix.S_IFIFO, unix.S_IFSOCK:
+			return unix.Mknodat(e.dir, name, in.Mode, 0)
+		}
+		return unix.EPERM
+	})
+}
+
+func (fs *fileSystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name string, out *fuse.EntryOut) fuse.Status {
+	return fs.add(in.NodeId, name, unix.S_IFLNK, out, func(e entry) error {
+		return unix.Symlinkat(target, e.dir, name)
+	})
+}
+
+func (fs *fileSystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
+	old := fs.nodes[in.Oldnodeid]
+	return fs.add(in.NodeId, name, old.file.kind, out, func(e entry) error {
+		if err := fs.guard.Link(fs.path(old.nameKey), e.path); err != nil {
+			return err
+		}
+		var st unix.Stat_t
+		fd, err := fs.pin(old, &st)
+		if err != nil {
+			return err
+		}
+		defer unix.Close(fd)
+		defer fs.dev.dropAttributes(old.id)
+		// This follows the link in /proc, and no further.
+		return unix.Linkat(fs.host.proc, strconv.Itoa(fd), e.dir, name, unix.AT_SYMLINK_FOLLOW)
+	})
+}
+
+func (fs *fileSystem) Unlink(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
+	return status(fs.remove(in.NodeId, name, 0))
+}
+
+func (fs *fileSystem) Rmdir(_ <-chan struct{}, in *fuse.InHeader, name string) fuse.Status {
+	return status(fs.remove(in.NodeId, name, unix.AT_REMOVEDIR))
+}
+
+func (fs *fileSystem) remove(parent uint64, name string, flags int) error {
+	e, err := fs.entry(parent, name)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	if err := fs.guard.Remove(e.path); err != nil {
+		return err
+	}
+	if err := unix.Unlinkat(e.dir, name, flags); err != nil {
+		return err
+	}
+	if n := fs.detach(e.nameKey); n != nil {
+		n.removed = true
+	}
+	return nil
+}
+
+// detach takes the node, if there is one, from a name.
+func (fs *fileSystem) detach(key nameKey) *node {
+	n := fs.names[key]
+	delete(fs.names, key)
+	return n
+}
+
+func (fs *fileSystem) attach(n *node, key nameKey) {
+	if n != nil {
+		n.nameKey = key
+		fs.names[key] = n
+	}
+}
+
+func (fs *fileSystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newName string) fuse.Status {
+	var flags uint32
+	if in.Opcode == opRename2 {
+		flags = in.Flags
+	}
+	if flags&^(unix.RENAME_NOREPLACE|unix.RENAME_EXCHANGE) != 0 {
+		return fuse.EINVAL
+	}
+	from, err := fs.entry(in.NodeId, oldName)
+	if err != nil {
+		return status(err)
+	}
+	defer from.close()
+	to, err := fs.entry(in.Newdir, newName)
+	if err != nil {
+		return status(err)
+	}
+	defer to.close()
+
+	exchange := flags&unix.RENAME_EXCHANGE != 0
+	if exchange {
+		err = fs.guard.Exchange(from.path, to.path, fs.beneath(from), fs.beneath(to))
+	} else {
+		err = fs.guard.Rename(from.path, to.path, fs.beneath(from))
+	}
+	if err == nil {
+		err = unix.Renameat2(from.dir, oldName, to.dir, newName, uint(flags))
+	}
+	if err != nil {
+		return status(err)
+	}
+	moved, other := fs.detach(from.nameKey), fs.detach(to.nameKey)
+	fs.attach(moved, to.nameKey)
+	if exchange {
+		fs.attach(other, from.nameKey)
+	} else if other != nil {
+		other.removed = true
+	}
+	return fuse.OK
+}
+
+// beneath asks the host what is at e, since the kernel's idea of it may be old.
+func (fs *fileSystem) beneath(e entry) guard.Walk {
+	var st unix.Stat_t
+	if err := e.stat(&st); err == nil && st.Mode&unix.S_IFMT != unix.S_IFDIR {
+		return nil
+	}
+	return fs.host.walk(e.rel())
+}
+
+func (fs *fileSystem) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
+	return status(fs.open(fs.nodes[in.NodeId], unix.O_RDONLY|unix.O_DIRECTORY, out))
+}
+
+func (fs *fileSystem) ReleaseDir(in *fuse.ReleaseIn) { fs.release(in.Fh) }
+
+func (fs *fileSystem) FsyncDir(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
+	return fs.Fsync(cancel, in)
+}
+
+func (fs *fileSystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
+	h := fs.handles[in.Fh]
+	// Names are judged by the folder's path, so it must still be there.
+	var st unix.Stat_t
+	pinned, err := fs.pin(h.node, &st)
+	if errors.Is(err, unix.ESTALE) {
+		return fuse.ENOENT
+	}
+	if err != nil {
+		return status(err)
+	}
+	_ = unix.Close(pinned)
+	if _, err := unix.Seek(h.fd, int64(in.Offset), io.SeekStart); err != nil {
+		return status(err)
+	}
+
+	dir := fs.path(h.node.nameKey)
+	buffer := make([]byte, in.Size)
+	// An empty reply would end the listing.
+	for len(out.Bytes()) == 0 {
+		n, err := unix.Getdents(h.fd, buffer)
+		if n <= 0 {
+			return status(err)
+		}
+		for rest := buffer[:n]; len(rest) > 0; {
+			var e fuse.DirEntry
+			rest = rest[e.Parse(rest):]
+			e.Ino = fs.inode(st.Dev, e.Ino)
+			shown := e.Name == "." || e.Name == ".." || fs.guard.Shows(path.Join(dir, e.Name))
+			if shown && !out.AddDirEntry(e) {
+				break
+			}
+		}
+	}
+	return fuse.OK
+}

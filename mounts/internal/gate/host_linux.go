@@ -1,0 +1,188 @@
+package gate
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"skilld/mounts/internal/guard"
+)
+
+// host reaches the files beneath a gate's source, by paths relative to it.
+type host struct {
+	root  int // O_PATH
+	stat  unix.Stat_t
+	owner fuse.Owner
+	proc  int // /proc/self/fd, the way from an O_PATH descriptor to its file
+	moves *moveLock
+}
+
+// identity tells a host file from one that took its place.
+type identity struct {
+	dev, ino uint64
+	kind     uint32
+}
+
+func identify(st *unix.Stat_t) identity { return identity{st.Dev, st.Ino, st.Mode & unix.S_IFMT} }
+
+func openHost(source string) (*host, error) {
+	root, err := unix.Openat2(unix.AT_FDCWD, source, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return nil, fmt.Errorf("open its source: %w", err)
+	}
+	h := &host{root: root}
+	if err = errors.Join(unix.Fstat(root, &h.stat), refuseProc(root)); err == nil {
+		h.proc, err = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)
+	}
+	if err != nil {
+		_ = unix.Close(root)
+		return nil, fmt.Errorf("open its source: %w", err)
+	}
+	h.owner = fuse.Owner{Uid: h.stat.Uid, Gid: h.stat.Gid}
+	h.moves = shareMoveLock(identify(&h.stat))
+	return h, nil
+}
+
+func (h *host) close() {
+	_ = unix.Close(h.root)
+	_ = unix.Close(h.proc)
+	h.moves.release()
+}
+
+// refuseProc keeps scripts out of a procfs, where the gate could open the
+// daemon's own memory.
+func refuseProc(fd int) error {
+	var st unix.Statfs_t
+	if err := unix.Fstatfs(fd, &st); err != nil {
+		return err
+	}
+	if st.Type == unix.PROC_SUPER_MAGIC {
+		return unix.EACCES
+	}
+	return nil
+}
+
+// pin returns an O_PATH descriptor of what is at rel, a symlink too. That
+// neither blocks on a FIFO nor wakes a device.
+func (h *host) pin(rel string) (int, error) {
+	if rel == "" {
+		return unix.FcntlInt(uintptr(h.root), unix.F_DUPFD_CLOEXEC, 0)
+	}
+	return unix.Openat2(h.root, rel, &unix.OpenHow{
+		Flags:   unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC,
+		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
+	})
+}
+
+// reopen opens the very file or folder that fd refers to.
+func (h *host) reopen(fd, flags int) (int, error) {
+	// O_NONBLOCK: do not wait for the holder of a lease.
+	return unix.Openat(h.proc, strconv.Itoa(fd), flags|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+}
+
+func (h *host) chmod(fd int, mode uint32) error {
+	return unix.Fchmodat(h.proc, strconv.Itoa(fd), mode, 0)
+}
+
+func (h *host) list(dir int) ([]fs.DirEntry, error) {
+	fd, err := unix.Openat(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	f := os.NewFile(uintptr(fd), "/proc/self/fd/"+strconv.Itoa(fd))
+	defer f.Close()
+	return f.ReadDir(-1)
+}
+
+// walk returns the walk beneath the folder at top.
+func (h *host) walk(top string) guard.Walk {
+	return func(visit func(string) error) error {
+		for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
+			dir, err := h.pin(path.Join(top, queue[0]))
+			if err != nil {
+				return err
+			}
+			entries, err := h.list(dir)
+			_ = unix.Close(dir)
+			if err != nil {
+				return err
+			}
+			for _, entry := range entries {
+				rel := path.Join(queue[0], entry.Name())
+				if err := visit(rel); err != nil {
+					return err
+				}
+				if entry.IsDir() {
+					queue = append(queue, rel)
+				}
+			}
+		}
+		return nil
+	}
+}
+
+// checkSpelling refuses a name under which a folder that ignores letter case has
+// found a file of another name: .ENV must not open .env.
+func (h *host) checkSpelling(dir int, name string) error {
+	other := []byte(name)
+	for i, c := range other {
+		if lower := c | 0x20; 'a' <= lower && lower <= 'z' {
+			other[i] ^= 0x20
+		}
+	}
+	if string(other) == name {
+		if other = []byte(strings.ToUpper(name)); string(other) == name {
+			other = []byte(strings.ToLower(name))
+		}
+	}
+	var st unix.Stat_t
+	if string(other) == name || unix.Fstatat(dir, string(other), &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
+		return nil
+	}
+	entries, err := h.list(dir)
+	if err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name }) {
+		return unix.EACCES
+	}
+	return err
+}
+
+// moveLock keeps a rename apart from all other requests on the same source, in
+// every gate of this process, so that no path changes between the verdict on it
+// and its use.
+type moveLock struct {
+	sync.RWMutex
+	source identity
+	users  int
+}
+
+var (
+	moveLocksMu sync.Mutex
+	moveLocks   = map[identity]*moveLock{}
+)
+
+func shareMoveLock(source identity) *moveLock {
+	moveLocksMu.Lock()
+	defer moveLocksMu.Unlock()
+	if moveLocks[source] == nil {
+		moveLocks[source] = &moveLock{source: source}
+	}
+	moveLocks[source].users++
+	return moveLocks[source]
+}
+
+func (m *moveLock) release() {
+	moveLocksMu.Lock()
+	defer moveLocksMu.Unlock()
+	if m.users--; m.users == 0 {
+		delete(moveLocks, m.source)
+	}
+}

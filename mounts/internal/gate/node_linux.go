@@ -1,0 +1,279 @@
+package gate
+
+import (
+	"errors"
+	"math/bits"
+	"path"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+
+	"skilld/mounts/internal/guard"
+)
+
+// cacheTime is how long the kernel may remember that a name exists, and its
+// attributes. An open or a lock always sees the present.
+const cacheTime = time.Second
+
+// fileSystem is the state of one mount. Only the loop's goroutine uses it.
+type fileSystem struct {
+	fuse.RawFileSystem // answers ENOSYS to all that is not implemented here
+
+	dev         device
+	host        *host
+	guard       *guard.Guard
+	target      string
+	process     fuse.Owner
+	passthrough bool
+
+	lastID  uint64 // of nodes and handles; none is used twice
+	nodes   map[uint64]*node
+	names   map[nameKey]*node
+	handles map[uint64]*handle
+	locks   map[lockKey]*lockHolder
+	budget  budget
+	// stale is a file whose cached pages must go before this request's reply.
+	stale *node
+}
+
+// node is a name that the kernel knows. Each hard link has its own.
+type node struct {
+	nameKey
+	id      uint64
+	lookups uint64
+	file    identity
+	attr    fuse.Attr // as last told to the kernel
+	removed bool      // by the script; it keeps its last path, for verdicts
+
+	handles map[uint64]*handle
+	backing int32 // shared by all handles; 0 without passthrough
+	claim   int   // see claimSharedMemory; 0 if none
+}
+
+type nameKey struct {
+	parent *node
+	name   string
+}
+
+func newFileSystem(g *Gate, dev device, process fuse.Owner) (*fileSystem, error) {
+	h, err := openHost(g.Source)
+	if err != nil {
+		return nil, err
+	}
+	root := &node{id: fuse.FUSE_ROOT_ID, file: identify(&h.stat)}
+	return &fileSystem{
+		RawFileSystem: fuse.NewDefaultRawFileSystem(),
+		dev:           dev,
+		host:          h,
+		guard:         g.Guard,
+		target:        g.Target,
+		process:       process,
+		passthrough:   !g.noPassthrough && unix.Geteuid() == 0,
+		lastID:        root.id,
+		nodes:         map[uint64]*node{root.id: root},
+		names:         map[nameKey]*node{},
+		handles:       map[uint64]*handle{},
+		locks:         map[lockKey]*lockHolder{},
+		budget:        newBudget(),
+	}, nil
+}
+
+func (fs *fileSystem) close() {
+	for id := range fs.handles {
+		fs.release(id)
+	}
+	fs.host.close()
+}
+
+// status turns an error of the host or the guard into the kernel's answer.
+func status(err error) fuse.Status {
+	if err == nil {
+		return fuse.OK
+	}
+	if errno, ok := errors.AsType[unix.Errno](err); ok {
+		return fuse.Status(errno)
+	}
+	return fuse.EIO
+}
+
+// rel returns the name's path beneath the source.
+func (k nameKey) rel() string {
+	if k.parent == nil || k.parent.parent == nil {
+		return k.name
+	}
+	return k.parent.rel() + "/" + k.name
+}
+
+// path returns the name's container path.
+func (fs *fileSystem) path(k nameKey) string { return path.Join(fs.target, k.rel()) }
+
+func (fs *fileSystem) attached(n *node) bool { return n.parent == nil || fs.names[n.nameKey] == n }
+
+// pin returns a descriptor, for the caller to close, of the file at a node's
+// path. ESTALE makes the kernel look the path up again.
+func (fs *fileSystem) pin(n *node, st *unix.Stat_t) (int, error) {
+	if !fs.attached(n) {
+		return n.pinUnlinked(st)
+	}
+	fd, err := fs.host.pin(n.rel())
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
+		return -1, unix.ESTALE
+	}
+	if err != nil {
+		return -1, err
+	}
+	if err = unix.Fstat(fd, st); err == nil && !n.follow(st) {
+		err = unix.ESTALE
+	}
+	if err == nil && st.Dev != fs.host.stat.Dev {
+		err = refuseProc(fd)
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+// pinUnlinked reaches a file that is open but has lost its name. If someone else
+// moved it, its path is unknown, and so is its verdict.
+func (n *node) pinUnlinked(st *unix.Stat_t) (int, error) {
+	if h := n.anyHandle(); h != nil && unix.Fstat(h.fd, st) == nil && (n.removed || st.Nlink == 0) {
+		return unix.FcntlInt(uintptr(h.fd), unix.F_DUPFD_CLOEXEC, 0)
+	}
+	return -1, unix.ESTALE
+}
+
+func (n *node) anyHandle() *handle {
+	for _, h := range n.handles {
+		return h
+	}
+	return nil
+}
+
+// follow reports whether the node can stand for st, the file now at its path.
+// An open node stays with the file that was opened.
+func (n *node) follow(st *unix.Stat_t) bool {
+	file := identify(st)
+	if len(n.handles) == 0 && file.kind == n.file.kind {
+		n.file = file
+	}
+	return file == n.file
+}
+
+// entry is a name in a host folder, which stays pinned until close.
+type entry struct {
+	nameKey
+	dir  int
+	path string // in the container
+}
+
+func (fs *fileSystem) entry(parent uint64, name string) (entry, error) {
+	// The kernel sends neither, but would be led out of the source by one.
+	if name == "." || name == ".." {
+		return entry{}, unix.EINVAL
+	}
+	key := nameKey{fs.nodes[parent], name}
+	if key.parent.removed {
+		return entry{}, unix.ENOENT
+	}
+	var st unix.Stat_t
+	dir, err := fs.pin(key.parent, &st)
+	return entry{key, dir, fs.path(key)}, err
+}
+
+func (e entry) close() { _ = unix.Close(e.dir) }
+
+func (e entry) stat(st *unix.Stat_t) error {
+	return unix.Fstatat(e.dir, e.name, st, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// announce tells the kernel of the file st at a name.
+func (fs *fileSystem) announce(key nameKey, st *unix.Stat_t, out *fuse.EntryOut) *node {
+	n := fs.names[key]
+	if n == nil || !n.follow(st) {
+		fs.lastID++
+		n = &node{nameKey: key, id: fs.lastID, file: identify(st)}
+		fs.nodes[n.id], fs.names[key] = n, n
+	}
+	n.lookups++
+	out.NodeId = n.id
+	out.SetEntryTimeout(cacheTime)
+	out.SetAttrTimeout(fs.describe(n, st, &out.Attr))
+	return n
+}
+
+// describe fills in attributes, and returns how long they may be cached. Every
+// file seems the process's own: the host's kernel checks the real owner.
+func (fs *fileSystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Duration {
+	n.attr = fs.attributes(st)
+	*out = n.attr
+	if st.Nlink > 1 && n.file.kind != unix.S_IFDIR {
+		return 0 // it can change through another node
+	}
+	return cacheTime
+}
+
+// attributes leaves out a device's number, so that the kernel cannot open it.
+func (fs *fileSystem) attributes(st *unix.Stat_t) fuse.Attr {
+	return fuse.Attr{
+		Ino:       fs.inode(st.Dev, st.Ino),
+		Size:      uint64(st.Size),
+		Blocks:    uint64(st.Blocks),
+		Atime:     uint64(st.Atim.Sec),
+		Mtime:     uint64(st.Mtim.Sec),
+		Ctime:     uint64(st.Ctim.Sec),
+		Atimensec: uint32(st.Atim.Nsec),
+		Mtimensec: uint32(st.Mtim.Nsec),
+		Ctimensec: uint32(st.Ctim.Nsec),
+		Mode:      st.Mode,
+		Nlink:     uint32(st.Nlink), //nolint:unconvert // its type differs by architecture
+		Owner:     fs.process,
+		Blksize:   uint32(st.Blksize),
+	}
+}
+
+// inode keeps apart the numbers of file systems mounted beneath the source.
+func (fs *fileSystem) inode(dev, ino uint64) uint64 {
+	return ino ^ bits.RotateLeft64(dev^fs.host.stat.Dev, 40)
+}
+
+func (fs *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
+	e, err := fs.entry(in.NodeId, name)
+	if err != nil {
+		return status(err)
+	}
+	defer e.close()
+	if fs.guard.Hides(e.path) {
+		return fuse.ENOENT
+	}
+	var st unix.Stat_t
+	if err := e.stat(&st); err != nil {
+		if errors.Is(err, unix.ENOENT) {
+			delete(fs.names, e.nameKey)
+		}
+		return status(err)
+	}
+	if err := fs.guard.Lookup(e.path); err != nil {
+		return status(err)
+	}
+	if err := fs.host.checkSpelling(e.dir, name); err != nil {
+		return status(err)
+	}
+	fs.announce(e.nameKey, &st, out)
+	return fuse.OK
+}
+
+func (fs *fileSystem) Forget(id, lookups uint64) {
+	n := fs.nodes[id]
+	if n == nil || n.parent == nil {
+		return
+	}
+	if n.lookups -= lookups; n.lookups == 0 {
+		delete(fs.nodes, id)
+		if fs.attached(n) {
+			delete(fs.names, n.nameKey)
+		}
+	}
+}

@@ -1,0 +1,245 @@
+package gate
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+	"unsafe"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+	"golang.org/x/sys/unix"
+)
+
+// The requests that the loop must tell apart, from linux/fuse.h.
+const (
+	opLookup    = 1
+	opRename    = 12
+	opRead      = 15
+	opWrite     = 16
+	opFsync     = 20
+	opFsyncDir  = 30
+	opSetLk     = 32
+	opSetLkWait = 33
+	opInterrupt = 36
+	opFallocate = 43
+	opRename2   = 45
+)
+
+const (
+	maxTransfer = 256 << 10
+	bufferSize  = maxTransfer + 4096
+
+	// spinTime is how long the loop watches for another request before it
+	// sleeps. Waking a thread costs more than most requests do.
+	spinTime = 50 * time.Microsecond
+	// lockRetry is how often a blocked lock is tried again.
+	lockRetry = 5 * time.Millisecond
+
+	// reservedName, in the root, is one for which go-fuse makes up a file.
+	reservedName = ".go-fuse-epoll-hack\x00"
+)
+
+var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+// Serve implements [sandbox.View]. It answers one request at a time, on a
+// thread that has only the access of the folder's owner.
+func (g *Gate) Serve(dev *os.File, uid, gid uint32) error {
+	if err := g.serve(dev, fuse.Owner{Uid: uid, Gid: gid}); err != nil {
+		return fmt.Errorf("the gate for %s: %w", g.Target, err)
+	}
+	return nil
+}
+
+func (g *Gate) serve(dev *os.File, process fuse.Owner) (err error) {
+	// A copy is outside Go's poller, which every request would wake.
+	fd, err := unix.FcntlInt(dev.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	_ = dev.Close()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	if err := unix.SetNonblock(fd, true); err != nil {
+		return err
+	}
+	fs, err := newFileSystem(g, device(fd), process)
+	if err != nil {
+		return err
+	}
+	defer fs.close()
+
+	restore, err := actAs(fs.host.owner)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, restore()) }()
+	return newLoop(fs).run()
+}
+
+// loop carries requests from the kernel to a fileSystem. go-fuse's own server
+// is not used: it cannot be stopped, and spreads requests over threads.
+type loop struct {
+	fs       *fileSystem
+	protocol *fuse.ProtocolServer
+	in, out  *[bufferSize]byte
+	failure  error
+
+	blocked   [][]byte // requests that wait for a lock
+	lastRetry time.Time
+	deferred  atomic.Int32 // replies that goroutines have yet to send
+}
+
+func newLoop(fs *fileSystem) *loop {
+	l := &loop{fs: fs, in: buffers.Get().(*[bufferSize]byte), out: buffers.Get().(*[bufferSize]byte)}
+	l.protocol = fuse.NewProtocolServer(fs, &fuse.MountOptions{
+		MaxWrite:           maxTransfer,
+		MaxBackground:      64,
+		MaxStackDepth:      2, // passthrough to overlayfs
+		EnableLocks:        true,
+		DisableXAttrs:      true,
+		DisableReadDirPlus: true,
+		Logger:             log.New(io.Discard, "", 0),
+		PanicHandler: func(cause any) fuse.Status {
+			l.failure = fmt.Errorf("internal fault: %v", cause)
+			return fuse.EIO
+		},
+	})
+	return l
+}
+
+func (l *loop) run() error {
+	defer buffers.Put(l.in)
+	defer buffers.Put(l.out)
+	// A deferred reply may need further requests answered, even after a failure.
+	for l.failure == nil || l.deferred.Load() > 0 {
+		request, err := l.next()
+		if err != nil {
+			for l.deferred.Load() > 0 {
+				time.Sleep(time.Millisecond)
+			}
+			if errors.Is(err, unix.ENODEV) { // unmounted
+				return l.failure
+			}
+			return err
+		}
+		if request != nil {
+			l.answer(request)
+		}
+		if len(l.blocked) > 0 && time.Since(l.lastRetry) >= lockRetry {
+			blocked := l.blocked
+			l.blocked, l.lastRetry = nil, time.Now()
+			for _, request := range blocked {
+				l.answer(request)
+			}
+		}
+	}
+	return l.failure
+}
+
+// next returns a request, or nil when it is time to look at blocked ones.
+func (l *loop) next() ([]byte, error) {
+	dev := int(l.fs.dev)
+	for start := time.Now(); ; {
+		n, err := unix.Read(dev, l.in[:])
+		if err == nil {
+			return l.in[:n], nil
+		}
+		if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
+			return nil, err
+		}
+		if time.Since(start) < spinTime && runtime.NumCPU() > 1 {
+			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+			continue
+		}
+		timeout := -1
+		if len(l.blocked) > 0 || l.failure != nil {
+			timeout = int(lockRetry.Milliseconds())
+		}
+		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(dev), Events: unix.POLLIN}}, timeout); ready == 0 {
+			return nil, nil
+		}
+	}
+}
+
+func header(request []byte) *fuse.InHeader { return (*fuse.InHeader)(unsafe.Pointer(&request[0])) }
+
+func (l *loop) answer(request []byte) {
+	h := header(request)
+	defer func() {
+		if cause := recover(); cause != nil {
+			l.failure = fmt.Errorf("internal fault: %v", cause)
+		}
+	}()
+	switch {
+	case l.failure != nil:
+		l.fs.dev.fail(h.Unique, fuse.EIO)
+		return
+	case h.Opcode == opInterrupt:
+		l.interrupt((*fuse.InterruptIn)(unsafe.Pointer(h)).Unique)
+		return
+	case h.Opcode == opLookup && h.NodeId == fuse.FUSE_ROOT_ID && string(request[unsafe.Sizeof(*h):]) == reservedName:
+		l.fs.dev.fail(h.Unique, fuse.EINVAL)
+		return
+	}
+
+	reply, code := l.dispatch(request)
+	if !code.Ok() {
+		l.fs.dev.fail(h.Unique, code)
+		return
+	}
+	if len(reply) == 0 {
+		return
+	}
+	code = fuse.Status(-(*fuse.OutHeader)(unsafe.Pointer(&reply[0])).Status)
+	switch {
+	case h.Opcode == opSetLkWait && code == fuse.EAGAIN:
+		l.blocked = append(l.blocked, bytes.Clone(request))
+	case l.fs.stale != nil:
+		l.refresh(l.fs.stale, bytes.Clone(reply))
+		l.fs.stale = nil
+	default:
+		l.fs.dev.send(reply)
+	}
+}
+
+func (l *loop) dispatch(request []byte) ([]byte, fuse.Status) {
+	switch moves := l.fs.host.moves; header(request).Opcode {
+	case opRead, opWrite, opFsync, opFsyncDir, opFallocate, opSetLk, opSetLkWait:
+		// These use no path, and some are slow.
+	case opRename, opRename2:
+		moves.Lock()
+		defer moves.Unlock()
+	default:
+		moves.RLock()
+		defer moves.RUnlock()
+	}
+	n, code := l.protocol.HandleRequest([][]byte{request}, [][]byte{l.out[:]})
+	return l.out[:n], code
+}
+
+// interrupt ends a wait for a lock. Any other request has been answered by now.
+func (l *loop) interrupt(unique uint64) {
+	i := slices.IndexFunc(l.blocked, func(request []byte) bool { return header(request).Unique == unique })
+	if i >= 0 {
+		l.blocked = slices.Delete(l.blocked, i, i+1)
+		l.fs.dev.fail(unique, fuse.EINTR)
+	}
+}
+
+// refresh has the kernel drop a file's pages, and then replies. The kernel may
+// first wait for the loop to read or write some of them.
+func (l *loop) refresh(n *node, reply []byte) {
+	l.deferred.Add(1)
+	go func() {
+		defer l.deferred.Add(-1)
+		l.fs.dev.dropPages(n.id)
+		l.fs.dev.send(reply)
+	}()
+}
