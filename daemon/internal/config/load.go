@@ -88,6 +88,10 @@ func (d *decoder) syntax(err error, content string) {
 	switch {
 	case strings.Contains(message, "anchor"), strings.Contains(message, "alphabetic or numeric"):
 		hint = "put a pattern that starts with * in quotes"
+	case strings.Contains("\n"+content, "\n```"):
+		hint = "remove the ``` lines"
+	case strings.Contains(content, "\u00a0"):
+		hint = "the file has no-break spaces (U+00A0); replace them with plain ones"
 	case strings.Contains(content, "\n\t"):
 		hint = "indent with spaces, not tabs"
 	}

@@ -35,6 +35,11 @@ func (d *decoder) scalar(v value, want string) string {
 		d.fail(v, "is longer than %d bytes", maxText)
 	case strings.ContainsFunc(n.Value, unicode.IsControl):
 		d.fail(v, "has a line break or another control character")
+	// Either would make a rule that looks right match nothing.
+	case strings.ContainsRune(n.Value, unicode.ReplacementChar):
+		d.fail(v, "has bytes that are not UTF-8; save the file as UTF-8")
+	case strings.Trim(n.Value, " ") != strings.TrimSpace(n.Value):
+		d.fail(v, "starts or ends with an unusual space, such as U+00A0; remove it")
 	default:
 		return n.Value
 	}
