@@ -1,9 +1,7 @@
 package mounts
 
 import (
-	"fmt"
 	"maps"
-	"path"
 	"slices"
 
 	"skilld/sandbox"
@@ -136,47 +134,4 @@ func (p *planner) addMounts() error {
 		p.add(&entry{source: r.end, target: m.Container, role: operatorRole, dir: r.dir, writable: m.Writable, governed: true})
 	}
 	return nil
-}
-
-func (p *planner) addSkills() error {
-	p.invisible = map[string]bool{}
-	visible := make(map[string]string, len(p.Skills))
-	for _, s := range p.Skills {
-		if !path.IsAbs(s.Host) || !within(s.Container, p.SkillsPath) || path.Clean(s.Container) != s.Container {
-			return fmt.Errorf("the skill folder %q at %q is not a clean path beneath %s", s.Host, s.Container, p.SkillsPath)
-		}
-		if !s.Visible {
-			p.invisible[s.Host] = true
-		} else if other, ok := visible[s.Container]; ok && other != s.Host {
-			return invalidMount("two skill folders, %q and %q, would be at %q", other, s.Host, s.Container)
-		} else {
-			visible[s.Container] = s.Host
-		}
-	}
-	for _, host := range visible {
-		delete(p.invisible, host)
-	}
-	for _, target := range slices.Sorted(maps.Keys(visible)) {
-		if host := visible[target]; !p.showsSkill(host, target) {
-			p.add(&entry{source: host, target: target, role: skillRole, dir: true, governed: true})
-		}
-	}
-	return nil
-}
-
-// showsSkill reports whether an outer skill's mount already shows host at target.
-func (p *planner) showsSkill(host, target string) bool {
-	outer := p.cover(target)
-	if outer == nil || rebase(target, outer.target, outer.source) != host {
-		return false
-	}
-	for dir := range upwards(host) {
-		if dir == outer.source {
-			break
-		}
-		if p.invisible[dir] {
-			return false
-		}
-	}
-	return true
 }

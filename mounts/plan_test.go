@@ -36,7 +36,8 @@ func describe(t *testing.T, h tree, p *Plan) []string {
 }
 
 func TestPlan(t *testing.T) {
-	h := newTree(t, "repo/a/skills/one/in/deep/", "repo/a/skills/two/data/", "repo/lib/real/", "repo/etc/conf.yaml", "repo/etc/token",
+	h := newTree(t, "repo/a/skills/one/in/deep/", "repo/a/skills/one/x.py", "repo/a/skills/one/in/far -> @/other",
+		"repo/a/skills/two/data/", "repo/lib/real/", "repo/etc/conf.yaml", "repo/etc/token",
 		"repo/conf -> etc/conf.yaml", "repo/hop -> lib", "repo/a/skills/linked -> ../../hop/real", "repo/data/sub/", "other/f")
 	one := Skill{"@/repo/a/skills/one", "/mnt/skills/p/one", true}
 	two := Skill{"@/repo/a/skills/two", "/mnt/skills/p/two", false}
@@ -52,8 +53,11 @@ func TestPlan(t *testing.T) {
 		"no skill":       {Layout{Skills: []Skill{two}}, []string{none}},
 		"only visible":   {Layout{Skills: []Skill{one, two}}, []string{"ro /mnt/skills/p/one"}},
 		"nested visible": {Layout{Skills: []Skill{in, one}}, []string{"ro /mnt/skills/p/one"}},
-		"nested invisible": {Layout{Skills: []Skill{one, inHidden, deep}},
-			[]string{"ro /mnt/skills/p/one", "hide /mnt/skills/p/one/in", "ro /mnt/skills/p/one/in/deep"}},
+		"visible in invisible in visible": {Layout{Skills: []Skill{one, inHidden, deep}},
+			[]string{"ro /mnt/skills/p/one/in/deep", "ro /mnt/skills/p/one/x.py"}},
+		"nested behind a symlink": {Layout{Skills: []Skill{one, {"@/other", one.Container + "/in/far", true}}},
+			[]string{"ro /mnt/skills/p/one/in/deep", "ro /mnt/skills/p/one/in/far", "ro /mnt/skills/p/one/x.py"}},
+		"nested invisible":     {Layout{Skills: []Skill{one, inHidden}}, []string{"ro /mnt/skills/p/one", "hide /mnt/skills/p/one/in"}},
 		"visible in invisible": {Layout{Skills: []Skill{inHidden, deep}}, []string{"ro /mnt/skills/p/one/in/deep"}},
 		"one folder, two names": {Layout{Skills: []Skill{one, {one.Host, "/mnt/skills/c/alias", false}}},
 			[]string{"ro /mnt/skills/p/one"}},

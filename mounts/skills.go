@@ -1,0 +1,75 @@
+package mounts
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"slices"
+)
+
+func (p *planner) addSkills() error {
+	p.invisible = map[string]bool{}
+	visible := make(map[string]string, len(p.Skills))
+	for _, s := range p.Skills {
+		if !path.IsAbs(s.Host) || !within(s.Container, p.SkillsPath) || path.Clean(s.Container) != s.Container {
+			return fmt.Errorf("the skill folder %q at %q is not a clean path beneath %s", s.Host, s.Container, p.SkillsPath)
+		}
+		if !s.Visible {
+			p.invisible[s.Host] = true
+		} else if other, ok := visible[s.Container]; ok && other != s.Host {
+			return invalidMount("two skill folders, %q and %q, would be at %q", other, s.Host, s.Container)
+		} else {
+			visible[s.Container] = s.Host
+		}
+	}
+	for _, host := range visible {
+		delete(p.invisible, host)
+	}
+	for _, target := range slices.Sorted(maps.Keys(visible)) {
+		host := visible[target]
+		outer := p.cover(target)
+		if outer != nil && p.shows(outer, host, target) {
+			continue
+		}
+		for ; outer != nil; outer = p.cover(target) {
+			p.split(outer, target)
+		}
+		p.add(&entry{source: host, target: target, role: skillRole, dir: true, governed: true})
+	}
+	return nil
+}
+
+// shows reports whether an outer skill's mount already shows host at target.
+func (p *planner) shows(outer *entry, host, target string) bool {
+	if rebase(target, outer.target, outer.source) != host {
+		return false
+	}
+	for dir := range upwards(host) {
+		if dir == outer.source {
+			break
+		}
+		if p.invisible[dir] {
+			return false
+		}
+	}
+	return true
+}
+
+// split makes room for a skill at target, which the outer one has behind a
+// symlink or in a hidden folder. Nothing can be mounted on either, so each item
+// of the outer folder gets a mount of its own instead.
+func (p *planner) split(outer *entry, target string) {
+	delete(p.entries, outer.target)
+	p.byHost[outer.source] = slices.DeleteFunc(p.byHost[outer.source], func(e *entry) bool { return e == outer })
+	if outer.target == target {
+		return
+	}
+	items, _ := os.ReadDir(outer.source) // a folder that cannot be listed shows nothing
+	for _, item := range items {
+		r := p.host.trace(path.Join(outer.source, item.Name()))
+		if r.err == nil && within(r.end, outer.source) && !p.invisible[r.end] {
+			p.add(&entry{source: r.end, target: path.Join(outer.target, item.Name()), role: skillRole, dir: r.dir, governed: true})
+		}
+	}
+}
