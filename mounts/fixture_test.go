@@ -1,12 +1,15 @@
 package mounts
 
 import (
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
 	"skilld/internal/refusal"
+	"skilld/policy"
 )
 
 // tree is a host folder for a test.
@@ -89,4 +92,46 @@ func codeOf(err error) string {
 	}
 	_, code := refusal.Of(err)
 	return code
+}
+
+// dump describes all at and beneath the names, with modes and contents.
+func (h tree) dump(t testing.TB, names ...string) []string {
+	t.Helper()
+	var lines []string
+	for _, name := range names {
+		_ = filepath.Walk(h.at(name), func(name string, info fs.FileInfo, err error) error {
+			if err == nil {
+				content, _ := os.Readlink(name)
+				if info.Mode().IsRegular() {
+					data, _ := os.ReadFile(name)
+					content = string(data)
+				}
+				lines = append(lines, fmt.Sprint(name[len(h):], " ", info.Mode(), " ", content))
+			}
+			return nil
+		})
+	}
+	return lines
+}
+
+// short and long turn WorkspaceDir into W, and back.
+func short(text string) string { return strings.ReplaceAll(text, WorkspaceDir, "W") }
+
+func long(text string) string { return strings.ReplaceAll(text, "W", WorkspaceDir) }
+
+// rules compiles lines of the form "deny read,write PATTERN...".
+func rules(t testing.TB, lines ...string) *policy.Rules {
+	t.Helper()
+	var list []policy.Rule
+	for i, line := range lines {
+		words := strings.Fields(long(line))
+		rule := policy.Rule{Mode: policy.Mode(words[0]), Paths: words[2:], File: "rules.yaml", Line: i + 1}
+		for op := range strings.SplitSeq(words[1], ",") {
+			rule.Operations = append(rule.Operations, policy.Operation(op))
+		}
+		list = append(list, rule)
+	}
+	compiled, err := policy.Compile(list)
+	check(t, err)
+	return compiled
 }

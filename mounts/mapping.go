@@ -2,6 +2,7 @@ package mounts
 
 import (
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -64,17 +65,17 @@ func (p *Plan) translate(host hostTracer, arg, cwd string) (result string, unmou
 	if arg == "" || checkText(arg) != nil {
 		return arg, false
 	}
-	clean, absolute := path.Clean(arg), path.IsAbs(arg)
+	clean, rooted := path.Clean(arg), path.IsAbs(arg)
 	if within(clean, "/dev") || within(clean, "/proc") {
 		return arg, false
 	}
 	onHost, inSandbox := arg, arg
-	if !absolute {
+	if !rooted {
 		onHost, inSandbox = cwd+"/"+arg, WorkspaceDir+"/"+arg
 	}
 	r := host.trace(onHost)
 	exists := r.err == nil
-	spelled := absolute || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
+	spelled := rooted || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
 	if !exists && (!spelled || within(clean, UserData) || within(clean, p.skillsPath)) {
 		return arg, false
 	}
@@ -98,7 +99,13 @@ func (p *Plan) translate(host hostTracer, arg, cwd string) (result string, unmou
 
 // leadsTo reports whether a script that opens container gets the host's file.
 func (p *Plan) leadsTo(container, host string) bool {
-	r := trace(container, func(name string) (node, error) {
+	source, ok := p.HostPath(p.traceInside(container).end)
+	return ok && source == host
+}
+
+// traceInside resolves a container path as a script would.
+func (p *Plan) traceInside(container string) route {
+	return trace(container, func(name string) (node, error) {
 		if source, ok := p.HostPath(name); ok {
 			return lookOnHost(source)
 		}
@@ -107,18 +114,28 @@ func (p *Plan) leadsTo(container, host string) bool {
 		}
 		return node{}, fs.ErrNotExist
 	})
-	source, ok := p.HostPath(r.end)
-	return ok && source == host
 }
 
 // leadsToMount reports whether a mount lies at or beneath a container path.
 func (p *Plan) leadsToMount(container string) bool {
-	for target := range p.entries {
-		if within(target, container) {
-			return true
+	return p.entries[container] != nil || p.skeleton()[container] != nil
+}
+
+// findSkeleton maps each folder on the way to a mount to the names in it that
+// lead on.
+func (p *Plan) findSkeleton() map[string][]string {
+	names := map[string][]string{}
+	seen := map[string]bool{"/": true}
+	for _, target := range append(slices.Collect(maps.Keys(p.entries)), p.skillsPath) {
+		for name := target; !seen[name]; name = path.Dir(name) {
+			seen[name] = true
+			names[path.Dir(name)] = append(names[path.Dir(name)], path.Base(name))
 		}
 	}
-	return false
+	if names[p.skillsPath] == nil {
+		names[p.skillsPath] = []string{}
+	}
+	return names
 }
 
 // inEverySandbox reports whether a sandbox has a path in its own right.

@@ -91,7 +91,7 @@ func TestTranslateArgs(t *testing.T) {
 		{"repo", "skills/off/SKILL.md", "", "skills/off/SKILL.md"},
 		{".", "loose.csv", "", "loose.csv"},
 	} {
-		arg, want := h.expand(c.arg), strings.Replace(c.want, "W", WorkspaceDir, 1)
+		arg, want := h.expand(c.arg), long(c.want)
 		if want == "" {
 			want = arg
 		}

@@ -15,6 +15,7 @@ import (
 // The kernel's bounds on a path.
 const (
 	maxPath  = 4095
+	maxName  = 255
 	maxLinks = 40
 )
 

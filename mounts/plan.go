@@ -3,7 +3,9 @@ package mounts
 import (
 	"maps"
 	"slices"
+	"sync"
 
+	"skilld/mounts/internal/guard"
 	"skilld/sandbox"
 )
 
@@ -26,6 +28,7 @@ type entry struct {
 	hidden         bool
 	governed       bool
 	protected      bool // protection made it read-only
+	*enforcer           // a shield has that of the mount it lies in
 }
 
 // Plan is the file system of one run. It is safe for concurrent use.
@@ -35,6 +38,9 @@ type Plan struct {
 	byHost     map[string][]*entry // all but shields, the preferred first
 	pins       map[string]string   // container path to host path
 	points     []*entry            // those that need a mount point in the workspace
+	skills     *enforcer           // of all of skillsPath
+	denials    guard.Recorder
+	skeleton   func() map[string][]string
 }
 
 // planner holds what is needed only while a plan is made.
@@ -57,17 +63,23 @@ func New(l Layout) (*Plan, error) {
 		entries:    make(map[string]*entry, len(l.Skills)),
 		byHost:     make(map[string][]*entry, len(l.Skills)),
 		pins:       map[string]string{},
+		skills:     &enforcer{},
 	}}
-	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.findMountPoints, p.compile} {
+	p.skeleton = sync.OnceValue(p.findSkeleton)
+	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.findMountPoints, p.pin, p.compile} {
 		if err := step(); err != nil {
 			return nil, err
 		}
 	}
-	p.pin()
 	return p.Plan, nil
 }
 
 func (p *Plan) add(e *entry) {
+	if e.role == skillRole {
+		e.enforcer = p.skills
+	} else if e.enforcer == nil {
+		e.enforcer = &enforcer{}
+	}
 	p.entries[e.target] = e
 	if e.role != shieldRole && e.source != "" {
 		p.byHost[e.source] = append(p.byHost[e.source], e)
@@ -131,7 +143,10 @@ func (p *planner) addMounts() error {
 			return invalidMount("host_path %q of the mount at %q: %w", m.Host, m.Container, r.err)
 		}
 		p.ways = append(p.ways, r.way...)
-		p.add(&entry{source: r.end, target: m.Container, role: operatorRole, dir: r.dir, writable: m.Writable, governed: true})
+		p.add(&entry{
+			source: r.end, target: m.Container, role: operatorRole, dir: r.dir,
+			writable: m.Writable, governed: true, enforcer: &enforcer{foreign: true},
+		})
 	}
 	return nil
 }

@@ -25,12 +25,12 @@ func describe(t *testing.T, h tree, p *Plan) []string {
 			kind = "hide"
 		case m.View != nil:
 			kind = "gate"
-		case within(m.Source, h.at("state/w")):
+		case m.Writable && within(m.Source, h.at("state/w")):
 			continue
 		case m.Writable:
 			kind = "rw"
 		}
-		lines = append(lines, kind+" "+strings.Replace(m.Target, WorkspaceDir, "W", 1))
+		lines = append(lines, kind+" "+short(m.Target))
 	}
 	return lines
 }

@@ -25,6 +25,8 @@ func (p *planner) findMountPoints() error {
 		if outer.hidden {
 			return invalidMount("the mount at %q lies in %q, which is hidden", e.target, outer.target)
 		}
+		outer.guard.Pinned = append(outer.guard.Pinned, e.target)
+		outer.nested = append(outer.nested, e.target)
 		point := rebase(e.target, outer.target, outer.source)
 		if outer.source != "" {
 			p.ways = slices.AppendSeq(p.ways, upwards(point))

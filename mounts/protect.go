@@ -11,14 +11,13 @@ import (
 	"skilld/internal/refusal"
 )
 
-// showing yields each bind that shows a host path, with the container path,
-// the longest prefix first. It leaves out what another entry covers.
-func (p *Plan) showing(host string) iter.Seq2[*entry, string] {
+// holding yields each bind whose source holds a host path, with the container
+// path that it has there, even if a deeper entry covers that.
+func (p *Plan) holding(host string) iter.Seq2[*entry, string] {
 	return func(yield func(*entry, string) bool) {
-		for dir := range upwards(host) {
+		for dir := range upwards(path.Dir(host)) {
 			for _, e := range p.byHost[dir] {
-				container := rebase(host, dir, e.target)
-				if !e.hidden && p.cover(container) == e && !yield(e, container) {
+				if !e.hidden && dir != host && !yield(e, rebase(host, dir, e.target)) {
 					return
 				}
 			}
@@ -103,13 +102,25 @@ func (p *planner) protectMountsInside(secret, readOnly map[string]bool) error {
 }
 
 // shield hides host paths, or makes them read-only, wherever a mount shows them.
+// A guard also learns of those that a deeper mount covers: the kernel drops a
+// mount that lies on FUSE when a lookup of its mount point fails.
 func (p *planner) shield(paths map[string]bool, hide bool) {
 	for _, host := range slices.Sorted(maps.Keys(paths)) {
-		for e, container := range p.showing(host) {
-			if container != e.target && (hide || e.writable) {
+		for e, container := range p.holding(host) {
+			top := p.cover(container)
+			shielded := top.role == shieldRole && top.enforcer == e.enforcer
+			if shielded || top.target == container && hide || !hide && !e.writable {
+				continue
+			}
+			if hide {
+				e.guard.Hidden = append(e.guard.Hidden, container)
+			} else {
+				e.guard.ReadOnlyTrees = append(e.guard.ReadOnlyTrees, container)
+			}
+			if top == e {
 				p.add(&entry{
 					source: host, target: container, role: shieldRole, dir: paths[host],
-					hidden: hide, protected: true, governed: e.governed,
+					hidden: hide, protected: true, governed: e.governed, enforcer: e.enforcer,
 				})
 			}
 		}
@@ -120,8 +131,8 @@ func (p *planner) shield(paths map[string]bool, hide bool) {
 // a mount can cover only what exists.
 func (p *planner) checkAbsent(absent []route) error {
 	for _, r := range absent {
-		for e := range p.showing(r.absent) {
-			if e.writable {
+		for e, container := range p.holding(r.absent) {
+			if e.writable && p.cover(container) == e {
 				return refusal.Conflict.Errorf("protected_path_missing",
 					"%q does not exist, and a script could create it through the writable mount at %q; create it, or move it out of %q",
 					r.end, e.target, e.source)
@@ -133,17 +144,23 @@ func (p *planner) checkAbsent(absent []route) error {
 
 // pin holds each name on the way to a protected path, a mount's source or a
 // mount point, wherever a script could otherwise move it.
-func (p *planner) pin() {
+func (p *planner) pin() error {
 	done := map[string]bool{}
 	for _, host := range p.ways {
 		if done[host] {
 			continue
 		}
 		done[host] = true
-		for e, container := range p.showing(host) {
-			if e.writable && container != e.target {
+		for e, container := range p.holding(host) {
+			top := p.cover(container)
+			if !e.writable || top.role == shieldRole {
+				continue
+			}
+			e.guard.Pinned = append(e.guard.Pinned, container)
+			if top == e {
 				p.pins[container] = host
 			}
 		}
 	}
+	return nil
 }

@@ -5,31 +5,42 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/mounts/internal/gate"
+	"skilld/mounts/internal/guard"
+	"skilld/policy"
 	"skilld/sandbox"
 )
 
 // Mounts returns the mounts of a [sandbox.Spec], and makes the mount points
-// that they need in the workspace's own folders.
+// that they need in the workspace's own folders. With no visible skill,
+// skills_path gets a Hide, so an image built from entries needs an empty folder
+// there.
 func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	mounts := make([]sandbox.Mount, 0, len(p.entries)+len(p.pins)+1)
-	anySkill := false
+	skills := map[string]string{}
 	for _, e := range p.entries {
 		if e.source == "" {
 			return nil, fmt.Errorf("the layout has no host folder for %s", e.target)
 		}
-		anySkill = anySkill || e.role == skillRole
-		m := sandbox.Mount{Source: e.source, Target: e.target, Writable: e.writable}
-		if e.hidden {
-			m.Kind, m.Writable = sandbox.Hide, false
+		if e.role == skillRole && !e.hidden {
+			skills[e.target] = e.source
 		}
-		mounts = append(mounts, m)
+		// A gate shields by itself, and one serves all skills.
+		if !e.gated || e.role != shieldRole && e.role != skillRole {
+			mounts = append(mounts, e.mount())
+		}
 	}
-	if !anySkill {
-		// Source only tells the backend that a folder is wanted.
+	// For these two, Source only tells the backend that a folder is wanted.
+	if len(skills) == 0 {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Hide, Source: "/", Target: p.skillsPath})
+	} else if p.skills.gated {
+		view := &gate.Forest{Target: p.skillsPath, Trees: skills, Guard: &p.skills.guard}
+		mounts = append(mounts, sandbox.Mount{Source: "/", Target: p.skillsPath, View: view})
 	}
 	for target, source := range p.pins {
-		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Source: source, Target: target, Writable: true})
+		if e := p.cover(target); !e.gated && !e.sealed {
+			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Source: source, Target: target, Writable: true})
+		}
 	}
 	for _, e := range p.points {
 		if err := p.makeMountPoint(e); err != nil {
@@ -38,4 +49,38 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	}
 	slices.SortFunc(mounts, func(a, b sandbox.Mount) int { return strings.Compare(a.Target, b.Target) })
 	return mounts, nil
+}
+
+func (e *entry) mount() sandbox.Mount {
+	m := sandbox.Mount{Source: e.source, Target: e.target, Writable: e.writable && !e.sealed}
+	switch {
+	case e.hidden:
+		m.Kind, m.Writable = sandbox.Hide, false
+	case e.gated:
+		m.View = &gate.Gate{Source: e.source, Target: e.target, Guard: &e.guard}
+	default:
+		m.Fallback = e.fallback
+	}
+	return m
+}
+
+// fallback is a gate in place of a plain bind. The backend still mounts the
+// shields on top, so what is hidden must be there, though closed.
+func (e *entry) fallback() sandbox.View {
+	g := &guard.Guard{ReadOnly: !e.writable || e.sealed, ReadOnlyTrees: e.guard.ReadOnlyTrees, Pinned: e.guard.Pinned}
+	var hidden []string
+	closed := policy.Rule{Operations: []policy.Operation{policy.Read, policy.Write}, Mode: policy.Deny}
+	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
+	for _, name := range e.guard.Hidden {
+		if within(name, e.target) {
+			hidden = append(hidden, name)
+			closed.Paths = append(closed.Paths, literal.Replace(name)+"/**")
+		}
+	}
+	if rules, err := policy.Compile([]policy.Rule{closed}); err == nil {
+		g.Rules, g.Pinned = rules, slices.Concat(g.Pinned, hidden)
+	} else {
+		g.Hidden = hidden
+	}
+	return &gate.Gate{Source: e.source, Target: e.target, Guard: g}
 }

@@ -1,0 +1,58 @@
+package mounts
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"syscall"
+
+	"skilld/internal/refusal"
+	"skilld/mounts/internal/guard"
+	"skilld/mounts/internal/hostfs"
+)
+
+// Delete removes a file, a symlink itself, or a folder, which must be empty
+// unless recursive is set. If any of it may not be removed, none of it is.
+func (p *Plan) Delete(ctx context.Context, name string, recursive bool) error {
+	top, err := p.findName(name)
+	if err == nil {
+		err = top.mayRemove()
+	}
+	if err != nil {
+		return refuse(name, err)
+	}
+	doomed := []item{top}
+	if recursive && top.isDir() {
+		w := walker{Plan: p, ctx: ctx, left: maxVisits, strict: true}
+		err := w.walk(top, func(it item) (bool, error) {
+			doomed = append(doomed, it)
+			return true, it.mayRemove()
+		})
+		if denied, ok := errors.AsType[*guard.Error](err); ok && !top.guard.Shows(denied.Path) {
+			// The caller must not learn the name.
+			return refusal.Forbidden.Errorf("path_denied", "%q holds something that may not be deleted: %s", name, denied.Rule)
+		}
+		if err != nil {
+			return refuse(name, err)
+		}
+		if w.cut {
+			return refusal.TooLarge.Errorf("too_many_files", "%q holds more than %d items; delete it in parts, or from a script", name, maxVisits)
+		}
+	}
+	for _, it := range slices.Backward(doomed) {
+		if err := hostfs.Remove(it.host(), it.isDir()); err != nil && !errors.Is(err, syscall.ENOENT) {
+			return refuse(name, err)
+		}
+	}
+	return nil
+}
+
+func (it item) mayRemove() error {
+	if err := it.guard.Remove(it.path); err != nil {
+		return err
+	}
+	if it.mount == nil || it.path == it.mount.target {
+		return syscall.EBUSY
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+package mounts
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"syscall"
+
+	"skilld/internal/refusal"
+	"skilld/mounts/internal/guard"
+	"skilld/policy"
+)
+
+// Denial is one operation that the gate refused.
+type Denial struct {
+	Operation policy.Operation
+	Path      string
+	Rule      string // the rule and where it is written, or another cause
+}
+
+// Denials returns what the gates of [Plan.Mounts] have refused so far, each
+// once, and whether there was more than is kept. A plain mount reports nothing.
+func (p *Plan) Denials() (denials []Denial, more bool) {
+	kept, more := p.denials.Denials()
+	for _, d := range kept {
+		denials = append(denials, Denial(d))
+	}
+	return denials, more
+}
+
+// Explanation says what a script gets for one operation on one path.
+type Explanation struct {
+	Path    string // where the path leads, after symlinks
+	Allowed bool
+	Rule    policy.Match // the deciding rule; zero when something else decides
+	Cause   string       // the rule, the mount's mode or the protection, in words
+	Mount   string       // the container path of the mount; empty in the image
+	Gate    bool         // the gate enforces the verdict, not a plain mount
+	How     string       // which of the two it is and why, in words
+}
+
+// Explain gives the verdict on a container path, which need not exist.
+func (p *Plan) Explain(op policy.Operation, container string) (Explanation, error) {
+	if op != policy.Read && op != policy.Write {
+		return Explanation{}, refusal.Invalid.Errorf("invalid_operation", "the operation %q is neither read nor write", op)
+	}
+	container, err := absolute(container)
+	if err != nil {
+		return Explanation{}, err
+	}
+	x := Explanation{Path: p.traceInside(container).end}
+	e := p.cover(x.Path)
+	if e == nil && within(x.Path, p.skillsPath) {
+		e = &entry{target: p.skillsPath, governed: true, enforcer: p.skills}
+		e.hidden = x.Path != p.skillsPath && !p.leadsToMount(x.Path)
+	}
+	if e == nil {
+		x.Allowed = op == policy.Read || within(x.Path, "/dev/shm") || x.Path == "/dev/null"
+		x.Cause, x.How = "rules do not govern the image, which is read-only but for /dev/shm and /dev/null", "the image"
+		return x, nil
+	}
+	x.Mount, x.Gate, x.How = e.target, e.gated, e.how()
+	judge := e.guard.Quiet().Read
+	if op == policy.Write {
+		judge = e.guard.Quiet().Write
+	}
+	refused, _ := errors.AsType[*guard.Error](judge(x.Path))
+	x.Allowed = refused == nil && !e.hidden
+	decision := e.guard.Rules.Decide(op, x.Path)
+	switch {
+	case e.hidden:
+		x.Cause = "the path is hidden: it is private to skilld, or of no skill that this caller may use"
+	case refused != nil && refused.Errno == syscall.EROFS && e.protected:
+		x.Cause = "the path is protected: it is a skill source, a skill or configuration"
+	case refused != nil && refused.Errno != syscall.EACCES:
+		x.Cause = refused.Rule
+	case decision.By.Rule != nil:
+		x.Rule, x.Cause = decision.By, decision.By.String()
+	case !e.governed:
+		x.Cause = "rules do not govern " + e.target
+	default:
+		x.Cause = "no rule matches, and the mount's mode allows it"
+	}
+	return x, nil
+}
+
+func (f *enforcer) how() string {
+	switch {
+	case f.gated && f.by.Rule != nil:
+		return fmt.Sprintf("the gate, since no plain mount is exact for %s", f.by)
+	case f.gated:
+		return "the gate, which is asked for on every mount"
+	case f.sealed:
+		return fmt.Sprintf("a plain read-only mount, since %s leaves nothing in it writable", f.by)
+	}
+	return "a plain mount, since no rule restricts it"
+}
+
+// absolute checks a caller's container path. A relative one starts at the
+// working folder. It is not cleaned, as link/.. is not lexical.
+func absolute(name string) (string, error) {
+	if name == "" {
+		return "", refusal.Invalid.Errorf("invalid_path", "the path is empty")
+	}
+	if !path.IsAbs(name) {
+		name = WorkspaceDir + "/" + name
+	}
+	return name, checkText(name)
+}
