@@ -101,8 +101,20 @@ func (s *search) run() {
 		s.visit(next)
 	}
 	if len(s.skills) == before {
-		s.report(Warning, top, "the source has no skill: no folder in it holds a %s", skillFileName)
+		s.report(Warning, top, "the source has no skill: no folder in it holds a %s%s", skillFileName, dotFolderHint(s.root))
 	}
+}
+
+// dotFolderHint helps with collections that keep all their skills in .curated
+// or the like.
+func dotFolderHint(dir string) string {
+	entries, _, _ := readDir(os.OpenFile, dir) // the search has reported any error
+	for _, entry := range entries {
+		if name := entry.Name(); entry.IsDir() && name[0] == '.' && name != ".git" && name != ".github" {
+			return fmt.Sprintf("; a dot folder such as %q is searched only as a source of its own", name)
+		}
+	}
+	return ""
 }
 
 func (s *search) visit(p place) {

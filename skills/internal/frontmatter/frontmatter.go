@@ -6,7 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"strconv"
+	"sort"
 	"strings"
 
 	"gopkg.in/yaml.v3"
@@ -62,7 +62,7 @@ func Parse(data []byte) ([]Field, []Note, error) {
 		top, err = parseYAML(head)
 	}
 	if err != nil {
-		return nil, nil, syntaxError(err)
+		return nil, nil, syntaxError(head, err)
 	}
 	if top.Kind != yaml.MappingNode {
 		return nil, nil, errorAt(max(top.Line, 1), "the frontmatter has no keys: it needs lines like \"name: x\" and \"description: y\"")
@@ -72,10 +72,14 @@ func Parse(data []byte) ([]Field, []Note, error) {
 	return fields, append(c.notes, commentNotes(top)...), err
 }
 
-// Body returns what follows the frontmatter.
+// Body returns what follows the frontmatter, with no blank lines around it.
 func Body(data []byte) (string, error) {
 	_, body, err := cut(data)
-	return strings.TrimLeft(string(body), "\n"), err
+	body = bytes.TrimRight(bytes.TrimLeft(body, "\n"), " \t\n")
+	if len(body) == 0 {
+		return "", err
+	}
+	return string(body) + "\n", nil
 }
 
 // cut splits a file. The head keeps its line numbers: fences become blank lines.
@@ -123,13 +127,20 @@ func parseYAML(source string) (*yaml.Node, error) {
 	return document.Content[0], nil
 }
 
-// syntaxError takes the line out of the library's text, its only record of it.
-func syntaxError(err error) error {
-	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
-	if where, rest, found := strings.Cut(message, ": "); found {
-		if number, err := strconv.Atoi(strings.TrimPrefix(where, "line ")); err == nil {
-			message, line = rest, number
-		}
+// syntaxError finds the fault's line as the fewest lines that fail the same way.
+// The library often names the start of the block around it, or no line.
+func syntaxError(head string, err error) error {
+	lines := strings.SplitAfter(head, "\n")
+	line := sort.Search(len(lines), func(count int) bool {
+		_, partial := parseYAML(strings.Join(lines[:count], ""))
+		return partial != nil && partial.Error() == err.Error()
+	})
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.HasPrefix(message, "line ") {
+		_, message, _ = strings.Cut(message, ": ")
+	}
+	if strings.Contains(head, ":\u00a0") || strings.Contains(head, "\n\u00a0") {
+		message += "; it has a no-break space (U+00A0) where YAML needs a plain one"
 	}
 	return errorAt(line, "the frontmatter is not valid YAML: %.200s", message)
 }

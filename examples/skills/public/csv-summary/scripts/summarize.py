@@ -6,12 +6,14 @@ from __future__ import annotations
 import argparse
 import csv
 import datetime
+import io
 import itertools
 import json
 import math
 import re
 import statistics
 import sys
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -21,6 +23,7 @@ MISSING = {"", "na", "n/a", "nan", "null"}
 INTEGER = re.compile(r"[+-]?(0|[1-9][0-9]*)")
 NUMBER = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
 DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+FIGURE = re.compile(r"\W*\d[\d\W]*")  # such as $3, 1,5 or 01/02/2025
 
 
 @dataclass
@@ -33,6 +36,10 @@ class Column:
     distinct: int
     statistics: dict[str, float | str]
     commonest: dict[str, int]
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def is_number(value: str) -> bool:
@@ -77,6 +84,9 @@ def describe(name: str, values: Counter[str], rows: int) -> Column:
         column.statistics = {"min": min(values), "max": max(values)}
     else:
         column.commonest = dict(values.most_common(3))
+        odd = [value for value in values if not is_number(value) and not is_date(value)]
+        if odd and (len(odd) < len(values) / 2 or all(map(FIGURE.fullmatch, odd))):
+            warn(f"{name!r} is text: {odd[0]!r} is no plain number or YYYY-MM-DD date")
     return column
 
 
@@ -97,17 +107,22 @@ def summarize(lines: Iterator[str], delimiter: str | None) -> tuple[int, list[Co
     counts: list[Counter[str]] = [Counter() for _ in names]
     rows = 0
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = [unicodedata.normalize("NFC", cell.strip()) for cell in row]
         if any(cells[len(names) :]):
             raise ValueError(
                 f"line {skipped + reader.line_num} has {len(cells)} cells and the"
                 f" header has {len(names)}; see --skip and --delimiter"
             )
         rows += any(cells)
+        if cells and cells[0].lower() in ("total", "grand total", "sum"):
+            warn(f"line {skipped + reader.line_num} looks like totals, and is counted")
         for count, cell in zip(counts, cells):
             if cell.lower() not in MISSING:
                 count[cell] += 1
-    return rows, [describe(name, count, rows) for name, count in zip(names, counts)]
+    used = [(name, count) for name, count in zip(names, counts) if name or count]
+    if not all(name for name, _ in used):
+        warn("a column has no name; if the header is further down, use --skip")
+    return rows, [describe(name, count, rows) for name, count in used]
 
 
 def show(value: float | str) -> str:
@@ -157,6 +172,8 @@ def main() -> None:
     except (ValueError, LookupError, csv.Error) as error:
         sys.exit(f"{args.file}: {error}")
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     if args.json:
         report = {"rows": rows, "columns": [asdict(column) for column in columns]}
         print(json.dumps(report, indent=2, ensure_ascii=False))
