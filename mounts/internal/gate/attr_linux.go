@@ -2,14 +2,51 @@ package gate
 
 import (
 	"errors"
+	"math/bits"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 )
 
 const setID = unix.S_ISUID | unix.S_ISGID
+
+// describe fills in attributes, and returns how long they may be cached. Every
+// file seems the process's own: the host's kernel checks the real owner.
+func (fs *fileSystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Duration {
+	n.attr = fs.attributes(st)
+	*out = n.attr
+	if st.Nlink > 1 && n.file.kind != unix.S_IFDIR {
+		return 0 // it can change through another node
+	}
+	return cacheTime
+}
+
+// attributes leaves out a device's number, so that the kernel cannot open it.
+func (fs *fileSystem) attributes(st *unix.Stat_t) fuse.Attr {
+	return fuse.Attr{
+		Ino:       fs.inode(st.Dev, st.Ino),
+		Size:      uint64(st.Size),
+		Blocks:    uint64(st.Blocks),
+		Atime:     uint64(st.Atim.Sec),
+		Mtime:     uint64(st.Mtim.Sec),
+		Ctime:     uint64(st.Ctim.Sec),
+		Atimensec: uint32(st.Atim.Nsec),
+		Mtimensec: uint32(st.Mtim.Nsec),
+		Ctimensec: uint32(st.Ctim.Nsec),
+		Mode:      st.Mode,
+		Nlink:     uint32(st.Nlink), //nolint:unconvert // its type differs by architecture
+		Owner:     fs.process,
+		Blksize:   uint32(st.Blksize),
+	}
+}
+
+// inode keeps apart the numbers of file systems mounted beneath the source.
+func (fs *fileSystem) inode(dev, ino uint64) uint64 {
+	return ino ^ bits.RotateLeft64(dev^fs.host.stat.Dev, 40)
+}
 
 func (fs *fileSystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	n := fs.nodes[in.NodeId]
@@ -18,11 +55,6 @@ func (fs *fileSystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.A
 		if err := unix.Fstat(h.fd, &st); err != nil {
 			return status(err)
 		}
-	} else if n.removed {
-		// Held without a handle: as a FIFO, a working folder, or with O_PATH.
-		out.Attr = n.attr
-		out.Nlink = 0
-		return fuse.OK
 	} else {
 		fd, err := fs.pin(n, &st)
 		if err != nil {
@@ -45,7 +77,7 @@ func (fs *fileSystem) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.A
 	if open {
 		fd = h.fd
 	} else {
-		if err = fs.guard.Write(fs.path(n.nameKey)); err == nil {
+		if err = fs.guard.Write(fs.path(n)); err == nil {
 			fd, err = fs.pin(n, &st)
 		}
 		if err != nil {

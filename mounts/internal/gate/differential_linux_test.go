@@ -178,7 +178,7 @@ func TestDifferential(t *testing.T) {
 	}
 	t.Logf("%d operations: %v", rounds*roundLength, tally)
 	for _, kind := range strings.Fields(allKinds) {
-		if rounds >= 40 && len(tally) > 0 && (tally[kind+" done"] == 0 || tally[kind+" denied"] == 0) {
+		if rounds >= 40 && (tally[kind+" done"] == 0 || tally[kind+" denied"] == 0) {
 			t.Errorf("%s was not both done and denied", kind)
 		}
 	}

@@ -80,7 +80,7 @@ func (fs *fileSystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name
 func (fs *fileSystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
 	old := fs.nodes[in.Oldnodeid]
 	return fs.add(in.NodeId, name, old.file.kind, out, func(e entry) error {
-		if err := fs.guard.Link(fs.path(old.nameKey), e.path); err != nil {
+		if err := fs.guard.Link(fs.path(old), e.path); err != nil {
 			return err
 		}
 		var st unix.Stat_t
@@ -112,13 +112,7 @@ func (fs *fileSystem) remove(parent uint64, name string, flags int) error {
 	if err := fs.guard.Remove(e.path); err != nil {
 		return err
 	}
-	if err := unix.Unlinkat(e.dir, name, flags); err != nil {
-		return err
-	}
-	if n := fs.detach(e.nameKey); n != nil {
-		n.removed = true
-	}
-	return nil
+	return fs.displace(e.nameKey, func() error { return unix.Unlinkat(e.dir, name, flags) })
 }
 
 // detach takes the node, if there is one, from a name.
@@ -154,25 +148,20 @@ func (fs *fileSystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newN
 	}
 	defer to.close()
 
-	exchange := flags&unix.RENAME_EXCHANGE != 0
-	if exchange {
-		err = fs.guard.Exchange(from.path, to.path, fs.beneath(from), fs.beneath(to))
-	} else {
-		err = fs.guard.Rename(from.path, to.path, fs.beneath(from))
-	}
-	if err == nil {
-		err = unix.Renameat2(from.dir, oldName, to.dir, newName, uint(flags))
+	rename := func() error { return unix.Renameat2(from.dir, oldName, to.dir, newName, uint(flags)) }
+	if flags&unix.RENAME_EXCHANGE != 0 {
+		if err = fs.guard.Exchange(from.path, to.path, fs.beneath(from), fs.beneath(to)); err == nil {
+			err = rename()
+		}
+	} else if err = fs.guard.Rename(from.path, to.path, fs.beneath(from)); err == nil {
+		err = fs.displace(to.nameKey, rename)
 	}
 	if err != nil {
 		return status(err)
 	}
-	moved, other := fs.detach(from.nameKey), fs.detach(to.nameKey)
+	moved, exchanged := fs.detach(from.nameKey), fs.detach(to.nameKey)
 	fs.attach(moved, to.nameKey)
-	if exchange {
-		fs.attach(other, from.nameKey)
-	} else if other != nil {
-		other.removed = true
-	}
+	fs.attach(exchanged, from.nameKey)
 	return fuse.OK
 }
 
@@ -211,7 +200,7 @@ func (fs *fileSystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirE
 		return status(err)
 	}
 
-	dir := fs.path(h.node.nameKey)
+	dir := fs.path(h.node)
 	buffer := make([]byte, in.Size)
 	// An empty reply would end the listing.
 	for len(out.Bytes()) == 0 {

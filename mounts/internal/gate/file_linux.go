@@ -33,7 +33,7 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 }
 
 func (fs *fileSystem) open(n *node, flags int, out *fuse.OpenOut) error {
-	p, access := fs.path(n.nameKey), flags&unix.O_ACCMODE
+	p, access := fs.path(n), flags&unix.O_ACCMODE
 	if access != unix.O_RDONLY {
 		if err := fs.guard.Write(p); err != nil {
 			return err

@@ -133,19 +133,12 @@ func (h *host) walk(top string) guard.Walk {
 // checkSpelling refuses a name under which a folder that ignores letter case has
 // found a file of another name: .ENV must not open .env.
 func (h *host) checkSpelling(dir int, name string) error {
-	other := []byte(name)
-	for i, c := range other {
-		if lower := c | 0x20; 'a' <= lower && lower <= 'z' {
-			other[i] ^= 0x20
-		}
-	}
-	if string(other) == name {
-		if other = []byte(strings.ToUpper(name)); string(other) == name {
-			other = []byte(strings.ToLower(name))
-		}
+	other := strings.ToUpper(name)
+	if other == name {
+		other = strings.ToLower(name)
 	}
 	var st unix.Stat_t
-	if string(other) == name || unix.Fstatat(dir, string(other), &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
+	if other == name || unix.Fstatat(dir, other, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
 		return nil
 	}
 	entries, err := h.list(dir)

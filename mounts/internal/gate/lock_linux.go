@@ -94,7 +94,7 @@ func (fs *fileSystem) lockRecord(h *handle, in *fuse.LkIn) error {
 // openForLocks opens h's file as widely as it may, since the process can go on
 // to take the other kind of lock through another handle.
 func (fs *fileSystem) openForLocks(h *handle) (int, error) {
-	if h.writable() || fs.guard.Quiet().Write(fs.path(h.node.nameKey)) == nil {
+	if h.writable() || fs.guard.Quiet().Write(fs.path(h.node)) == nil {
 		if fd, err := fs.host.reopen(h.fd, unix.O_RDWR); err == nil {
 			return fd, nil
 		}

@@ -2,8 +2,9 @@ package gate
 
 import (
 	"errors"
-	"math/bits"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -44,7 +45,11 @@ type node struct {
 	lookups uint64
 	file    identity
 	attr    fuse.Attr // as last told to the kernel
-	removed bool      // by the script; it keeps its last path, for verdicts
+	// remains holds a file that the script removed or replaced, for as long as
+	// the kernel can ask about it; 0 if none. A later rename of its folder could
+	// not see it, so it is judged by the path that it had.
+	remains  int
+	lastPath string
 
 	handles map[uint64]*handle
 	backing int32 // shared by all handles; 0 without passthrough
@@ -83,6 +88,9 @@ func (fs *fileSystem) close() {
 	for id := range fs.handles {
 		fs.release(id)
 	}
+	for id, n := range fs.nodes {
+		fs.Forget(id, n.lookups)
+	}
 	fs.host.close()
 }
 
@@ -97,24 +105,36 @@ func status(err error) fuse.Status {
 	return fuse.EIO
 }
 
-// rel returns the name's path beneath the source.
+// rel returns the name's path beneath the source. Renames can nest folders
+// without bound, so it stops at a length that the host refuses to resolve.
 func (k nameKey) rel() string {
-	if k.parent == nil || k.parent.parent == nil {
-		return k.name
+	names := make([]string, 0, 8)
+	for length := 0; k.parent != nil && length <= unix.PathMax; k = k.parent.nameKey {
+		names = append(names, k.name)
+		length += len(k.name) + 1
 	}
-	return k.parent.rel() + "/" + k.name
+	slices.Reverse(names)
+	return strings.Join(names, "/")
 }
 
-// path returns the name's container path.
-func (fs *fileSystem) path(k nameKey) string { return path.Join(fs.target, k.rel()) }
+// path returns the container path by which a node is judged.
+func (fs *fileSystem) path(n *node) string {
+	if n.remains != 0 {
+		return n.lastPath
+	}
+	return path.Join(fs.target, n.rel())
+}
 
 func (fs *fileSystem) attached(n *node) bool { return n.parent == nil || fs.names[n.nameKey] == n }
 
 // pin returns a descriptor, for the caller to close, of the file at a node's
 // path. ESTALE makes the kernel look the path up again.
 func (fs *fileSystem) pin(n *node, st *unix.Stat_t) (int, error) {
+	if n.remains != 0 && unix.Fstat(n.remains, st) == nil {
+		return unix.FcntlInt(uintptr(n.remains), unix.F_DUPFD_CLOEXEC, 0)
+	}
 	if !fs.attached(n) {
-		return n.pinUnlinked(st)
+		return -1, unix.ESTALE // someone else moved it, so its verdict is unknown
 	}
 	fd, err := fs.host.pin(n.rel())
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
@@ -136,13 +156,28 @@ func (fs *fileSystem) pin(n *node, st *unix.Stat_t) (int, error) {
 	return fd, nil
 }
 
-// pinUnlinked reaches a file that is open but has lost its name. If someone else
-// moved it, its path is unknown, and so is its verdict.
-func (n *node) pinUnlinked(st *unix.Stat_t) (int, error) {
-	if h := n.anyHandle(); h != nil && unix.Fstat(h.fd, st) == nil && (n.removed || st.Nlink == 0) {
-		return unix.FcntlInt(uintptr(h.fd), unix.F_DUPFD_CLOEXEC, 0)
+// displace runs change, which takes a name from its file, and keeps that file
+// within reach: an open may be on its way, or a process may hold it.
+func (fs *fileSystem) displace(key nameKey, change func() error) error {
+	n := fs.names[key]
+	if n == nil {
+		return change()
 	}
-	return -1, unix.ESTALE
+	var st unix.Stat_t
+	fd, pinErr := fs.budget.open(func() (int, error) { return fs.pin(n, &st) })
+	err := change()
+	if err == nil {
+		delete(fs.names, key)
+	}
+	switch {
+	case pinErr != nil:
+	case err != nil:
+		fs.budget.close(fd)
+	default:
+		n.lastPath = fs.path(n)
+		n.remains = fd
+	}
+	return err
 }
 
 func (n *node) anyHandle() *handle {
@@ -175,12 +210,12 @@ func (fs *fileSystem) entry(parent uint64, name string) (entry, error) {
 		return entry{}, unix.EINVAL
 	}
 	key := nameKey{fs.nodes[parent], name}
-	if key.parent.removed {
+	if key.parent.remains != 0 {
 		return entry{}, unix.ENOENT
 	}
 	var st unix.Stat_t
 	dir, err := fs.pin(key.parent, &st)
-	return entry{key, dir, fs.path(key)}, err
+	return entry{key, dir, path.Join(fs.path(key.parent), name)}, err
 }
 
 func (e entry) close() { _ = unix.Close(e.dir) }
@@ -202,41 +237,6 @@ func (fs *fileSystem) announce(key nameKey, st *unix.Stat_t, out *fuse.EntryOut)
 	out.SetEntryTimeout(cacheTime)
 	out.SetAttrTimeout(fs.describe(n, st, &out.Attr))
 	return n
-}
-
-// describe fills in attributes, and returns how long they may be cached. Every
-// file seems the process's own: the host's kernel checks the real owner.
-func (fs *fileSystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Duration {
-	n.attr = fs.attributes(st)
-	*out = n.attr
-	if st.Nlink > 1 && n.file.kind != unix.S_IFDIR {
-		return 0 // it can change through another node
-	}
-	return cacheTime
-}
-
-// attributes leaves out a device's number, so that the kernel cannot open it.
-func (fs *fileSystem) attributes(st *unix.Stat_t) fuse.Attr {
-	return fuse.Attr{
-		Ino:       fs.inode(st.Dev, st.Ino),
-		Size:      uint64(st.Size),
-		Blocks:    uint64(st.Blocks),
-		Atime:     uint64(st.Atim.Sec),
-		Mtime:     uint64(st.Mtim.Sec),
-		Ctime:     uint64(st.Ctim.Sec),
-		Atimensec: uint32(st.Atim.Nsec),
-		Mtimensec: uint32(st.Mtim.Nsec),
-		Ctimensec: uint32(st.Ctim.Nsec),
-		Mode:      st.Mode,
-		Nlink:     uint32(st.Nlink), //nolint:unconvert // its type differs by architecture
-		Owner:     fs.process,
-		Blksize:   uint32(st.Blksize),
-	}
-}
-
-// inode keeps apart the numbers of file systems mounted beneath the source.
-func (fs *fileSystem) inode(dev, ino uint64) uint64 {
-	return ino ^ bits.RotateLeft64(dev^fs.host.stat.Dev, 40)
 }
 
 func (fs *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, out *fuse.EntryOut) fuse.Status {
@@ -272,6 +272,9 @@ func (fs *fileSystem) Forget(id, lookups uint64) {
 	}
 	if n.lookups -= lookups; n.lookups == 0 {
 		delete(fs.nodes, id)
+		if n.remains != 0 {
+			fs.budget.close(n.remains)
+		}
 		if fs.attached(n) {
 			delete(fs.names, n.nameKey)
 		}

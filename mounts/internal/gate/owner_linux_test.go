@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -49,6 +50,45 @@ func TestRootGivesNoMoreThanTheOwnerHas(t *testing.T) {
 			}
 		}
 		g.expect(t, "shared", "s", "new", "", "whiteout", "")
+	}
+}
+
+// The native sandbox stops these before they reach the gate, so ask it directly.
+func TestGateItselfRefusesPrivilegedFiles(t *testing.T) {
+	g := newGate(t)
+	g.fill(t, "f", "x")
+	fs, err := newFileSystem(g, -1, fuse.Owner{Uid: 1000, Gid: 1000})
+	must(t, err)
+	defer fs.close()
+	root := fuse.InHeader{NodeId: fuse.FUSE_ROOT_ID}
+	var f fuse.EntryOut
+	fs.Lookup(nil, &root, "f", &f)
+	set := func(in fuse.SetAttrInCommon) fuse.Status {
+		in.NodeId = f.NodeId
+		return fs.SetAttr(nil, &fuse.SetAttrIn{SetAttrInCommon: in}, &fuse.AttrOut{})
+	}
+	mknod := func(mode uint32) fuse.Status {
+		return fs.Mknod(nil, &fuse.MknodIn{InHeader: root, Mode: mode}, "new", &fuse.EntryOut{})
+	}
+	for name, got := range map[string]fuse.Status{
+		"chmod u+s":     set(fuse.SetAttrInCommon{Valid: fuse.FATTR_MODE, Mode: 0o4755}),
+		"chmod g+s":     set(fuse.SetAttrInCommon{Valid: fuse.FATTR_MODE, Mode: 0o2755}),
+		"chown":         set(fuse.SetAttrInCommon{Valid: fuse.FATTR_UID}),
+		"chgrp":         set(fuse.SetAttrInCommon{Valid: fuse.FATTR_GID}),
+		"create setuid": fs.Create(nil, &fuse.CreateIn{InHeader: root, Mode: 0o4755}, "new", &fuse.CreateOut{}),
+		"mknod setuid":  mknod(unix.S_IFREG | 0o4755),
+		"mknod device":  mknod(unix.S_IFCHR | 0o666),
+	} {
+		if got != fuse.EPERM {
+			t.Errorf("%s gave %v", name, got)
+		}
+	}
+	g.expect(t, "new", "")
+}
+
+func TestProcIsNoSource(t *testing.T) {
+	if _, err := openHost("/proc"); !errors.Is(err, unix.EACCES) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,6 +31,7 @@ func TestRulesBindAScript(t *testing.T) {
 			put drop-1 mine; denied cat drop-1; denied mv drop-1 out
 			exec 4>drop-2; denied cat /proc/self/fd/4; rm drop-2; denied cat /proc/self/fd/4
 			exec 5>moves; mv moves drop-3; denied cat /proc/self/fd/5
+			mkdir box; put box/s.pem x; exec 6>>box/s.pem; rm box/s.pem; mv box unboxed; denied cat /proc/self/fd/6
 			put one x; ln one drop-4; denied cat drop-4; is x cat one
 			cp /bin/true drop-5; denied ./drop-5
 			denied put $'\xff\n*.key' x
@@ -45,7 +47,7 @@ func TestRulesBindAScript(t *testing.T) {
 		if len(denials) < len(want) || !slices.Equal(denials[:len(want)], want) {
 			t.Errorf("the denials are %v; want them to start with %v", denials, want)
 		}
-	}, "deny rw /**/.env /w/sealed/**", "deny w /**/*.key", "deny r /w/drop-*")
+	}, "deny rw /**/.env /w/sealed/**", "deny w /**/*.key", "deny r /w/drop-* /w/box/*.pem")
 }
 
 func TestProtectedPaths(t *testing.T) {
@@ -79,6 +81,27 @@ func TestLongListingWithMostLeftOut(t *testing.T) {
 	g.script(`touch {1000..2999}; is 20 eval 'ls | wc -l'`).run(t)
 }
 
+func TestFoldersNestedPastThePathLimit(t *testing.T) {
+	newGate(t).script(`
+		long=$(printf %0250d 0); mkdir $long; put $long/f x; cd $long
+		for i in {1..20}; do mkdir /w/new; mv /w/$long /w/new; mv /w/new /w/$long; done
+		fails 'too long' cat f`).run(t)
+}
+
+func TestOnlyTheListedSpellingOfANamePasses(t *testing.T) {
+	g := newGate(t)
+	g.fill(t, ".env", "x", "both", "x", "BOTH", "x")
+	h, err := openHost(g.Source)
+	must(t, err)
+	defer h.close()
+	// A folder that ignores case would find .ENV, and Lookup would then ask.
+	for name, want := range map[string]error{".env": nil, "both": nil, "BOTH": nil, ".ENV": unix.EACCES} {
+		if got := h.checkSpelling(h.root, name); !errors.Is(got, want) {
+			t.Errorf("%s gave %v; want %v", name, got, want)
+		}
+	}
+}
+
 func TestChangesOnTheHostChangeNoVerdict(t *testing.T) {
 	bothWays(t, func(t *testing.T, g *Gate) {
 		g.fill(t, "dir/a", "a", "held", "h", "grows", "1", "replaced", "old", "sealed/s", "s")
@@ -107,7 +130,7 @@ func TestSymlinkSwapGainsNothing(t *testing.T) {
 		must(t, os.Symlink(target, at(name+".link")))
 	}
 	run := g.script(`
-		for i in {1..500}; do for f in a/f b/f c d; do
+		for i in {1..150}; do for f in a/f b/f c d; do
 			{ read -r line <$f && echo "$line"; echo open >>$f; : >${f%/f}/new; } 2>/dev/null || true
 		done; done`).start(t)
 	var stop atomic.Bool

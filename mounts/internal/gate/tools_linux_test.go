@@ -24,6 +24,8 @@ func TestToolsWork(t *testing.T) {
 			cp /bin/echo e; is hi ./e hi; cat /bin/false > e; fails '' ./e
 			printf '#!/bin/sh\necho ran' > s; chmod +x s; is ran ./s`},
 		"fifo": {"mkfifo", `mkfifo p; echo hi > p & is hi cat p; exec 3<>p; rm p; is fifo stat -L -c %F /proc/self/fd/3`},
+		"holes": {"fallocate", `
+			head -c 65536 /dev/urandom > f; fallocate -p -o 0 -l 8192 f; cmp -n 8192 f /dev/zero; cp --sparse=auto f g; cmp f g`},
 		"unlinked": {"bash", `
 			exec 3<>f; rm f; echo kept >&3; chmod 600 /proc/self/fd/3; is kept cat /proc/self/fd/3; is '' ls -A`},
 		"venv": {"python3", `python3 -m venv --without-pip v; is /w/v v/bin/python -c 'import sys; print(sys.prefix)'`},
@@ -152,7 +154,14 @@ db.execute("insert into t values (0)")'`)
 }
 
 // posixExceptions are the cases of go-fuse's suite that the gate does not pass.
-var posixExceptions = map[string]string{}
+var posixExceptions = map[string]string{
+	"XAttr":               "the gate has no extended attributes",
+	"XAttrLarge":          "the gate has no extended attributes",
+	"Tmpfile":             "an O_TMPFILE file has no path to judge",
+	"Fallocate":           "the sandbox refuses to reserve space, on any mount",
+	"FallocateKeepSize":   "the sandbox refuses to reserve space, on any mount",
+	"FcntlFlockLocksFile": "it wants a process to conflict with its own lock, against POSIX",
+}
 
 func TestPosix(t *testing.T) {
 	if os.Getenv(roleVariable) == "" {
