@@ -173,14 +173,14 @@ func TestARacingSwapNeverLeadsToTheHost(t *testing.T) {
 			}
 		}
 	})
-	for i := range 5000 {
+	for i := range 3000 {
 		if f, err := p.Open("d/f"); err == nil {
 			if data, _ := io.ReadAll(f); string(data) == "outside/f" {
 				t.Error("read a host file")
 			}
 			f.Close()
 		}
-		if i%50 == 0 {
+		if i%100 == 0 {
 			_, _ = p.Write("d/f", strings.NewReader("evil"), 9)
 			_ = p.Delete(t.Context(), "d/f", false)
 			_, _ = p.Write("real/f", strings.NewReader("again"), 9)

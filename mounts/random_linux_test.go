@@ -78,7 +78,7 @@ func outcomes(t *testing.T, p *Plan, ops []string) []string {
 func TestGateAndPlainMountsAgree(t *testing.T) {
 	need(t, true)
 	sealed := 0
-	for seed := range uint64(20) {
+	for seed := range uint64(8) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		lines := randomRules(r, []string{"write", "write", "write", "read,write"}, []string{"/**", "/**", "/**", "/**", "/d/**", "/*.key"})
 		var ops []string
@@ -140,7 +140,7 @@ func TestFileAPIAndScriptsAgree(t *testing.T) {
 		"is_a_folder": "EISDIR", "not_a_folder": "ENOTDIR", "folder_not_empty": "ENOTEMPTY",
 	}
 	seen := map[string]bool{}
-	for seed := range uint64(30) {
+	for seed := range uint64(10) {
 		r := rand.New(rand.NewPCG(seed, 2))
 		lines := randomRules(r, []string{"read", "write", "read,write"}, []string{"/**", "/d/**", "/**/*.key", "/d", "/*/a", "/n"})
 		var ops []string

@@ -188,3 +188,28 @@ func TestClosingDenyLetsAScriptStart(t *testing.T) {
 		t.Errorf("got %q, want %q and r.md", got, want)
 	}
 }
+
+func TestSingleFileMounts(t *testing.T) {
+	need(t, true)
+	h := newTree(t, "open", "closed", "log")
+	p := h.plan(t, Layout{
+		Mounts: []Mount{{"@/open", WorkspaceDir + "/in/open", false}, {"@/closed", "/closed", false}, {"@/log", "/log", true}},
+		Rules:  rules(t, "deny read /closed /log"),
+	})
+	got := run(t, p, "", "bash", "-c", "cat in/open /closed 2>&1; printf + >> /log")
+	if log, _ := os.ReadFile(h.at("log")); got != "opencat: /closed: Permission denied\n" || string(log) != "log+" {
+		t.Errorf("got %q, and %q on the host", got, log)
+	}
+}
+
+func TestAScriptCanAppendToAnUpload(t *testing.T) {
+	need(t, false)
+	p := newTree(t).plan(t, Layout{})
+	_, err := p.Write(UploadsDir+"/new/f", strings.NewReader("a"), 1)
+	check(t, err)
+	snapshot := p.Snapshot()
+	run(t, p, "", "bash", "-c", "cd ..; printf b >> uploads/new/f; cp uploads/new/f outputs/")
+	if files, _ := snapshot.Changed(); len(files) != 1 || files[0].Path != OutputsDir+"/f" || files[0].Size != 2 {
+		t.Errorf("got %+v", files)
+	}
+}

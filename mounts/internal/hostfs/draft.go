@@ -2,6 +2,7 @@ package hostfs
 
 import (
 	"crypto/rand"
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -30,7 +31,7 @@ func NewDraft(near, aside string) (*Draft, error) {
 	}
 	d := &Draft{stage: dir}
 	fd, err := createUnnamed(dir)
-	if err == unix.EOPNOTSUPP {
+	if errors.Is(err, unix.EOPNOTSUPP) {
 		d.name = temporaryName()
 		fd, err = unix.Openat(dir, d.name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	}
@@ -73,7 +74,7 @@ func (d *Draft) Publish(name string) error {
 
 func (d *Draft) place(dir int, base string) error {
 	if d.name == "" {
-		if err := linkUnnamed(d.File, dir, base); err != unix.EEXIST {
+		if err := linkUnnamed(d.File, dir, base); !errors.Is(err, unix.EEXIST) {
 			return err
 		}
 		// Only a rename can replace, and it needs a name to start from.

@@ -5,6 +5,7 @@
 package hostfs
 
 import (
+	"errors"
 	"io"
 	"os"
 	"path"
@@ -96,7 +97,7 @@ func ReadDir(name string, limit int) (items map[string]Info, more bool, err erro
 	dir := os.NewFile(uintptr(fd), "folder")
 	defer dir.Close()
 	names, err := dir.Readdirnames(limit + 1)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, false, err
 	}
 	items = make(map[string]Info, len(names))
@@ -122,7 +123,7 @@ func Remove(name string, folder bool) error {
 func Mkdir(name string, owner Info) error {
 	return inParent(name, func(dir int, base string) error {
 		err := unix.Mkdirat(dir, base, 0o755)
-		if err == unix.EEXIST {
+		if errors.Is(err, unix.EEXIST) {
 			return nil
 		}
 		if err == nil && os.Geteuid() == 0 {

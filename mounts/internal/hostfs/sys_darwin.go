@@ -1,6 +1,7 @@
 package hostfs
 
 import (
+	"errors"
 	"os"
 	"time"
 
@@ -11,7 +12,7 @@ const searchOnly = unix.O_RDONLY
 
 func open(name string, flags int) (int, error) {
 	for {
-		if fd, err := unix.Open(name, flags|unix.O_CLOEXEC|unix.O_NOFOLLOW_ANY, 0); err != unix.EINTR {
+		if fd, err := unix.Open(name, flags|unix.O_CLOEXEC|unix.O_NOFOLLOW_ANY, 0); !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}
 	}

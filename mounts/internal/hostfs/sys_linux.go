@@ -1,6 +1,7 @@
 package hostfs
 
 import (
+	"errors"
 	"os"
 	"strconv"
 	"time"
@@ -13,7 +14,7 @@ const searchOnly = unix.O_PATH
 func open(name string, flags int) (int, error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Resolve: unix.RESOLVE_NO_SYMLINKS}
 	for {
-		if fd, err := unix.Openat2(unix.AT_FDCWD, name, &how); err != unix.EINTR {
+		if fd, err := unix.Openat2(unix.AT_FDCWD, name, &how); !errors.Is(err, unix.EINTR) {
 			return fd, err
 		}
 	}
