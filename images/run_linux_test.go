@@ -58,6 +58,9 @@ func TestHostRuns(t *testing.T) {
 	image := hostWithPython(t, "/usr/include", "/usr/bin/tac")
 	run(t, image, identity, identityOutput)
 	run(t, image, `find /usr/include /usr/src /usr/local/etc /etc/ssh /etc/ssl/private -mindepth 1; cat /usr/bin/tac; echo a | awk '{print}'`, "a\n")
+	if _, err := os.Stat("/usr/bin/npm"); err == nil {
+		run(t, image, "npm --version >/dev/null && echo ok", "ok\n") // although its npmrc is covered
+	}
 	for _, program := range image.Programs {
 		if program.Path != "" {
 			run(t, image, program.Name+" --version >/dev/null && [ $(command -v "+program.Name+") -ef "+program.Path+" ] && echo ok", "ok\n")
@@ -82,10 +85,34 @@ func TestHostRunsAVirtualenv(t *testing.T) {
 }
 
 func TestStoredImageRuns(t *testing.T) {
+	if testing.Short() {
+		t.Skip("unpacks a whole distribution")
+	}
 	store := NewStore(t.TempDir())
 	_, err := store.Import(t.Context(), testimage.Rootfs(t), "test", nil)
 	must(t, err)
 	image := get(t, store, "test")
 	run(t, image, identity, identityOutput)
 	run(t, image, `node -p 1+1; find /usr -perm /6000; ls /root || touch /usr/x || echo closed`, "2\nclosed\n")
+}
+
+func TestHostRunsAVirtualenvInACoveredFolder(t *testing.T) {
+	const variable = "SKILLD_TEST_OWN_MOUNTS"
+	python := hostWithPython(t).Programs[0].Path
+	if os.Getenv(variable) != "" {
+		t.Setenv("PATH", "/usr/src/app/bin")
+		run(t, hostWithPython(t), `python -c 'import sys; print(sys.prefix)'; ls /usr/src`, "/usr/src/app\napp\n")
+		return
+	}
+	if os.Geteuid() != 0 || exec.Command(python, "-m", "venv", "-h").Run() != nil {
+		t.Skip("needs root and venv")
+	}
+	self, err := os.Executable()
+	must(t, err)
+	script := `umask 022; mount -t tmpfs none /usr/src && touch /usr/src/secret && "$0" -m venv --without-pip /usr/src/app && exec "$@"`
+	cmd := exec.Command("unshare", "--mount", "sh", "-c", script, python, self, "-test.run=^"+t.Name()+"$")
+	cmd.Env = append(os.Environ(), variable+"=1")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Errorf("%v\n%s", err, out)
+	}
 }

@@ -41,17 +41,33 @@ func Rootfs(t testing.TB) string {
 	return path
 }
 
-var cached = sync.OnceValues(func() (string, error) {
-	args, err := arguments()
+// StoreDir returns a folder for an image store that outlives the test. The first
+// import of [Rootfs] into a store takes many seconds, and later ones do not.
+func StoreDir(t testing.TB) string {
+	t.Helper()
+	dir, err := cacheDir()
 	if err != nil {
-		return "", err
+		return t.TempDir()
 	}
+	return filepath.Join(dir, "store")
+}
+
+func cacheDir() (string, error) {
 	dir, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
 	}
 	dir = filepath.Join(dir, "skilld-test")
-	if err := os.MkdirAll(dir, 0o755); err != nil {
+	return dir, os.MkdirAll(dir, 0o755)
+}
+
+var cached = sync.OnceValues(func() (string, error) {
+	args, err := arguments()
+	if err != nil {
+		return "", err
+	}
+	dir, err := cacheDir()
+	if err != nil {
 		return "", err
 	}
 	// The tests of several packages run at once.

@@ -112,8 +112,10 @@ func (i *Image) ReadLayers(ctx context.Context, maxBytes int64, progress func(do
 		total += layer.Size
 	}
 	stored := func(n int) error {
-		done += int64(n)
-		progress(done, total)
+		if n > 0 {
+			done += int64(n)
+			progress(done, total)
+		}
 		return nil
 	}
 	unpacked := limit(ctx, maxBytes)
