@@ -1,0 +1,136 @@
+// Package client is the Go client of a skilld daemon, and owns the types that
+// travel over its socket. A refusal by the daemon is an [*Error].
+package client
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+)
+
+// Client talks to one daemon. It is safe for concurrent use.
+type Client struct {
+	http  http.Client
+	token string
+}
+
+// Option changes a new client.
+type Option func(*Client)
+
+// WithToken identifies the caller by a profile's token instead of its uid.
+func WithToken(token string) Option { return func(c *Client) { c.token = token } }
+
+// New returns a client of the daemon at a Unix socket. It connects on first use.
+func New(socket string, options ...Option) *Client {
+	c := &Client{}
+	c.http.Transport = &http.Transport{
+		MaxIdleConnsPerHost: 16,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "unix", socket)
+		},
+	}
+	for _, option := range options {
+		option(c)
+	}
+	return c
+}
+
+// Close closes idle connections.
+func (c *Client) Close() error {
+	c.http.CloseIdleConnections()
+	return nil
+}
+
+// Health reports whether the daemon can run scripts.
+func (c *Client) Health(ctx context.Context) (*Health, error) {
+	return get[Health](ctx, c, "/v1/health")
+}
+
+// Skills lists the caller's skills.
+func (c *Client) Skills(ctx context.Context) (*SkillList, error) {
+	return get[SkillList](ctx, c, "/v1/skills")
+}
+
+// Skill returns the skill with this name or source/folder.
+func (c *Client) Skill(ctx context.Context, name string) (*SkillDetail, error) {
+	return get[SkillDetail](ctx, c, "/v1/skills/"+url.PathEscape(name))
+}
+
+// Prompt returns the <available_skills> block for a system prompt.
+func (c *Client) Prompt(ctx context.Context) (string, error) {
+	body, err := c.do(ctx, http.MethodGet, "/v1/prompt", nil, nil)
+	if err != nil {
+		return "", err
+	}
+	defer body.Close()
+	text, err := io.ReadAll(body)
+	return string(text), err
+}
+
+// Workspaces lists the caller's workspaces.
+func (c *Client) Workspaces(ctx context.Context) (*WorkspaceList, error) {
+	return get[WorkspaceList](ctx, c, "/v1/workspaces")
+}
+
+// RemoveWorkspace deletes a workspace that is not in use, with all its files.
+func (c *Client) RemoveWorkspace(ctx context.Context, name string) error {
+	return c.remove(ctx, workspacePath(name))
+}
+
+func workspacePath(name string) string { return "/v1/workspaces/" + url.PathEscape(name) }
+
+func (c *Client) remove(ctx context.Context, path string) error {
+	body, err := c.do(ctx, http.MethodDelete, path, nil, nil)
+	if err != nil {
+		return err
+	}
+	return body.Close()
+}
+
+func get[T any](ctx context.Context, c *Client, path string) (*T, error) {
+	return decode[T](c.do(ctx, http.MethodGet, path, nil, nil))
+}
+
+func decode[T any](body io.ReadCloser, err error) (*T, error) {
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	var value T
+	if err := json.NewDecoder(body).Decode(&value); err != nil {
+		return nil, fmt.Errorf("read the daemon's answer: %w", err)
+	}
+	// A connection is used again only once its answer is read to the end.
+	_, _ = io.Copy(io.Discard, body)
+	return &value, nil
+}
+
+// do returns the body of a successful answer.
+func (c *Client) do(ctx context.Context, method, path string, header map[string]string, body io.Reader) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://skilld"+path, body)
+	if err != nil {
+		return nil, err
+	}
+	for key, value := range header {
+		request.Header.Set(key, value)
+	}
+	if c.token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.token)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("cannot reach the daemon: %w", errors.Unwrap(err))
+	}
+	if response.StatusCode < http.StatusMultipleChoices {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	refused := &Error{Status: response.StatusCode, Detail: response.Status}
+	_ = json.NewDecoder(response.Body).Decode(refused)
+	return nil, refused
+}

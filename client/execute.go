@@ -1,0 +1,101 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"unicode/utf8"
+)
+
+// Streams connect a run to the caller while it goes on. Any of them may be nil.
+type Streams struct {
+	// Stdin is read after the request's own stdin, and has no size limit.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Execute runs a script or command, and returns its output in the result.
+// Ending the context cancels the run.
+func (c *Client) Execute(ctx context.Context, request Request) (*Result, error) {
+	return c.Stream(ctx, request, Streams{})
+}
+
+// Stream is Execute with streams. With a writer for either, the exact and uncut
+// output is written as it comes, and the result has none.
+func (c *Client) Stream(ctx context.Context, request Request, streams Streams) (*Result, error) {
+	body, err := encode(request)
+	if err != nil {
+		return nil, err
+	}
+	header := map[string]string{"Content-Type": "application/json"}
+	if streams.Stdin != nil {
+		header["Content-Type"] = "application/vnd.skilld.request-stdin"
+		// The transport waits for a Read of the body, which on a pipe it can end.
+		reader, writer := io.Pipe()
+		defer reader.Close()
+		defer context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })()
+		go func(all io.Reader) {
+			_, err := io.Copy(writer, all)
+			writer.CloseWithError(err)
+		}(io.MultiReader(body, streams.Stdin))
+		body = reader
+	}
+	if streams.Stdout == nil && streams.Stderr == nil {
+		return decode[Result](c.do(ctx, http.MethodPost, "/v1/execute", header, body))
+	}
+	header["Accept"] = "application/x-ndjson"
+	answer, err := c.do(ctx, http.MethodPost, "/v1/execute", header, body)
+	if err != nil {
+		return nil, err
+	}
+	defer answer.Close()
+	return readEvents(answer, streams)
+}
+
+func readEvents(answer io.Reader, streams Streams) (*Result, error) {
+	for events := json.NewDecoder(answer); ; {
+		var e Event
+		if err := events.Decode(&e); err != nil {
+			return nil, fmt.Errorf("the daemon's answer ended before the result: %w", err)
+		}
+		switch {
+		case e.Error != nil:
+			return nil, e.Error
+		case e.Result != nil:
+			return e.Result, nil
+		}
+		if err := errors.Join(pass(streams.Stdout, e.Stdout, e.StdoutBase64), pass(streams.Stderr, e.Stderr, e.StderrBase64)); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func pass(w io.Writer, text string, data []byte) error {
+	data = append(data, text...)
+	if w == nil || len(data) == 0 {
+		return nil
+	}
+	_, err := w.Write(data)
+	return err
+}
+
+// encode returns the request as one line. JSON would change text that is not
+// UTF-8 without a word.
+func encode(r Request) (io.Reader, error) {
+	if !utf8.ValidString(r.Stdin) && r.StdinBase64 == nil {
+		r.Stdin, r.StdinBase64 = "", []byte(r.Stdin)
+	}
+	for _, text := range slices.Concat(r.Args, slices.Collect(maps.Values(r.Env)), []string{r.Command}) {
+		if !utf8.ValidString(text) {
+			return nil, fmt.Errorf("%.60q is not UTF-8, and cannot be sent over the socket", text)
+		}
+	}
+	var body bytes.Buffer
+	return &body, json.NewEncoder(&body).Encode(r)
+}

@@ -1,0 +1,71 @@
+// Command skilld runs the scripts of Agent Skills in sandboxes.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"skilld/daemon/httpapi"
+	"skilld/internal/text"
+	"skilld/internal/version"
+)
+
+// exitRefused is the exit status when skilld refuses or fails.
+const exitRefused = 125
+
+// exitStatus ends the program with nothing more to say.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	f := &flags{}
+	err := rootCommand(f).ExecuteContext(ctx)
+	if err == nil {
+		return
+	}
+	status, ok := errors.AsType[exitStatus](err)
+	switch {
+	case ok:
+	case ctx.Err() != nil:
+		status = exitCanceled
+	default:
+		status = exitRefused
+		note("%v", err)
+		if f.json {
+			_ = printJSON(httpapi.Problem(err))
+		}
+	}
+	os.Exit(int(status))
+}
+
+func rootCommand(f *flags) *cobra.Command {
+	root := &cobra.Command{
+		Use:   "skilld",
+		Short: "Run the scripts of Agent Skills, each in a fresh sandbox",
+		Example: `  skilld run --skills ./skills --dir . csv-summary summarize sales.csv
+  skilld serve --skills ./skills --socket /tmp/skilld.sock
+  skilld doctor`,
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err) })
+	f.addCommon(root)
+	root.AddCommand(runCommand(f), execCommand(f), serveCommand(f), doctorCommand(f), pathCommand(f),
+		skillsCommand(f), workspacesCommand(f), policyCommand(f), auditCommand(f), imagesCommand(f))
+	return root
+}
+
+// note prints a message of skilld's own, which can quote a script or a skill.
+func note(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "skilld: "+text.Printable(fmt.Sprintf(format, args...), "\n\t"))
+}

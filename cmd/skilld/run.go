@@ -1,0 +1,160 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"skilld/client"
+)
+
+const (
+	exitTimeout     = 124
+	exitCanceled    = 130
+	exitOutOfMemory = 137
+	exitDiskLimit   = 153
+)
+
+const exitStatuses = `
+
+The exit status is the script's, or 124 on timeout, 137 when out of memory, 153
+past the disk limit, 130 when interrupted, and 125 when skilld refuses or fails.`
+
+func runCommand(f *flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "run [flags] SKILL SCRIPT [ARG...]",
+		Short: "Run a skill's script in a fresh sandbox",
+		Long: `Run a skill's script in a fresh sandbox.
+
+SCRIPT is scripts/x.py, x.py or x. All after it is the script's, so flags go
+before SKILL. An argument that is a host path under a mount becomes the
+container path.` + exitStatuses,
+		Example: `  skilld run --skills ./skills --dir . csv-summary summarize sales.csv
+  skilld run --skills ./skills --timeout 10s --json csv-summary summarize < sales.csv
+  skilld run --socket /tmp/skilld.sock --workspace chat-1 csv-summary summarize data.csv`,
+		Args:              arguments(2, -1),
+		ValidArgsFunction: f.completeSkill(true),
+	}
+	f.addRun(cmd, func(args []string) client.Request {
+		return client.Request{Skill: args[0], Script: args[1], Args: args[2:]}
+	})
+	return cmd
+}
+
+func execCommand(f *flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "exec [flags] COMMAND",
+		Short:   "Run a bash command in a fresh sandbox",
+		Long:    "Run a bash command, given as one argument, in a fresh sandbox. The configuration\nmust have `commands: true`." + exitStatuses,
+		Example: `  skilld exec --config skilld.yaml 'ls /mnt/skills/* | wc -l'`,
+		Args:    arguments(1, 1),
+	}
+	f.addRun(cmd, func(args []string) client.Request { return client.Request{Command: args[0]} })
+	return cmd
+}
+
+func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Request) {
+	f.addCaller(cmd)
+	f.addPlace(cmd)
+	f.addSandbox(cmd)
+	f.addLimits(cmd)
+	env := cmd.Flags().StringArray("env", nil, "set a variable, as `NAME=VALUE`, or as NAME to pass on your own")
+	cmd.Flags().SetInterspersed(false)
+	cmd.RunE = f.withAPI(func(ctx context.Context, a api, args []string) (err error) {
+		r := request(args)
+		r.Workspace, r.Limits = f.workspace, f.Limits
+		if r.Env, err = parseEnv(*env); err != nil {
+			return usageError(cmd, err)
+		}
+		return f.run(ctx, a, r)
+	})
+}
+
+func parseEnv(values []string) (map[string]string, error) {
+	env := map[string]string{}
+	for _, item := range values {
+		name, value, found := strings.Cut(item, "=")
+		if !found {
+			if value, found = os.LookupEnv(name); !found {
+				return nil, errors.New("--env " + name + ": you have no such variable; give NAME=VALUE")
+			}
+		}
+		env[name] = value
+	}
+	return env, nil
+}
+
+func (f *flags) run(ctx context.Context, a api, request client.Request) error {
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
+	defer stop()
+	// A closed stdout must reach the script, not end us before we clean up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+
+	var streams client.Streams
+	// A script takes a pipe for input that is coming, and would wait.
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		streams.Stdin = os.Stdin
+	}
+	if !f.json {
+		streams.Stdout, streams.Stderr = os.Stdout, os.Stderr
+	}
+	result, err := a.Stream(ctx, request, streams)
+	if errors.Is(err, syscall.EPIPE) {
+		return exitStatus(128 + int(syscall.SIGPIPE))
+	}
+	if err != nil {
+		return err
+	}
+	if f.json {
+		err = printJSON(result)
+	} else {
+		f.explain(request, result)
+	}
+	if status := exitStatusOf(result); err == nil && status != 0 {
+		return status
+	}
+	return err
+}
+
+// explain says on stderr what the result has besides output and status.
+func (f *flags) explain(request client.Request, result *client.Result) {
+	for _, d := range result.Denials {
+		note("denied: %s %q: %s", d.Operation, d.Path, d.Rule)
+	}
+	if result.Hint != "" {
+		note("hint: %s", result.Hint)
+	}
+	if request.Workspace != "" || len(result.Files) == 0 {
+		return
+	}
+	where := ""
+	for _, flag := range [][2]string{{"config", f.Config}, {"state", f.State}, {"profile", f.Profile}, {"socket", f.Socket}} {
+		if flag[1] != "" {
+			where += " --" + flag[0] + " " + shellWord(flag[1])
+		}
+	}
+	note("%d output file(s) are kept for an hour; fetch the first with: skilld workspaces get%s %s %s",
+		len(result.Files), where, result.Workspace, shellWord(result.Files[0].Path))
+}
+
+func shellWord(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
+
+func exitStatusOf(result *client.Result) exitStatus {
+	switch result.Status {
+	case client.StatusTimeout:
+		return exitTimeout
+	case client.StatusOutOfMemory:
+		return exitOutOfMemory
+	case client.StatusDiskLimit:
+		return exitDiskLimit
+	case client.StatusCanceled:
+		return exitCanceled
+	}
+	return exitStatus(result.ExitCode)
+}

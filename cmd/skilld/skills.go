@@ -1,0 +1,140 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"skilld/client"
+	"skilld/internal/text"
+)
+
+func skillsCommand(f *flags) *cobra.Command {
+	commands := []*cobra.Command{{
+		Use:     "list",
+		Short:   "List the skills, and what is wrong with any",
+		Example: "  skilld skills list --skills ./skills",
+		Args:    arguments(0, 0),
+		RunE:    f.withAPI(f.listSkills),
+	}, {
+		Use:               "show SKILL",
+		Short:             "Show a skill's instructions, scripts and resources",
+		Example:           "  skilld skills show --skills ./skills csv-summary",
+		Args:              arguments(1, 1),
+		ValidArgsFunction: f.completeSkill(false),
+		RunE:              f.withAPI(f.showSkill),
+	}, {
+		Use:     "prompt",
+		Short:   "Print the <available_skills> block for an agent's system prompt",
+		Example: "  skilld skills prompt --skills ./skills",
+		Args:    arguments(0, 0),
+		RunE: f.withAPI(func(ctx context.Context, a api, _ []string) error {
+			prompt, err := a.Prompt(ctx)
+			switch {
+			case err != nil:
+			case f.json:
+				err = printJSON(map[string]string{"prompt": prompt})
+			default:
+				_, err = fmt.Print(prompt)
+			}
+			return err
+		}),
+	}}
+	for _, cmd := range commands {
+		f.addCaller(cmd)
+	}
+	return group("skills", "Look at skills", commands...)
+}
+
+func (f *flags) listSkills(ctx context.Context, a api, _ []string) error {
+	list, err := a.Skills(ctx)
+	if err != nil {
+		return err
+	}
+	if f.json {
+		return printJSON(list)
+	}
+	rows := [][]string{{"NAME", "SOURCE/FOLDER", "STATE", "SCRIPTS", "DESCRIPTION"}}
+	for _, s := range list.Skills {
+		description := []rune(strings.Join(strings.Fields(s.Description), " "))
+		if len(description) > 80 {
+			description = append(description[:79], '…')
+		}
+		rows = append(rows, []string{s.Name, s.ID, state(s), fmt.Sprint(len(s.Scripts)), string(description)})
+	}
+	err = printTable(rows)
+	for _, p := range list.Problems {
+		note("%s: %s", p.Severity, text.Printable(p.String(), ""))
+	}
+	return err
+}
+
+func state(s client.Skill) string {
+	switch {
+	case !s.Enabled:
+		return "disabled"
+	case s.Shadowed:
+		return "shadowed"
+	}
+	return "enabled"
+}
+
+func (f *flags) showSkill(ctx context.Context, a api, args []string) error {
+	s, err := a.Skill(ctx, args[0])
+	if err != nil {
+		return err
+	}
+	if f.json {
+		return printJSON(s)
+	}
+	rows := [][]string{{"Name:", s.Name}, {"Description:", strings.Join(strings.Fields(s.Description), " ")}, {"Location:", s.Location}, {"State:", state(s.Skill)}}
+	add := func(label string, items ...string) {
+		for _, item := range items {
+			if item != "" {
+				rows, label = append(rows, []string{label, item}), ""
+			}
+		}
+	}
+	add("License:", s.License)
+	add("Allowed tools:", strings.Join(s.AllowedTools, ", "))
+	add("Scripts:", s.Scripts...)
+	add("Resources:", s.Resources...)
+	if s.Truncated {
+		add("", "(and more)")
+	}
+	if err := printTable(rows); err != nil {
+		return err
+	}
+	_, err = fmt.Printf("\n%s\n", text.Printable(strings.TrimSpace(s.Instructions), "\n\t"))
+	return err
+}
+
+// completeSkill completes a skill's name and, if scripts is set, then its script.
+func (f *flags) completeSkill(scripts bool) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, _ string) (words []string, _ cobra.ShellCompDirective) {
+		if len(args) > 1 || len(args) == 1 && !scripts {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		// Cobra parses the flags twice when it completes.
+		f.Skills = f.Skills[:len(f.Skills)/2]
+		_ = f.withAPI(func(ctx context.Context, a api, _ []string) error {
+			if len(args) == 1 {
+				skill, err := a.Skill(ctx, args[0])
+				if err == nil {
+					words = skill.Scripts
+				}
+				return err
+			}
+			list, err := a.Skills(ctx)
+			for i := 0; err == nil && i < len(list.Skills); i++ {
+				if s := list.Skills[i]; s.Enabled && !s.Shadowed {
+					words = append(words, s.Name)
+				}
+			}
+			return err
+		})(cmd, nil)
+		return words, cobra.ShellCompDirectiveNoFileComp
+	}
+}

@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"context"
+	"slices"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
+	"skilld/internal/refusal"
+)
+
+func (s *Service) auditOptions(cfg *config.Config) audit.Options {
+	return audit.Options{MaxSize: cfg.Audit.MaxSize, Keep: cfg.Audit.Keep, OnError: func(err error) {
+		s.log.Warn("audit log", "error", err)
+	}}
+}
+
+// record is for what has happened already, and cannot be refused any more.
+func (s *Service) record(record audit.Record) {
+	if err := s.audit.Append(record); err != nil {
+		s.log.Error("an audit record is lost", "event", record.Event, "run", record.RunID, "error", err)
+	}
+}
+
+// recordStart fails when the run cannot be recorded, and so must not start.
+func (r *run) recordStart() error {
+	r.record.Event = audit.RunStart
+	r.record.Backend, r.record.Image, r.record.ImageDigest = r.backend, r.image.Name, r.image.Digest
+	return r.service.audit.Append(r.record)
+}
+
+func (r *run) recordEnd(result *client.Result, err error) {
+	record := r.record
+	record.Event = audit.RunEnd
+	if err != nil {
+		record.Status, record.Error = "error", err.Error()
+		_, record.ErrorCode = refusal.Of(err)
+	} else {
+		record.Status, record.ExitCode, record.Usage = result.Status, &result.ExitCode, (*audit.Usage)(&result.Usage)
+	}
+	for _, denial := range r.denials() {
+		record.Denials = append(record.Denials, audit.Denial(denial))
+	}
+	r.service.record(record)
+	if r.service.options.LongLived {
+		r.service.log.Info("run", "id", record.RunID, "profile", r.caller.Profile, "skill", record.Skill, "script", record.Script, "status", record.Status)
+	}
+}
+
+// AuditFilter chooses audit records. A zero field chooses all.
+type AuditFilter = audit.Filter
+
+// AuditEntry is an audit record as read, or a problem met on the way.
+type AuditEntry = audit.Entry
+
+// Audit calls each for the chosen records, the oldest first. With follow, it
+// goes on with new ones until the context ends.
+func (s *Service) Audit(ctx context.Context, filter AuditFilter, follow bool, each func(AuditEntry) error) error {
+	if filter.Event != "" && !slices.Contains(audit.Events(), filter.Event) {
+		return refusal.Invalid.Errorf("invalid_request", "there is no event %q; the events are %v", filter.Event, audit.Events())
+	}
+	s.background.Wait() // for the records of interrupted runs
+	if follow {
+		return audit.Follow(ctx, s.state, filter, each)
+	}
+	return audit.Read(ctx, s.state, filter, each)
+}

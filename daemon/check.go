@@ -1,0 +1,140 @@
+package daemon
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"skilld/daemon/internal/config"
+	"skilld/internal/suggest"
+	"skilld/mounts"
+	"skilld/policy"
+)
+
+// Finding is one result of [Service.CheckPolicy] or [Service.Doctor].
+type Finding struct {
+	Level   string `json:"level"` // ok, warning or error
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+}
+
+const (
+	levelOK      = "ok"
+	levelWarning = "warning"
+	levelError   = "error"
+)
+
+type findings []Finding
+
+func (f *findings) add(level, subject, format string, args ...any) {
+	if finding := (Finding{level, subject, fmt.Sprintf(format, args...)}); !slices.Contains(*f, finding) {
+		*f = append(*f, finding)
+	}
+}
+
+// CheckPolicy looks for rules that do not do what they seem to, and runs the
+// configuration's `expect` assertions.
+func (s *Service) CheckPolicy() ([]Finding, error) {
+	g := s.current.Load()
+	found := findings{}
+	// A general rule that only some profile or skill overrides still has its use.
+	shadowed, fires := map[Finding]bool{}, map[Finding]bool{}
+	var order []Finding
+	for _, sc := range g.scopes() {
+		settings := g.settingsOf(sc)
+		rules, err := g.compile(settings.Permissions)
+		if err != nil {
+			return nil, err
+		}
+		plan, err := g.plan(g.view(sc.profile), settings, nil, "")
+		if err != nil {
+			return nil, err
+		}
+		clear(shadowed)
+		for _, m := range rules.Shadowed() {
+			shadowed[neverFires(m.Rule.Line, m.Pattern, g.File)] = true
+		}
+		for _, rule := range settings.Permissions {
+			for _, pattern := range rule.Paths {
+				f := neverFires(rule.Line, pattern, g.File)
+				order, fires[f] = append(order, f), fires[f] || !shadowed[f]
+			}
+		}
+		for _, d := range rules.OpenFolders(func(path string) bool { return isFolder(plan, path) }) {
+			found.add(levelError, fmt.Sprintf("%s:%d", g.File, d.By.Rule.Line),
+				"%q denies %s on the folder alone, and leaves its contents open; write %q", d.By.Pattern, d.Operation, d.Path+"/**")
+		}
+		if sc.skill == "" {
+			g.checkSkillsReadable(sc.profile, &found)
+		}
+	}
+	for _, f := range order {
+		if !fires[f] {
+			found.add(f.Level, f.Subject, "%s", f.Message)
+		}
+	}
+	g.checkSkillKeys(&found)
+	for _, e := range g.Expect {
+		s.checkExpectation(e, &found)
+	}
+	return found, nil
+}
+
+func neverFires(line int, pattern, file string) Finding {
+	return Finding{levelError, fmt.Sprintf("%s:%d", file, line), fmt.Sprintf("%q can never fire: earlier rules match all that it does", pattern)}
+}
+
+func isFolder(plan *mounts.Plan, path string) bool {
+	if host, ok := plan.HostPath(path); ok {
+		info, err := os.Stat(host)
+		return err == nil && info.IsDir()
+	}
+	file, err := plan.Stat(path)
+	return err == nil && file.Mode.IsDir() ||
+		slices.Contains([]string{mounts.UserData, mounts.WorkspaceDir, mounts.UploadsDir, mounts.OutputsDir}, path)
+}
+
+func (g *generation) checkSkillsReadable(profile string, found *findings) {
+	for _, skill := range g.view(profile).Skills {
+		rules, err := g.compile(g.Resolve(profile, skill.Name, skill.ID()).Permissions)
+		if err != nil || !skill.Enabled {
+			continue
+		}
+		if d := rules.Decide(policy.Read, skill.Location); !d.Allowed() {
+			found.add(levelError, fmt.Sprintf("%s:%d", g.File, d.By.Rule.Line),
+				"the skill %s is listed for the profile %s, but %q makes it unreadable; allow read of %q before that rule",
+				skill.Name, profile, d.By.Pattern, skill.ContainerDir+"/**")
+		}
+	}
+}
+
+// checkSkillKeys finds settings for a skill that does not exist, which a typing
+// error would otherwise leave without effect.
+func (g *generation) checkSkillKeys(found *findings) {
+	var known []string
+	snapshot := g.catalog.Snapshot()
+	for _, skill := range slices.Concat(snapshot.Skills, snapshot.Failed) {
+		known = append(known, skill.Name, skill.ID())
+	}
+	for _, key := range g.SkillKeys() {
+		if !slices.Contains(known, key.Key) {
+			found.add(levelWarning, key.String(), "there are settings for %q, but no such skill%s", key.Key, suggest.DidYouMean(key.Key, known))
+		}
+	}
+}
+
+func (s *Service) checkExpectation(e config.Expectation, found *findings) {
+	var got mounts.Explanation
+	session, err := s.Local(Local{Profile: e.Profile})
+	if err == nil {
+		got, err = session.Explain(Scope{Skill: e.Skill}, e.Operation, e.Path)
+	}
+	switch {
+	case err != nil:
+		found.add(levelError, e.String(), "cannot check %s %q: %v", e.Operation, e.Path, err)
+	case got.Allowed != (e.Verdict == policy.Allow):
+		found.add(levelError, e.String(), "expected %s for %s %q, but it is decided otherwise: %s", e.Verdict, e.Operation, e.Path, got.Cause)
+	default:
+		found.add(levelOK, e.String(), "%s %s %q, as expected", e.Verdict, e.Operation, e.Path)
+	}
+}

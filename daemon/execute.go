@@ -1,0 +1,197 @@
+package daemon
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/policy"
+	"skilld/sandbox"
+	"skilld/skills"
+)
+
+// run is one request on its way through the service.
+type run struct {
+	*Session
+	request   client.Request
+	record    audit.Record
+	skillView *view
+	skill     *skills.Skill // nil for a command
+	settings  config.Settings
+	limits    policy.Limits
+	commands  [][]string
+	workspace *workspace.Workspace
+	*prepared
+	hints []string
+}
+
+// Stream runs a script or command. Output that has no writer goes in the result.
+func (s *Session) Stream(ctx context.Context, request client.Request, streams client.Streams) (*client.Result, error) {
+	r := &run{Session: s, request: request, record: audit.Record{
+		RunID: workspace.NewRunID(), Caller: s.caller, Workspace: request.Workspace,
+		Skill: request.Skill, Script: request.Script, Command: request.Command, Args: request.Args,
+		EnvNames: slices.Sorted(maps.Keys(request.Env)),
+	}}
+	if err := r.resolve(); err != nil {
+		return nil, s.refuse(r.record, err)
+	}
+	if err := r.openWorkspace(); err != nil {
+		return nil, s.refuse(r.record, err)
+	}
+	defer s.service.release(r.workspace)
+
+	if err := r.prepare(ctx); err != nil {
+		return nil, s.refuse(r.record, err)
+	}
+	defer s.service.discard(r.prepared)
+
+	r.addArguments()
+	if err := r.recordStart(); err != nil {
+		return nil, s.public(hostError{err})
+	}
+	result, err := r.start(ctx, streams)
+	r.recordEnd(result, err)
+	return result, s.public(err)
+}
+
+// resolve finds what is to be run, and under which settings.
+func (r *run) resolve() (err error) {
+	if err := checkRequest(r.request); err != nil {
+		return err
+	}
+	r.skillView = r.skills()
+	if r.request.Command != "" {
+		r.settings = r.Resolve(r.caller.Profile, "", "")
+		if !r.settings.Commands {
+			return refusal.Forbidden.Errorf("commands_disabled", "free-form commands are off; run a skill's script, or have the operator set `commands: true`")
+		}
+		r.commands = [][]string{{"bash", "-c", "--", r.request.Command}}
+	} else {
+		if r.skill, err = r.lookup(r.skillView, r.request.Skill); err != nil {
+			return err
+		}
+		r.settings = r.Resolve(r.caller.Profile, r.skill.Name, r.skill.ID())
+		script, err := r.skill.Script(r.request.Script, r.settings.Scripts)
+		if err != nil {
+			return err
+		}
+		r.commands = script.Commands
+		r.record.Skill, r.record.Script, r.record.ScriptSHA256 = r.skill.Name, script.Location, script.SHA256
+	}
+	r.record.PolicyHash = r.settings.Hash()
+	asked, err := parseLimits(r.request.Limits)
+	if err != nil {
+		return err
+	}
+	r.limits, err = r.settings.Limits.Lower(asked)
+	return err
+}
+
+func (r *run) openWorkspace() (err error) {
+	if r.request.Workspace == "" {
+		r.workspace, err = r.service.workspaces.Throwaway(r.caller.Profile, r.record.RunID)
+	} else {
+		r.workspace, err = r.service.workspaces.Open(r.caller.Profile, r.request.Workspace)
+	}
+	return err
+}
+
+// addArguments completes the commands. The operator's host paths become
+// container paths.
+func (r *run) addArguments() {
+	if cwd, err := os.Getwd(); r.local != nil && err == nil {
+		var unmounted []string
+		r.record.Args, unmounted = r.plan.TranslateArgs(r.request.Args, cwd)
+		if len(unmounted) > 0 {
+			r.hints = append(r.hints, unmountedHint(unmounted[0]))
+		}
+	}
+	for i, command := range r.commands {
+		r.commands[i] = slices.Concat(command, r.record.Args)
+	}
+}
+
+// start runs the process, and puts the result together.
+func (r *run) start(ctx context.Context, streams client.Streams) (*client.Result, error) {
+	stdout, stderr := &capture{limit: int(r.limits.Output)}, &capture{limit: int(r.limits.Output)}
+	clues := &capture{limit: hintWindow}
+	before := r.plan.Snapshot()
+	outcome, err := r.box.Run(ctx, sandbox.Process{
+		Commands: r.commands,
+		Env:      environment(r.image.Env, r.skill, r.request.Env),
+		Dir:      mounts.WorkspaceDir,
+		Stdin:    stdin(r.request, streams.Stdin),
+		Stdout:   cmp.Or[io.Writer](streams.Stdout, stdout),
+		Stderr:   io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)),
+		Limits:   sandbox.Limits{Timeout: r.limits.Timeout, Memory: r.limits.Memory, CPUs: r.limits.CPUs, PIDs: r.limits.PIDs, Disk: r.limits.Disk},
+	})
+	if missing, ok := errors.AsType[*sandbox.MissingProgramError](err); ok {
+		outcome = sandbox.Result{Status: sandbox.Failed, ExitCode: 127, Usage: sandbox.Usage{EnforcedBy: r.features.EnforcedBy}}
+		r.hints = append(r.hints, missingProgramHint(missing, r.image.Name))
+	} else if err != nil {
+		return nil, err
+	}
+
+	result := &client.Result{
+		ID: r.record.RunID, Status: string(outcome.Status), ExitCode: outcome.ExitCode, Backend: r.backend,
+		Workspace: r.workspace.Name, Truncated: stdout.truncated() || stderr.truncated(),
+		Usage: client.Usage{
+			WallMS: outcome.Usage.Wall.Milliseconds(), CPUMS: outcome.Usage.CPU.Milliseconds(),
+			PeakMemoryBytes: outcome.Usage.PeakMemory, EnforcedBy: outcome.Usage.EnforcedBy,
+		},
+	}
+	result.Stdout, result.StdoutBase64 = stdout.result()
+	result.Stderr, result.StderrBase64 = stderr.result()
+	result.Files, result.Denials = r.outputs(before), r.denials()
+	result.Hint = strings.Join(slices.Concat(
+		limitHints(outcome, r.limits, clues.bytes(), result.Truncated), r.hints, stderrHints(clues.bytes(), outcome.Status == sandbox.OK),
+	), " ")
+	return result, nil
+}
+
+func stdin(request client.Request, stream io.Reader) io.Reader {
+	given := append([]byte(request.Stdin), request.StdinBase64...)
+	switch {
+	case len(given) == 0:
+		return stream
+	case stream == nil:
+		return bytes.NewReader(given)
+	}
+	return io.MultiReader(bytes.NewReader(given), stream)
+}
+
+func (r *run) denials() []client.Denial {
+	list := []client.Denial{}
+	denials, more := r.plan.Denials()
+	for _, d := range denials {
+		list = append(list, client.Denial{Operation: string(d.Operation), Path: d.Path, Rule: d.Rule})
+	}
+	if more {
+		r.hints = append(r.hints, "More operations were denied than are listed.")
+	}
+	return list
+}
+
+func (r *run) outputs(before *mounts.Snapshot) []client.File {
+	list := []client.File{}
+	files, more := before.Changed()
+	for _, f := range files {
+		list = append(list, client.File{Path: f.Path, Size: f.Size})
+	}
+	if more {
+		r.hints = append(r.hints, "There are more files in "+mounts.OutputsDir+" than are listed.")
+	}
+	return list
+}

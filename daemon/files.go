@@ -1,0 +1,151 @@
+package daemon
+
+import (
+	"context"
+	"io"
+	"io/fs"
+	"os"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+)
+
+// withFiles calls use with the file system that a command of the caller's
+// would have, and records a refusal by policy.
+func (s *Session) withFiles(name, path string, use func(*mounts.Plan) error) error {
+	record := audit.Record{Workspace: name, Path: path}
+	// Reading makes the workspace too: skills can be read through any.
+	w, err := s.service.workspaces.Open(s.caller.Profile, name)
+	if err != nil {
+		return s.refuse(record, err)
+	}
+	defer s.service.release(w)
+	plan, err := s.planFor(w, "")
+	if err != nil {
+		return s.refuse(record, planError(err))
+	}
+	err = use(plan)
+	if class, _ := refusal.Of(err); class == refusal.Forbidden || class == refusal.TooLarge {
+		return s.refuse(record, err)
+	}
+	return s.public(err)
+}
+
+// planFor plans the mounts of a skill's scripts, or with none those of a command.
+func (s *Session) planFor(w *workspace.Workspace, skillName string) (*mounts.Plan, error) {
+	v, name, id := s.skills(), "", ""
+	if skillName != "" {
+		skill, err := v.Find(skillName)
+		if err != nil {
+			return nil, err
+		}
+		name, id = skill.Name, skill.ID()
+	}
+	return s.plan(v, s.Resolve(s.caller.Profile, name, id), w, s.dir())
+}
+
+// ReadFile opens a file. The result is an [*os.File], so it can seek.
+func (s *Session) ReadFile(_ context.Context, workspace, path string) (io.ReadCloser, error) {
+	var file *os.File
+	err := s.withFiles(workspace, path, func(plan *mounts.Plan) (err error) {
+		file, err = plan.Open(path)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return file, nil
+}
+
+// WriteFile creates or replaces a file at once, up to the caller's disk limit.
+func (s *Session) WriteFile(_ context.Context, workspace, path string, content io.Reader) (*client.FileInfo, error) {
+	var file mounts.File
+	err := s.withFiles(workspace, path, func(plan *mounts.Plan) (err error) {
+		limit := s.Resolve(s.caller.Profile, "", "").Limits.Disk
+		if sized, ok := content.(interface{ Size() int64 }); ok && sized.Size() > limit {
+			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is larger than the disk limit of %d", sized.Size(), limit)
+		}
+		file, err = plan.Write(path, content, limit)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.service.record(audit.Record{Event: audit.FileWrite, Caller: s.caller, Workspace: workspace, Path: file.Path, Size: &file.Size})
+	return new(fileInfo(file)), nil
+}
+
+// DeleteFile removes a file or a folder, which must be empty unless recursive is set.
+func (s *Session) DeleteFile(ctx context.Context, workspace, path string, recursive bool) error {
+	err := s.withFiles(workspace, path, func(plan *mounts.Plan) error { return plan.Delete(ctx, path, recursive) })
+	if err == nil {
+		s.service.record(audit.Record{Event: audit.FileDelete, Caller: s.caller, Workspace: workspace, Path: path})
+	}
+	return err
+}
+
+// Stat describes what a path leads to.
+func (s *Session) Stat(_ context.Context, workspace, path string) (info *client.FileInfo, err error) {
+	err = s.withFiles(workspace, path, func(plan *mounts.Plan) error {
+		file, err := plan.Stat(path)
+		info = new(fileInfo(file))
+		return err
+	})
+	return info, err
+}
+
+// List describes the items of a folder.
+func (s *Session) List(ctx context.Context, workspace, path string) (list *client.FileList, err error) {
+	err = s.withFiles(workspace, path, func(plan *mounts.Plan) (err error) {
+		list, err = fileList(plan.List(ctx, path))
+		return err
+	})
+	return list, err
+}
+
+// Glob describes what matches a pattern, which starts at path unless it is absolute.
+func (s *Session) Glob(ctx context.Context, workspace, path, pattern string) (list *client.FileList, err error) {
+	err = s.withFiles(workspace, path, func(plan *mounts.Plan) (err error) {
+		list, err = fileList(plan.Glob(ctx, path, pattern))
+		return err
+	})
+	return list, err
+}
+
+// Grep searches text files.
+func (s *Session) Grep(ctx context.Context, workspace string, search client.Search) (*client.MatchList, error) {
+	list := &client.MatchList{Matches: []client.Match{}}
+	err := s.withFiles(workspace, search.Path, func(plan *mounts.Plan) error {
+		matches, truncated, err := plan.Grep(ctx, mounts.Search(search))
+		for _, m := range matches {
+			list.Matches = append(list.Matches, client.Match(m))
+		}
+		list.Truncated = truncated
+		return err
+	})
+	return list, err
+}
+
+func fileList(files []mounts.File, truncated bool, err error) (*client.FileList, error) {
+	list := &client.FileList{Files: []client.FileInfo{}, Truncated: truncated}
+	for _, file := range files {
+		list.Files = append(list.Files, fileInfo(file))
+	}
+	return list, err
+}
+
+func fileInfo(f mounts.File) client.FileInfo {
+	info := client.FileInfo{Path: f.Path, Type: "other", Size: f.Size, Mode: uint32(f.Mode.Perm()), Modified: f.Modified}
+	switch f.Mode.Type() {
+	case 0:
+		info.Type = "file"
+	case fs.ModeDir:
+		info.Type = "folder"
+	case fs.ModeSymlink:
+		info.Type = "symlink"
+	}
+	return info
+}

@@ -1,0 +1,91 @@
+package daemon
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+
+	"github.com/docker/go-units"
+
+	"skilld/internal/text"
+	"skilld/mounts"
+	"skilld/policy"
+	"skilld/sandbox"
+)
+
+// hintWindow is how much of stderr's two ends is searched for a cause.
+const hintWindow = 16 << 10
+
+// symptom is what programs print for a cause. $1 in the advice is the name
+// that the pattern finds.
+type symptom struct {
+	pattern *regexp.Regexp
+	advice  string
+	// evenIfOK is for causes that a script tends to carry on from.
+	evenIfOK bool
+}
+
+var symptoms = sync.OnceValue(func() []symptom {
+	const install = " Nothing can be installed during a run; the operator can add it to the image."
+	return []symptom{
+		{regexp.MustCompile(`(?i)read-only file system`),
+			"The script tried to write to a read-only path: skills, the image and some mounts cannot be changed. " +
+				"Write to the workspace (" + mounts.WorkspaceDir + "), " + mounts.OutputsDir + " or /tmp instead.", true},
+		{regexp.MustCompile(`No module named '?([\w.]{1,100})`), "The Python module $1 is missing." + install, false},
+		{regexp.MustCompile(`Cannot find (?:module|package) ['"]([\w@][\w@./-]{0,100})['"]`), "The Node package $1 is missing." + install, false},
+		{regexp.MustCompile(`(?m)([\w.+-]{1,100}): (?:command )?not found$`), "The program $1 is missing." + install, false},
+		{regexp.MustCompile(`(?m)env: \W?([\w.+-]{1,100})\W?: No such file`), "The interpreter $1 is missing." + install, false},
+		{regexp.MustCompile(`(?i)network is unreachable|failure in name resolution|name or service not known|` +
+			`could not resolve host|unable to resolve host|EAI_AGAIN|ENOTFOUND|ENETUNREACH`),
+			"The script tried to use the network, and the sandbox has none. Give it the data as a file or on stdin.", false},
+	}
+})
+
+// stderrHints names the causes that a script's own messages show.
+func stderrHints(stderr []byte, ok bool) (hints []string) {
+	if len(stderr) == 0 {
+		return nil
+	}
+	for _, s := range symptoms() {
+		if match := s.pattern.FindSubmatchIndex(stderr); match != nil && (!ok || s.evenIfOK) {
+			hints = append(hints, string(s.pattern.Expand(nil, []byte(s.advice), stderr, match)))
+		}
+	}
+	return hints
+}
+
+// limitHints names the limits that a run hit.
+func limitHints(result sandbox.Result, limits policy.Limits, stderr []byte, truncated bool) (hints []string) {
+	add := func(key, format string, value any) {
+		hints = append(hints, fmt.Sprintf(format, value)+" The operator's key is limits."+key+".")
+	}
+	size := func(bytes int64) string { return units.BytesSize(float64(bytes)) }
+	switch result.Status {
+	case sandbox.Timeout:
+		add("timeout", "The run was ended at its timeout of %v.", limits.Timeout)
+	case sandbox.OutOfMemory:
+		add("memory", "The run was ended at its memory limit of %s.", size(limits.Memory))
+	case sandbox.DiskLimit:
+		add("disk", "The run wrote more than its disk limit of %s.", size(limits.Disk))
+	}
+	// A watchdog sees the process limit only while the script stays at it.
+	cannotFork := result.Usage.EnforcedBy == "watchdog" && result.Status != sandbox.OK &&
+		(strings.Contains(string(stderr), "Resource temporarily unavailable") || strings.Contains(string(stderr), "can't start new thread"))
+	if result.HitPIDs || cannotFork {
+		add("pids", "The run reached its limit of %d processes and threads.", limits.PIDs)
+	}
+	if truncated {
+		add("output", "Output past the limit of %s was cut from the middle; write long output to a file.", size(limits.Output))
+	}
+	return hints
+}
+
+func missingProgramHint(missing *sandbox.MissingProgramError, image string) string {
+	return fmt.Sprintf("The interpreter %s is missing from the image %s. The operator can install it there, or give the skill another image.",
+		text.Printable(strings.Join(missing.Programs, " or "), ""), image)
+}
+
+func unmountedHint(path string) string {
+	return fmt.Sprintf("%q exists on the host, but is not mounted in the sandbox: give its folder with --dir, or pass it on stdin.", path)
+}

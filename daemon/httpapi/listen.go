@@ -1,0 +1,98 @@
+package httpapi
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"os/user"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/daemon"
+)
+
+// Listen makes the socket. It replaces one that a dead daemon left, and nothing
+// else. Closing the listener removes it.
+func Listen(socket daemon.Socket) (_ net.Listener, err error) {
+	if limit := len(unix.RawSockaddrUnix{}.Path); len(socket.Path) >= limit {
+		return nil, fmt.Errorf("the socket's path %s is too long: the limit is %d bytes; give a shorter one with --socket", socket.Path, limit-1)
+	}
+	group, err := groupID(socket.Group)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(filepath.Dir(socket.Path), 0o755); err != nil {
+		return nil, fmt.Errorf("make the socket's folder: %w", err)
+	}
+	// Two daemons that start at once must not both find the socket stale.
+	if folder, err := os.Open(filepath.Dir(socket.Path)); err == nil {
+		defer folder.Close()
+		lock(folder)
+	}
+	if err := removeStale(socket.Path); err != nil {
+		return nil, err
+	}
+	// The socket is private from its first moment.
+	umask := unix.Umask(0o077)
+	listener, err := net.Listen("unix", socket.Path)
+	unix.Umask(umask)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.Chown(socket.Path, -1, group), os.Chmod(socket.Path, socket.Mode)); err != nil {
+		listener.Close()
+		return nil, err
+	}
+	return listener, nil
+}
+
+// lock waits only briefly, since anyone can hold a lock on a folder such as /tmp.
+func lock(folder *os.File) {
+	for range 100 {
+		if !errors.Is(unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+			return
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func removeStale(path string) error {
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case info.Mode().Type() != fs.ModeSocket:
+		return fmt.Errorf("%s exists and is not a socket; choose another path with --socket", path)
+	}
+	conn, err := net.Dial("unix", path)
+	if err == nil {
+		conn.Close()
+		return fmt.Errorf("a daemon is already listening on %s", path)
+	}
+	if !errors.Is(err, unix.ECONNREFUSED) {
+		return fmt.Errorf("%s may be in use: %w", path, err)
+	}
+	return os.Remove(path)
+}
+
+// groupID returns -1, which changes nothing, for no group.
+func groupID(name string) (int, error) {
+	if name == "" {
+		return -1, nil
+	}
+	if id, err := strconv.Atoi(name); err == nil {
+		return id, nil
+	}
+	group, err := user.LookupGroup(name)
+	if err != nil {
+		return 0, fmt.Errorf("socket_group: %w", err)
+	}
+	return strconv.Atoi(group.Gid)
+}

@@ -1,0 +1,391 @@
+openapi: 3.0.3
+info:
+  title: skilld
+  version: "1"
+  description: >-
+    HTTP and JSON on a Unix socket. Every path in a request or an answer is a container path.
+    Later releases may add routes, fields and error codes.
+servers:
+  - url: /
+security:
+  - {}
+  - token: []
+paths:
+  /v1/execute:
+    post:
+      operationId: execute
+      summary: Run a skill's script, or a command, in a fresh sandbox
+      description: Every run that starts is answered with 200, whatever its status. Hanging up cancels the run.
+      requestBody:
+        required: true
+        description: At most 16 MiB, not counting streamed stdin.
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Request"}
+          application/vnd.skilld.request-stdin:
+            schema: {type: string, format: binary, description: "A Request on one line, followed by stdin of any length."}
+      responses:
+        "200":
+          description: The result, or with `Accept application/x-ndjson` one Event a line.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Result"}
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/Event"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/skills:
+    get:
+      operationId: listSkills
+      summary: List the caller's skills, and what is wrong with any
+      responses:
+        "200":
+          description: The skills, by name.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SkillList"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/skills/{name}:
+    get:
+      operationId: getSkill
+      summary: Read a skill's instructions, scripts and resource names
+      parameters:
+        - {name: name, in: path, required: true, description: "A name, or source/folder.", schema: {type: string}}
+      responses:
+        "200":
+          description: The skill.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SkillDetail"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/prompt:
+    get:
+      operationId: getPrompt
+      summary: Get the available_skills block for a system prompt
+      responses:
+        "200":
+          description: The block.
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/health:
+    get:
+      operationId: getHealth
+      summary: Ask whether scripts can run; any caller may
+      responses:
+        "200":
+          description: They can.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Health"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/openapi.yaml:
+    get:
+      operationId: getOpenAPI
+      summary: Get this file
+      responses:
+        "200":
+          description: The file.
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/workspaces:
+    get:
+      operationId: listWorkspaces
+      summary: List the caller's workspaces
+      responses:
+        "200":
+          description: The workspaces, by name.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/WorkspaceList"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/workspaces/{name}:
+    parameters: [{$ref: "#/components/parameters/Workspace"}]
+    delete:
+      operationId: removeWorkspace
+      summary: Delete a workspace that is not in use
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/workspaces/{name}/files:
+    parameters: [{$ref: "#/components/parameters/Workspace"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      operationId: readFile
+      summary: Read a file of the workspace or of a skill
+      parameters:
+        - {name: Range, in: header, schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/Bytes"}
+        "206": {$ref: "#/components/responses/Bytes"}
+        default: {$ref: "#/components/responses/Refusal"}
+    put:
+      operationId: writeFile
+      summary: Create or replace a file at once, and the folders above it
+      requestBody:
+        description: At most the caller's disk limit.
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200": {$ref: "#/components/responses/FileInfo"}
+        default: {$ref: "#/components/responses/Refusal"}
+    delete:
+      operationId: deleteFile
+      summary: Remove a file or a folder
+      parameters:
+        - {name: recursive, in: query, description: Also a folder that is not empty., schema: {type: boolean}}
+      responses:
+        "204": {description: It is gone.}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/workspaces/{name}/stat:
+    parameters: [{$ref: "#/components/parameters/Workspace"}, {$ref: "#/components/parameters/Path"}]
+    get:
+      operationId: stat
+      summary: Describe what a path leads to
+      responses:
+        "200": {$ref: "#/components/responses/FileInfo"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/workspaces/{name}/list:
+    parameters: [{$ref: "#/components/parameters/Workspace"}, {$ref: "#/components/parameters/Start"}]
+    get:
+      operationId: list
+      summary: Describe the items of a folder that may be read
+      responses:
+        "200": {$ref: "#/components/responses/FileList"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/workspaces/{name}/glob:
+    parameters: [{$ref: "#/components/parameters/Workspace"}, {$ref: "#/components/parameters/Start"}]
+    get:
+      operationId: glob
+      summary: Describe what matches a pattern
+      parameters:
+        - {name: pattern, in: query, required: true, description: It starts at path unless it is absolute., schema: {type: string}}
+      responses:
+        "200": {$ref: "#/components/responses/FileList"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/workspaces/{name}/grep:
+    parameters: [{$ref: "#/components/parameters/Workspace"}, {$ref: "#/components/parameters/Start"}]
+    get:
+      operationId: grep
+      summary: Search the text files that may be read
+      parameters:
+        - {name: pattern, in: query, required: true, schema: {type: string}}
+        - {name: regexp, in: query, description: "The pattern is RE2, not literal text.", schema: {type: boolean}}
+        - {name: ignore_case, in: query, schema: {type: boolean}}
+        - {name: include, in: query, description: "A glob for a file's name or, with a slash, its path.", schema: {type: string}}
+        - {name: max_matches, in: query, description: At most 1000., schema: {type: integer, minimum: 0}}
+      responses:
+        "200":
+          description: The matching lines.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/MatchList"}
+        default: {$ref: "#/components/responses/Refusal"}
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer, description: "A profile's token. Without one, the caller is known by its uid."}
+  parameters:
+    Workspace: {name: name, in: path, required: true, description: "A workspace, or a run's id for its kept outputs.", schema: {type: string}}
+    Path: {name: path, in: query, required: true, description: A relative path starts at /mnt/user-data/workspace., schema: {type: string}}
+    Start: {name: path, in: query, schema: {type: string, default: /mnt/user-data/workspace}}
+  responses:
+    Refusal:
+      description: The request was refused.
+      content:
+        application/problem+json:
+          schema: {$ref: "#/components/schemas/Error"}
+    Bytes:
+      description: The file's bytes.
+      content:
+        application/octet-stream:
+          schema: {type: string, format: binary}
+    FileInfo:
+      description: The item.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/FileInfo"}
+    FileList:
+      description: The items.
+      content:
+        application/json:
+          schema: {$ref: "#/components/schemas/FileList"}
+  schemas:
+    Request:
+      type: object
+      description: Either skill and script, or command.
+      additionalProperties: false
+      properties:
+        skill: {type: string, description: "A name, or source/folder."}
+        script: {type: string, description: "scripts/x.py, x.py or x."}
+        args: {type: array, maxItems: 4096, items: {type: string}, description: "Each under 128 KiB; with env, at most 1 MiB."}
+        command: {type: string, description: "Run by bash, where the operator allows commands."}
+        stdin: {type: string, description: At most 8 MiB.}
+        stdin_base64: {type: string, format: byte}
+        env: {type: object, maxProperties: 256, additionalProperties: {type: string}}
+        workspace: {type: string, description: "Made on first use. Without one, the run gets a throwaway."}
+        limits: {$ref: "#/components/schemas/Limits"}
+    Limits:
+      type: object
+      description: A request can lower a limit, never raise one.
+      additionalProperties: false
+      properties:
+        timeout: {$ref: "#/components/schemas/Quantity"}
+        memory: {$ref: "#/components/schemas/Quantity"}
+        cpus: {$ref: "#/components/schemas/Quantity"}
+        pids: {$ref: "#/components/schemas/Quantity"}
+        output: {$ref: "#/components/schemas/Quantity"}
+        disk: {$ref: "#/components/schemas/Quantity"}
+    Quantity:
+      description: Such as 30s, 512MiB or 2. A bare number of time or size is in seconds or bytes.
+      oneOf: [{type: string}, {type: number}]
+    Result:
+      type: object
+      required: [id, status, exit_code, stdout, stderr, truncated, backend, hint, workspace, files, denials, usage]
+      properties:
+        id: {type: string}
+        status: {type: string, enum: [ok, failed, timeout, out_of_memory, disk_limit, canceled]}
+        exit_code: {type: integer, description: "The script's own, or 128 plus the signal that ended it."}
+        stdout: {type: string, description: Empty when streamed.}
+        stderr: {type: string, description: Empty when streamed.}
+        stdout_base64: {type: string, format: byte, description: "The exact bytes, when they are not UTF-8."}
+        stderr_base64: {type: string, format: byte}
+        truncated: {type: boolean, description: The middle of stdout or stderr was cut out.}
+        backend: {type: string}
+        hint: {type: string, description: What went wrong and what to do; may be empty.}
+        workspace: {type: string, description: "Where files can be fetched. A throwaway has the run's id, and is kept for an hour."}
+        files: {type: array, items: {$ref: "#/components/schemas/File"}}
+        denials: {type: array, items: {$ref: "#/components/schemas/Denial"}}
+        usage: {$ref: "#/components/schemas/Usage"}
+    File:
+      type: object
+      required: [path, size]
+      properties:
+        path: {type: string}
+        size: {type: integer, format: int64}
+    Denial:
+      type: object
+      required: [operation, path, rule]
+      properties:
+        operation: {type: string}
+        path: {type: string}
+        rule: {type: string}
+    Usage:
+      type: object
+      required: [wall_ms, cpu_ms, peak_memory_bytes, enforced_by]
+      properties:
+        wall_ms: {type: integer, format: int64}
+        cpu_ms: {type: integer, format: int64}
+        peak_memory_bytes: {type: integer, format: int64}
+        enforced_by: {type: string, description: "cgroup-v2, cgroup-v1 or watchdog."}
+    Event:
+      type: object
+      description: One field is set. The last line has result or error.
+      properties:
+        stdout: {type: string}
+        stderr: {type: string}
+        stdout_base64: {type: string, format: byte}
+        stderr_base64: {type: string, format: byte}
+        result: {$ref: "#/components/schemas/Result"}
+        error: {$ref: "#/components/schemas/Error"}
+    Error:
+      type: object
+      description: An RFC 9457 problem document.
+      required: [type, title, status, code, detail]
+      properties:
+        type: {type: string}
+        title: {type: string}
+        status: {type: integer}
+        code: {type: string, description: Stable; docs/api.md lists the codes.}
+        detail: {type: string}
+    SkillList:
+      type: object
+      required: [skills, problems]
+      properties:
+        skills: {type: array, items: {$ref: "#/components/schemas/Skill"}}
+        problems: {type: array, items: {$ref: "#/components/schemas/Problem"}}
+    Skill:
+      type: object
+      required: [name, id, description, source, location, enabled, scripts]
+      properties:
+        name: {type: string}
+        id: {type: string, description: source/folder.}
+        description: {type: string}
+        source: {type: string}
+        location: {type: string, description: The path of SKILL.md.}
+        enabled: {type: boolean}
+        shadowed: {type: boolean, description: Another skill wins the name.}
+        scripts: {type: array, items: {type: string}}
+    SkillDetail:
+      allOf:
+        - $ref: "#/components/schemas/Skill"
+        - type: object
+          required: [instructions, resources]
+          properties:
+            instructions: {type: string}
+            resources: {type: array, items: {type: string}}
+            truncated: {type: boolean, description: The skill has more files than are listed.}
+            license: {type: string}
+            compatibility: {}
+            allowed_tools: {type: array, items: {type: string}}
+            metadata: {type: object}
+            extra: {type: object, description: The frontmatter's other keys.}
+    Problem:
+      type: object
+      required: [severity, path, message]
+      properties:
+        severity: {type: string, enum: [warning, error]}
+        path: {type: string}
+        line: {type: integer}
+        message: {type: string}
+    Health:
+      type: object
+      required: [status, version, backend, enforced_by]
+      properties:
+        status: {type: string}
+        version: {type: string}
+        backend: {type: string}
+        enforced_by: {type: string}
+    WorkspaceList:
+      type: object
+      required: [workspaces]
+      properties:
+        workspaces: {type: array, items: {$ref: "#/components/schemas/Workspace"}}
+    Workspace:
+      type: object
+      required: [name, profile, size, last_used]
+      properties:
+        name: {type: string}
+        profile: {type: string}
+        size: {type: integer, format: int64}
+        last_used: {type: string, format: date-time}
+        expires: {type: string, format: date-time}
+    FileInfo:
+      type: object
+      required: [path, type, size, mode, modified]
+      properties:
+        path: {type: string}
+        type: {type: string, enum: [file, folder, symlink, other]}
+        size: {type: integer, format: int64}
+        mode: {type: integer, description: Permission bits.}
+        modified: {type: string, format: date-time}
+    FileList:
+      type: object
+      required: [files, truncated]
+      properties:
+        files: {type: array, items: {$ref: "#/components/schemas/FileInfo"}}
+        truncated: {type: boolean}
+    MatchList:
+      type: object
+      required: [matches, truncated]
+      properties:
+        matches: {type: array, items: {$ref: "#/components/schemas/Match"}}
+        truncated: {type: boolean}
+    Match:
+      type: object
+      required: [path, line, text]
+      properties:
+        path: {type: string}
+        line: {type: integer}
+        text: {type: string}

@@ -1,0 +1,71 @@
+package httpapi
+
+import (
+	"errors"
+	"net/http"
+
+	"skilld/client"
+	"skilld/internal/refusal"
+)
+
+var statuses = map[refusal.Class]int{
+	refusal.Internal:        http.StatusInternalServerError,
+	refusal.Invalid:         http.StatusBadRequest,
+	refusal.Unauthenticated: http.StatusUnauthorized,
+	refusal.Forbidden:       http.StatusForbidden,
+	refusal.NotFound:        http.StatusNotFound,
+	refusal.Conflict:        http.StatusConflict,
+	refusal.TooLarge:        http.StatusRequestEntityTooLarge,
+	refusal.Unavailable:     http.StatusServiceUnavailable,
+}
+
+// Problem returns the document that the API answers an error with.
+func Problem(err error) *client.Error {
+	if refused, ok := errors.AsType[*client.Error](err); ok {
+		return refused
+	}
+	class, code := refusal.Of(err)
+	return newProblem(statuses[class], code, err.Error())
+}
+
+func newProblem(status int, code, detail string) *client.Error {
+	return &client.Error{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: code, Detail: detail}
+}
+
+func writeProblem(w http.ResponseWriter, p *client.Error) {
+	w.Header().Set("Content-Type", "application/problem+json")
+	if p.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.WriteHeader(p.Status)
+	_ = writeJSON(w, p)
+}
+
+// plainErrors are the refusals that net/http makes by itself.
+var plainErrors = map[int]struct{ code, detail string }{
+	http.StatusNotFound:                     {"route_not_found", "there is no such route; GET /v1/openapi.yaml lists them"},
+	http.StatusMethodNotAllowed:             {"method_not_allowed", "the route does not take this method; the Allow header names those that it does"},
+	http.StatusRequestedRangeNotSatisfiable: {"invalid_range", "the range is malformed, or starts past the end of the file"},
+}
+
+// asProblems turns net/http's own refusals into problem documents.
+type asProblems struct {
+	http.ResponseWriter
+	replaced bool
+}
+
+func (w *asProblems) WriteHeader(status int) {
+	plain, ok := plainErrors[status]
+	if w.replaced = ok; ok {
+		writeProblem(w.ResponseWriter, newProblem(status, plain.code, plain.detail))
+	} else {
+		w.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (w *asProblems) Write(p []byte) (int, error) {
+	if w.replaced {
+		return len(p), nil
+	}
+	return w.ResponseWriter.Write(p)
+}

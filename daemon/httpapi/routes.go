@@ -1,0 +1,130 @@
+package httpapi
+
+import (
+	_ "embed"
+	"encoding/json"
+	"io"
+	"net/http"
+	"strings"
+	"time"
+
+	"skilld/daemon"
+	"skilld/internal/refusal"
+)
+
+//go:embed openapi.yaml
+var openAPI string
+
+// call is one request of a known caller.
+type call struct {
+	*daemon.Session
+	w http.ResponseWriter
+	r *http.Request
+}
+
+// routes are all but /v1/health, which needs no known caller.
+var routes = map[string]func(call) error{
+	"POST /v1/execute":                   call.execute,
+	"GET /v1/skills":                     func(c call) error { return c.reply(c.Skills(c.r.Context())) },
+	"GET /v1/skills/{name...}":           func(c call) error { return c.reply(c.Skill(c.r.Context(), c.name())) },
+	"GET /v1/prompt":                     func(c call) error { return c.text(c.Prompt(c.r.Context())) },
+	"GET /v1/openapi.yaml":               func(c call) error { return c.text(openAPI, nil) },
+	"GET /v1/workspaces":                 func(c call) error { return c.reply(c.Workspaces(c.r.Context())) },
+	"DELETE /v1/workspaces/{name}":       func(c call) error { return c.done(c.RemoveWorkspace(c.r.Context(), c.name())) },
+	"GET /v1/workspaces/{name}/files":    call.readFile,
+	"PUT /v1/workspaces/{name}/files":    call.writeFile,
+	"DELETE /v1/workspaces/{name}/files": call.deleteFile,
+	"GET /v1/workspaces/{name}/stat":     call.stat,
+	"GET /v1/workspaces/{name}/list":     call.list,
+	"GET /v1/workspaces/{name}/glob":     call.glob,
+	"GET /v1/workspaces/{name}/grep":     call.grep,
+}
+
+func newHandler(service *daemon.Service) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /v1/health", func(w http.ResponseWriter, r *http.Request) {
+		if err := (call{w: w}).reply(service.Health(r.Context())); err != nil {
+			_, code := refusal.Of(err)
+			writeProblem(w, Problem(refusal.Unavailable.Errorf(code, "no script can run; `skilld doctor` gives the cause")))
+		}
+	})
+	for pattern, handle := range routes {
+		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+			session, err := service.Identify(peer(r))
+			if err == nil {
+				err = handle(call{session, w, r})
+			}
+			if err != nil {
+				writeProblem(w, Problem(err))
+			}
+		})
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// A body that nobody reads is drained by net/http, which must not wait for ever.
+		if r.ContentLength != 0 {
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stall))
+		}
+		if _, pattern := mux.Handler(r); pattern == "" {
+			w = &asProblems{ResponseWriter: w}
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+func peer(r *http.Request) daemon.Peer {
+	p := daemon.Peer{Door: "http"}
+	onSocket(connOf(r), func(fd int) { p.UID = socketPeer(fd) })
+	// Credentials of any other form are a wrong token, not an absent one.
+	p.Token = r.Header.Get("Authorization")
+	if scheme, token, _ := strings.Cut(p.Token, " "); strings.EqualFold(scheme, "Bearer") && token != "" {
+		p.Token = strings.TrimSpace(token)
+	}
+	return p
+}
+
+func (c call) name() string { return c.r.PathValue("name") }
+
+func (c call) reply(value any, err error) error {
+	if err == nil {
+		c.w.Header().Set("Content-Type", "application/json")
+		_ = writeJSON(c.w, value)
+	}
+	return err
+}
+
+func (c call) text(text string, err error) error {
+	if err == nil {
+		c.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		_, _ = io.WriteString(c.w, text)
+	}
+	return err
+}
+
+func (c call) done(err error) error {
+	if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}
+
+func writeJSON(w io.Writer, value any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
+// body is a request's body that gives up on a client that stalls.
+type body call
+
+func (b body) Read(p []byte) (int, error) {
+	control := http.NewResponseController(b.w)
+	_ = control.SetReadDeadline(time.Now().Add(stall))
+	n, err := b.r.Body.Read(p)
+	if err == io.EOF {
+		// The server now reads on, to notice a client that hangs up.
+		_ = control.SetReadDeadline(time.Time{})
+	} else if err != nil {
+		err = refusal.Invalid.Errorf("invalid_request", "the request's body broke off or stalled")
+	}
+	return n, err
+}

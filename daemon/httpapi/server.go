@@ -1,0 +1,85 @@
+// Package httpapi is the HTTP door onto the service. openapi.yaml describes it.
+package httpapi
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"skilld/daemon"
+)
+
+// stall is how long a client may send or take nothing in mid-request.
+const stall = 30 * time.Second
+
+type connKey struct{}
+
+// Serve answers requests until drain ends. Then it stops listening, and returns
+// when those under way are done. Ending abort cancels them.
+func Serve(drain, abort context.Context, listener net.Listener, service *daemon.Service, log hclog.Logger) error {
+	server := &http.Server{
+		Handler:           newHandler(service),
+		ReadHeaderTimeout: stall,
+		IdleTimeout:       5 * time.Minute,
+		MaxHeaderBytes:    64 << 10,
+		ErrorLog:          log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
+		BaseContext:       func(net.Listener) context.Context { return abort },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn.(patientConn).Conn)
+		},
+	}
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.Serve(patientListener{listener}) }()
+	var err error
+	select {
+	case err = <-stopped:
+	case <-drain.Done():
+	}
+	return errors.Join(err, server.Shutdown(context.WithoutCancel(drain)))
+}
+
+// patientListener's connections give up on a client that takes nothing.
+type patientListener struct{ net.Listener }
+
+type patientConn struct{ net.Conn }
+
+func (l patientListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return patientConn{conn}, nil
+}
+
+func (c patientConn) Write(p []byte) (written int, err error) {
+	for len(p) > written && err == nil {
+		var n int
+		_ = c.SetWriteDeadline(time.Now().Add(stall))
+		n, err = c.Conn.Write(p[written:min(len(p), written+64<<10)])
+		written += n
+	}
+	return written, err
+}
+
+// CloseWrite lets net/http deliver a refusal to a client that is still sending.
+func (c patientConn) CloseWrite() error {
+	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
+		return conn.CloseWrite()
+	}
+	return nil
+}
+
+func connOf(r *http.Request) net.Conn { return r.Context().Value(connKey{}).(net.Conn) }
+
+// onSocket calls use with the descriptor of an open Unix socket.
+func onSocket(conn net.Conn, use func(fd int)) {
+	if unixConn, ok := conn.(*net.UnixConn); ok {
+		if raw, err := unixConn.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) { use(int(fd)) })
+		}
+	}
+}

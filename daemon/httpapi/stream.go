@@ -1,0 +1,93 @@
+package httpapi
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"sync"
+	"unicode/utf8"
+
+	"skilld/client"
+	"skilld/internal/text"
+)
+
+const ndjson = "application/x-ndjson"
+
+// stream answers with one event a line. The status goes out with the first, so
+// a run that is refused still gets a problem document.
+func (c call) stream(ctx context.Context, request client.Request, stdin io.Reader) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	events := &eventWriter{w: c.w, failed: cancel}
+	stdout := &outputWriter{events: events}
+	stderr := &outputWriter{events: events, stderr: true}
+	result, err := c.Stream(ctx, request, client.Streams{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	_, _ = stdout.send(stdout.partial), stderr.send(stderr.partial)
+	switch {
+	case err == nil:
+		_ = events.write(&client.Event{Result: result})
+	case events.started:
+		_ = events.write(&client.Event{Error: Problem(err)})
+	default:
+		return err
+	}
+	return nil
+}
+
+type eventWriter struct {
+	mu      sync.Mutex
+	w       http.ResponseWriter
+	started bool
+	failed  func()
+}
+
+func (e *eventWriter) write(event *client.Event) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if !e.started {
+		e.started = true
+		e.w.Header().Set("Content-Type", ndjson)
+	}
+	err := writeJSON(e.w, event)
+	if err == nil {
+		err = http.NewResponseController(e.w).Flush()
+	}
+	if err != nil {
+		e.failed()
+	}
+	return err
+}
+
+// outputWriter turns one stream into events, as text wherever it is text.
+type outputWriter struct {
+	events  *eventWriter
+	stderr  bool
+	partial []byte // the start of a character whose end is yet to come
+}
+
+func (o *outputWriter) Write(p []byte) (int, error) {
+	data := append(o.partial, p...)
+	whole := len(data)
+	if cut := text.Whole(data); utf8.Valid(data[:cut]) {
+		whole = cut
+	}
+	o.partial = append([]byte(nil), data[whole:]...)
+	return len(p), o.send(data[:whole])
+}
+
+func (o *outputWriter) send(data []byte) error {
+	var event client.Event
+	switch valid := utf8.Valid(data); {
+	case len(data) == 0:
+		return nil
+	case valid && o.stderr:
+		event.Stderr = string(data)
+	case valid:
+		event.Stdout = string(data)
+	case o.stderr:
+		event.StderrBase64 = data
+	default:
+		event.StdoutBase64 = data
+	}
+	return o.events.write(&event)
+}

@@ -1,0 +1,137 @@
+package daemon
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/workspace"
+	"skilld/mounts"
+	"skilld/skills"
+)
+
+// view is the skills as one profile sees them, at one moment.
+type view struct {
+	*skills.Snapshot
+	all       *skills.Snapshot
+	folders   []mounts.Skill
+	protected []mounts.Protected
+}
+
+func (g *generation) view(profile string) *view {
+	all := g.catalog.Snapshot()
+	if cached, ok := g.views.Load(profile); ok && cached.(*view).all == all {
+		return cached.(*view)
+	}
+	uses := func(s *skills.Skill) bool { return g.Uses(profile, s.Name, s.ID()) }
+	v := &view{Snapshot: all.Filter(uses), all: all, protected: slices.Clone(g.protected)}
+	for _, file := range all.StateFiles {
+		// A script that creates one can only disable skills.
+		v.protected = append(v.protected, mounts.Protected{Host: file, As: mounts.ReadOnly, Optional: true})
+	}
+	sources := map[string]string{}
+	for _, source := range g.sources {
+		sources[source.Name], _ = filepath.EvalSymlinks(source.Path)
+	}
+	for _, s := range slices.Concat(all.Skills, all.Failed) {
+		v.folders = append(v.folders, mounts.Skill{Host: s.Dir, Container: s.ContainerDir, Visible: s.Enabled && uses(s)})
+		if found := filepath.Join(sources[s.Source], s.Folder); found != s.Dir && sources[s.Source] != s.Dir {
+			v.protected = append(v.protected, mounts.Protected{Host: found, As: mounts.ReadOnly, Optional: true})
+		}
+	}
+	g.views.Store(profile, v)
+	return v
+}
+
+// protections lists the host paths that decide what later runs may do.
+func (g *generation) protections(state, socket string) []mounts.Protected {
+	list := []mounts.Protected{
+		{Host: state, As: mounts.Secret},
+		{Host: socket, As: mounts.Secret, Optional: true},
+		{Host: g.File, As: mounts.ReadOnly, Optional: true},
+	}
+	if self, err := os.Executable(); err == nil {
+		list = append(list, mounts.Protected{Host: self, As: mounts.ReadOnly, Optional: true})
+	}
+	for _, file := range g.TokenFiles() {
+		list = append(list, mounts.Protected{Host: file, As: mounts.Secret})
+	}
+	for _, source := range g.sources {
+		list = append(list, mounts.Protected{Host: source.Path, As: mounts.ReadOnly})
+	}
+	for _, sc := range g.scopes() {
+		for _, m := range g.settingsOf(sc).Mounts {
+			if pinned := (mounts.Protected{Host: m.HostPath, As: mounts.Pinned, Optional: true}); !slices.Contains(list, pinned) {
+				list = append(list, pinned)
+			}
+		}
+	}
+	return list
+}
+
+// outOfImage returns the host paths that the host image must not show.
+func (g *generation) outOfImage() (paths []string) {
+	self, _ := os.Executable()
+	for _, p := range g.protected {
+		if p.As != mounts.Pinned && p.Host != "" && p.Host != self {
+			paths = append(paths, p.Host)
+		}
+	}
+	return paths
+}
+
+// layout describes the file system of a run. The workspace is nil for a plan
+// that only maps and explains.
+func (g *generation) layout(v *view, settings config.Settings, ws *workspace.Workspace, dir string) (mounts.Layout, error) {
+	l := mounts.Layout{
+		SkillsPath: g.SkillsPath, Skills: v.folders, Dir: dir, Mounts: operatorMounts(settings),
+		Protected: slices.Clip(v.protected), ForceGate: g.Gate == "always",
+	}
+	if ws != nil {
+		l.Workspace = mounts.Workspace{Work: ws.Workspace, Uploads: ws.Uploads, Outputs: ws.Outputs, Tmp: ws.Tmp, Home: ws.Home}
+	}
+	// A script must not create DIR/custom beside DIR/public. Where DIR cannot be
+	// read-only because a writable mount lies in it, the plan is refused instead.
+	for _, source := range g.sources {
+		if parent := filepath.Dir(source.Path); source.Optional && !holdsWritable(parent, l) {
+			l.Protected = append(l.Protected, mounts.Protected{Host: parent, As: mounts.ReadOnly})
+		}
+	}
+	var err error
+	l.Rules, err = g.compile(settings.Permissions)
+	return l, err
+}
+
+func holdsWritable(folder string, l mounts.Layout) bool {
+	inside := func(path string) bool {
+		rel, err := filepath.Rel(folder, path)
+		return err == nil && filepath.IsLocal(rel)
+	}
+	return inside(l.Dir) || slices.ContainsFunc(l.Mounts, func(m mounts.Mount) bool { return m.Writable && inside(m.Host) })
+}
+
+func operatorMounts(settings config.Settings) (list []mounts.Mount) {
+	for _, m := range settings.Mounts {
+		list = append(list, mounts.Mount{Host: m.HostPath, Container: m.ContainerPath, Writable: !m.ReadOnly})
+	}
+	return list
+}
+
+func (g *generation) plan(v *view, settings config.Settings, ws *workspace.Workspace, dir string) (*mounts.Plan, error) {
+	l, err := g.layout(v, settings, ws, dir)
+	if err != nil {
+		return nil, err
+	}
+	return mounts.New(l)
+}
+
+// checkPlans finds a bad mount before a caller does.
+func (s *Service) checkPlans(g *generation) error {
+	for _, sc := range g.scopes() {
+		if _, err := g.plan(g.view(sc.profile), g.settingsOf(sc), nil, ""); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package daemon
+
+import (
+	"cmp"
+	"path/filepath"
+
+	"github.com/hashicorp/go-hclog"
+
+	"skilld/client"
+	"skilld/daemon/internal/config"
+	"skilld/internal/refusal"
+	"skilld/policy"
+	"skilld/skills"
+)
+
+// load reads the configuration file, and lays the flags over it.
+func (o Options) load() (cfg *config.Config, err error) {
+	cfg = config.Default()
+	if o.Config != "" {
+		if cfg, err = config.Load(o.Config); err != nil {
+			return nil, err
+		}
+	}
+	for flag, into := range map[*string]*string{&o.State: &cfg.State, &o.Socket: &cfg.Socket} {
+		if *flag != "" {
+			if *into, err = filepath.Abs(*flag); err != nil {
+				return nil, err
+			}
+		}
+	}
+	cfg.Backend = cmp.Or(o.Backend, cfg.Backend)
+	cfg.LogLevel = cmp.Or(o.LogLevel, cfg.LogLevel)
+	if hclog.LevelFromString(cfg.LogLevel) == hclog.NoLevel {
+		return nil, refusal.Invalid.Errorf("invalid_config", "there is no log level %q; use trace, debug, info, warn, error or off", cfg.LogLevel)
+	}
+	cfg.Overrides.Image = o.Image
+	cfg.Overrides.Limits, err = parseLimits(o.Limits)
+	return cfg, err
+}
+
+// sources returns those of --skills, or else those of the file.
+func (o Options) sources(cfg *config.Config) ([]skills.Source, error) {
+	if len(o.Skills) > 0 {
+		return skills.ParseSources(o.Skills)
+	}
+	var sources []skills.Source
+	for _, source := range cfg.Sources {
+		sources = append(sources, skills.Source{Name: source.Name, Path: source.Path})
+	}
+	return sources, nil
+}
+
+func parseLimits(asked client.Limits) (limits policy.Limits, err error) {
+	for _, l := range []struct {
+		key  string
+		text client.Quantity
+	}{
+		{"timeout", asked.Timeout}, {"memory", asked.Memory}, {"cpus", asked.CPUs},
+		{"pids", asked.PIDs}, {"output", asked.Output}, {"disk", asked.Disk},
+	} {
+		if l.text != "" {
+			if err := limits.Set(l.key, string(l.text)); err != nil {
+				return limits, err
+			}
+		}
+	}
+	return limits, nil
+}

@@ -1,0 +1,56 @@
+package daemon
+
+import (
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"skilld/internal/text"
+)
+
+// capture keeps the head and the tail of a stream, in bounded memory.
+type capture struct {
+	limit      int
+	head, tail []byte
+	total      int64
+}
+
+func (c *capture) Write(p []byte) (int, error) {
+	c.total += int64(len(p))
+	toHead := min(len(p), c.limit/2-len(c.head))
+	c.head, c.tail = append(c.head, p[:toHead]...), append(c.tail, p[toHead:]...)
+	// Sliding only when the tail has doubled copies each byte at most once.
+	if keep := c.limit - c.limit/2; len(c.tail) > 2*keep {
+		c.tail = append(c.tail[:0], c.tail[len(c.tail)-keep:]...)
+	}
+	return len(p), nil
+}
+
+func (c *capture) truncated() bool { return c.total > int64(c.limit) }
+
+// bytes returns at most limit bytes. A cut is marked where there is room, and
+// splits no character.
+func (c *capture) bytes() []byte {
+	if !c.truncated() {
+		return slices.Concat(c.head, c.tail)
+	}
+	marker := fmt.Appendf(nil, "\n[... cut: the output was %d bytes ...]\n", c.total)
+	if len(marker) > c.limit/2 {
+		marker = nil
+	}
+	room := c.limit - len(marker)
+	head, tail := c.head[:room/2], c.tail[len(c.tail)-(room-room/2):]
+	for i := 1; i < utf8.UTFMax && len(tail) > 0 && !utf8.RuneStart(tail[0]); i++ {
+		tail = tail[1:]
+	}
+	return slices.Concat(head[:text.Whole(head)], marker, tail)
+}
+
+// result returns the output as text, and exactly as well if it is not UTF-8.
+func (c *capture) result() (string, []byte) {
+	data := c.bytes()
+	if utf8.Valid(data) {
+		return string(data), nil
+	}
+	return string(data), data
+}

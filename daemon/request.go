@@ -1,0 +1,69 @@
+package daemon
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"skilld/client"
+	"skilld/internal/refusal"
+)
+
+// The size limits of a request. The kernel takes 128 KiB for one argument and,
+// with the usual stack limit, 2 MiB for all.
+const (
+	maxStdin     = 8 << 20
+	maxArgs      = 4096
+	maxVariables = 256
+	maxArgument  = 128<<10 - 1
+	maxArguments = 1 << 20
+	maxName      = 4096
+)
+
+func invalidRequest(format string, args ...any) error {
+	return refusal.Invalid.Errorf("invalid_request", format, args...)
+}
+
+func tooLarge(format string, args ...any) error {
+	return refusal.TooLarge.Errorf("request_too_large", format, args...)
+}
+
+// checkRequest refuses a request for its shape or size, whoever sends it.
+func checkRequest(r client.Request) error {
+	switch {
+	case r.Command != "" && (r.Skill != "" || r.Script != "" || len(r.Args) > 0):
+		return invalidRequest("give either command, or skill with script and args")
+	case r.Command == "" && (r.Skill == "" || r.Script == ""):
+		return invalidRequest("give skill and script, or command")
+	case r.Stdin != "" && len(r.StdinBase64) > 0:
+		return invalidRequest("give stdin or stdin_base64, not both")
+	case max(len(r.Skill), len(r.Script)) > maxName:
+		return tooLarge("the name of a skill or script is limited to %d bytes", maxName)
+	case len(r.Stdin)+len(r.StdinBase64) > maxStdin:
+		return tooLarge("stdin is limited to 8 MiB; put larger input in a workspace file, or stream it")
+	case len(r.Args) > maxArgs:
+		return tooLarge("%d arguments are more than the limit of %d", len(r.Args), maxArgs)
+	case len(r.Env) > maxVariables:
+		return tooLarge("%d variables are more than the limit of %d", len(r.Env), maxVariables)
+	}
+	texts := append(slices.Clone(r.Args), r.Command)
+	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
+		if err := checkVariable(name); err != nil {
+			return err
+		}
+		texts = append(texts, name+"="+r.Env[name])
+	}
+	total := 0
+	for _, text := range texts {
+		total += len(text)
+		switch {
+		case len(text) > maxArgument:
+			return tooLarge("an argument, variable or command must be under 128 KiB; pass larger input by stdin or a file")
+		case total > maxArguments:
+			return tooLarge("arguments and variables together are limited to 1 MiB; pass larger input by stdin or a file")
+		case strings.Contains(text, "\x00"):
+			return invalidRequest("an argument, variable or command cannot hold a NUL character")
+		}
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+// Package daemon is the service behind every door of skilld. It takes a caller
+// to a profile, a skill and script, a mount plan, a sandbox, a result and an
+// audit record.
+package daemon
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/workspace"
+	"skilld/images"
+	"skilld/internal/refusal"
+)
+
+// Options are the operator's flags, which win over the configuration file.
+type Options struct {
+	Config  string   // the file; none when empty
+	Skills  []string // each DIR or NAME=DIR
+	State   string
+	Socket  string
+	Backend string
+	Image   string
+	Limits  client.Limits
+	// LongLived is for a daemon: it trades a slower start and Close for faster
+	// requests, and checks at once what a run would otherwise find.
+	LongLived bool
+	LogLevel  string
+	Logger    hclog.Logger // its level is set from LogLevel or the file
+}
+
+// Service runs scripts under one configuration. It is safe for concurrent use.
+type Service struct {
+	options    Options
+	log        hclog.Logger
+	state      string
+	socket     Socket
+	current    atomic.Pointer[generation]
+	reloading  sync.Mutex
+	workspaces *workspace.Store
+	images     *images.Store
+	audit      *audit.Log
+	backends   *backends
+	background sync.WaitGroup
+}
+
+// Socket says where and for whom a daemon listens.
+type Socket struct {
+	Path  string
+	Mode  fs.FileMode
+	Group string
+}
+
+// New reads the configuration and opens the state folder.
+func New(options Options) (_ *Service, err error) {
+	s := &Service{options: options, log: options.Logger}
+	if s.log == nil {
+		s.log = hclog.NewNullLogger()
+	}
+	cfg, err := options.load()
+	if err != nil {
+		return nil, err
+	}
+	if s.state, err = stateFolder(cfg.State); err != nil {
+		return nil, err
+	}
+	s.socket = Socket{cmp.Or(cfg.Socket, filepath.Join(s.state, "skilld.sock")), cfg.SocketMode, cfg.SocketGroup}
+	if s.workspaces, err = workspace.NewStore(s.state); err != nil {
+		return nil, err
+	}
+	s.images = images.NewStore(filepath.Join(s.state, "images"))
+	if s.backends, err = newBackends(cfg, s.state, s.log); err != nil {
+		return nil, err
+	}
+	if s.audit, err = audit.Open(s.state, s.auditOptions(cfg)); err != nil {
+		return nil, err
+	}
+	g, err := s.newGeneration(cfg)
+	if err != nil {
+		s.audit.Close()
+		return nil, err
+	}
+	s.adopt(g)
+	s.background.Go(s.Tidy)
+	return s, nil
+}
+
+func stateFolder(given string) (string, error) {
+	if given != "" {
+		return given, nil
+	}
+	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
+		return filepath.Join(base, "skilld"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", refusal.Invalid.Errorf("state_unusable", "no state folder (%w); give one with --state", err)
+	}
+	return filepath.Abs(filepath.Join(home, ".local", "state", "skilld"))
+}
+
+// Socket returns where a daemon with this configuration listens.
+func (s *Service) Socket() Socket { return s.socket }
+
+// Images returns the store of OCI images.
+func (s *Service) Images() *images.Store { return s.images }
+
+// Tidy removes expired outputs and what a skilld that died left behind. New
+// does it once; a daemon repeats it.
+func (s *Service) Tidy() {
+	if err := errors.Join(s.workspaces.Sweep(), s.audit.Recover()); err != nil {
+		s.log.Warn("cannot tidy the state folder", "error", err)
+	}
+}
+
+// Close releases the service once no request is under way.
+func (s *Service) Close() error {
+	s.background.Wait()
+	err := errors.Join(s.backends.close(), s.current.Load().catalog.Close())
+	if s.options.LongLived {
+		err = errors.Join(err, s.audit.Sync())
+	}
+	s.audit.Close()
+	return err
+}

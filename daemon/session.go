@@ -1,0 +1,101 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
+	"skilld/internal/refusal"
+)
+
+// Session is the service as one caller may use it, under the configuration
+// that was in force when it began. Its methods are those of the Go client.
+type Session struct {
+	service *Service
+	*generation
+	caller audit.Caller
+	local  *Local // nil for a caller at a door, who knows no host path
+}
+
+// Peer is a caller at a door.
+type Peer struct {
+	Door  string
+	UID   *uint32
+	Token string
+}
+
+// Local is the operator at the command line.
+type Local struct {
+	Profile string
+	// Dir is a host folder to work in, in place of the workspace's.
+	Dir string
+}
+
+// Identify finds a caller's profile, or refuses the caller.
+func (s *Service) Identify(peer Peer) (*Session, error) {
+	session := &Session{service: s, generation: s.current.Load(), caller: audit.Caller{UID: peer.UID, Door: peer.Door}}
+	var err error
+	session.caller.Profile, err = session.Config.Identify(*cmp.Or(peer.UID, new(uint32)), peer.UID != nil, peer.Token)
+	if err != nil {
+		return nil, session.refuse(audit.Record{}, err)
+	}
+	return session, nil
+}
+
+// Local returns a session of the operator, who may take any profile.
+func (s *Service) Local(local Local) (_ *Session, err error) {
+	session := &Session{service: s, generation: s.current.Load(), local: &local}
+	session.caller = audit.Caller{Profile: cmp.Or(local.Profile, config.DefaultProfile), UID: new(uint32(os.Getuid())), Door: "cli"}
+	if local.Dir != "" {
+		if local.Dir, err = filepath.Abs(local.Dir); err != nil {
+			return nil, err
+		}
+	}
+	return session, session.CheckProfile(session.caller.Profile)
+}
+
+func (s *Session) dir() string {
+	if s.local == nil {
+		return ""
+	}
+	return s.local.Dir
+}
+
+func (s *Session) skills() *view { return s.view(s.caller.Profile) }
+
+// Refused records a request that a door turned down by itself.
+func (s *Session) Refused(err error) error { return s.refuse(audit.Record{}, err) }
+
+// refuse records a refusal, and returns the error as this caller may see it.
+func (s *Session) refuse(record audit.Record, err error) error {
+	record.Event, record.Caller, record.Error = audit.Refusal, s.caller, err.Error()
+	_, record.ErrorCode = refusal.Of(err)
+	s.service.record(record)
+	s.service.log.Debug("refused", "profile", s.caller.Profile, "code", record.ErrorCode, "error", err)
+	return s.public(err)
+}
+
+// hostError marks an error whose text can name host paths.
+type hostError struct{ error }
+
+func (e hostError) Unwrap() error { return e.error }
+
+// public keeps host paths from a caller at a door. The log has the whole text.
+func (s *Session) public(err error) error {
+	if err == nil || s.local != nil || errors.Is(err, context.Canceled) {
+		return err
+	}
+	class, code := refusal.Of(err)
+	if _, private := errors.AsType[hostError](err); !private && class != refusal.Internal {
+		return err
+	}
+	s.service.log.Error("cannot serve a request", "profile", s.caller.Profile, "code", code, "error", err)
+	if class != refusal.Internal {
+		class = refusal.Unavailable
+	}
+	return class.Errorf(code, "the daemon's host or configuration is at fault, not the request; the operator finds the cause (%s) in the daemon's log", code)
+}

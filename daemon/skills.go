@@ -1,0 +1,87 @@
+package daemon
+
+import (
+	"context"
+	"fmt"
+
+	"skilld/client"
+	"skilld/internal/refusal"
+	"skilld/skills"
+)
+
+// Skills lists the caller's skills, disabled ones too, and their problems.
+func (s *Session) Skills(context.Context) (*client.SkillList, error) {
+	v := s.skills()
+	list := &client.SkillList{Skills: []client.Skill{}, Problems: s.problems(v)}
+	for _, skill := range v.Skills {
+		files, err := s.filesOf(skill)
+		if err != nil {
+			list.Problems = append(list.Problems, client.Problem{Severity: string(skills.Warning), Path: skill.ID(), Message: err.Error()})
+		}
+		list.Skills = append(list.Skills, summary(skill, files))
+	}
+	return list, nil
+}
+
+// Skill returns the skill with this name or source/folder. Only the operator
+// can read a disabled one.
+func (s *Session) Skill(_ context.Context, name string) (*client.SkillDetail, error) {
+	v := s.skills()
+	skill, err := s.lookup(v, name)
+	if _, code := refusal.Of(err); code == "skill_disabled" && s.local != nil {
+		skill, err = v.Find(name)
+	}
+	if err != nil {
+		return nil, s.public(err)
+	}
+	files, err := s.filesOf(skill)
+	if err != nil {
+		return nil, s.public(err)
+	}
+	instructions, err := skill.Instructions()
+	if err != nil {
+		return nil, s.public(err)
+	}
+	return &client.SkillDetail{
+		Skill: summary(skill, files), Instructions: instructions, Resources: append([]string{}, files.Resources...), Truncated: files.Truncated,
+		License: skill.License, Compatibility: skill.Compatibility, AllowedTools: skill.AllowedTools, Metadata: skill.Metadata, Extra: skill.Extra,
+	}, nil
+}
+
+// Prompt returns the <available_skills> block for the caller's system prompt.
+func (s *Session) Prompt(context.Context) (string, error) { return s.skills().Prompt(), nil }
+
+const noSources = "no skill source is configured: give --skills DIR, or `sources` in the configuration"
+
+func (s *Session) lookup(v *view, name string) (*skills.Skill, error) {
+	skill, err := v.Lookup(name)
+	if err != nil && len(s.sources) == 0 {
+		return nil, fmt.Errorf("%w; %s", err, noSources)
+	}
+	return skill, err
+}
+
+func (s *Session) filesOf(skill *skills.Skill) (skills.Files, error) {
+	return skill.Files(s.Resolve(s.caller.Profile, skill.Name, skill.ID()).Scripts)
+}
+
+func (s *Session) problems(v *view) []client.Problem {
+	list := []client.Problem{}
+	if len(s.sources) == 0 {
+		list = append(list, client.Problem{Severity: string(skills.Warning), Path: "sources", Message: noSources})
+	}
+	for _, p := range v.Problems {
+		if s.local != nil && p.HostPath != "" {
+			p.Path = p.HostPath
+		}
+		list = append(list, client.Problem{Severity: string(p.Severity), Path: p.Path, Line: p.Line, Message: p.Message})
+	}
+	return list
+}
+
+func summary(skill *skills.Skill, files skills.Files) client.Skill {
+	return client.Skill{
+		Name: skill.Name, ID: skill.ID(), Description: skill.Description, Source: skill.Source, Location: skill.Location,
+		Enabled: skill.Enabled, Shadowed: skill.Shadowed, Scripts: append([]string{}, files.Scripts...),
+	}
+}
