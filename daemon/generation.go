@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -44,10 +45,7 @@ func (s *Service) newGeneration(cfg *config.Config) (_ *generation, err error) {
 	if err := g.checkRules(); err != nil {
 		return nil, err
 	}
-	g.catalog, err = skills.NewCatalog(skills.Options{
-		Sources: g.sources, SkillsPath: cfg.SkillsPath, StateFile: cfg.ExtensionsConfig, Watch: s.options.LongLived,
-	})
-	if err != nil {
+	if g.catalog, err = s.newCatalog(g); err != nil {
 		return nil, err
 	}
 	if s.options.LongLived {
@@ -94,7 +92,8 @@ func (s *Service) reread() (*generation, error) {
 	}
 	old := s.current.Load()
 	for key, changed := range map[string]bool{
-		"state": cfg.State != old.State, "socket": cfg.Socket != old.Socket, "socket_mode": cfg.SocketMode != old.SocketMode,
+		"listen": !reflect.DeepEqual(cfg.Listen, old.Listen),
+		"state":  cfg.State != old.State, "socket": cfg.Socket != old.Socket, "socket_mode": cfg.SocketMode != old.SocketMode,
 		"socket_group": cfg.SocketGroup != old.SocketGroup, "backend": cfg.Backend != old.Backend, "runtime": cfg.Runtime != old.Runtime,
 	} {
 		if changed {

@@ -32,6 +32,7 @@ var symptoms = sync.OnceValue(func() []symptom {
 		{regexp.MustCompile(`(?i)read-only file system`),
 			"The script tried to write to a read-only path: skills, the image and some mounts cannot be changed. " +
 				"Write to the workspace (" + mounts.WorkspaceDir + "), " + mounts.OutputsDir + " or /tmp instead.", true},
+		{regexp.MustCompile(`\$'[^'\n]*\\r'`), "The script has Windows line ends (CRLF), which bash cannot read; save it with LF.", false},
 		{regexp.MustCompile(`No module named '?([\w.]{1,100})`), "The Python module $1 is missing." + install, false},
 		{regexp.MustCompile(`Cannot find (?:module|package) ['"]([\w@][\w@./-]{0,100})['"]`), "The Node package $1 is missing." + install, false},
 		{regexp.MustCompile(`(?m)([\w.+-]{1,100}): (?:command )?not found$`), "The program $1 is missing." + install, false},

@@ -8,41 +8,7 @@ import (
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/workspace"
 	"skilld/mounts"
-	"skilld/skills"
 )
-
-// view is the skills as one profile sees them, at one moment.
-type view struct {
-	*skills.Snapshot
-	all       *skills.Snapshot
-	folders   []mounts.Skill
-	protected []mounts.Protected
-}
-
-func (g *generation) view(profile string) *view {
-	all := g.catalog.Snapshot()
-	if cached, ok := g.views.Load(profile); ok && cached.(*view).all == all {
-		return cached.(*view)
-	}
-	uses := func(s *skills.Skill) bool { return g.Uses(profile, s.Name, s.ID()) }
-	v := &view{Snapshot: all.Filter(uses), all: all, protected: slices.Clone(g.protected)}
-	for _, file := range all.StateFiles {
-		// A script that creates one can only disable skills.
-		v.protected = append(v.protected, mounts.Protected{Host: file, As: mounts.ReadOnly, Optional: true})
-	}
-	sources := map[string]string{}
-	for _, source := range g.sources {
-		sources[source.Name], _ = filepath.EvalSymlinks(source.Path)
-	}
-	for _, s := range slices.Concat(all.Skills, all.Failed) {
-		v.folders = append(v.folders, mounts.Skill{Host: s.Dir, Container: s.ContainerDir, Visible: s.Enabled && uses(s)})
-		if found := filepath.Join(sources[s.Source], s.Folder); found != s.Dir && sources[s.Source] != s.Dir {
-			v.protected = append(v.protected, mounts.Protected{Host: found, As: mounts.ReadOnly, Optional: true})
-		}
-	}
-	g.views.Store(profile, v)
-	return v
-}
 
 // protections lists the host paths that decide what later runs may do.
 func (g *generation) protections(state, socket string) []mounts.Protected {
@@ -54,7 +20,7 @@ func (g *generation) protections(state, socket string) []mounts.Protected {
 	if self, err := os.Executable(); err == nil {
 		list = append(list, mounts.Protected{Host: self, As: mounts.ReadOnly, Optional: true})
 	}
-	for _, file := range g.TokenFiles() {
+	for _, file := range slices.Concat(g.TokenFiles(), g.Listen.Files()) {
 		list = append(list, mounts.Protected{Host: file, As: mounts.Secret})
 	}
 	for _, source := range g.sources {

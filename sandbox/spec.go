@@ -28,7 +28,7 @@ type Image struct {
 
 // Entry is one read-only item of an [Image]: a host file or folder (Source), a
 // symlink (Link), a made-up file (Data is not nil), or else an empty folder.
-// An empty folder beneath an earlier Source covers what the host has there.
+// An empty folder beneath an earlier Source covers the host's file or folder there.
 type Entry struct {
 	Path   string
 	Source string // absolute, with no symlink in it

@@ -62,6 +62,8 @@ func rootCommand(f *flags) *cobra.Command {
 	f.addCommon(root)
 	root.AddCommand(runCommand(f), execCommand(f), serveCommand(f), doctorCommand(f), pathCommand(f),
 		skillsCommand(f), workspacesCommand(f), policyCommand(f), auditCommand(f), imagesCommand(f))
+	root.AddCommand(mcpCommands(f)...)
+	root.AddCommand(testCommands(f)...)
 	return root
 }
 

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
 
 	"skilld/daemon"
@@ -45,6 +46,7 @@ func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string
 	defer listener.Close()
 	service.Announce(drain)
 	f.Logger.Info("listening", "socket", service.Socket().Path, "version", version.String())
+	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady)
 
 	abort, cancelRuns := context.WithCancel(context.Background())
 	defer cancelRuns()
@@ -66,6 +68,7 @@ func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string
 				cancelRuns()
 			default:
 				draining = true
+				_, _ = systemd.SdNotify(false, systemd.SdNotifyStopping)
 				f.Logger.Info("draining; a second signal cancels the runs under way")
 			}
 		}

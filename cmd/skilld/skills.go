@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,7 @@ func skillsCommand(f *flags) *cobra.Command {
 	for _, cmd := range commands {
 		f.addCaller(cmd)
 	}
-	return group("skills", "Look at skills", commands...)
+	return group("skills", "Look at and manage skills", slices.Concat(commands, manageCommands(f), scanCommands(f))...)
 }
 
 func (f *flags) listSkills(ctx context.Context, a api, _ []string) error {

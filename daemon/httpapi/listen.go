@@ -11,14 +11,19 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/coreos/go-systemd/v22/activation"
 	"golang.org/x/sys/unix"
 
 	"skilld/daemon"
 )
 
 // Listen makes the socket. It replaces one that a dead daemon left, and nothing
-// else. Closing the listener removes it.
+// else. Closing the listener removes it. A socket that systemd hands over is
+// taken instead.
 func Listen(socket daemon.Socket) (_ net.Listener, err error) {
+	if files := activation.Files(true); len(files) > 0 {
+		return activated(files, socket.Path)
+	}
 	if limit := len(unix.RawSockaddrUnix{}.Path); len(socket.Path) >= limit {
 		return nil, fmt.Errorf("the socket's path %s is too long: the limit is %d bytes; give a shorter one with --socket", socket.Path, limit-1)
 	}
@@ -47,6 +52,20 @@ func Listen(socket daemon.Socket) (_ net.Listener, err error) {
 	if err := errors.Join(os.Chown(socket.Path, -1, group), os.Chmod(socket.Path, socket.Mode)); err != nil {
 		listener.Close()
 		return nil, err
+	}
+	return listener, nil
+}
+
+// activated insists on the configured path, as that is the one kept from scripts.
+func activated(files []*os.File, path string) (net.Listener, error) {
+	defer files[0].Close()
+	listener, err := net.FileListener(files[0])
+	if err != nil {
+		return nil, fmt.Errorf("the socket from systemd: %w", err)
+	}
+	if len(files) > 1 || listener.Addr().String() != path {
+		listener.Close()
+		return nil, fmt.Errorf("systemd must hand over one socket, at %s, but gave %d, the first at %s", path, len(files), listener.Addr())
 	}
 	return listener, nil
 }

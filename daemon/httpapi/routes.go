@@ -4,6 +4,7 @@ import (
 	_ "embed"
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"strings"
 	"time"
@@ -48,7 +49,9 @@ func newHandler(service *daemon.Service) http.Handler {
 			writeProblem(w, Problem(refusal.Unavailable.Errorf(code, "no script can run; `skilld doctor` gives the cause")))
 		}
 	})
-	for pattern, handle := range routes {
+	all := maps.Clone(routes)
+	maps.Copy(all, adminRoutes)
+	for pattern, handle := range all {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			session, err := service.Identify(peer(r))
 			if err == nil {

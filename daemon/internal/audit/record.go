@@ -30,11 +30,21 @@ const (
 	FileDelete      Event = "file_delete"
 	WorkspaceRemove Event = "workspace_remove"
 	Reload          Event = "reload"
+	SkillRead       Event = "skill_read"
+	SkillActivate   Event = "skill_activate"
+	SkillInstall    Event = "skill_install"
+	SkillRollback   Event = "skill_rollback"
+	SkillRemove     Event = "skill_remove"
+	SkillEnable     Event = "skill_enable"
+	SkillDisable    Event = "skill_disable"
 )
 
 // Events returns the events that this version writes.
 func Events() []Event {
-	return []Event{RunStart, RunEnd, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload}
+	return []Event{
+		RunStart, RunEnd, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload,
+		SkillRead, SkillActivate, SkillInstall, SkillRollback, SkillRemove, SkillEnable, SkillDisable,
+	}
 }
 
 // Interrupted is the status of a run whose skilld died before recording its end.
@@ -49,6 +59,8 @@ type Record struct {
 	Caller       Caller    `json:"caller,omitzero"`
 	Workspace    string    `json:"workspace,omitempty"`
 	Skill        string    `json:"skill,omitempty"`
+	SkillSHA256  string    `json:"skill_sha256,omitempty"` // of SKILL.md when read, of the whole skill when installed
+	Origin       string    `json:"origin,omitempty"`       // of an installed skill
 	Script       string    `json:"script,omitempty"`
 	ScriptSHA256 string    `json:"script_sha256,omitempty"`
 	Command      string    `json:"command,omitempty"`

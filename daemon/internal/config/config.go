@@ -31,6 +31,8 @@ type Config struct {
 	LogLevel         string // trace, debug, info, warn, error or off
 	Audit            Audit
 	Expect           []Expectation
+	Listen           Listen
+	Manage           Manage
 
 	// Overrides win over every level of the file. Flags go here.
 	Overrides Layer

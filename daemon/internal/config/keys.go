@@ -46,6 +46,8 @@ func (d *decoder) config(v value, c *Config) {
 		"profiles":          func(v value) { d.profiles(v, c) },
 		"expect":            orNull(func(v value) { expect = v }),
 	})
+	maps.Copy(known, d.listenFields(&c.Listen))
+	maps.Copy(known, d.manageFields(&c.Manage))
 	d.fields(v, known)
 	// Expectations name profiles, which may stand later in the file.
 	if expect.node != nil {
@@ -212,6 +214,7 @@ func (d *decoder) profiles(v value, c *Config) {
 			"token_file": func(v value) { d.token(v, p, c.profiles) },
 			"use":        func(v value) { p.use = d.patterns(v, `["ticket-*", "custom/**"] or []`) },
 		})
+		maps.Copy(known, d.adminFields(&p.admin))
 		d.fields(e.value, known)
 		c.profiles[e.name] = p
 	}

@@ -20,6 +20,7 @@ const DefaultProfile = "default"
 
 type profile struct {
 	scope
+	admin     bool
 	uids      []uint32
 	tokenFile string
 	tokenHash []byte   // nil without a token

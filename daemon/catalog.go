@@ -1,0 +1,65 @@
+package daemon
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/skills"
+)
+
+func (s *Service) newCatalog(g *generation) (*skills.Catalog, error) {
+	for _, source := range g.sources {
+		if searches(source.Path, s.state) {
+			return nil, refusal.Invalid.Errorf("invalid_source",
+				"the state folder %s lies in the source %s, where what a script writes would pass for a skill; move it with --state", s.state, source.Path)
+		}
+	}
+	return skills.NewCatalog(skills.Options{
+		Sources: g.sources, SkillsPath: g.SkillsPath, StateFile: g.ExtensionsConfig, Watch: s.options.LongLived,
+	})
+}
+
+// searches reports whether discovery in a source reaches a folder. It passes
+// over dot folders.
+func searches(source, folder string) bool {
+	source, _ = filepath.EvalSymlinks(source)
+	folder, _ = filepath.EvalSymlinks(folder)
+	rel, err := filepath.Rel(source, folder)
+	return err == nil && filepath.IsLocal(rel) && (rel == "." || !strings.Contains("/"+rel, "/."))
+}
+
+// view is the skills as one profile sees them, at one moment.
+type view struct {
+	*skills.Snapshot
+	all       *skills.Snapshot
+	folders   []mounts.Skill
+	protected []mounts.Protected
+}
+
+func (g *generation) view(profile string) *view {
+	all := g.catalog.Snapshot()
+	if cached, ok := g.views.Load(profile); ok && cached.(*view).all == all {
+		return cached.(*view)
+	}
+	uses := func(s *skills.Skill) bool { return g.Uses(profile, s.Name, s.ID()) }
+	v := &view{Snapshot: all.Filter(uses), all: all, protected: slices.Clone(g.protected)}
+	for _, file := range all.StateFiles {
+		// A script that creates one can only disable skills.
+		v.protected = append(v.protected, mounts.Protected{Host: file, As: mounts.ReadOnly, Optional: true})
+	}
+	sources := map[string]string{}
+	for _, source := range g.sources {
+		sources[source.Name], _ = filepath.EvalSymlinks(source.Path)
+	}
+	for _, s := range slices.Concat(all.Skills, all.Failed) {
+		v.folders = append(v.folders, mounts.Skill{Host: s.Dir, Container: s.ContainerDir, Visible: s.Enabled && uses(s)})
+		if found := filepath.Join(sources[s.Source], s.Folder); found != s.Dir && sources[s.Source] != s.Dir {
+			v.protected = append(v.protected, mounts.Protected{Host: found, As: mounts.ReadOnly, Optional: true})
+		}
+	}
+	g.views.Store(profile, v)
+	return v
+}
