@@ -1,0 +1,101 @@
+package scan
+
+import (
+	"slices"
+	"strings"
+	"unicode"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// A long line is matched in overlapping windows, so that only those with a
+// rule's words cost a match, and the deadline is seen between them.
+const (
+	window  = 4096
+	overlap = 1024
+)
+
+// line is a line of a file, with those that continue it.
+type line struct {
+	file   string
+	kind   kind
+	number int
+	// text is as plain returns it, and lower is text in lower case.
+	text, lower string
+}
+
+func (w *walk) lines(name string, kind kind, content string) error {
+	var joined strings.Builder
+	number, first := 0, 1
+	for raw := range strings.Lines(content + "\n") {
+		number++
+		raw = strings.TrimRight(raw, "\r\n")
+		if finding, found := hidden(raw); found {
+			finding.File, finding.Line = name, number
+			w.add(finding)
+		}
+		start, continued := strings.CutSuffix(raw, `\`)
+		joined.WriteString(start)
+		if continued || continues(raw) {
+			continue
+		}
+		if err := w.match(line{file: name, kind: kind, number: first}, plain(joined.String())); err != nil {
+			return err
+		}
+		joined.Reset()
+		first = number + 1
+	}
+	return w.match(line{file: name, kind: kind, number: first}, plain(joined.String()))
+}
+
+// continues reports whether a line means nothing without the next: it ends in
+// a pipe, and is no row of a table, or it opens a call that runs code, or a key.
+func continues(raw string) bool {
+	raw = strings.TrimSpace(raw)
+	if strings.HasSuffix(raw, "|") {
+		return !strings.HasPrefix(raw, "|")
+	}
+	if strings.HasSuffix(raw, "-----") {
+		return strings.Contains(raw, "-----BEGIN")
+	}
+	return strings.HasSuffix(raw, "exec(") || strings.HasSuffix(raw, "eval(")
+}
+
+// match reports the gravest finding of each rule on a line.
+func (w *walk) match(l line, whole string) error {
+	var found []Finding
+	for start := 0; start == 0 || start+overlap < len(whole); start += window - overlap {
+		l.text = whole[start:min(start+window, len(whole))]
+		l.lower = strings.ToLower(l.text)
+		for _, p := range patterns() {
+			finding, ok := p.find(l)
+			if !ok {
+				continue
+			}
+			if i := slices.IndexFunc(found, func(f Finding) bool { return f.Rule == finding.Rule }); i < 0 {
+				found = append(found, finding)
+			} else if !found[i].Severity.AtLeast(finding.Severity) {
+				found[i] = finding
+			}
+		}
+		if err := w.overdue(); err != nil {
+			return err
+		}
+	}
+	for _, finding := range found {
+		w.add(finding)
+	}
+	return nil
+}
+
+// plain undoes what keeps a pattern from matching and a reader from noticing:
+// padding, invisible characters, and letters in their wide or styled forms.
+func plain(s string) string {
+	s = strings.Map(func(c rune) rune {
+		if invisible(c) && !unicode.IsSpace(c) {
+			return -1
+		}
+		return c
+	}, s)
+	return strings.Join(strings.Fields(norm.NFKC.String(s)), " ")
+}
