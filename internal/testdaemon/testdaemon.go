@@ -1,0 +1,184 @@
+// Package testdaemon gives tests the built skilld binary, and daemons run from it.
+package testdaemon
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"skilld/client"
+)
+
+// Root returns the folder of the module's source.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(file, "..", "..", "..")
+}
+
+var build = sync.OnceValues(func() (string, error) {
+	if given := os.Getenv("SKILLD_BIN"); given != "" {
+		return given, nil
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	// A fixed place lets the test processes of one checkout share one link step.
+	dir := filepath.Join(cache, "skilld-test", fmt.Sprintf("bin-%.6x", sha256.Sum256([]byte(Root()))))
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return "", err
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return "", err
+	}
+	defer lock.Close()
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
+	cmd := exec.Command("go", "build", "-o", dir, "./cmd/skilld")
+	cmd.Dir, cmd.Env = Root(), append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("go build: %w\n%s", err, out)
+	}
+	return filepath.Join(dir, "skilld"), nil
+})
+
+// Binary returns the path of skilld: $SKILLD_BIN, or else a fresh build. Go's
+// test cache does not see changes to it, so run such tests with -count=1.
+func Binary(t testing.TB) string {
+	t.Helper()
+	path, err := build()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// Daemon is a `skilld serve` of a test's own. Its folder Dir holds the
+// configuration skilld.yaml, the skills in skills/, the state and the socket.
+type Daemon struct {
+	*client.Client
+	Dir, Socket string
+	Process     *os.Process
+
+	t      testing.TB
+	exited chan struct{}
+	state  *os.ProcessState
+}
+
+// New lays out a daemon's folder. Files maps paths in it to their content.
+func New(t testing.TB, files map[string]string) *Daemon {
+	t.Helper()
+	// t.TempDir can be too long for a socket's path.
+	dir, err := os.MkdirTemp("", "skilld")
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	d := &Daemon{Dir: dir, Socket: filepath.Join(dir, "s.sock"), t: t}
+	d.Client = client.New(d.Socket)
+	d.Write("skilld.yaml", "version: 1\n")
+	d.Write("skills/public/.keep", "")
+	for name, content := range files {
+		d.Write(name, content)
+	}
+	return d
+}
+
+// Start is New followed by [Daemon.Start].
+func Start(t testing.TB, files map[string]string, flags ...string) *Daemon {
+	t.Helper()
+	d := New(t, files)
+	d.Start(flags...)
+	return d
+}
+
+// Write creates or replaces a file in the daemon's folder.
+func (d *Daemon) Write(name, content string) {
+	d.t.Helper()
+	path := filepath.Join(d.Dir, name)
+	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+		d.t.Fatal(err)
+	}
+	if err := os.WriteFile(path, []byte(content), 0o644); err != nil {
+		d.t.Fatal(err)
+	}
+}
+
+// Command returns a skilld command that has the daemon's configuration, skills
+// and state. They are given right after the first word.
+func (d *Daemon) Command(args ...string) *exec.Cmd {
+	common := []string{args[0], "--config", filepath.Join(d.Dir, "skilld.yaml"), "--skills", filepath.Join(d.Dir, "skills"), "--state", filepath.Join(d.Dir, "state")}
+	cmd := exec.Command(Binary(d.t), append(common, args[1:]...)...)
+	cmd.Dir = d.Dir
+	return cmd
+}
+
+// Start starts the daemon, waits until it answers, and ends it with the test.
+func (d *Daemon) Start(flags ...string) {
+	d.t.Helper()
+	log, err := os.Create(filepath.Join(d.Dir, "log"))
+	if err != nil {
+		d.t.Fatal(err)
+	}
+	defer log.Close()
+	cmd := d.Command(append([]string{"serve", "--socket", d.Socket}, flags...)...)
+	cmd.Stderr = log
+	if err := cmd.Start(); err != nil {
+		d.t.Fatal(err)
+	}
+	exited := make(chan struct{})
+	d.Process, d.exited = cmd.Process, exited
+	go func() {
+		_ = cmd.Wait()
+		d.state = cmd.ProcessState
+		close(exited)
+	}()
+	d.t.Cleanup(func() {
+		d.Close()
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		defer time.AfterFunc(10*time.Second, func() { _ = cmd.Process.Kill() }).Stop()
+		<-exited
+	})
+	d.WaitForLog("listening")
+}
+
+// Wait returns the daemon's exit code once it has exited.
+func (d *Daemon) Wait() int {
+	<-d.exited
+	return d.state.ExitCode()
+}
+
+// Log returns what the daemon has logged.
+func (d *Daemon) Log() string {
+	text, _ := os.ReadFile(filepath.Join(d.Dir, "log"))
+	return string(text)
+}
+
+// WaitForLog returns once the log holds the text.
+func (d *Daemon) WaitForLog(text string) {
+	d.t.Helper()
+	d.Eventually("the log to say "+text, func() bool { return strings.Contains(d.Log(), text) })
+}
+
+// Eventually waits for a condition, and fails the test if it does not come.
+func (d *Daemon) Eventually(what string, done func() bool) {
+	d.t.Helper()
+	for deadline := time.Now().Add(30 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			d.t.Fatalf("waited in vain for %s; the log:\n%s", what, d.Log())
+		}
+	}
+}
