@@ -37,7 +37,7 @@ func (fs *fileSystem) attributes(st *unix.Stat_t) fuse.Attr {
 		Mtimensec: uint32(st.Mtim.Nsec),
 		Ctimensec: uint32(st.Ctim.Nsec),
 		Mode:      st.Mode,
-		Nlink:     uint32(st.Nlink), //nolint:unconvert // its type differs by architecture
+		Nlink:     uint32(st.Nlink),
 		Owner:     fs.process,
 		Blksize:   uint32(st.Blksize),
 	}

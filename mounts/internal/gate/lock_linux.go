@@ -51,9 +51,10 @@ func (fs *fileSystem) SetLk(_ <-chan struct{}, in *fuse.LkIn) fuse.Status {
 	} else {
 		err = fs.lockRecord(h, in)
 	}
-	// The new holder must see what the last one wrote.
+	// The new holder must see what the last one wrote. Pages can be old only in a
+	// file that is cached here and open to other gates.
 	if err == nil && in.Lk.Typ != unix.F_UNLCK {
-		if h.node.backing != 0 {
+		if h.node.backing != 0 || h.node.claim != 0 {
 			fs.dev.dropAttributes(h.node.id)
 		} else {
 			fs.stale = h.node

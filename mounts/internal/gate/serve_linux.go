@@ -7,7 +7,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,6 +39,9 @@ const (
 	// spinTime is how long the loop watches for another request before it
 	// sleeps. Waking a thread costs more than most requests do.
 	spinTime = 50 * time.Microsecond
+	// spinPause is how many sleeps follow a watch in vain. On a busy host the
+	// watch would only keep the script from the CPU.
+	spinPause = 16
 	// lockRetry is how often a blocked lock is tried again.
 	lockRetry = 5 * time.Millisecond
 
@@ -90,6 +92,7 @@ type loop struct {
 	protocol *fuse.ProtocolServer
 	in, out  *[bufferSize]byte
 	failure  error
+	pause    int // sleeps left before the next watch
 
 	blocked   [][]byte // requests that wait for a lock
 	lastRetry time.Time
@@ -154,9 +157,13 @@ func (l *loop) next() ([]byte, error) {
 		if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
 			return nil, err
 		}
-		if time.Since(start) < spinTime && runtime.NumCPU() > 1 {
-			_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		switch {
+		case l.pause > 0:
+			l.pause--
+		case time.Since(start) < spinTime:
 			continue
+		default:
+			l.pause = spinPause
 		}
 		timeout := -1
 		if len(l.blocked) > 0 || l.failure != nil {
