@@ -129,6 +129,8 @@ func (fs *fileSystem) newHandle(n *node, fd, flags int, out *fuse.OpenOut) error
 	if n.backing != 0 {
 		out.BackingID = n.backing
 		out.OpenFlags |= fuse.FOPEN_PASSTHROUGH
+	} else if fs.directWrites && flags&unix.O_ACCMODE == unix.O_WRONLY {
+		out.OpenFlags |= fuse.FOPEN_DIRECT_IO // saves a copy into a second page cache
 	}
 	return nil
 }

@@ -27,6 +27,8 @@ type fileSystem struct {
 	target      string
 	process     fuse.Owner
 	passthrough bool
+	// directWrites says that the kernel drops the pages that a direct write covers.
+	directWrites bool
 
 	lastID  uint64 // of nodes and handles; none is used twice
 	nodes   map[uint64]*node

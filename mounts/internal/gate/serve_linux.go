@@ -24,6 +24,7 @@ const (
 	opRead      = 15
 	opWrite     = 16
 	opFsync     = 20
+	opInit      = 26
 	opFsyncDir  = 30
 	opSetLk     = 32
 	opSetLkWait = 33
@@ -191,6 +192,10 @@ func (l *loop) answer(request []byte) {
 	case h.Opcode == opInterrupt:
 		l.interrupt((*fuse.InterruptIn)(unsafe.Pointer(h)).Unique)
 		return
+	case h.Opcode == opInit:
+		// That came with this capability, in Linux 6.6.
+		in := (*fuse.InitIn)(unsafe.Pointer(h))
+		l.fs.directWrites = in.Flags&fuse.CAP_INIT_EXT != 0 && in.Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
 	case h.Opcode == opLookup && h.NodeId == fuse.FUSE_ROOT_ID && string(request[unsafe.Sizeof(*h):]) == reservedName:
 		l.fs.dev.fail(h.Unique, fuse.EINVAL)
 		return

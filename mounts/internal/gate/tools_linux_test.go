@@ -44,6 +44,10 @@ with open("m", "w+b") as f:
             os._exit(0)
         os.wait()
         assert m[-2:] == b"hi"
+        with open(os.open("m", os.O_WRONLY), "wb") as w:
+            assert m[0] == 0
+            w.write(b"x")
+        assert m[0] == ord("x")
 assert open("m", "rb").read()[-2:] == b"hi"
 server, client = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
 server.bind("sock"); server.listen(); client.connect("sock"); client.send(b"hi")
