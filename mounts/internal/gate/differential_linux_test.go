@@ -169,6 +169,7 @@ func randomOperation(rng *rand.Rand, m *model, kinds string) operation {
 }
 
 func TestDifferential(t *testing.T) {
+	needFUSE(t)
 	tally := map[string]int{}
 	rounds := (*operationCount + roundLength - 1) / roundLength
 	for round := range rounds {

@@ -49,6 +49,17 @@ func lack(t testing.TB, what any) {
 	t.Skip(what)
 }
 
+func needFUSE(t testing.TB) {
+	t.Helper()
+	features, err := backend().Features(t.Context())
+	if err != nil {
+		lack(t, err)
+	}
+	if features.Views != nil {
+		lack(t, features.Views)
+	}
+}
+
 func needPrograms(t testing.TB, names ...string) {
 	t.Helper()
 	for _, name := range names {
@@ -112,13 +123,7 @@ type job struct {
 // start prepares the sandbox. The function that it returns runs the job.
 func (j job) start(t testing.TB) func() (string, sandbox.Result, error) {
 	t.Helper()
-	features, err := backend().Features(t.Context())
-	if err != nil {
-		lack(t, err)
-	}
-	if features.Views != nil {
-		lack(t, features.Views)
-	}
+	needFUSE(t)
 	image, err := hostImage()
 	must(t, err)
 	self, err := os.Executable()
