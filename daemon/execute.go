@@ -111,7 +111,7 @@ func (r *run) openWorkspace() (err error) {
 // addArguments completes the commands. The operator's host paths become
 // container paths.
 func (r *run) addArguments() {
-	if cwd, err := os.Getwd(); r.local != nil && err == nil {
+	if cwd, err := os.Getwd(); r.local != nil && !r.local.LiteralArgs && err == nil {
 		var unmounted []string
 		r.record.Args, unmounted = r.plan.TranslateArgs(r.request.Args, cwd)
 		if len(unmounted) > 0 {

@@ -33,6 +33,8 @@ type Local struct {
 	Profile string
 	// Dir is a host folder to work in, in place of the workspace's.
 	Dir string
+	// LiteralArgs passes arguments as they are, even those that name a host path.
+	LiteralArgs bool
 }
 
 // Identify finds a caller's profile, or refuses the caller.
