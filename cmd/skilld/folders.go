@@ -1,0 +1,91 @@
+package main
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"skilld/daemon"
+	"skilld/internal/refusal"
+	"skilld/skills"
+)
+
+// foundSkill is a skill's folder on the host, whatever its state.
+type foundSkill struct {
+	*skills.Skill
+	broken string // why it does not load
+}
+
+// sources returns those of --skills, or else those of the configuration.
+func (f *flags) sources(cmd *cobra.Command) (sources []skills.Source, err error) {
+	if len(f.Skills) > 0 || f.Config == "" {
+		return skills.ParseSources(f.Skills)
+	}
+	err = f.withSession(func(_ context.Context, s *daemon.Session, _ []string) error {
+		for _, source := range s.Config.Sources {
+			sources = append(sources, skills.Source{Name: source.Name, Path: source.Path})
+		}
+		return nil
+	})(cmd, nil)
+	return sources, err
+}
+
+// findSkills returns the skills of the sources by ID: all, or those beneath dir.
+func findSkills(sources []skills.Source, dir string) ([]foundSkill, error) {
+	catalog, err := skills.NewCatalog(skills.Options{Sources: sources})
+	if err != nil {
+		return nil, err
+	}
+	defer catalog.Close()
+	snapshot := catalog.Snapshot()
+	var found []foundSkill
+	for _, skill := range snapshot.Skills {
+		found = append(found, foundSkill{Skill: skill})
+	}
+	for _, skill := range snapshot.Failed {
+		why := "see `skilld skills list`"
+		for _, p := range snapshot.Problems {
+			if p.Severity == skills.Error && p.Source == skill.Source && p.Folder == skill.Folder {
+				why = p.String()
+			}
+		}
+		found = append(found, foundSkill{skill, why})
+	}
+	// A source or folder that cannot be searched may hold any number of skills.
+	for _, p := range snapshot.Problems {
+		owns := func(s foundSkill) bool { return s.Source == p.Source && s.Folder == p.Folder }
+		switch {
+		case p.Source == "" || slices.ContainsFunc(found, owns):
+		case p.Severity == skills.Error && p.Folder == "":
+			return nil, refusal.Invalid.Errorf("invalid_source", "%s", p)
+		default:
+			note("%s: %s", p.Severity, p)
+		}
+	}
+	slices.SortFunc(found, func(a, b foundSkill) int { return strings.Compare(a.ID(), b.ID()) })
+	if dir == "" {
+		return found, nil
+	}
+	return beneath(found, dir)
+}
+
+func beneath(found []foundSkill, dir string) ([]foundSkill, error) {
+	top, err := filepath.Abs(dir)
+	if err == nil {
+		top, err = filepath.EvalSymlinks(top)
+	}
+	if err != nil {
+		return nil, refusal.Invalid.Errorf("invalid_usage", "%w", err)
+	}
+	found = slices.DeleteFunc(found, func(s foundSkill) bool {
+		rel, err := filepath.Rel(top, s.Dir)
+		return err != nil || !filepath.IsLocal(rel)
+	})
+	if len(found) == 0 {
+		return nil, refusal.NotFound.Errorf("skill_not_found", "no skill of the sources lies in %s; to make that folder the source, give it with --skills", dir)
+	}
+	return found, nil
+}
