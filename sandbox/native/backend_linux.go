@@ -9,8 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox"
+	"skilld/sandbox/internal/hostuser"
 	"skilld/sandbox/internal/seccomp"
 	"skilld/sandbox/native/internal/cgroup"
+	"skilld/sandbox/native/internal/pid1"
 )
 
 // New returns the backend. It looks at the host on first use.
@@ -23,9 +25,9 @@ type backend struct {
 	err      error
 	features sandbox.Features
 	cgroups  *cgroup.Tree // nil where a watchdog enforces limits
-	user     hostUser
+	user     hostuser.User
 	filter   func() ([]byte, error)
-	idmaps   idmaps
+	idmaps   hostuser.Idmaps
 }
 
 func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
@@ -38,9 +40,10 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 	if err := checkKernel(); err != nil {
 		return err
 	}
-	if b.user, err = chooseHostUser(); err != nil {
-		return err
+	if b.user, err = hostuser.Choose(); err != nil {
+		return unavailable(err)
 	}
+	b.idmaps.Variable = pid1.Variable
 	var absent []string
 	if b.cgroups, b.features.Cgroups = b.findCgroups(ctx); b.cgroups != nil {
 		b.features.EnforcedBy = b.cgroups.Name()
@@ -94,6 +97,6 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (_ sandbox.San
 }
 
 func (b *backend) Close() error {
-	b.idmaps.close()
+	b.idmaps.Close()
 	return nil
 }

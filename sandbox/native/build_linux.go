@@ -10,6 +10,7 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/sandbox"
+	"skilld/sandbox/internal/hostuser"
 	"skilld/sandbox/native/internal/pid1"
 )
 
@@ -23,7 +24,7 @@ func (s *box) build(spec sandbox.Spec) error {
 		s.init.send(pid1.Join, tasks)
 	}
 	groups := ""
-	if s.user.borrowed {
+	if s.user.Borrowed {
 		groups = pid1.DropGroups
 	}
 	s.init.send(pid1.Begin, nil, pid1.Number(sandbox.UID), pid1.Number(sandbox.GID), groups)
@@ -88,18 +89,18 @@ func (s *box) addMount(m sandbox.Mount) error {
 }
 
 func (s *box) bind(m sandbox.Mount, asOwner bool) error {
-	if !s.user.borrowed {
+	if !s.user.Borrowed {
 		s.init.send(pid1.Bind, nil, m.Target, access(m), m.Source)
 		return nil
 	}
 	// The borrowed user may not be able to reach the source, so we open it.
-	tree, err := detachedCopy(m.Source, m.Writable)
+	tree, err := hostuser.DetachedCopy(m.Source, m.Writable)
 	if err != nil {
 		return fmt.Errorf("open the source of %s: %w", m.Target, err)
 	}
 	defer unix.Close(tree)
 	if asOwner {
-		if err := s.idmaps.apply(tree, s.user); err != nil {
+		if err := s.idmaps.Apply(tree, s.user); err != nil {
 			if m.Fallback != nil && s.features.Views == nil {
 				return s.mountView(m, m.Fallback())
 			}
@@ -122,7 +123,7 @@ func (s *box) mountView(m sandbox.Mount, view sandbox.View) error {
 	if info, err := os.Stat(m.Source); err == nil && !info.IsDir() {
 		rootType = unix.S_IFREG
 	}
-	if !s.user.borrowed {
+	if !s.user.Borrowed {
 		s.init.send(pid1.View, nil, m.Target, access(m), pid1.Number(rootType), pid1.Number(sandbox.UID), pid1.Number(sandbox.GID))
 		fds, err := s.init.receiveFDs(1)
 		if err == nil {
@@ -130,12 +131,12 @@ func (s *box) mountView(m sandbox.Mount, view sandbox.View) error {
 		}
 		return err
 	}
-	dev, mount, err := pid1.NewView(access(m), rootType, s.user.uid, s.user.gid)
+	dev, mount, err := pid1.NewView(access(m), rootType, s.user.UID, s.user.GID)
 	if err != nil {
 		return fmt.Errorf("mount FUSE at %s: %w", m.Target, err)
 	}
 	defer unix.Close(mount)
-	s.serve(view, m.Target, dev, s.user.uid, s.user.gid)
+	s.serve(view, m.Target, dev, s.user.UID, s.user.GID)
 	s.init.send(pid1.Bind, []int{mount}, m.Target)
 	return nil
 }

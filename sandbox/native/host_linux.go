@@ -11,66 +11,6 @@ import (
 	"skilld/internal/refusal"
 )
 
-// hostUser is who a sandbox's processes are on the host.
-type hostUser struct {
-	uid, gid int
-	// borrowed is set when skilld is root and the ids are not its own.
-	borrowed bool
-}
-
-// unusedID is above the ranges that distributions, systemd and subuid hand out.
-const unusedID = 0x7000_5c11
-
-func chooseHostUser() (hostUser, error) {
-	if os.Geteuid() != 0 {
-		return hostUser{uid: os.Geteuid(), gid: os.Getegid()}, nil
-	}
-	uid, rootIsMapped, err := spareID("/proc/self/uid_map")
-	if err != nil {
-		return hostUser{}, unavailable(err)
-	}
-	gid, _, err := spareID("/proc/self/gid_map")
-	switch {
-	case err != nil:
-		return hostUser{}, unavailable(err)
-	case uid > 0 && gid > 0:
-		return hostUser{uid, gid, true}, nil
-	case rootIsMapped:
-		return hostUser{gid: os.Getegid()}, nil
-	}
-	return hostUser{}, unavailable(errors.New("skilld is root in a user namespace with no other id, so a script would be root too"))
-}
-
-// spareID returns the id nearest below unusedID that our user namespace has, and
-// whether its id 0 is someone else outside.
-func spareID(mapFile string) (id int, rootIsMapped bool, err error) {
-	ranges, err := readIDMap(mapFile)
-	for _, r := range ranges {
-		if r.first <= unusedID {
-			id = max(id, min(r.first+r.count-1, unusedID))
-		}
-		rootIsMapped = rootIsMapped || r.first == 0 && r.outside != 0
-	}
-	return id, rootIsMapped, err
-}
-
-type idRange struct{ first, outside, count int }
-
-func readIDMap(file string) (ranges []idRange, err error) {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("no user namespaces in this kernel: %w", err)
-	}
-	for line := range strings.Lines(string(text)) {
-		var r idRange
-		if _, err := fmt.Sscan(line, &r.first, &r.outside, &r.count); err != nil {
-			return nil, fmt.Errorf("read %s: %w", file, err)
-		}
-		ranges = append(ranges, r)
-	}
-	return ranges, nil
-}
-
 // checkKernel wants mount_setattr, and RLIMIT_NPROC counted per user namespace.
 func checkKernel() error {
 	var name unix.Utsname

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox"
+	"skilld/sandbox/internal/hostuser"
 	"skilld/sandbox/native/internal/cgroup"
 	"skilld/sandbox/native/internal/pid1"
 )
@@ -22,7 +23,7 @@ type initProcess struct {
 
 var errInitGone = errors.New("the sandbox's first process ended unexpectedly")
 
-func startInit(user hostUser, group *cgroup.Group) (_ *initProcess, err error) {
+func startInit(user hostuser.User, group *cgroup.Group) (_ *initProcess, err error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("socketpair: %w", err)
@@ -53,9 +54,9 @@ func startInit(user hostUser, group *cgroup.Group) (_ *initProcess, err error) {
 	attributes := &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS,
-		UidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.UID, HostID: user.uid, Size: 1}},
-		GidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.GID, HostID: user.gid, Size: 1}},
-		GidMappingsEnableSetgroups: user.borrowed,
+		UidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.UID, HostID: user.UID, Size: 1}},
+		GidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.GID, HostID: user.GID, Size: 1}},
+		GidMappingsEnableSetgroups: user.Borrowed,
 		// It is not root in its namespace, so only these survive the exec.
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SETGID},
 		Setsid:      true,

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox"
+	"skilld/sandbox/internal/hostuser"
 )
 
 // streams are a script's stdin, stdout and stderr. They are always pipes, so
@@ -21,7 +22,7 @@ type streams struct {
 	copying sync.WaitGroup
 }
 
-func openStreams(p sandbox.Process, user hostUser) (*streams, error) {
+func openStreams(p sandbox.Process, user hostuser.User) (*streams, error) {
 	s := &streams{}
 	for i := range 3 {
 		if err := s.addPipe(i == 0, user); err != nil {
@@ -43,7 +44,7 @@ func openStreams(p sandbox.Process, user hostUser) (*streams, error) {
 	return s, nil
 }
 
-func (s *streams) addPipe(input bool, user hostUser) error {
+func (s *streams) addPipe(input bool, user hostuser.User) error {
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 		return err
@@ -54,9 +55,9 @@ func (s *streams) addPipe(input bool, user hostUser) error {
 	}
 	err := unix.SetNonblock(ours, true)
 	s.ours, s.theirs = append(s.ours, os.NewFile(uintptr(ours), "pipe")), append(s.theirs, theirs)
-	if err == nil && user.borrowed {
+	if err == nil && user.Borrowed {
 		// Opening /dev/stderr opens the pipe anew, which only its owner may.
-		err = unix.Fchown(theirs, user.uid, user.gid)
+		err = unix.Fchown(theirs, user.UID, user.GID)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-package native
+package hostuser
 
 import (
 	"fmt"
@@ -8,13 +8,11 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
-
-	"skilld/sandbox/native/internal/pid1"
 )
 
-// detachedCopy returns a copy of the mounts at a host path. The copy is in no
+// DetachedCopy returns a copy of the mounts at a host path. The copy is in no
 // process's mount namespace, and nothing done to it reaches the original.
-func detachedCopy(source string, writable bool) (int, error) {
+func DetachedCopy(source string, writable bool) (int, error) {
 	fd, err := unix.Openat2(unix.AT_FDCWD, source, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 	if err != nil {
 		return -1, err
@@ -36,15 +34,18 @@ func detachedCopy(source string, writable bool) (int, error) {
 	return tree, nil
 }
 
-// idmaps holds, for each owner of a mounted folder, a user namespace that
+// Idmaps holds, for each owner of a mounted folder, a user namespace that
 // swaps that owner with the sandbox's host user.
-type idmaps struct {
+type Idmaps struct {
+	// Variable is the one that makes this binary the backend's first process.
+	Variable string
+
 	mu      sync.Mutex
 	byOwner map[[2]uint32]*os.File
 }
 
-// apply makes the files of a detached mount's owner the user's, and back.
-func (m *idmaps) apply(tree int, user hostUser) error {
+// Apply makes the files of a detached mount's owner the user's, and back.
+func (m *Idmaps) Apply(tree int, user User) error {
 	var root unix.Stat_t
 	if err := unix.Fstat(tree, &root); err != nil {
 		return err
@@ -53,7 +54,7 @@ func (m *idmaps) apply(tree int, user hostUser) error {
 	defer m.mu.Unlock()
 	owner := [2]uint32{root.Uid, root.Gid}
 	if m.byOwner[owner] == nil {
-		namespace, err := swappingNamespace(int(root.Uid), int(root.Gid), user)
+		namespace, err := m.swappingNamespace(int(root.Uid), int(root.Gid), user)
 		if err != nil {
 			return fmt.Errorf("make a user namespace: %w", err)
 		}
@@ -66,7 +67,8 @@ func (m *idmaps) apply(tree int, user hostUser) error {
 		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(m.byOwner[owner].Fd())})
 }
 
-func (m *idmaps) close() {
+// Close releases the namespaces. Mounts that use them stay as they are.
+func (m *Idmaps) Close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, namespace := range m.byOwner {
@@ -75,19 +77,19 @@ func (m *idmaps) close() {
 	m.byOwner = nil
 }
 
-func swappingNamespace(uid, gid int, user hostUser) (*os.File, error) {
-	uids, err := swapped("/proc/self/uid_map", uid, user.uid)
+func (m *Idmaps) swappingNamespace(uid, gid int, user User) (*os.File, error) {
+	uids, err := swapped("/proc/self/uid_map", uid, user.UID)
 	if err != nil {
 		return nil, err
 	}
-	gids, err := swapped("/proc/self/gid_map", gid, user.gid)
+	gids, err := swapped("/proc/self/gid_map", gid, user.GID)
 	if err != nil {
 		return nil, err
 	}
 	// Only a process can make a namespace. This one is a first process without
 	// its namespaces, which exits at once; until it is reaped, it keeps its ids.
-	process, err := os.StartProcess("/proc/self/exe", []string{pid1.Name}, &os.ProcAttr{
-		Env: []string{pid1.Variable + "=1", "GOMAXPROCS=1"},
+	process, err := os.StartProcess("/proc/self/exe", []string{"skilld-init"}, &os.ProcAttr{
+		Env: []string{m.Variable + "=1", "GOMAXPROCS=1"},
 		Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER, UidMappings: uids, GidMappings: gids},
 	})
 	if err != nil {
