@@ -77,6 +77,9 @@ func (p Procs) Sample(exactAbove int64) Sample {
 // OwnThreads counts the threads of pid 1.
 func (p Procs) OwnThreads() int64 { return int64(len(p.list("1/task"))) }
 
+// OwnMemory returns the bytes that pid 1 holds and the kernel cannot drop.
+func (p Procs) OwnMemory() int64 { return sumKiB(p.read("1/status"), "RssAnon:", "VmPTE:") }
+
 // Unlinked is an [Unlinked] for these processes.
 func (p Procs) Unlinked(onDevice func(uint64) bool) (held int64, sure bool) {
 	open := map[uint64]bool{}

@@ -1,0 +1,71 @@
+package containerd
+
+import (
+	"fmt"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"skilld/sandbox/internal/engine"
+	"skilld/sandbox/internal/seccomp"
+)
+
+// runtimeSpec takes nothing from the image's configuration.
+func runtimeSpec(c engine.Container) (*specs.Spec, error) {
+	filter, err := seccomp.Profile()
+	if err != nil {
+		return nil, err
+	}
+	spec := &specs.Spec{
+		Version:  "1.0.2", // the oldest runtimes that we support know no later one
+		Hostname: engine.Hostname,
+		Root:     &specs.Root{Path: "rootfs", Readonly: true},
+		Process: &specs.Process{
+			Args: c.Args, Env: c.Env, Cwd: "/", User: specs.User{UID: uint32(c.UID), GID: uint32(c.GID)},
+			Capabilities: &specs.LinuxCapabilities{}, NoNewPrivileges: true,
+		},
+		Mounts: []specs.Mount{
+			fileSystem("proc", "/proc", "nodev"),
+			fileSystem("tmpfs", "/dev", "mode=755", "size=64k"),
+			fileSystem("devpts", "/dev/pts", "newinstance", "ptmxmode=0666", "mode=0620", "max=64"),
+			fileSystem("tmpfs", "/dev/shm", "nodev", "mode=1777", fmt.Sprint("size=", int64(engine.ShmSize))),
+			fileSystem("cgroup", "/sys/fs/cgroup", "nodev", "ro"),
+		},
+		Linux: &specs.Linux{
+			// Being relative, it stays with the engine's own cgroup and that one's limits.
+			CgroupsPath: c.Name,
+			Resources:   resources(c.Resources),
+			Namespaces: []specs.LinuxNamespace{
+				{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
+				{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.CgroupNamespace},
+			},
+			MaskedPaths: engine.MaskedPaths(), ReadonlyPaths: engine.ReadOnlyPaths(), Seccomp: filter,
+		},
+	}
+	// The runtime allows the standard devices by itself.
+	spec.Linux.Resources.Devices = []specs.LinuxDeviceCgroup{{Allow: false, Access: "rwm"}}
+	for _, group := range c.Groups {
+		spec.Process.User.AdditionalGids = append(spec.Process.User.AdditionalGids, uint32(group))
+	}
+	for _, b := range c.Binds {
+		access := "ro"
+		if b.Writable {
+			access = "rw"
+		}
+		spec.Mounts = append(spec.Mounts, specs.Mount{
+			Type: "bind", Source: b.Source, Destination: b.Target, Options: []string{"rbind", "rprivate", "nosuid", "nodev", access},
+		})
+	}
+	return spec, nil
+}
+
+func fileSystem(kind, target string, options ...string) specs.Mount {
+	return specs.Mount{Type: kind, Source: kind, Destination: target, Options: append(options, "nosuid", "noexec")}
+}
+
+func resources(r engine.Resources) *specs.LinuxResources {
+	return &specs.LinuxResources{
+		Memory: &specs.LinuxMemory{Limit: &r.Memory, Swap: &r.Memory}, // Swap counts memory too
+		CPU:    &specs.LinuxCPU{Quota: &r.CPUQuota, Period: new(uint64(r.CPUPeriod))},
+		Pids:   &specs.LinuxPids{Limit: &r.PIDs},
+	}
+}

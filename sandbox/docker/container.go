@@ -1,0 +1,153 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types"
+	"github.com/docker/docker/api/types/container"
+	"github.com/docker/docker/api/types/events"
+	"github.com/docker/docker/api/types/filters"
+	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/pkg/stdcopy"
+
+	"skilld/sandbox/internal/engine"
+)
+
+func (d *driver) Start(ctx context.Context, c engine.Container) (io.ReadWriteCloser, error) {
+	api := d.api()
+	image, err := api.ImageInspect(ctx, c.Image)
+	if err != nil {
+		return nil, err
+	}
+	config, host := d.configure(c)
+	if image.Config != nil {
+		// Images from skilld's store have neither. A bare name unsets a variable.
+		for _, variable := range image.Config.Env {
+			name, _, _ := strings.Cut(variable, "=")
+			config.Env = append([]string{name}, config.Env...)
+		}
+		for volume := range image.Config.Volumes {
+			return nil, fmt.Errorf("the image declares the volume %s, which Docker would make writable; add the image with `skilld images`", volume)
+		}
+	}
+	if _, err := api.ContainerCreate(ctx, config, host, nil, nil, c.Name); err != nil {
+		if errdefs.IsInvalidArgument(err) {
+			return nil, fmt.Errorf("%w (%s)", err, engine.SeeOurMounts)
+		}
+		return nil, err
+	}
+	attached, err := api.ContainerAttach(ctx, c.Name, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	if err != nil {
+		return nil, err
+	}
+	if err := api.ContainerStart(ctx, c.Name, container.StartOptions{}); err != nil {
+		attached.Close()
+		return nil, err
+	}
+	stdout, demuxed := io.Pipe()
+	go func() {
+		_, err := stdcopy.StdCopy(demuxed, c.Stderr, attached.Reader)
+		demuxed.CloseWithError(err)
+	}()
+	return &streams{stdout, attached}, nil
+}
+
+func (d *driver) configure(c engine.Container) (*container.Config, *container.HostConfig) {
+	config := &container.Config{
+		Image: c.Image, Entrypoint: c.Args, Env: c.Env, Labels: c.Labels,
+		User: fmt.Sprintf("%d:%d", c.UID, c.GID), Hostname: engine.Hostname, WorkingDir: "/",
+		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+		// With StdinOnce, our death ends the first process's stdin.
+		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
+		// This spares the engine its network set-up. The runtime still makes the namespace.
+		NetworkDisabled: true,
+		// The first process handles no signal, and would hold up the engine's shutdown.
+		StopSignal: "SIGKILL",
+	}
+	host := &container.HostConfig{
+		Runtime: d.runtime, AutoRemove: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
+		ReadonlyRootfs: true, CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
+		NetworkMode: "none", IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
+		// Under userns-remap our ids would mean another user, with no access to the mounts.
+		UsernsMode:  "host",
+		MaskedPaths: engine.MaskedPaths(), ReadonlyPaths: engine.ReadOnlyPaths(), ShmSize: engine.ShmSize,
+		Resources: resources(c.Resources),
+	}
+	for _, group := range c.Groups {
+		host.GroupAdd = append(host.GroupAdd, strconv.Itoa(group))
+	}
+	for _, b := range c.Binds {
+		// Unlike Binds, Mounts never makes a missing source.
+		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: b.Source, Target: b.Target, ReadOnly: !b.Writable})
+	}
+	return config, host
+}
+
+func resources(r engine.Resources) container.Resources {
+	return container.Resources{Memory: r.Memory, MemorySwap: r.Memory, CPUQuota: r.CPUQuota, CPUPeriod: r.CPUPeriod, PidsLimit: &r.PIDs}
+}
+
+type streams struct {
+	*io.PipeReader
+	attached types.HijackedResponse
+}
+
+func (s *streams) Write(p []byte) (int, error) { return s.attached.Conn.Write(p) }
+
+func (s *streams) Close() error {
+	s.attached.Close()
+	return s.PipeReader.Close()
+}
+
+func (d *driver) Update(ctx context.Context, name string, r engine.Resources) error {
+	_, err := d.api().ContainerUpdate(ctx, name, container.UpdateConfig{Resources: resources(r)})
+	return err
+}
+
+// OutOfMemory asks the engine's recent events, as the container removes itself.
+func (d *driver) OutOfMemory(ctx context.Context, name string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	messages, failed := d.api().Events(ctx, events.ListOptions{Since: "1", Filters: filters.NewArgs(
+		filters.Arg("container", name), filters.Arg("event", string(events.ActionOOM)))})
+	select {
+	case <-messages:
+		return true
+	case <-failed:
+		return false
+	}
+}
+
+func (d *driver) Remove(ctx context.Context, name string) error {
+	for {
+		err := d.api().ContainerRemove(ctx, name, container.RemoveOptions{Force: true, RemoveVolumes: true})
+		if errdefs.IsNotFound(err) {
+			return nil
+		}
+		if !errdefs.IsConflict(err) {
+			return err
+		}
+		// The engine is already removing it.
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (d *driver) List(ctx context.Context, label string) ([]engine.Listed, error) {
+	containers, err := d.api().ContainerList(ctx, container.ListOptions{All: true, Filters: filters.NewArgs(filters.Arg("label", label))})
+	var listed []engine.Listed
+	for _, c := range containers {
+		if len(c.Names) > 0 {
+			listed = append(listed, engine.Listed{
+				Name: strings.TrimPrefix(c.Names[0], "/"), Labels: c.Labels, Created: time.Unix(c.Created, 0),
+				Running: c.State == container.StateRunning || c.State == container.StatePaused,
+			})
+		}
+	}
+	return listed, err
+}

@@ -1,0 +1,61 @@
+package docker
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/docker/docker/client"
+
+	"skilld/internal/text"
+)
+
+// findHost returns the address that the docker command would use.
+func findHost() (string, error) {
+	if host := os.Getenv(client.EnvOverrideHost); host != "" {
+		return host, nil
+	}
+	dir := os.Getenv("DOCKER_CONFIG")
+	if home, err := os.UserHomeDir(); dir == "" && err == nil {
+		dir = filepath.Join(home, ".docker")
+	}
+	name := os.Getenv("DOCKER_CONTEXT")
+	if name == "" && dir != "" {
+		var config struct{ CurrentContext string }
+		if err := readJSON(filepath.Join(dir, "config.json"), &config); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return "", err
+		}
+		name = config.CurrentContext
+	}
+	if cmp.Or(name, "default") == "default" {
+		return client.DefaultDockerHost, nil
+	}
+	var meta struct {
+		Endpoints struct{ Docker struct{ Host string } }
+	}
+	id := fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	if err := readJSON(filepath.Join(dir, "contexts", "meta", id, "meta.json"), &meta); err != nil {
+		return "", fmt.Errorf("the Docker context %q: %w; choose another with `docker context use`, or set DOCKER_HOST", name, err)
+	}
+	return meta.Endpoints.Docker.Host, nil
+}
+
+func readJSON(name string, value any) error {
+	data, err := os.ReadFile(name)
+	if err != nil {
+		return err
+	}
+	decoded, err := text.Decode(data)
+	if err == nil && len(decoded) > 0 {
+		err = json.Unmarshal(decoded, value)
+	}
+	if err != nil {
+		return fmt.Errorf("read %s: %w", name, err)
+	}
+	return nil
+}

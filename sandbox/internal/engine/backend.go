@@ -1,0 +1,223 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+	_ "skilld/sandbox/internal/engine/first" // this binary is a container's first process
+	"skilld/sandbox/internal/engine/wire"
+)
+
+const (
+	// callTimeout bounds a call that a healthy engine answers at once.
+	callTimeout  = 20 * time.Second
+	startTimeout = 2 * time.Minute
+	sweepEvery   = time.Minute
+)
+
+// New returns a backend that drives an engine. It does nothing until first used.
+func New(name string, driver Driver, stateDir string, log hclog.Logger) sandbox.Backend {
+	if log == nil {
+		log = hclog.NewNullLogger()
+	}
+	// skilld's default limits.
+	usual := overhead{threads: wire.Threads}.include(sandbox.Limits{Memory: 1 << 30, CPUs: 1, PIDs: 256})
+	return &backend{name: name, driver: driver, stateDir: stateDir, log: log, usual: resources(usual),
+		checking: make(turn, 1), loading: make(turn, 1)}
+}
+
+type backend struct {
+	name     string
+	driver   Driver
+	stateDir string
+	log      hclog.Logger
+	loading  turn
+
+	checking turn
+	// These are set once, during a turn of checking.
+	host   *host
+	owner  *owner
+	binary *binary
+
+	mu       sync.Mutex
+	features sandbox.Features
+	checked  time.Time // zero when the engine is in doubt
+	// usual is a guess at the next run's limits. An update costs as much as
+	// several runs, and a container that was started with them needs none.
+	usual Resources
+}
+
+// turn is a lock whose wait a context can end.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) release() { <-t }
+
+func (b *backend) unavailable(err error) error {
+	return refusal.Unavailable.Errorf("backend_unavailable", "the %s backend cannot make a sandbox: %w", b.name, err)
+}
+
+// doubt has the next use inspect the engine again, and sweep.
+func (b *backend) doubt() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.checked = time.Time{}
+}
+
+func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
+	features, err := b.check(ctx)
+	if err != nil && ctx.Err() != nil {
+		return features, ctx.Err()
+	}
+	if err != nil {
+		b.doubt()
+		return features, b.unavailable(err)
+	}
+	return features, nil
+}
+
+func (b *backend) check(ctx context.Context) (features sandbox.Features, err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := b.driver.Ping(ctx); err != nil {
+		return features, err
+	}
+	if err := b.checking.take(ctx); err != nil {
+		return features, err
+	}
+	defer b.checking.release()
+	b.mu.Lock()
+	features, checked := b.features, b.checked
+	b.mu.Unlock()
+	if time.Since(checked) < sweepEvery {
+		return features, nil
+	}
+	if features.EnforcedBy, err = b.driver.Inspect(ctx); err != nil {
+		return features, err
+	}
+	if err := b.settle(); err != nil {
+		return features, err
+	}
+	features.Views = b.host.views
+	b.mu.Lock()
+	b.features, b.checked = features, time.Now()
+	b.mu.Unlock()
+	b.sweep(ctx)
+	return features, nil
+}
+
+// settle takes what the backend needs of this host.
+func (b *backend) settle() (err error) {
+	if b.host == nil {
+		if b.host, err = newHost(); err != nil {
+			return err
+		}
+	}
+	if b.owner == nil {
+		if b.owner, err = newOwner(b.stateDir); err != nil {
+			return fmt.Errorf("use the state folder: %w", err)
+		}
+	}
+	if b.binary == nil {
+		b.binary, err = installBinary(b.owner.root)
+	}
+	return err
+}
+
+func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+	if spec.Image.Ref == "" {
+		return nil, refusal.Unavailable.Errorf("image_unsupported",
+			"the %s backend runs OCI images only, not the view of the host's programs; choose an image, or the native backend", b.name)
+	}
+	if _, err := b.Features(ctx); err != nil {
+		return nil, err
+	}
+	s := &box{backend: b, mounts: spec.Mounts}
+	err := b.ensureImage(ctx, spec.Image)
+	if err == nil {
+		err = s.start(ctx, spec)
+	}
+	if err == nil {
+		return s, nil
+	}
+	if err := s.Close(); err != nil {
+		b.log.Warn("a container that failed to start is left for the next sweep", "error", err)
+	}
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if class, _ := refusal.Of(err); class == refusal.Internal {
+		b.doubt()
+		err = b.unavailable(err)
+	}
+	return nil, err
+}
+
+func (b *backend) ensureImage(ctx context.Context, image sandbox.Image) error {
+	has := func() (bool, error) {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		return b.driver.HasImage(ctx, image.Ref)
+	}
+	if has, err := has(); has || err != nil {
+		return err
+	}
+	if image.Archive == nil {
+		return refusal.Unavailable.Errorf("image_missing", "%s does not have the image %s", b.name, image.Ref)
+	}
+	if err := b.loading.take(ctx); err != nil {
+		return err
+	}
+	defer b.loading.release()
+	if has, err := has(); has || err != nil {
+		return err
+	}
+	b.log.Info("loading an image into the engine", "engine", b.name, "image", image.Ref)
+	reader, writer := io.Pipe()
+	written := make(chan error, 1)
+	go func() {
+		err := image.Archive(writer)
+		writer.CloseWithError(err)
+		written <- err
+	}()
+	err := b.driver.LoadImage(ctx, image.Ref, reader)
+	reader.Close()
+	if cause := <-written; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
+		err = cause
+	}
+	if err != nil {
+		return fmt.Errorf("load the image: %w", err)
+	}
+	return nil
+}
+
+func (b *backend) Close() error {
+	b.checking <- struct{}{}
+	defer b.checking.release()
+	if b.host != nil {
+		b.host.close()
+	}
+	if b.binary != nil {
+		b.binary.hold.Close()
+	}
+	if b.owner != nil {
+		b.owner.close()
+	}
+	return b.driver.Close()
+}

@@ -1,0 +1,173 @@
+package engine
+
+import (
+	"crypto/sha256"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// BinaryVariable names a Linux build of skilld to use as the first process.
+	BinaryVariable = "SKILLD_LINUX_BINARY"
+
+	binaryTarget = "/.skilld"
+	programName  = "skilld-init"
+	loaderName   = "ld.so"
+)
+
+// binary is a copy of skilld that any user can run in any image. The original
+// may be private, may be replaced while we run, and may need the host's C
+// library, which is then copied too.
+type binary struct {
+	dir  string
+	args []string
+	hold *os.File
+}
+
+// linuxBinary returns the path of the program to copy.
+func linuxBinary(system string) (string, error) {
+	if path := os.Getenv(BinaryVariable); path != "" {
+		return path, nil
+	}
+	if system == "linux" {
+		return "/proc/self/exe", nil
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	if self, err = filepath.EvalSymlinks(self); err != nil {
+		return "", err
+	}
+	path := filepath.Join(filepath.Dir(self), "skilld-linux-"+runtime.GOARCH)
+	if _, err := os.Stat(path); err != nil {
+		return "", fmt.Errorf("containers need a Linux build of skilld at %[1]s, or named by %[2]s; make it with "+
+			"`CGO_ENABLED=0 GOOS=linux go build -o %[1]s ./cmd/skilld`", path, BinaryVariable)
+	}
+	return path, nil
+}
+
+func installBinary(root string) (_ *binary, err error) {
+	path, err := linuxBinary(runtime.GOOS)
+	if err != nil {
+		return nil, err
+	}
+	var st unix.Stat_t
+	if err := unix.Stat(path, &st); err != nil {
+		return nil, fmt.Errorf("find the Linux build of skilld, %s: %w", path, err)
+	}
+	identity := sha256.Sum256(fmt.Append(nil, st.Ino, st.Size, st.Mtim, st.Ctim))
+	name := fmt.Sprintf("binary-%x", identity[:8])
+	hold, err := claim(root, name)
+	if err != nil {
+		return nil, err
+	}
+	b := &binary{dir: filepath.Join(root, name, "files"), args: []string{binaryTarget + "/" + programName}, hold: hold}
+	if _, err := os.Stat(b.dir); err != nil {
+		if err := copyProgram(path, b.dir); err != nil {
+			hold.Close()
+			return nil, fmt.Errorf("copy %s for containers: %w", path, err)
+		}
+	}
+	if _, err := os.Stat(filepath.Join(b.dir, loaderName)); err == nil {
+		b.args = append([]string{binaryTarget + "/" + loaderName, "--library-path", binaryTarget}, b.args...)
+	}
+	return b, nil
+}
+
+// copyProgram makes dir, whole or not at all.
+func copyProgram(program, dir string) error {
+	files := map[string]string{programName: program}
+	if err := addLibraries(files, program); err != nil {
+		return err
+	}
+	partial, err := os.MkdirTemp(filepath.Dir(dir), "partial")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(partial)
+	for name, source := range files {
+		if err := copyFile(source, filepath.Join(partial, name)); err != nil {
+			return err
+		}
+	}
+	if err := os.Chmod(partial, 0o755); err != nil {
+		return err
+	}
+	if err := os.Rename(partial, dir); !errors.Is(err, os.ErrExist) { // another skilld was quicker
+		return err
+	}
+	return nil
+}
+
+// addLibraries adds the loader and the libraries that a file needs, if any.
+func addLibraries(files map[string]string, path string) error {
+	file, err := elf.Open(path)
+	if err != nil {
+		return fmt.Errorf("it is not a Linux program: %w", err)
+	}
+	defer file.Close()
+	for _, segment := range file.Progs {
+		if segment.Type == elf.PT_INTERP && files[loaderName] == "" {
+			loader, err := io.ReadAll(segment.Open())
+			if err != nil {
+				return err
+			}
+			files[loaderName] = strings.TrimRight(string(loader), "\x00")
+		}
+	}
+	libraries, err := file.ImportedLibraries()
+	if err != nil {
+		return err
+	}
+	for _, name := range libraries {
+		if files[name] != "" {
+			continue
+		}
+		if files[name] = findLibrary(name); files[name] == "" {
+			return fmt.Errorf("it needs the library %s; build it with CGO_ENABLED=0", name)
+		}
+		if err := addLibraries(files, files[name]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findLibrary looks in the folders from which this process has loaded files.
+func findLibrary(name string) string {
+	maps, _ := os.ReadFile("/proc/self/maps")
+	self, _ := os.Executable()
+	for line := range strings.Lines(string(maps)) {
+		if start := strings.IndexByte(line, '/'); start >= 0 && !strings.HasPrefix(line[start:], self) {
+			path := filepath.Join(filepath.Dir(line[start:]), name)
+			if _, err := os.Stat(path); err == nil {
+				return path
+			}
+		}
+	}
+	return ""
+}
+
+func copyFile(source, target string) error {
+	from, err := os.Open(source)
+	if err != nil {
+		return err
+	}
+	defer from.Close()
+	to, err := os.Create(target)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(to, from)
+	// A copy cut short by a crash would be used for ever.
+	return errors.Join(err, to.Chmod(0o755), to.Sync(), to.Close())
+}

@@ -1,0 +1,188 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+	"skilld/sandbox/internal/engine/wire"
+)
+
+const (
+	// cancelGrace lets a start that is under way finish, since one that is cut off
+	// can make a container after we have tried to remove it.
+	cancelGrace = 5 * time.Second
+	// memoryStep is the unit in which the first process's memory is added to the
+	// limit. An ordinary build takes less than one.
+	memoryStep = 16 << 20
+)
+
+// box is one sandbox.
+type box struct {
+	*backend
+	mounts    []sandbox.Mount
+	container string
+	layout    layout
+	ordered   bool // the engine may have a container
+	resources Resources
+
+	streams    io.ReadWriteCloser
+	conn       *wire.Conn
+	stderr     complaint
+	overhead   overhead
+	enforcedBy string
+
+	used   atomic.Bool
+	closed sync.Once
+}
+
+func (s *box) start(ctx context.Context, spec sandbox.Spec) error {
+	s.container = "skilld-" + randomName()
+	s.owner.live.Store(s.container, true)
+	s.layout = layout{host: s.host, dir: filepath.Join(s.owner.dir, s.container), viewEnded: make(chan error, 1)}
+	if err := os.Mkdir(s.layout.dir, 0o700); err != nil {
+		return err
+	}
+	if err := s.layout.build(s.binary, spec.Mounts); err != nil {
+		return refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)
+	}
+	s.mu.Lock()
+	s.resources = s.usual
+	s.mu.Unlock()
+	c := Container{
+		Name: s.container, Image: spec.Image.Ref, Labels: map[string]string{ownerLabel: s.owner.dir},
+		Args: s.binary.args, UID: s.host.uid, GID: s.host.gid, Groups: s.host.groups,
+		Env:       []string{wire.Variable + "=1", "GOMAXPROCS=1", "GOGC=25", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0,updatemaxprocs=0"},
+		Resources: s.resources, Stderr: &s.stderr, Dir: s.layout.dir,
+	}
+	check := &wire.Check{Version: wire.Version, UID: c.UID, GID: c.GID}
+	for _, b := range s.layout.binds {
+		c.Binds = append(c.Binds, b.Bind)
+		check.Mounts = append(check.Mounts, wire.Target{Path: []byte(b.Target), Writable: b.Writable})
+	}
+
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelGrace, cancel) })()
+	s.ordered = true
+	streams, err := s.driver.Start(starting, c)
+	if err != nil {
+		return fmt.Errorf("start a container: %w", err)
+	}
+	s.streams, s.conn = streams, wire.New(streams, streams)
+	go s.conn.Send(wire.Message{Check: check}) //nolint:errcheck // a failure shows as no reply
+	select {
+	case m := <-s.conn.Messages:
+		return s.accept(m)
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-starting.Done():
+		return fmt.Errorf("the container's first process did not answer%s", &s.stderr)
+	}
+}
+
+// accept takes the first process's answer to its check.
+func (s *box) accept(m wire.Message) error {
+	if m.Failed != nil {
+		return errors.New(m.Failed.Cause)
+	}
+	if m.Ready == nil {
+		return s.lost()
+	}
+	if err := s.layout.confirm(m.Ready); err != nil {
+		return err
+	}
+	s.enforcedBy = m.Ready.EnforcedBy
+	s.overhead = overhead{threads: m.Ready.Threads, memory: m.Ready.Memory / memoryStep * memoryStep}
+	return s.layout.unstage()
+}
+
+// lost explains why the first process no longer answers.
+func (s *box) lost() error {
+	s.doubt()
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	if err := s.driver.Ping(ctx); err != nil {
+		return refusal.Unavailable.Errorf("backend_unavailable", "the sandbox was lost: %w", err)
+	}
+	return refusal.Unavailable.Errorf("sandbox_lost", "the container ended unexpectedly: %s restarted, or something stopped it%s", s.name, &s.stderr)
+}
+
+// remove returns when the container holds no process.
+func (s *box) remove() error {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	if s.streams != nil {
+		s.streams.Close()
+	}
+	if err := s.driver.Remove(ctx, s.container); err != nil {
+		s.doubt()
+		return fmt.Errorf("remove the container %s: %w", s.container, err)
+	}
+	return nil
+}
+
+func (s *box) Close() (err error) {
+	s.closed.Do(func() {
+		if s.container == "" {
+			return
+		}
+		if s.ordered {
+			err = s.remove()
+		}
+		s.owner.live.Delete(s.container)
+		err = errors.Join(err, s.layout.unstage(), removeFolder(s.layout.dir))
+		// A view ends with the last mount of it, which a container that is left holds.
+		if err == nil {
+			err = s.awaitViews()
+		}
+	})
+	return err
+}
+
+func (s *box) awaitViews() error {
+	ended := make(chan struct{})
+	go func() {
+		s.layout.views.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+		return nil
+	case <-time.After(callTimeout):
+		return errors.New("something outside the sandbox keeps one of its file systems mounted")
+	}
+}
+
+// complaint keeps the start of the first process's own stderr.
+type complaint struct {
+	mu   sync.Mutex
+	text []byte
+}
+
+func (c *complaint) Write(p []byte) (int, error) {
+	const most = 500
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.text = append(c.text, p[:min(len(p), most-len(c.text))]...)
+	return len(p), nil
+}
+
+// String returns the text as the end of a sentence.
+func (c *complaint) String() string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.text) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("; it said %q", strings.TrimSpace(string(c.text)))
+}

@@ -1,0 +1,152 @@
+package first
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"sync"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/seccomp"
+	"skilld/sandbox/internal/watch"
+)
+
+// Init functions run on the main thread, which alone gets the system call
+// filter and so is the one that starts the script.
+func init() {
+	if os.Getenv(wire.Variable) == "" {
+		return
+	}
+	// Anywhere else, "kill all processes" would mean all of the user's.
+	if os.Getpid() != 1 {
+		fmt.Fprintln(os.Stderr, "skilld-init: not the first process of a container; only skilld starts this process")
+		unix.Exit(125)
+	}
+	p := &process{conn: wire.New(os.Stdin, os.Stdout)}
+	go func() {
+		<-p.conn.Gone()
+		unix.Exit(0)
+	}()
+	p.serve()
+	// An engine may drop the last output of a container that exits.
+	select {}
+}
+
+type process struct {
+	conn     *wire.Conn
+	procs    watch.Procs
+	limiter  limiter
+	oomScore *os.File
+	volumes  map[uint64]bool // the devices of writable mounts
+}
+
+func (p *process) serve() {
+	for m := range p.conn.Messages {
+		switch {
+		case m.Check != nil:
+			ready, err := p.prepare(*m.Check)
+			if err != nil {
+				p.fail("backend_unavailable", err)
+				return
+			}
+			p.send(wire.Message{Ready: ready})
+		case m.Start != nil && p.limiter != nil:
+			p.run(*m.Start)
+			return
+		}
+	}
+}
+
+// send cannot fail on replies, which are short.
+func (p *process) send(m wire.Message) { _ = p.conn.Send(m) }
+
+func (p *process) fail(code string, err error) {
+	p.send(wire.Message{Failed: &wire.Failure{Code: code, Cause: err.Error()}})
+}
+
+func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
+	if check.Version != wire.Version {
+		return nil, fmt.Errorf("the Linux binary speaks protocol %d, not %d; use one of the same release as skilld", wire.Version, check.Version)
+	}
+	if err := checkIsolation(check); err != nil {
+		return nil, err
+	}
+	ready := &wire.Ready{Kernel: read("/proc/sys/kernel/random/boot_id")}
+	if ready.Mounts, err = checkMounts(check.Mounts); err != nil {
+		return nil, err
+	}
+	p.volumes = map[uint64]bool{}
+	for i, target := range check.Mounts {
+		if target.Writable {
+			p.volumes[ready.Mounts[i].Device] = true
+		}
+	}
+	if p.procs.Dir, err = unix.Open("/proc", unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
+		return nil, fmt.Errorf("open /proc: %w", err)
+	}
+	if p.limiter, err = openCgroup(); err != nil {
+		return nil, err
+	}
+	// Once we cannot be traced, this file is root's. Some runtimes lack it.
+	p.oomScore, _ = os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
+	debug.FreeOSMemory()
+	p.startThreads()
+	if err := confine(); err != nil {
+		return nil, err
+	}
+	ready.EnforcedBy, ready.Threads, ready.Memory = p.limiter.name(), p.procs.OwnThreads(), p.procs.OwnMemory()
+	return ready, nil
+}
+
+// startThreads leaves the runtime more idle threads than we ever keep busy. At
+// the process limit it could not start one, and would abort.
+func (p *process) startThreads() {
+	release := make(chan struct{})
+	var holders sync.WaitGroup
+	for p.procs.OwnThreads() < wire.Threads {
+		holding := make(chan struct{})
+		holders.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			close(holding)
+			<-release
+		})
+		<-holding
+	}
+	close(release)
+	holders.Wait()
+}
+
+// confine puts us out of the script's reach, and loads the filter that it will
+// inherit. That is done here because not every runtime applies an engine's.
+func confine() error {
+	unix.Umask(0o022)
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("prctl(PR_SET_DUMPABLE): %w", err)
+	}
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return fmt.Errorf("prctl(PR_SET_NO_NEW_PRIVS): %w", err)
+	}
+	profile, err := seccomp.Profile()
+	if err != nil {
+		return err
+	}
+	code, err := seccomp.Compile(profile)
+	if err != nil {
+		return err
+	}
+	program := unix.SockFprog{Len: uint16(len(code) / 8), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}
+	if _, _, errno := unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
+		return fmt.Errorf("load the seccomp filter: %w", errno)
+	}
+	// A script can send its pid 1 only the signals that it handles.
+	var defaultAction [4]uint64
+	for signal := uintptr(1); signal <= 64; signal++ {
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, signal, uintptr(unsafe.Pointer(&defaultAction)), 0, 8, 0, 0)
+	}
+	return unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil)
+}

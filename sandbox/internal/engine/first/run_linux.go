@@ -1,0 +1,207 @@
+package first
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/internal/engine/wire"
+)
+
+const checkEvery = 10 * time.Millisecond
+
+func (p *process) run(start wire.Start) {
+	if err := p.limiter.begin(start.Limits); err != nil {
+		p.fail("limit_unenforceable", err)
+		return
+	}
+	if err := unix.Chdir(string(start.Dir)); err != nil {
+		p.fail("start_failed", fmt.Errorf("cannot enter %s: %w", start.Dir, err))
+		return
+	}
+	env := wire.Convert[string](start.Env)
+	program, args := choose(start.Commands, env)
+	if program == "" {
+		p.send(wire.Message{Missing: true})
+		return
+	}
+	script, pipes, err := p.spawn(program, args, env, start.FileSize)
+	if err != nil {
+		p.fail("start_failed", fmt.Errorf("cannot run %s: %w", program, err))
+		return
+	}
+	go func() {
+		if !start.NoStdin {
+			p.conn.CopyTo(wire.Stdin, pipes[wire.Stdin])
+		}
+		pipes[wire.Stdin].Close()
+	}()
+	for _, id := range []wire.Stream{wire.Stdout, wire.Stderr} {
+		go func() {
+			p.conn.CopyFrom(id, &output{pipe: pipes[id]})
+			pipes[id].Close()
+		}()
+	}
+	ended, stopped := make(chan struct{}), make(chan sandbox.Status)
+	go func() { stopped <- p.watch(start.Limits.Timeout, ended) }()
+
+	status := reap(script)
+	close(ended)
+	exited := &wire.Exited{Code: status.ExitStatus(), Stopped: <-stopped}
+	if status.Signaled() {
+		exited.Code, exited.FileTooLong = 128+int(status.Signal()), status.Signal() == unix.SIGXFSZ
+	}
+	if p.limiter.outOfMemory() && exited.Stopped == "" {
+		exited.Stopped = sandbox.OutOfMemory
+	}
+	p.limiter.usage(exited)
+	p.send(wire.Message{Exited: exited})
+	for _, pipe := range pipes {
+		_ = pipe.SetDeadline(time.Now())
+	}
+}
+
+// choose returns the first command whose program exists.
+func choose(commands [][][]byte, env []string) (program string, args []string) {
+	for _, command := range commands {
+		args := wire.Convert[string](command)
+		for _, program := range places(args[0], env) {
+			if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
+				return program, args
+			}
+		}
+	}
+	return "", nil
+}
+
+func places(name string, env []string) (paths []string) {
+	if strings.Contains(name, "/") {
+		return []string{name}
+	}
+	for _, variable := range env {
+		if list, ok := strings.CutPrefix(variable, "PATH="); ok {
+			for dir := range strings.SplitSeq(list, ":") {
+				// A relative entry would find what an earlier run left in the workspace.
+				if path.IsAbs(dir) {
+					paths = append(paths, dir+"/"+name)
+				}
+			}
+		}
+	}
+	return paths
+}
+
+// spawn starts the script, and returns our ends of its three pipes.
+func (p *process) spawn(program string, args, env []string, fileSize int64) (pid int, ours []*os.File, err error) {
+	// A limit of 1, unlike 0, also keeps a core dump from a host's pipe handler.
+	err = lowerLimit(unix.RLIMIT_CORE, 1)
+	if err == nil && fileSize > 0 {
+		err = lowerLimit(unix.RLIMIT_FSIZE, fileSize)
+	}
+	if err != nil {
+		return 0, nil, err
+	}
+	attributes := &syscall.ProcAttr{Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
+	for id := range wire.Stderr + 1 {
+		our, their, err := os.Pipe()
+		if err != nil {
+			return 0, nil, err
+		}
+		if id == wire.Stdin {
+			our, their = their, our
+		}
+		defer their.Close()
+		ours, attributes.Files = append(ours, our), append(attributes.Files, their.Fd())
+	}
+	asFirstVictim(p.oomScore, func() { pid, err = syscall.ForkExec(program, args, attributes) })
+	return pid, ours, err
+}
+
+func lowerLimit(resource int, to int64) error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(resource, &limit); err != nil {
+		return err
+	}
+	value := min(uint64(to), limit.Max)
+	return unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value})
+}
+
+func signalAll(signal unix.Signal) { _ = unix.Kill(-1, signal) }
+
+// reap waits for the script, ends all that it left, and waits for those too.
+func reap(script int) (status unix.WaitStatus) {
+	for {
+		var reaped unix.WaitStatus
+		pid, err := unix.Wait4(-1, &reaped, unix.WALL, nil)
+		if errors.Is(err, unix.ECHILD) {
+			return status
+		}
+		if pid == script && !reaped.Stopped() { // it stops if it asks to be traced
+			status = reaped
+			signalAll(unix.SIGKILL)
+		}
+	}
+}
+
+// watch answers skilld and checks the limits until the script has ended, and
+// says if one of them ended it. The timeout is kept here too, so that it holds
+// when skilld or the engine is stopped.
+func (p *process) watch(limit time.Duration, ended <-chan struct{}) (stopped sandbox.Status) {
+	timeout, check := time.NewTimer(limit), time.NewTicker(checkEvery)
+	defer timeout.Stop()
+	defer check.Stop()
+	for stopped == "" {
+		select {
+		case <-ended:
+			return ""
+		case <-timeout.C:
+			stopped = sandbox.Timeout
+		case <-check.C:
+			if p.limiter.outOfMemory() {
+				stopped = sandbox.OutOfMemory
+			}
+		case m := <-p.conn.Messages:
+			if m.Kill {
+				stopped = sandbox.Canceled
+			}
+			if m.AskUnlinked {
+				go p.countUnlinked()
+			}
+		}
+	}
+	signalAll(unix.SIGKILL)
+	return stopped
+}
+
+func (p *process) countUnlinked() {
+	bytes, sure := p.procs.Unlinked(func(device uint64) bool { return p.volumes[device] })
+	p.send(wire.Message{Unlinked: &wire.Unlinked{Bytes: bytes, Sure: sure}})
+}
+
+// output reads a pipe. Once its deadline is set it gives only what the pipe then
+// holds, as a script may have handed the other end to another sandbox.
+type output struct {
+	pipe *os.File
+	rest io.Reader
+}
+
+func (o *output) Read(buf []byte) (int, error) {
+	if o.rest == nil {
+		n, err := o.pipe.Read(buf)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return n, err
+		}
+		_ = o.pipe.SetDeadline(time.Time{})
+		left, _ := unix.IoctlGetInt(int(o.pipe.Fd()), unix.TIOCINQ)
+		o.rest = io.LimitReader(o.pipe, int64(left))
+	}
+	return o.rest.Read(buf)
+}

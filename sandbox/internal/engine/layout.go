@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/internal/engine/wire"
+)
+
+// layout turns a spec's mounts into binds of host paths, which is all that an
+// engine can do.
+type layout struct {
+	host  *host
+	dir   string // the sandbox's own folder
+	binds []bind
+	// staged are our mounts on the host, all directly in dir.
+	staged []string
+
+	views     sync.WaitGroup
+	viewEnded chan error
+}
+
+// bind remembers what its source was, since the engine looks it up again by name.
+type bind struct {
+	Bind
+	file wire.File
+}
+
+func (l *layout) build(binary *binary, mounts []sandbox.Mount) error {
+	if err := l.bind(Bind{Source: binary.dir, Target: binaryTarget}); err != nil {
+		return err
+	}
+	if err := l.addNames(); err != nil {
+		return err
+	}
+	for _, m := range mounts {
+		if err := l.add(m); err != nil {
+			return fmt.Errorf("%s: %w", m.Target, err)
+		}
+	}
+	return nil
+}
+
+// addNames tells the script who and where it is. Its ids are not the image's.
+func (l *layout) addNames() error {
+	uid, gid := l.host.uid, l.host.gid
+	for _, file := range []struct{ name, text string }{
+		{"passwd", fmt.Sprintf("skill:x:%d:%d:skill:%s:/bin/sh\nroot:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n", uid, gid, sandbox.Home)},
+		{"group", fmt.Sprintf("skill:x:%d:\nroot:x:0:\nnogroup:x:65534:\n", gid)},
+		{"hosts", "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n"},
+		{"resolv.conf", ""}, // Docker would show the host's
+	} {
+		source := filepath.Join(l.dir, file.name)
+		if err := errors.Join(os.WriteFile(source, []byte(file.text), 0o644), os.Chmod(source, 0o644)); err != nil {
+			return err
+		}
+		if err := l.bind(Bind{Source: source, Target: "/etc/" + file.name}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *layout) add(m sandbox.Mount) error {
+	// An engine makes a missing mount point, and follows symlinks to one.
+	outer, point := l.beneath(m.Target)
+	var there wire.File
+	if outer != nil {
+		var err error
+		there, err = identify(point)
+		if m.Kind == sandbox.Hide && errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if errors.Is(err, errSymlink) && m.Kind == sandbox.Pin {
+			if !outer.Writable {
+				return nil
+			}
+			return errors.New("an engine cannot keep this symlink from being replaced; " +
+				"give skilld the path that it leads to, or use the native backend")
+		}
+		if err != nil {
+			return fmt.Errorf("it lies in another mount and must exist there: %w", err)
+		}
+		if (m.Kind == sandbox.Hide || outer.Writable && !m.Writable) && hasOtherSpellings(point) {
+			return errors.New("its volume ignores letter case, so a script could reach it by another spelling; move it out of the mounted folder")
+		}
+	}
+	switch {
+	case m.Kind == sandbox.Pin && outer == nil:
+		return errors.New("there is nothing to pin")
+	case m.Kind == sandbox.Pin:
+		return l.bind(Bind{Source: point, Target: m.Target, Writable: m.Writable && outer.Writable})
+	case m.Kind == sandbox.Hide:
+		return l.hide(m.Target, outer == nil || isFolder(there))
+	}
+	file, err := identify(m.Source)
+	if err != nil && m.View == nil { // a view need not show any one host folder
+		return fmt.Errorf("open its source: %w", err)
+	}
+	source, err := l.stage(m, err != nil || isFolder(file))
+	if err != nil {
+		return err
+	}
+	return l.bind(Bind{Source: source, Target: m.Target, Writable: m.Writable})
+}
+
+// beneath returns the last bind at or above target, and the host path at which
+// that shows target.
+func (l *layout) beneath(target string) (*bind, string) {
+	for _, b := range slices.Backward(l.binds) {
+		if within(target, b.Target) {
+			return &b, filepath.Join(b.Source, target[len(b.Target):])
+		}
+	}
+	return nil, ""
+}
+
+func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
+
+func isFolder(f wire.File) bool { return f.Mode&unix.S_IFMT == unix.S_IFDIR }
+
+func (l *layout) bind(b Bind) error {
+	file, err := identify(b.Source)
+	if err != nil {
+		return fmt.Errorf("open its source: %w", err)
+	}
+	// Docker reorders mounts, so those that this one covers must go.
+	l.binds = slices.DeleteFunc(l.binds, func(old bind) bool { return within(old.Target, b.Target) })
+	l.binds = append(l.binds, bind{Bind: b, file: file})
+	if b.Writable || !isFolder(file) {
+		return nil
+	}
+	// Older engines make only the top of a tree of mounts read-only.
+	for _, point := range writableMountsBeneath(b.Source) {
+		inner := Bind{Source: point, Target: path.Join(b.Target, point[len(b.Source):])}
+		if file, err := identify(point); err == nil {
+			l.binds = append(l.binds, bind{Bind: inner, file: file})
+		}
+	}
+	return nil
+}
+
+func (l *layout) hide(target string, folder bool) error {
+	mode := fs.FileMode(0)
+	if folder {
+		mode = 0o555
+	}
+	source, err := l.makeEmpty(folder, mode)
+	if err != nil {
+		return err
+	}
+	return l.bind(Bind{Source: source, Target: target})
+}
+
+// makeEmpty makes a file or folder in the sandbox's own folder.
+func (l *layout) makeEmpty(folder bool, mode fs.FileMode) (name string, err error) {
+	name = filepath.Join(l.dir, randomName())
+	if folder {
+		err = os.Mkdir(name, 0o700)
+	} else {
+		err = os.WriteFile(name, nil, 0o600)
+	}
+	if err != nil {
+		return "", err
+	}
+	return name, os.Chmod(name, mode)
+}
+
+func (l *layout) serve(view sandbox.View, target string, dev *os.File) {
+	l.views.Go(func() {
+		err := view.Serve(dev, uint32(l.host.uid), uint32(l.host.gid))
+		if err == nil {
+			// That is the normal end, but by then nobody listens.
+			err = errors.New("it was unmounted")
+		}
+		select {
+		case l.viewEnded <- fmt.Errorf("the file system at %s failed: %w", target, err):
+		default:
+		}
+	})
+}
+
+// confirm compares what the container sees with what we meant it to.
+func (l *layout) confirm(ready *wire.Ready) error {
+	if len(ready.Mounts) != len(l.binds) {
+		return errors.New("the container did not report on its mounts")
+	}
+	sameKernel := ready.Kernel != "" && ready.Kernel == l.host.kernel
+	for i, b := range l.binds {
+		seen := ready.Mounts[i]
+		staged := slices.Contains(l.staged, b.Source)
+		switch {
+		case sameKernel && (seen.Device != b.file.Device || seen.Inode != b.file.Inode),
+			isFolder(seen) != isFolder(b.file),
+			staged && seen.Mode != b.file.Mode:
+			return fmt.Errorf("at %s the container has other files than skilld mounted: %s", b.Target, SeeOurMounts)
+		case !l.host.borrowed && !staged && (b.file.Readable && !seen.Readable || b.Writable && b.file.Writable && !seen.Writable):
+			return fmt.Errorf("the container's user lacks skilld's access to %s: the engine changes owners, or a security module such as SELinux denies it", b.Target)
+		}
+	}
+	return nil
+}
+
+// SeeOurMounts is the remedy for an engine that does not find our files.
+const SeeOurMounts = "the engine must see this host's folders and mounts at the same paths as skilld does"
+
+var errSymlink = errors.New("it is a symlink, or there is one on the way to it")

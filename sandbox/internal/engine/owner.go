@@ -1,0 +1,152 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// stateFolder, in the state folder, holds a folder for each owner and for each
+	// copy of the binary. Each is locked by those who use it.
+	stateFolder = "engine-v1"
+	ownerPrefix = "owner-"
+	// ownerLabel is on every container, and gives its owner's folder.
+	ownerLabel = "skilld.owner"
+)
+
+// owner is one backend's claim on its containers. The kernel drops the lock when
+// the process dies, however it dies, and a lock has no pid to be reused.
+type owner struct {
+	root, dir string
+	hold      *os.File
+	live      sync.Map // the names of open sandboxes
+}
+
+func lock(dir string, how int) (*os.File, error) {
+	// The path may come from a label, and must not be a pipe that blocks us.
+	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(f.Fd()), how); err != nil {
+		f.Close()
+		return nil, &fs.PathError{Op: "lock", Path: dir, Err: err}
+	}
+	return f, nil
+}
+
+// claim makes a folder in root, if need be, and keeps sweeps from it.
+func claim(root, name string) (*os.File, error) {
+	// Between its making and its lock, the folder would look abandoned.
+	noSweep, err := lock(root, unix.LOCK_SH)
+	if err != nil {
+		return nil, err
+	}
+	defer noSweep.Close()
+	if err := os.MkdirAll(filepath.Join(root, name), 0o700); err != nil {
+		return nil, err
+	}
+	return lock(filepath.Join(root, name), unix.LOCK_SH)
+}
+
+func newOwner(stateDir string) (*owner, error) {
+	if stateDir == "" {
+		return nil, errors.New("none is set")
+	}
+	root, err := filepath.Abs(filepath.Join(stateDir, stateFolder))
+	if err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return nil, err
+	}
+	if root, err = filepath.EvalSymlinks(root); err != nil {
+		return nil, err
+	}
+	name := ownerPrefix + randomName()
+	hold, err := claim(root, name)
+	if err != nil {
+		return nil, err
+	}
+	return &owner{root: root, dir: filepath.Join(root, name), hold: hold}, nil
+}
+
+func randomName() string { return strings.ToLower(rand.Text()[:16]) }
+
+func (o *owner) close() {
+	_ = removeFolder(o.dir) // or the next sweep does
+	o.hold.Close()
+}
+
+// abandoned reports whether nobody will remove a container.
+func (o *owner) abandoned(c Listed) bool {
+	dir := c.Labels[ownerLabel]
+	if dir == o.dir {
+		_, live := o.live.Load(c.Name)
+		return !live
+	}
+	hold, err := lock(dir, unix.LOCK_EX|unix.LOCK_NB)
+	switch {
+	case err == nil:
+		hold.Close()
+		return true
+	case errors.Is(err, unix.EWOULDBLOCK):
+		return false
+	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) == o.root:
+		return true
+	}
+	// The folder is out of our sight, and the owner may be alive. But a container
+	// stops when its owner dies, and a live owner starts one at once.
+	return !c.Running && time.Since(c.Created) > startTimeout
+}
+
+// sweep removes what dead owners left, and what we could not remove ourselves
+// while the engine was away.
+func (b *backend) sweep(ctx context.Context) {
+	containers, err := b.driver.List(ctx, ownerLabel)
+	for _, c := range containers {
+		if b.owner.abandoned(c) {
+			b.log.Info("removing an abandoned container", "name", c.Name)
+			err = errors.Join(err, b.driver.Remove(ctx, c.Name))
+		}
+	}
+	if err = errors.Join(err, sweepFolders(b.owner.root)); err != nil {
+		b.log.Warn("the sweep is incomplete", "error", err)
+	}
+}
+
+func sweepFolders(root string) error {
+	alone, err := lock(root, unix.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	defer alone.Close()
+	names, err := alone.Readdirnames(0)
+	for _, name := range names {
+		dir := filepath.Join(root, name)
+		if hold, busy := lock(dir, unix.LOCK_EX|unix.LOCK_NB); busy == nil {
+			err = errors.Join(err, removeFolder(dir))
+			hold.Close()
+		}
+	}
+	return err
+}
+
+// removeFolder removes one of our folders, but never through a mount: that would
+// delete the user's files.
+func removeFolder(dir string) error {
+	if err := unmountBeneath(dir); err != nil {
+		return fmt.Errorf("%s is kept: %w", dir, err)
+	}
+	return os.RemoveAll(dir)
+}

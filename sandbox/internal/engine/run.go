@@ -1,0 +1,241 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/watch"
+)
+
+const (
+	checkEvery = 10 * time.Millisecond
+	// answerGrace is how long the first process, which shares the script's CPU
+	// limit, gets to answer.
+	answerGrace = 2 * time.Second
+	killedCode  = 128 + 9
+)
+
+// run is the one run of a box.
+type run struct {
+	*box
+	disk *watch.Disk
+	// last is the first process's last word, or empty if it went without one.
+	last    *wire.Message
+	stopped sandbox.Status
+	err     error
+}
+
+func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
+	if s.used.Swap(true) {
+		return sandbox.Result{}, errors.New("a sandbox runs only once")
+	}
+	start := &wire.Start{Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), Limits: s.overhead.include(p.Limits), NoStdin: p.Stdin == nil}
+	missing := &sandbox.MissingProgramError{}
+	for _, command := range p.Commands {
+		start.Commands = append(start.Commands, wire.Convert[[]byte](command))
+		missing.Programs = append(missing.Programs, command[0])
+	}
+	err := s.limit(ctx, p.Limits)
+	if ctx.Err() != nil {
+		return sandbox.Result{Status: sandbox.Canceled, ExitCode: killedCode, Usage: sandbox.Usage{EnforcedBy: s.enforcedBy}}, nil
+	}
+	if err != nil {
+		return sandbox.Result{}, err
+	}
+	r := &run{box: s, disk: watch.NewDisk(s.mounts, p.Limits.Disk)}
+	if size, known := r.disk.FileSizeLimit(); known {
+		start.FileSize = size
+	}
+
+	began := time.Now()
+	unsent := make(chan error, 1)
+	go func() { // an engine that hangs must not keep us from the timeout
+		if err := s.conn.Send(wire.Message{Start: start}); err != nil {
+			unsent <- refusal.Unavailable.Errorf("start_failed", "cannot run the script: %w", err)
+		} else if p.Stdin != nil {
+			s.conn.CopyFrom(wire.Stdin, p.Stdin)
+		}
+	}()
+	awaitOutput := s.copyOutput(p)
+	r.supervise(ctx, p.Limits.Timeout, unsent)
+	wall := time.Since(began)
+	if r.last.Missing || r.last.Failed != nil {
+		s.streams.Close() // no output will come
+	}
+	whole := awaitOutput()
+	if r.last.Missing {
+		return sandbox.Result{}, missing
+	}
+	result, err := r.conclude(start, whole)
+	result.Usage.Wall = wall
+	return result, err
+}
+
+// limit has the engine apply the limits. The first process confirms them.
+func (s *box) limit(ctx context.Context, l sandbox.Limits) error {
+	if positive := l.Memory > 0 && l.PIDs > 0 && l.CPUs > 0; !positive {
+		return refusal.Unavailable.Errorf("limit_unenforceable", "limits must be positive: memory %d, pids %d, cpus %v", l.Memory, l.PIDs, l.CPUs)
+	}
+	wanted := resources(s.overhead.include(l))
+	if wanted == s.resources {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := s.driver.Update(ctx, s.container, wanted); err != nil {
+		select {
+		case <-s.conn.Gone():
+			return s.lost()
+		default:
+			return refusal.Unavailable.Errorf("limit_unenforceable", "cannot set the limits: %w", err)
+		}
+	}
+	// Under tighter limits a container would start slowly, or not at all.
+	if l.Memory >= 64<<20 && l.CPUs >= 0.5 && l.PIDs >= 16 {
+		s.mu.Lock()
+		s.usual = wanted
+		s.mu.Unlock()
+	}
+	return nil
+}
+
+// copyOutput returns a function that waits for both streams, and reports whether
+// they came whole.
+func (s *box) copyOutput(p sandbox.Process) (await func() bool) {
+	var copying sync.WaitGroup
+	var cut atomic.Bool
+	for id, w := range map[wire.Stream]io.Writer{wire.Stdout: p.Stdout, wire.Stderr: p.Stderr} {
+		copying.Go(func() {
+			if !s.conn.CopyTo(id, w) {
+				cut.Store(true)
+			}
+		})
+	}
+	return func() bool {
+		copying.Wait()
+		return !cut.Load()
+	}
+}
+
+// supervise waits until no process of the script is left.
+func (r *run) supervise(ctx context.Context, limit time.Duration, unsent <-chan error) {
+	timeout, check := time.NewTimer(limit), time.NewTicker(checkEvery)
+	defer timeout.Stop()
+	defer check.Stop()
+	for r.last == nil && r.stopped == "" && r.err == nil {
+		select {
+		case m := <-r.conn.Messages:
+			r.take(m)
+		case <-ctx.Done():
+			r.stopped = sandbox.Canceled
+		case <-timeout.C:
+			r.stopped = sandbox.Timeout
+		case <-check.C:
+			if r.disk.Exceeded(r.unlinked) {
+				r.stopped = sandbox.DiskLimit
+			}
+		case r.err = <-r.layout.viewEnded:
+		case r.err = <-unsent:
+		}
+	}
+	if r.last == nil {
+		r.ask(wire.Message{Kill: true})
+	}
+	switch {
+	case r.last == nil:
+		r.last, r.err = &wire.Message{}, errors.Join(r.err, r.remove())
+	case *r.last == wire.Message{}:
+		r.explainSilence()
+	case r.err == nil && len(r.layout.viewEnded) > 0:
+		r.err = <-r.layout.viewEnded
+	}
+}
+
+// explainSilence deals with a first process that went without a report. The
+// kernel picks it when the memory is in files, or when the script has arranged that.
+func (r *run) explainSilence() {
+	if r.stopped == "" && r.err == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+		defer cancel()
+		if r.driver.OutOfMemory(ctx, r.container) {
+			r.stopped = sandbox.OutOfMemory
+		} else {
+			r.err = r.lost()
+		}
+	}
+	if err := r.remove(); r.err == nil {
+		r.err = err
+	}
+}
+
+// take keeps a message if it is the last, and otherwise returns its content.
+func (r *run) take(m wire.Message) *wire.Unlinked {
+	if m.Unlinked == nil {
+		r.last = &m
+	}
+	return m.Unlinked
+}
+
+// ask sends a request, and waits a while for its answer or the script's end.
+func (r *run) ask(request wire.Message) *wire.Unlinked {
+	go r.conn.Send(request) //nolint:errcheck // a failure shows as no answer
+	for late := time.After(answerGrace); r.last == nil; {
+		select {
+		case m := <-r.conn.Messages:
+			if answer := r.take(m); answer != nil && request.AskUnlinked {
+				return answer
+			}
+		case <-late:
+			return nil
+		}
+	}
+	return nil
+}
+
+// unlinked is a [watch.Unlinked]. Only the container can see its processes.
+func (r *run) unlinked(func(uint64) bool) (int64, bool) {
+	if answer := r.ask(wire.Message{AskUnlinked: true}); answer != nil {
+		return answer.Bytes, answer.Sure
+	}
+	return 0, r.last != nil
+}
+
+func (r *run) conclude(start *wire.Start, wholeOutput bool) (sandbox.Result, error) {
+	result := sandbox.Result{Status: r.stopped, ExitCode: killedCode, Usage: sandbox.Usage{EnforcedBy: r.enforcedBy}}
+	exited := r.last.Exited
+	switch {
+	case r.err != nil:
+		return result, r.err
+	case r.last.Failed != nil:
+		return result, refusal.Unavailable.Errorf(r.last.Failed.Code, "%s", r.last.Failed.Cause)
+	case exited == nil:
+		if r.stopped == sandbox.OutOfMemory {
+			result.Usage.PeakMemory = start.Limits.Memory - r.overhead.memory
+		}
+		return result, nil
+	case !wholeOutput:
+		return result, fmt.Errorf("the end of the output is missing: %w", r.lost())
+	}
+	result.ExitCode, result.HitPIDs = exited.Code, exited.HitPIDs
+	result.Usage.CPU, result.Usage.PeakMemory = exited.CPU, max(exited.PeakMemory-r.overhead.memory, 0)
+	result.Status = cmp.Or(r.stopped, exited.Stopped)
+	switch {
+	case result.Status != "":
+	case exited.FileTooLong && start.FileSize > 0, r.disk.ExceededAtEnd():
+		result.Status = sandbox.DiskLimit
+	case result.ExitCode == 0:
+		result.Status = sandbox.OK
+	default:
+		result.Status = sandbox.Failed
+	}
+	return result, nil
+}

@@ -1,0 +1,222 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/internal/hostuser"
+)
+
+// An engine binds paths, so a view or an idmapped mount has to be mounted on the
+// host for it. This file makes the only such mounts. Each is on a new, empty
+// point in the state folder, and is detached once the container holds it.
+
+// stage returns the host path that gives the container what m asks for.
+func (l *layout) stage(m sandbox.Mount, folder bool) (string, error) {
+	if m.View != nil {
+		return l.stageView(m, m.View, folder)
+	}
+	if !l.host.borrowed {
+		return m.Source, nil
+	}
+	tree, err := hostuser.DetachedCopy(m.Source, m.Writable)
+	if err == nil {
+		defer unix.Close(tree)
+		err = l.host.idmaps.Apply(tree, hostuser.User{UID: l.host.uid, GID: l.host.gid})
+	}
+	switch {
+	case err == nil:
+		return l.mount(folder, func(point string) error {
+			return unix.MoveMount(tree, "", unix.AT_FDCWD, point, unix.MOVE_MOUNT_F_EMPTY_PATH)
+		})
+	case m.Fallback != nil && l.host.views == nil:
+		return l.stageView(m, m.Fallback(), folder)
+	case m.Writable:
+		return "", fmt.Errorf("a script could not write to it: there is no idmapped mount of it (%w), "+
+			"and FUSE cannot stand in; run skilld as the folder's owner", err)
+	}
+	// Without the mapping a script can still read what everyone can.
+	return m.Source, nil
+}
+
+// checkPoint guards every mount and unmount: <state>/engine-v1/<owner>/<sandbox>/<point>.
+func checkPoint(point string) error {
+	owner := filepath.Dir(filepath.Dir(point))
+	if !strings.HasPrefix(filepath.Base(owner), ownerPrefix) || filepath.Base(filepath.Dir(owner)) != stateFolder {
+		return fmt.Errorf("%s is not a mount point of skilld's", point)
+	}
+	return nil
+}
+
+func (l *layout) mount(folder bool, attach func(point string) error) (string, error) {
+	// An engine that does not see the mount finds this mode, and is refused.
+	mode := os.FileMode(0)
+	if !l.host.borrowed {
+		mode = 0o300 // the least that fusermount accepts
+	}
+	point, err := l.makeEmpty(folder, mode)
+	if err != nil {
+		return "", err
+	}
+	if err := checkPoint(point); err != nil {
+		return "", err
+	}
+	if err := attach(point); err != nil {
+		return "", fmt.Errorf("mount it in the state folder: %w", err)
+	}
+	l.staged = append(l.staged, point)
+	return point, nil
+}
+
+func (h *host) checkViews() error {
+	dev, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+	if err != nil {
+		return fmt.Errorf("%w; load the fuse module and make /dev/fuse mode 0666, or in a container pass --device /dev/fuse", err)
+	}
+	dev.Close()
+	if h.borrowed {
+		return nil
+	}
+	if _, err := exec.LookPath(fusermount); err != nil {
+		return fmt.Errorf("%w; install fuse3", err)
+	}
+	config, _ := os.ReadFile("/etc/fuse.conf")
+	for line := range strings.Lines(string(config)) {
+		if strings.TrimSpace(line) == "user_allow_other" {
+			return nil
+		}
+	}
+	return errors.New("the engine may not enter a user's FUSE mount; add the line user_allow_other to /etc/fuse.conf, or use the native backend")
+}
+
+func (l *layout) stageView(m sandbox.Mount, view sandbox.View, folder bool) (string, error) {
+	if l.host.views != nil {
+		return "", fmt.Errorf("it needs FUSE: %w", l.host.views)
+	}
+	return l.mount(folder, func(point string) (err error) {
+		var dev int
+		if l.host.borrowed {
+			dev, err = l.mountFUSE(point, folder, m.Writable)
+		} else {
+			dev, err = mountFUSEAsUser(point, m.Writable)
+		}
+		if err == nil {
+			l.serve(view, m.Target, os.NewFile(uintptr(dev), "/dev/fuse"))
+		}
+		return err
+	})
+}
+
+const (
+	fusermount  = "fusermount3"
+	fuseOptions = "allow_other,default_permissions"
+)
+
+func (l *layout) mountFUSE(point string, folder, writable bool) (int, error) {
+	dev, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	rootType, flags := unix.S_IFREG, uintptr(unix.MS_NOSUID|unix.MS_NODEV)
+	if folder {
+		rootType = unix.S_IFDIR
+	}
+	if !writable {
+		flags |= unix.MS_RDONLY
+	}
+	options := fmt.Sprintf("fd=%d,rootmode=%o,user_id=%d,group_id=%d,%s", dev, rootType, l.host.uid, l.host.gid, fuseOptions)
+	if err := unix.Mount("skilld", point, "fuse", flags, options); err != nil {
+		unix.Close(dev)
+		return -1, err
+	}
+	return dev, nil
+}
+
+// mountFUSEAsUser has the setuid helper mount, and hand back the device.
+func mountFUSEAsUser(point string, writable bool) (int, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(pair[0])
+	theirs := os.NewFile(uintptr(pair[1]), "socket")
+	defer theirs.Close()
+	options := "fsname=skilld," + fuseOptions
+	if !writable {
+		options += ",ro"
+	}
+	cmd := exec.Command(fusermount, "-o", options, "--", point)
+	cmd.Env, cmd.ExtraFiles = []string{"_FUSE_COMMFD=3"}, []*os.File{theirs}
+	if err := runHelper(cmd); err != nil {
+		return -1, err
+	}
+	control := make([]byte, unix.CmsgSpace(4))
+	_, size, _, _, err := unix.Recvmsg(pair[0], make([]byte, 1), control, unix.MSG_CMSG_CLOEXEC|unix.MSG_DONTWAIT)
+	if messages, _ := unix.ParseSocketControlMessage(control[:size]); len(messages) == 1 {
+		if fds, _ := unix.ParseUnixRights(&messages[0]); len(fds) == 1 {
+			return fds[0], nil
+		}
+	}
+	return -1, errors.Join(errors.New(fusermount+" handed over no device"), err)
+}
+
+func runHelper(cmd *exec.Cmd) error {
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, bytes.TrimSpace(out))
+	}
+	return nil
+}
+
+func unmount(point string) error {
+	if err := checkPoint(point); err != nil {
+		return err
+	}
+	if os.Geteuid() != 0 {
+		return runHelper(exec.Command(fusermount, "-u", "-z", "--", point))
+	}
+	if err := unix.Unmount(point, unix.MNT_DETACH|unix.UMOUNT_NOFOLLOW); err != nil {
+		return fmt.Errorf("unmount %s: %w", point, err)
+	}
+	return nil
+}
+
+// unstage takes our mounts off the host. Those of the container stay.
+func (l *layout) unstage() (err error) {
+	for _, point := range l.staged {
+		err = errors.Join(err, unmount(point))
+		// This also detaches the copies in mount namespaces made meanwhile, which
+		// would keep a view alive.
+		_ = os.Remove(point)
+	}
+	l.staged = nil
+	return err
+}
+
+// unmountBeneath fails unless it leaves nothing mounted beneath dir.
+func unmountBeneath(dir string) error {
+	all := func(*mountinfo.Info) bool { return true }
+	points, err := mountsBeneath(dir, all)
+	if err != nil || len(points) == 0 {
+		return err
+	}
+	// A point takes the mounts beneath it along.
+	points = slices.DeleteFunc(points, func(point string) bool { return checkPoint(point) != nil })
+	for _, point := range points {
+		err = errors.Join(err, unmount(point))
+	}
+	left, unknown := mountsBeneath(dir, all)
+	if len(left) > 0 {
+		return errors.Join(fmt.Errorf("%s is still mounted", left[0]), err)
+	}
+	return unknown
+}

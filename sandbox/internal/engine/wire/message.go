@@ -1,0 +1,106 @@
+package wire
+
+import (
+	"time"
+
+	"skilld/sandbox"
+)
+
+const (
+	// Version changes with any change to frames or messages. The two sides are
+	// different builds when skilld does not run on Linux.
+	Version = 1
+	// Variable, in its environment, makes the binary a container's first process.
+	Variable = "_SKILLD_CONTAINER"
+	// Threads is how many threads the first process starts and then keeps to, so
+	// that the process limit can allow for them before it runs.
+	Threads = 12
+)
+
+// Message has one field set. Each request is listed with its reply.
+type Message struct {
+	Check *Check `json:",omitempty"`
+	Ready *Ready `json:",omitempty"`
+
+	Start   *Start  `json:",omitempty"`
+	Exited  *Exited `json:",omitempty"`
+	Missing bool    `json:",omitempty"` // none of the commands exists
+
+	// Kill ends the script, which leads to Exited.
+	Kill bool `json:",omitempty"`
+
+	AskUnlinked bool      `json:",omitempty"`
+	Unlinked    *Unlinked `json:",omitempty"`
+
+	// Failed can answer Check or Start.
+	Failed *Failure `json:",omitempty"`
+}
+
+// Check asks the first process to confirm that its container is as it was ordered.
+type Check struct {
+	Version  int
+	UID, GID int
+	Mounts   []Target
+}
+
+// Target is a mount as the container should have it. Text that need not be
+// UTF-8 travels as bytes.
+type Target struct {
+	Path     []byte
+	Writable bool
+}
+
+// Ready tells what only skilld can judge.
+type Ready struct {
+	Kernel     string // its boot id
+	EnforcedBy string
+	Threads    int64
+	Memory     int64  // bytes that the first process holds
+	Mounts     []File // what is at each of Check's
+}
+
+// File identifies a file, and says what the container's user may do to it.
+type File struct {
+	Device, Inode      uint64
+	Mode               uint32
+	Readable, Writable bool
+}
+
+// Start runs the script, provided that the container's limits are in force.
+type Start struct {
+	Commands [][][]byte
+	Env      [][]byte
+	Dir      []byte
+	NoStdin  bool
+	// Limits include the first process's own threads and memory.
+	Limits   sandbox.Limits
+	FileSize int64 // 0 for no limit
+}
+
+// Exited comes when no process of the script is left. Output may still follow.
+type Exited struct {
+	Code        int
+	Stopped     sandbox.Status // by a limit that the first process saw
+	FileTooLong bool           // the signal for it ended the script
+	HitPIDs     bool
+	CPU         time.Duration
+	PeakMemory  int64
+}
+
+// Unlinked counts the deleted files that the script holds in writable mounts.
+type Unlinked struct {
+	Bytes int64
+	Sure  bool
+}
+
+// Failure is a refusal's code and cause.
+type Failure struct{ Code, Cause string }
+
+// Convert turns strings to bytes, or back.
+func Convert[To, From string | []byte](from []From) []To {
+	to := make([]To, len(from))
+	for i, item := range from {
+		to[i] = To(item)
+	}
+	return to
+}
