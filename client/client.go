@@ -4,6 +4,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -16,7 +17,9 @@ import (
 // Client talks to one daemon. It is safe for concurrent use.
 type Client struct {
 	http  http.Client
+	base  string
 	token string
+	tls   *tls.Config
 }
 
 // Option changes a new client.
@@ -27,7 +30,7 @@ func WithToken(token string) Option { return func(c *Client) { c.token = token }
 
 // New returns a client of the daemon at a Unix socket. It connects on first use.
 func New(socket string, options ...Option) *Client {
-	c := &Client{}
+	c := &Client{base: "http://skilld"}
 	c.http.Transport = &http.Transport{
 		MaxIdleConnsPerHost: 16,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -112,7 +115,7 @@ func decode[T any](body io.ReadCloser, err error) (*T, error) {
 
 // do returns the body of a successful answer.
 func (c *Client) do(ctx context.Context, method, path string, header map[string]string, body io.Reader) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, "http://skilld"+path, body)
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
 	if err != nil {
 		return nil, err
 	}

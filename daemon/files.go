@@ -51,7 +51,9 @@ func (s *Session) planFor(w *workspace.Workspace, skillName string) (*mounts.Pla
 func (s *Session) ReadFile(_ context.Context, workspace, path string) (io.ReadCloser, error) {
 	var file *os.File
 	err := s.withFiles(workspace, path, func(plan *mounts.Plan) (err error) {
-		file, err = plan.Open(path)
+		if file, err = plan.Open(path); err == nil {
+			s.recordIfSkill(plan, workspace, path, file)
+		}
 		return err
 	})
 	if err != nil {

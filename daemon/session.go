@@ -6,6 +6,9 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"time"
+
+	"golang.org/x/time/rate"
 
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
@@ -19,6 +22,7 @@ type Session struct {
 	*generation
 	caller audit.Caller
 	local  *Local // nil for a caller at a door, who knows no host path
+	folder string // a host folder in place of the workspace's working folder
 }
 
 // Peer is a caller at a door.
@@ -26,6 +30,8 @@ type Peer struct {
 	Door  string
 	UID   *uint32
 	Token string
+	// Remote is for a caller on TCP, whom only a token identifies.
+	Remote bool
 }
 
 // Local is the operator at the command line.
@@ -41,11 +47,43 @@ type Local struct {
 func (s *Service) Identify(peer Peer) (*Session, error) {
 	session := &Session{service: s, generation: s.current.Load(), caller: audit.Caller{UID: peer.UID, Door: peer.Door}}
 	var err error
-	session.caller.Profile, err = session.Config.Identify(*cmp.Or(peer.UID, new(uint32)), peer.UID != nil, peer.Token)
-	if err != nil {
-		return nil, session.refuse(audit.Record{}, err)
+	session.caller.Profile, err = session.identify(peer)
+	if err == nil {
+		return session, nil
 	}
-	return session, nil
+	if peer.Remote && !strangers.Allow() {
+		return nil, err
+	}
+	return nil, session.refuse(audit.Record{}, err)
+}
+
+// strangers limits the records of unknown remote callers, or anyone who reaches
+// the port could push the audit log's history out.
+var strangers = rate.NewLimiter(rate.Every(10*time.Second), 30)
+
+func (g *generation) identify(peer Peer) (string, error) {
+	switch {
+	case !peer.Remote:
+	case peer.Token == "":
+		return "", refusal.Unauthenticated.Errorf("unknown_caller", "send a profile's token, as `Authorization: Bearer TOKEN`")
+	// Without profiles, the configuration lets everybody in.
+	case len(g.TokenFiles()) == 0:
+		return "", refusal.Unauthenticated.Errorf("invalid_token", "the bearer token belongs to no profile")
+	}
+	return g.Identify(*cmp.Or(peer.UID, new(uint32)), peer.UID != nil, peer.Token)
+}
+
+// TCP says where and how a daemon listens for other machines.
+type TCP = config.Listen
+
+// TCP returns the settings of the TCP listener, whose address is empty when
+// there is to be none.
+func (s *Service) TCP() (TCP, error) {
+	g := s.current.Load()
+	if g.Listen.Address != "" && len(g.TokenFiles()) == 0 {
+		return TCP{}, refusal.Invalid.Errorf("invalid_config", "%s: listen: only a token admits a caller on TCP; give a profile a token_file", g.File)
+	}
+	return g.Listen, nil
 }
 
 // Local returns a session of the operator, who may take any profile.
@@ -56,16 +94,26 @@ func (s *Service) Local(local Local) (_ *Session, err error) {
 		if local.Dir, err = filepath.Abs(local.Dir); err != nil {
 			return nil, err
 		}
+		session.folder = local.Dir
 	}
 	return session, session.CheckProfile(session.caller.Profile)
 }
 
-func (s *Session) dir() string {
-	if s.local == nil {
-		return ""
+// Delegate returns a session for an agent that the operator started. It has the
+// profile and folder that the operator chose, and is otherwise a caller at a door.
+func (s *Service) Delegate(door string, local Local) (*Session, error) {
+	session, err := s.Local(local)
+	if err != nil {
+		return nil, err
 	}
-	return s.local.Dir
+	session.local, session.caller.Door = nil, door
+	return session, nil
 }
+
+// Profile returns the name of the caller's profile.
+func (s *Session) Profile() string { return s.caller.Profile }
+
+func (s *Session) dir() string { return s.folder }
 
 func (s *Session) skills() *view { return s.view(s.caller.Profile) }
 

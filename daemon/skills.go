@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"skilld/client"
+	"skilld/daemon/internal/audit"
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
@@ -34,18 +35,25 @@ func (s *Session) Skill(_ context.Context, name string) (*client.SkillDetail, er
 	if err != nil {
 		return nil, s.public(err)
 	}
+	detail, _, err := s.load(skill, audit.SkillRead)
+	return detail, s.public(err)
+}
+
+// load reads a skill for the caller, records that, and returns SKILL.md's hash too.
+func (s *Session) load(skill *skills.Skill, event audit.Event) (*client.SkillDetail, string, error) {
 	files, err := s.filesOf(skill)
 	if err != nil {
-		return nil, s.public(err)
+		return nil, "", err
 	}
-	instructions, err := skill.Instructions()
+	instructions, hash, err := readInstructions(skill)
 	if err != nil {
-		return nil, s.public(err)
+		return nil, "", err
 	}
+	s.service.record(audit.Record{Event: event, Caller: s.caller, Skill: skill.Name, SkillSHA256: hash, Path: skill.Location})
 	return &client.SkillDetail{
 		Skill: summary(skill, files), Instructions: instructions, Resources: append([]string{}, files.Resources...), Truncated: files.Truncated,
 		License: skill.License, Compatibility: skill.Compatibility, AllowedTools: skill.AllowedTools, Metadata: skill.Metadata, Extra: skill.Extra,
-	}, nil
+	}, hash, nil
 }
 
 // Prompt returns the <available_skills> block for the caller's system prompt.

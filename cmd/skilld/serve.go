@@ -2,13 +2,16 @@ package main
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
+	"golang.org/x/sync/errgroup"
 
 	"skilld/daemon"
 	"skilld/daemon/httpapi"
@@ -19,7 +22,8 @@ func serveCommand(f *flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve the HTTP API on a Unix socket",
-		Long: `Serve the HTTP API on a Unix socket.
+		Long: `Serve the HTTP API, with MCP at /mcp, on a Unix socket. The configuration key
+listen adds a TCP listener.
 
 SIGHUP reloads the configuration. SIGTERM or Ctrl-C stops taking requests and
 waits for the runs under way; a second one cancels them.`,
@@ -38,31 +42,39 @@ waits for the runs under way; a second one cancels them.`,
 
 func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string) error {
 	signals := make(chan os.Signal, 4)
-	signal.Notify(signals, syscall.SIGHUP, syscall.SIGTERM, os.Interrupt, syscall.SIGPIPE)
-	listener, err := httpapi.Listen(service.Socket())
+	signal.Notify(signals, syscall.SIGTERM, os.Interrupt, syscall.SIGPIPE)
+	defer keepHouse(service)()
+	listeners, err := f.listen(service)
+	for _, listener := range listeners {
+		defer listener.Close()
+	}
 	if err != nil {
 		return err
 	}
-	defer listener.Close()
 	service.Announce(drain)
-	f.Logger.Info("listening", "socket", service.Socket().Path, "version", version.String())
+	where := []any{"socket", service.Socket().Path}
+	if len(listeners) > 1 {
+		where = append(where, "tcp", listeners[1].Addr().String())
+	}
+	f.Logger.Info("listening", append(where, "version", version.String())...)
 	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady)
 
 	abort, cancelRuns := context.WithCancel(context.Background())
 	defer cancelRuns()
+	// When one listener fails, the other drains.
+	doors, drain := errgroup.WithContext(drain)
+	for _, listener := range listeners {
+		doors.Go(func() error { return httpapi.Serve(drain, abort, listener, service, f.Logger) })
+	}
 	served := make(chan error, 1)
-	go func() { served <- httpapi.Serve(drain, abort, listener, service, f.Logger) }()
-	for tidy, draining := time.Tick(time.Minute), false; ; {
+	go func() { served <- doors.Wait() }()
+	for draining := false; ; {
 		select {
 		case err := <-served:
 			return err
-		case <-tidy:
-			service.Tidy()
 		case received := <-signals:
 			switch {
 			case received == syscall.SIGPIPE: // the log's reader has gone
-			case received == syscall.SIGHUP:
-				service.Reload()
 			case draining:
 				f.Logger.Info("canceling the runs under way")
 				cancelRuns()
@@ -72,5 +84,53 @@ func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string
 				f.Logger.Info("draining; a second signal cancels the runs under way")
 			}
 		}
+	}
+}
+
+// listen opens the Unix socket and then, if it is configured, the TCP listener.
+// It returns what is open even when it fails.
+func (f *flags) listen(service *daemon.Service) ([]net.Listener, error) {
+	settings, err := service.TCP()
+	if err != nil {
+		return nil, err
+	}
+	socket, err := httpapi.Listen(service.Socket())
+	if err != nil {
+		return nil, err
+	}
+	if settings.Address == "" {
+		return []net.Listener{socket}, nil
+	}
+	tcp, err := httpapi.ListenTCP(settings, f.Logger)
+	if err != nil {
+		return []net.Listener{socket}, err
+	}
+	return []net.Listener{socket, tcp}, nil
+}
+
+// keepHouse tidies a long-lived service's state, and reloads on SIGHUP.
+func keepHouse(service *daemon.Service) (stop func()) {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	stopped := make(chan struct{})
+	var working sync.WaitGroup
+	working.Go(func() {
+		service.ExpireWorkspaces()
+		for tidy, expire := time.Tick(time.Minute), time.Tick(time.Hour); ; {
+			select {
+			case <-stopped:
+				return
+			case <-tidy:
+				service.Tidy()
+			case <-expire:
+				service.ExpireWorkspaces()
+			case <-hangUps:
+				service.Reload()
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		working.Wait()
 	}
 }

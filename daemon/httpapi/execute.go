@@ -54,14 +54,18 @@ func (c call) execute() error {
 // watchHangUp cancels a run whose client has gone. net/http notices that only
 // by reading, which stops while a script leaves its stdin unread.
 func watchHangUp(ctx context.Context, conn net.Conn, cancel func()) {
+	events := int16(unix.POLLHUP)
+	if isRemote(conn) {
+		events |= pollPeerClosed
+	}
 	for tick := time.Tick(100 * time.Millisecond); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 			onSocket(conn, func(fd int) {
-				state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLHUP}}
-				if _, err := unix.Poll(state, 0); err == nil && state[0].Revents&(unix.POLLHUP|unix.POLLERR) != 0 {
+				state := []unix.PollFd{{Fd: int32(fd), Events: events}}
+				if _, err := unix.Poll(state, 0); err == nil && state[0].Revents&(events|unix.POLLERR) != 0 {
 					cancel()
 				}
 			})
@@ -93,37 +97,58 @@ func (c call) readRequest(duplex bool) (request client.Request, stdin io.Reader,
 	case err != nil && !errors.Is(err, io.EOF):
 		return request, nil, err
 	}
-	request, err = decodeRequest(data)
+	err = decodeObject(data, &request)
 	return request, stdin, err
 }
 
-func decodeRequest(data []byte) (request client.Request, err error) {
+func (c call) activate() error {
+	data, err := io.ReadAll(io.LimitReader(body(c), maxRequest+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxRequest {
+		return errTooLarge
+	}
+	var request struct {
+		Message *string `json:"message"`
+	}
+	if err := decodeObject(data, &request); err != nil {
+		return err
+	}
+	if request.Message == nil {
+		return invalid("the field message is missing")
+	}
+	return c.reply(c.Activate(c.r.Context(), *request.Message))
+}
+
+func decodeObject[T any](data []byte, request *T) (err error) {
 	if data, err = text.Decode(data); err != nil {
-		return request, invalid("the request is not text: %w", err)
+		return invalid("the request is not text: %w", err)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(&request); err == nil {
+	if err = decoder.Decode(request); err == nil {
 		if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
-			return request, invalid("there is more after the request's JSON object")
+			return invalid("there is more after the request's JSON object")
 		}
-		return request, nil
+		return nil
 	}
 	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return request, invalid("the field %.80q cannot take a JSON %.20s there; GET /v1/openapi.yaml gives the types", wrong.Field, wrong.Value)
+		return invalid("the field %.80q cannot take a JSON %.20s there; GET /v1/openapi.yaml gives the types", wrong.Field, wrong.Value)
 	}
 	// encoding/json has no type for this error.
 	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		return request, invalid("a request has no field %.80s%s", field, suggest.DidYouMean(strings.Trim(field, `"`), fieldNames()))
+		return invalid("a request has no field %.80s%s", field, suggest.DidYouMean(strings.Trim(field, `"`), fieldNames(reflect.TypeFor[T]())))
 	}
-	return request, invalid("the request must be one JSON object: %.200v", err)
+	return invalid("the request must be one JSON object: %.200v", err)
 }
 
-func fieldNames() (names []string) {
-	for _, t := range []reflect.Type{reflect.TypeFor[client.Request](), reflect.TypeFor[client.Limits]()} {
-		for field := range t.Fields() {
-			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			names = append(names, name)
+func fieldNames(t reflect.Type) (names []string) {
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		names = append(names, name)
+		if field.Type.Kind() == reflect.Struct {
+			names = append(names, fieldNames(field.Type)...)
 		}
 	}
 	return names

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"skilld/daemon"
+	"skilld/daemon/mcpapi"
 	"skilld/internal/refusal"
 )
 
@@ -23,9 +24,10 @@ type call struct {
 	r *http.Request
 }
 
-// routes are all but /v1/health, which needs no known caller.
+// routes are all but /mcp, and /v1/health, which on the Unix socket needs no known caller.
 var routes = map[string]func(call) error{
 	"POST /v1/execute":                   call.execute,
+	"POST /v1/activate":                  call.activate,
 	"GET /v1/skills":                     func(c call) error { return c.reply(c.Skills(c.r.Context())) },
 	"GET /v1/skills/{name...}":           func(c call) error { return c.reply(c.Skill(c.r.Context(), c.name())) },
 	"GET /v1/prompt":                     func(c call) error { return c.text(c.Prompt(c.r.Context())) },
@@ -41,12 +43,19 @@ var routes = map[string]func(call) error{
 	"GET /v1/workspaces/{name}/grep":     call.grep,
 }
 
-func newHandler(service *daemon.Service) http.Handler {
+func newHandler(service *daemon.Service, sessions *mcpapi.Sessions) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /v1/health", func(w http.ResponseWriter, r *http.Request) {
 		if err := (call{w: w}).reply(service.Health(r.Context())); err != nil {
 			_, code := refusal.Of(err)
 			writeProblem(w, Problem(refusal.Unavailable.Errorf(code, "no script can run; `skilld doctor` gives the cause")))
+		}
+	})
+	mux.HandleFunc("/mcp", func(w http.ResponseWriter, r *http.Request) {
+		patient := r.WithContext(r.Context())
+		patient.Body = io.NopCloser(body{w: w, r: r})
+		if err := sessions.Serve(w, patient, peer(r)); err != nil {
+			writeProblem(w, Problem(err))
 		}
 	})
 	all := maps.Clone(routes)
@@ -67,6 +76,12 @@ func newHandler(service *daemon.Service) http.Handler {
 		if r.ContentLength != 0 {
 			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stall))
 		}
+		if isRemote(connOf(r)) {
+			if _, err := service.Identify(peer(r)); err != nil {
+				turnAway(w, err)
+				return
+			}
+		}
 		if _, pattern := mux.Handler(r); pattern == "" {
 			w = &asProblems{ResponseWriter: w}
 		}
@@ -75,8 +90,10 @@ func newHandler(service *daemon.Service) http.Handler {
 }
 
 func peer(r *http.Request) daemon.Peer {
-	p := daemon.Peer{Door: "http"}
-	onSocket(connOf(r), func(fd int) { p.UID = socketPeer(fd) })
+	p := daemon.Peer{Door: "http", Remote: isRemote(connOf(r))}
+	if !p.Remote {
+		onSocket(connOf(r), func(fd int) { p.UID = socketPeer(fd) })
+	}
 	// Credentials of any other form are a wrong token, not an absent one.
 	p.Token = r.Header.Get("Authorization")
 	if scheme, token, _ := strings.Cut(p.Token, " "); strings.EqualFold(scheme, "Bearer") && token != "" {

@@ -1,0 +1,130 @@
+package daemon
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"unicode"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/skills"
+)
+
+// Activate loads the skill that a message starts with, as in "/name rest". The
+// rest is the user's, and stays out of the audit log.
+func (s *Session) Activate(_ context.Context, message string) (*client.Activation, error) {
+	v := s.skills()
+	name, rest := splitActivation(message, v.Skills)
+	if name == "" {
+		return nil, refusal.Invalid.Errorf("not_an_activation", "the message does not start with /skill-name")
+	}
+	skill, err := s.lookup(v, name)
+	if err != nil {
+		return nil, s.refuse(audit.Record{Skill: name}, err)
+	}
+	detail, hash, err := s.load(skill, audit.SkillActivate)
+	if err != nil {
+		return nil, s.public(err)
+	}
+	return &client.Activation{SkillDetail: *detail, SHA256: hash, Rest: rest}, nil
+}
+
+// splitActivation returns no name for an ordinary message. The name is the first
+// word, or more where that spells a skill whose name or folder has spaces.
+func splitActivation(message string, known []*skills.Skill) (name, rest string) {
+	message = strings.TrimLeftFunc(message, func(c rune) bool { return unicode.IsSpace(c) || c == '\uFEFF' })
+	command, ok := strings.CutPrefix(message, "/")
+	if !ok {
+		return "", ""
+	}
+	end := strings.IndexFunc(command, unicode.IsSpace)
+	if end < 0 {
+		return command, ""
+	}
+	for _, skill := range known {
+		for _, ref := range []string{skill.Name, skill.ID()} {
+			if len(ref) <= end || len(ref) > len(command) || !strings.EqualFold(command[:len(ref)], ref) {
+				continue
+			}
+			if after := command[len(ref):]; after == "" || strings.IndexFunc(after, unicode.IsSpace) == 0 {
+				end = len(ref)
+			}
+		}
+	}
+	return command[:end], strings.TrimLeftFunc(command[end:], unicode.IsSpace)
+}
+
+// readInstructions returns a skill's text with the hash of the SKILL.md that it
+// came from, even while the file is being edited.
+func readInstructions(skill *skills.Skill) (instructions, hash string, err error) {
+	for range 3 {
+		before := hashSkillFile(skill)
+		if instructions, err = skill.Instructions(); err != nil {
+			return "", "", err
+		}
+		if hash = hashSkillFile(skill); hash != "" && hash == before {
+			return instructions, hash, nil
+		}
+	}
+	return "", "", refusal.Conflict.Errorf("skill_broken", "skill %q keeps changing while it is read; try again", skill.Name)
+}
+
+func hashSkillFile(skill *skills.Skill) string {
+	root, err := os.OpenRoot(skill.Dir)
+	if err != nil {
+		return ""
+	}
+	defer root.Close()
+	file, err := root.OpenFile(path.Base(skill.Location), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	return hashFile(file)
+}
+
+// hashFile leaves the file's position alone. It returns nothing for a file that
+// cannot be read, or is far larger than a SKILL.md may be.
+func hashFile(file *os.File) string {
+	const limit = 16 << 20
+	hash := sha256.New()
+	if n, err := io.Copy(hash, io.NewSectionReader(file, 0, limit)); err != nil || n == limit {
+		return ""
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// recordIfSkill records the reading of a SKILL.md by the file API, by whichever
+// link or mount it was reached.
+func (s *Session) recordIfSkill(plan *mounts.Plan, workspace, name string, file *os.File) {
+	found, err := plan.Stat(name)
+	if err != nil {
+		return
+	}
+	opened, err := file.Stat()
+	if err != nil {
+		return
+	}
+	host, _ := plan.HostPath(found.Path)
+	for _, skill := range s.skills().Skills {
+		if !strings.HasPrefix(found.Path, skill.ContainerDir) && !strings.HasPrefix(host, skill.Dir) {
+			continue
+		}
+		if info, err := os.Stat(filepath.Join(skill.Dir, path.Base(skill.Location))); err == nil && os.SameFile(info, opened) {
+			s.service.record(audit.Record{
+				Event: audit.SkillRead, Caller: s.caller, Workspace: workspace,
+				Skill: skill.Name, SkillSHA256: hashFile(file), Path: skill.Location,
+			})
+			return
+		}
+	}
+}

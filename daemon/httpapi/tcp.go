@@ -1,0 +1,158 @@
+package httpapi
+
+import (
+	"crypto/tls"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"skilld/daemon"
+	"skilld/internal/refusal"
+)
+
+// maxConnections keeps strangers from using up the descriptors that runs and
+// the Unix socket need.
+const maxConnections = 1024
+
+// tcpListener is what [Serve] knows remote callers by.
+type tcpListener struct {
+	net.Listener
+	settings    daemon.TCP
+	certificate *certificate // nil without TLS
+	connections atomic.Int64
+}
+
+// ListenTCP opens the listener of the `listen` key, for [Serve].
+func ListenTCP(settings daemon.TCP, log hclog.Logger) (_ net.Listener, err error) {
+	l := &tcpListener{settings: settings}
+	if settings.TLSCert != "" {
+		l.certificate = &certificate{certFile: settings.TLSCert, keyFile: settings.TLSKey, log: log}
+		if _, err := l.certificate.get(nil); err != nil {
+			return nil, refusal.Invalid.Errorf("invalid_config", "listen: cannot use tls_cert %s with tls_key: %w", settings.TLSCert, err)
+		}
+	}
+	if l.Listener, err = net.Listen("tcp", settings.Address); err != nil {
+		return nil, err
+	}
+	if l.certificate == nil && !l.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		l.Close()
+		return nil, fmt.Errorf("listen: %s is not loopback, and needs tls_cert and tls_key", settings.Address)
+	}
+	return l, nil
+}
+
+// secure puts the listener's checks around a server, and TLS around its
+// connections. There is no HTTP/2: the limits on stalling are per connection.
+func (l *tcpListener) secure(server *http.Server, plain net.Listener) net.Listener {
+	server.Handler = l.guard(server.Handler)
+	server.ConnState = l.count
+	if l.certificate == nil {
+		return plain
+	}
+	return tls.NewListener(plain, &tls.Config{GetCertificate: l.certificate.get, MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}})
+}
+
+func (l *tcpListener) count(conn net.Conn, state http.ConnState) {
+	switch state {
+	case http.StateNew:
+		if l.connections.Add(1) > maxConnections {
+			bare(conn).Close()
+		}
+	case http.StateClosed, http.StateHijacked:
+		l.connections.Add(-1)
+	}
+}
+
+// guard keeps web pages out, except those of the operator's origins.
+func (l *tcpListener) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !l.answersTo(r.Host) {
+			turnAway(w, refusal.Forbidden.Errorf("host_denied", "this daemon does not answer to the host %.100q; the operator can add it to listen.hosts", r.Host))
+			return
+		}
+		origins := r.Header.Values("Origin")
+		if len(origins) == 0 {
+			next.ServeHTTP(w, r)
+			return
+		}
+		if len(origins) > 1 || !slices.Contains(l.settings.Origins, strings.ToLower(origins[0])) {
+			turnAway(w, refusal.Forbidden.Errorf("origin_denied", "pages from %.100q may not use this daemon; the operator can add that to listen.origins", origins[0]))
+			return
+		}
+		header := w.Header()
+		header.Set("Vary", "Origin")
+		header.Set("Access-Control-Allow-Origin", origins[0])
+		header.Set("Access-Control-Expose-Headers", "Mcp-Session-Id, WWW-Authenticate, Content-Range")
+		// A browser asks first, and without the token.
+		if r.Method == http.MethodOptions && r.ContentLength == 0 {
+			header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
+			header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
+			w.WriteHeader(http.StatusNoContent)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// turnAway refuses a stranger, and lets it keep no connection.
+func turnAway(w http.ResponseWriter, err error) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
+	w.Header().Set("Connection", "close")
+	writeProblem(w, Problem(err))
+}
+
+// answersTo stops DNS rebinding, which needs a name that the attacker owns.
+func (l *tcpListener) answersTo(host string) bool {
+	name := strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+	if name == "localhost" || net.ParseIP(name) != nil || slices.Contains(l.settings.Hosts, name) {
+		return true
+	}
+	return l.certificate != nil && l.certificate.current.Load().Leaf.VerifyHostname(name) == nil
+}
+
+// certificate follows its files, so that a renewal needs no restart.
+type certificate struct {
+	certFile, keyFile string
+	log               hclog.Logger
+	current           atomic.Pointer[tls.Certificate]
+
+	mu    sync.Mutex
+	stamp string // of the files when they were last read
+}
+
+func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stamp := fileStamp(c.certFile) + fileStamp(c.keyFile)
+	if stamp == c.stamp {
+		return c.current.Load(), nil
+	}
+	c.stamp = stamp
+	pair, err := tls.LoadX509KeyPair(c.certFile, c.keyFile)
+	switch {
+	case err == nil:
+		c.current.Store(&pair)
+	case c.current.Load() == nil:
+		return nil, err
+	default:
+		c.log.Warn("cannot use the changed certificate; the old one stays in force", "error", err)
+	}
+	return c.current.Load(), nil
+}
+
+func fileStamp(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err.Error()
+	}
+	return fmt.Sprintln(info.ModTime(), info.Size())
+}

@@ -1,0 +1,199 @@
+// Package mcpapi is the MCP door onto the service, on stdio and on streamable
+// HTTP. Each connection gets a server of its own, which knows one caller's
+// skills and one workspace.
+package mcpapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"skilld/client"
+	"skilld/daemon"
+	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
+	"skilld/internal/version"
+	"skilld/mounts"
+)
+
+// Door is this door's name in the audit log.
+const Door = "mcp"
+
+// API is what both a [daemon.Session] and a [client.Client] offer.
+type API interface {
+	Stream(context.Context, client.Request, client.Streams) (*client.Result, error)
+	Skills(context.Context) (*client.SkillList, error)
+	Skill(ctx context.Context, name string) (*client.SkillDetail, error)
+	Prompt(context.Context) (string, error)
+	RemoveWorkspace(ctx context.Context, name string) error
+	ReadFile(ctx context.Context, workspace, path string) (io.ReadCloser, error)
+	WriteFile(ctx context.Context, workspace, path string, content io.Reader) (*client.FileInfo, error)
+	DeleteFile(ctx context.Context, workspace, path string, recursive bool) error
+	Stat(ctx context.Context, workspace, path string) (*client.FileInfo, error)
+	List(ctx context.Context, workspace, path string) (*client.FileList, error)
+	Glob(ctx context.Context, workspace, path, pattern string) (*client.FileList, error)
+}
+
+const (
+	pollEvery  = time.Second // for changed skills
+	touchEvery = time.Hour   // the workspace, which would otherwise expire
+)
+
+const instructions = `skilld holds skills: instructions, with scripts and reference files, for particular kinds of task. ` +
+	`When a task fits a skill's description, call read_skill first and follow what it says. ` +
+	`Run its scripts with execute; they are not on your own machine, and nor are the paths that these tools take.`
+
+// connection is the server of one client.
+type connection struct {
+	server *mcp.Server
+	// open is called anew for each use, so that a reload counts at once.
+	open      func() (API, error)
+	workspace string
+	own       bool         // the workspace was made up for this connection
+	touched   atomic.Int64 // the Unix time of its last use; zero before the first
+
+	life context.Context // its end cancels every call
+	end  context.CancelFunc
+
+	refreshing sync.Mutex
+	catalog    string            // the <available_skills> block that prompts was made from
+	prompts    map[string]string // descriptions, by name
+}
+
+// newConnection makes up a workspace unless one is named.
+func newConnection(open func() (API, error), named, sessionID string) (*connection, error) {
+	c := &connection{open: open, workspace: named}
+	if named == "" {
+		c.workspace, c.own = daemon.ConnectionWorkspace(), true
+	}
+	if err := workspace.CheckName(c.workspace); err != nil {
+		return nil, err
+	}
+	c.life, c.end = context.WithCancel(context.Background())
+	c.server = mcp.NewServer(&mcp.Implementation{Name: "skilld", Version: version.String()}, &mcp.ServerOptions{
+		Instructions: instructions,
+		Capabilities: &mcp.ServerCapabilities{
+			Tools:   &mcp.ToolCapabilities{ListChanged: true},
+			Prompts: &mcp.PromptCapabilities{ListChanged: true},
+		},
+		SchemaCache:  schemaCache(),
+		GetSessionID: func() string { return sessionID },
+		// The default would let a proxy show one caller's skills to another.
+		SetCacheable: func(_ context.Context, _ mcp.Request, cache *mcp.Cacheable) { cache.CacheScope = "private" },
+	})
+	c.addTools()
+	c.server.AddReceivingMiddleware(c.receive)
+	return c, nil
+}
+
+// receive ties a call to the connection's life, and has lists up to date.
+func (c *connection) receive(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(c.life, cancel)()
+		switch method {
+		case "tools/list", "prompts/list", "prompts/get":
+			if err := c.refresh(ctx); err != nil {
+				return nil, protocolError(err)
+			}
+		}
+		return next(ctx, method, request)
+	}
+}
+
+// place returns the workspace's name, for a call that is about to use it.
+func (c *connection) place() string {
+	c.touched.Store(time.Now().Unix())
+	return c.workspace
+}
+
+// keepWorkspace holds off expiry. It goes by the wall clock, as that does.
+func (c *connection) keepWorkspace() {
+	if last := c.touched.Load(); c.own && last != 0 && time.Since(time.Unix(last, 0)) > touchEvery {
+		if api, err := c.open(); err == nil {
+			_, _ = api.Stat(c.life, c.place(), mounts.WorkspaceDir)
+		}
+	}
+}
+
+// close cancels the calls under way, and waits for them.
+func (c *connection) close() {
+	c.end()
+	for session := range c.server.Sessions() {
+		_ = session.Close()
+	}
+}
+
+// leave removes the connection's own workspace, unless it holds outputs that
+// the user may want. What stays, for whatever cause, expires.
+func (c *connection) leave() {
+	if !c.own || c.touched.Load() == 0 {
+		return
+	}
+	api, err := c.open()
+	if err != nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	if outputs, err := api.List(ctx, c.workspace, mounts.OutputsDir); err == nil && len(outputs.Files) == 0 {
+		_ = api.RemoveWorkspace(ctx, c.workspace)
+	}
+}
+
+// Serve answers one client on a pair of streams, until its input or the context
+// ends. With no workspace named, the client gets one of its own.
+func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, open func() (API, error), workspace string) error {
+	c, err := newConnection(open, workspace, "")
+	if err != nil {
+		return err
+	}
+	defer c.leave()
+	defer c.close()
+	if err := c.refresh(ctx); err != nil {
+		return err
+	}
+	session, err := c.server.Connect(ctx, &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessage}, nil)
+	if err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	go func() { ended <- session.Wait() }()
+	for wait := pollEvery; ; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case err := <-ended:
+			if err != nil && !errors.Is(err, io.EOF) {
+				return fmt.Errorf("the MCP connection broke: %w", err)
+			}
+			return nil
+		case <-time.After(wait):
+			c.keepWorkspace()
+			// A daemon that is away may come back, and a call says what is wrong. One
+			// that refuses us records each time that it does.
+			wait = pollEvery
+			if _, refused := errors.AsType[*client.Error](c.refresh(ctx)); refused {
+				wait = time.Minute
+			}
+		}
+	}
+}
+
+// withCode adds a refusal's stable code to its text.
+func withCode(err error) error {
+	class, code := refusal.Of(err)
+	if refused, ok := errors.AsType[*client.Error](err); ok && refused.Code != "" {
+		code = refused.Code
+	} else if class == refusal.Internal {
+		return err
+	}
+	return fmt.Errorf("%w [%s]", err, code)
+}

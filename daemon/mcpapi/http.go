@@ -1,0 +1,268 @@
+package mcpapi
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"skilld/daemon"
+	"skilld/internal/refusal"
+)
+
+const (
+	maxSessions = 128 // of one profile
+	idleFor     = time.Hour
+
+	// From this version on, the protocol has no sessions.
+	firstStateless = "2026-07-28"
+
+	sessionHeader = "Mcp-Session-Id"
+	// requestHeader leads from a call back to the HTTP request that carried it.
+	requestHeader = "Skilld-Request"
+)
+
+// Sessions serves streamable HTTP. It keeps the sessions itself, each with a
+// handler of the SDK's, which could neither bound them nor tell callers apart.
+type Sessions struct {
+	service  *daemon.Service
+	drain    context.Context
+	requests sync.Map // the contexts of the requests under way, by requestHeader
+	watching sync.WaitGroup
+
+	mu   sync.Mutex
+	byID map[string]*session
+}
+
+// session is a connection over HTTP. A stateless request has one to itself.
+type session struct {
+	*connection
+	id      string
+	owner   owner
+	handler http.Handler
+
+	// Under Sessions.mu.
+	active   int // requests and streams
+	lastUsed time.Time
+}
+
+// owner is a caller, in a form that can be compared.
+type owner struct {
+	profile, token string
+	uid            uint32
+}
+
+// NewSessions returns the door of one listener. The end of drain ends the
+// streams that only wait for notices; calls go on.
+func NewSessions(drain context.Context, service *daemon.Service) *Sessions {
+	return &Sessions{service: service, drain: drain, byID: map[string]*session{}}
+}
+
+// Serve answers one request. If it returns an error, it has written nothing.
+func (h *Sessions) Serve(w http.ResponseWriter, r *http.Request, peer daemon.Peer) error {
+	peer.Door = Door
+	caller, err := h.service.Identify(peer)
+	if err != nil {
+		return err
+	}
+	who := owner{profile: caller.Profile(), token: peer.Token}
+	if peer.UID != nil {
+		who.uid = *peer.UID
+	}
+	id := r.Header.Get(sessionHeader)
+	var s *session
+	switch {
+	case id != "":
+		s, err = h.find(id, who)
+	case r.Method == http.MethodPost:
+		s, err = h.start(r, peer, who)
+	default:
+		w.Header().Set("Allow", http.MethodPost)
+		w.WriteHeader(http.StatusMethodNotAllowed)
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer h.release(s)
+	if r.Method == http.MethodDelete {
+		h.remove(s)
+		s.leave()
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	}
+	h.pass(w, r, s)
+	// Only the answer to `initialize` tells the client of a session.
+	if id == "" && w.Header().Get(sessionHeader) == "" {
+		h.remove(s)
+	}
+	return nil
+}
+
+// pass hands a request to the SDK.
+func (h *Sessions) pass(w http.ResponseWriter, r *http.Request, s *session) {
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	if r.Method == http.MethodGet || r.Header.Get("Mcp-Method") == "subscriptions/listen" {
+		defer context.AfterFunc(h.drain, cancel)()
+	}
+	key := rand.Text()
+	h.requests.Store(key, ctx)
+	defer h.requests.Delete(key)
+	r = r.Clone(ctx)
+	r.Header.Set(requestHeader, key)
+	s.handler.ServeHTTP(w, r)
+}
+
+// cancelOnHangUp ends a call whose request is over. No stream can be resumed, so
+// nobody would get its result.
+func (h *Sessions) cancelOnHangUp(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		if extra := request.GetExtra(); extra != nil && method == "tools/call" {
+			carrier, ok := h.requests.Load(extra.Header.Get(requestHeader))
+			if !ok {
+				return nil, context.Canceled
+			}
+			defer context.AfterFunc(carrier.(context.Context), cancel)()
+		}
+		return next(ctx, method, request)
+	}
+}
+
+// find does not let a caller learn that another's session exists.
+func (h *Sessions) find(id string, who owner) (*session, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s := h.byID[id]
+	if s == nil || s.owner != who {
+		return nil, refusal.NotFound.Errorf("session_not_found", "the MCP session has ended or expired; initialize a new one")
+	}
+	s.active++
+	return s, nil
+}
+
+func (h *Sessions) start(r *http.Request, peer daemon.Peer, who owner) (*session, error) {
+	named, err := namedWorkspace(r)
+	if err != nil {
+		return nil, err
+	}
+	s := &session{id: rand.Text(), owner: who, active: 1}
+	open := func() (API, error) { return h.service.Identify(peer) }
+	if s.connection, err = newConnection(open, named, s.id); err != nil {
+		return nil, err
+	}
+	s.server.AddReceivingMiddleware(h.cancelOnHangUp)
+	// Without a session, only a name can tie one call's files to the next. So with
+	// no name the SDK offers just the versions that have sessions.
+	stateless := named != "" && r.Header.Get("Mcp-Protocol-Version") >= firstStateless
+	s.handler = mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.server }, &mcp.StreamableHTTPOptions{
+		Stateless:           stateless,
+		MaxRequestBodyBytes: maxMessage,
+		// The listener checks Host, and knows the operator's names.
+		DisableLocalhostProtection: true,
+	})
+	// Done before the client listens, the first refresh is no news to it.
+	if r.Header.Get("Mcp-Method") != "tools/call" {
+		err = s.refresh(r.Context())
+	}
+	if err == nil {
+		err = h.admit(s)
+	}
+	if err != nil {
+		s.end()
+		return nil, err
+	}
+	h.watching.Go(func() { h.watch(s) })
+	return s, nil
+}
+
+// namedWorkspace refuses a misspelling, which would cost the caller its files.
+func namedWorkspace(r *http.Request) (string, error) {
+	query := r.URL.Query()
+	name := query.Get("workspace")
+	if r.URL.RawQuery != "" && (name == "" || len(query) > 1) {
+		return "", invalid("the only query that /mcp takes is workspace=NAME")
+	}
+	return name, nil
+}
+
+// admit makes room at the cost of the profile's longest idle session, since many
+// clients never end theirs.
+func (h *Sessions) admit(s *session) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	var oldest *session
+	total := 0
+	for _, other := range h.byID {
+		if other.owner.profile != s.owner.profile {
+			continue
+		}
+		total++
+		if other.active == 0 && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
+			oldest = other
+		}
+	}
+	if total >= maxSessions {
+		if oldest == nil {
+			return refusal.Unavailable.Errorf("too_many_sessions", "the profile has %d MCP sessions in use, which is the limit; end one first", maxSessions)
+		}
+		delete(h.byID, oldest.id)
+		oldest.end()
+	}
+	h.byID[s.id] = s
+	return nil
+}
+
+func (h *Sessions) release(s *session) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	s.active--
+	s.lastUsed = time.Now()
+}
+
+func (h *Sessions) remove(s *session) {
+	h.mu.Lock()
+	delete(h.byID, s.id)
+	h.mu.Unlock()
+	s.close()
+}
+
+// watch keeps a session's lists fresh while its client may be listening. It
+// removes the session once that has ended or idled, or its caller lost its access.
+func (h *Sessions) watch(s *session) {
+	defer h.remove(s)
+	for tick := time.Tick(pollEvery); ; {
+		select {
+		case <-s.life.Done():
+			return
+		case <-tick:
+		}
+		s.keepWorkspace()
+		h.mu.Lock()
+		active, idle := s.active > 0, time.Since(s.lastUsed)
+		h.mu.Unlock()
+		if active {
+			if class, _ := refusal.Of(s.refresh(s.life)); class == refusal.Unauthenticated {
+				return
+			}
+		} else if idle > idleFor {
+			return
+		}
+	}
+}
+
+// Close ends all sessions, once no request is under way. Their workspaces stay
+// until they expire.
+func (h *Sessions) Close() {
+	h.mu.Lock()
+	for _, s := range h.byID {
+		s.end()
+	}
+	h.mu.Unlock()
+	h.watching.Wait()
+}

@@ -1,0 +1,205 @@
+package mcpapi
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"skilld/client"
+	"skilld/internal/text"
+)
+
+// maxSummary is four times what the Agent Skills specification allows a description.
+const maxSummary = 4096
+
+// summary is all that a model learns of a skill before it asks for more.
+type summary struct {
+	Name        string `json:"name"`
+	Description string `json:"description"`
+}
+
+// usableSkills returns those that a model can call for by name.
+func usableSkills(ctx context.Context, api API) ([]summary, error) {
+	list, err := api.Skills(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var usable []summary
+	for _, skill := range list.Skills {
+		if skill.Enabled && !skill.Shadowed {
+			usable = append(usable, summary{skill.Name, clip(skill.Description, maxSummary)})
+		}
+	}
+	return usable, nil
+}
+
+type listSkillsInput struct {
+	Query  string `json:"query"`
+	Offset int    `json:"offset"`
+}
+
+func (c *connection) listSkills(ctx context.Context, call call, in listSkillsInput) (*mcp.CallToolResult, error) {
+	skills, err := usableSkills(ctx, call)
+	if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Skills     []summary `json:"skills"`
+		NextOffset int       `json:"next_offset,omitempty"`
+		Hint       string    `json:"hint,omitempty"`
+	}
+	wanted := strings.Fields(strings.ToLower(in.Query))
+	found := slices.DeleteFunc(slices.Clone(skills), func(s summary) bool {
+		about := strings.ToLower(s.Name + " " + s.Description)
+		return slices.ContainsFunc(wanted, func(word string) bool { return !strings.Contains(about, word) })
+	})
+	list.Skills, list.NextOffset = page(found, in.Offset, func(s summary) int { return len(s.Name) + len(s.Description) })
+	if len(skills) == 0 {
+		list.Hint = "There are no skills. The operator finds the cause with `skilld skills list`."
+	} else if len(found) == 0 {
+		list.Hint = fmt.Sprintf("None of the %d skills has all of those words; try fewer, or no query.", len(skills))
+	}
+	return structuredResult(list)
+}
+
+type readSkillInput struct {
+	Name string `json:"name"`
+}
+
+func (c *connection) readSkill(ctx context.Context, call call, in readSkillInput) (*mcp.CallToolResult, error) {
+	if in.Name == "" {
+		return nil, invalid("give the skill's name; list_skills has them")
+	}
+	skill, err := call.Skill(ctx, in.Name)
+	if err != nil {
+		return nil, err
+	}
+	return textResult(render(skill)), nil
+}
+
+// render gives a skill's instructions as they are, and then how to reach its files.
+func render(skill *client.SkillDetail) string {
+	var b strings.Builder
+	body := strings.TrimSpace(skill.Instructions)
+	b.WriteString(clip(body, maxInstructions))
+	b.WriteString("\n\n---\n")
+	if len(body) > maxInstructions {
+		fmt.Fprintf(&b, "The instructions are cut. Read on with read_file: path %q, offset %d.\n", skill.Location, maxInstructions)
+	}
+	fmt.Fprintf(&b, "This is the skill %q. Its files are in %q, where the relative paths above and below start.\n", skill.Name, path.Dir(skill.Location))
+	list := func(title string, names []string) {
+		if len(names) > 0 {
+			b.WriteString(title + "\n")
+		}
+		for _, name := range names[:min(len(names), maxItems)] {
+			b.WriteString("- " + text.Printable(name, "") + "\n")
+		}
+	}
+	list("Scripts, to run with execute:", skill.Scripts)
+	list("Resources, to open with read_file (by full path) when you need them:", skill.Resources)
+	if skill.Truncated || max(len(skill.Scripts), len(skill.Resources)) > maxItems {
+		b.WriteString("There are more files; list_files finds them.\n")
+	}
+	return b.String()
+}
+
+// refresh brings the prompts and read_skill's description up to date. The SDK
+// tells the client of a change.
+func (c *connection) refresh(ctx context.Context) error {
+	c.refreshing.Lock()
+	defer c.refreshing.Unlock()
+	api, err := c.open()
+	if err != nil {
+		return err
+	}
+	// Unlike the list, this looks into no skill's folder.
+	catalog, err := api.Prompt(ctx)
+	if err != nil || catalog == c.catalog {
+		return err
+	}
+	skills, err := usableSkills(ctx, api)
+	if err != nil {
+		return err
+	}
+	prompts := map[string]string{}
+	for _, skill := range skills {
+		prompts[skill.Name] = skill.Description
+		if old, ok := c.prompts[skill.Name]; !ok || old != skill.Description {
+			c.server.AddPrompt(&mcp.Prompt{
+				Name: skill.Name, Description: skill.Description,
+				Arguments: []*mcp.PromptArgument{{Name: "request", Description: "What to do with the skill."}},
+			}, c.prompt)
+		}
+	}
+	for name := range c.prompts {
+		if _, ok := prompts[name]; !ok {
+			c.server.RemovePrompts(name)
+		}
+	}
+	c.catalog, c.prompts = catalog, prompts
+
+	tool := *tools().readSkill
+	tool.Description += overview(skills, maxDescription-len(tool.Description))
+	addTool(c, &tool, c.readSkill)
+	return nil
+}
+
+// overview tells as much of the skills as fits. A model that has to call a tool
+// to learn that a skill exists seldom does.
+func overview(skills []summary, room int) string {
+	if len(skills) == 0 {
+		return ""
+	}
+	var lines, names []string
+	for _, skill := range skills {
+		name := text.Printable(skill.Name, "")
+		names = append(names, name)
+		lines = append(lines, "- "+name+": "+text.Printable(strings.Join(strings.Fields(skill.Description), " "), ""))
+	}
+	for _, candidate := range []string{
+		" The skills:\n" + strings.Join(lines, "\n"),
+		" The skills, which list_skills describes: " + strings.Join(names, ", "),
+	} {
+		if len(candidate) <= room {
+			return candidate
+		}
+	}
+	return fmt.Sprintf(" There are %d skills; search them with list_skills.", len(skills))
+}
+
+// prompt is a skill as a slash command. The user's words are a message of their own.
+func (c *connection) prompt(ctx context.Context, request *mcp.GetPromptRequest) (*mcp.GetPromptResult, error) {
+	api, err := c.open()
+	if err != nil {
+		return nil, protocolError(err)
+	}
+	skill, err := api.Skill(ctx, request.Params.Name)
+	if err != nil {
+		return nil, protocolError(err)
+	}
+	result := &mcp.GetPromptResult{Description: clip(skill.Description, maxSummary)}
+	for _, message := range []string{render(skill), request.Params.Arguments["request"]} {
+		if message != "" {
+			result.Messages = append(result.Messages, &mcp.PromptMessage{Role: "user", Content: &mcp.TextContent{Text: message}})
+		}
+	}
+	return result, nil
+}
+
+// protocolError is for the methods that have no other way to fail.
+func protocolError(err error) error {
+	return &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: withCode(err).Error()}
+}
+
+// clip cuts text after limit bytes, between characters.
+func clip(s string, limit int) string {
+	if len(s) <= limit {
+		return s
+	}
+	return s[:text.Whole([]byte(s[:limit]))] + "…"
+}

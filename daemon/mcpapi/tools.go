@@ -1,0 +1,223 @@
+package mcpapi
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"reflect"
+	"sync"
+
+	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"skilld/client"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+)
+
+// What suits a model, in bytes unless it is a count. Clients drop or refuse
+// results that are much larger.
+const (
+	maxMessage      = 16 << 20 // from the client
+	maxStdout       = 16 << 10
+	maxStderr       = 8 << 10
+	maxPage         = 32 << 10 // of a file or a listing
+	maxInstructions = 64 << 10
+	maxDescription  = 2000 // of a tool
+	maxItems        = 100  // files, scripts or resources in a result
+	maxImages       = 4
+	maxImageBytes   = 3 << 20 // in one result
+)
+
+type toolSet struct {
+	listSkills, readSkill, execute, readFile, writeFile, listFiles *mcp.Tool
+}
+
+var schemaCache = sync.OnceValue(mcp.NewSchemaCache)
+
+const whereFilesAre = "Paths are the sandbox's; a relative one starts at " + mounts.WorkspaceDir + "."
+
+// tools has its input schemas spelled out, because inferred ones have lists of
+// types, which some models' APIs refuse.
+var tools = sync.OnceValue(func() toolSet {
+	reads := &mcp.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
+	return toolSet{
+		listSkills: &mcp.Tool{
+			Name: "list_skills", Title: "List skills", Annotations: reads,
+			Description: "List the skills that you can use, by name and description. A skill holds instructions and scripts for one kind of task. " +
+				"Look here before doing a specialised task yourself; if a description fits, call read_skill.",
+			InputSchema: object(properties{
+				"query":  words("Only skills whose name or description has all of these words."),
+				"offset": count("The next_offset of an earlier answer, to go on with a long list."),
+			}),
+		},
+		readSkill: &mcp.Tool{
+			Name: "read_skill", Title: "Read a skill", Annotations: reads,
+			Description: "Load a skill's instructions, with the names of its scripts and reference files. " +
+				"Do this before you use the skill, and follow the instructions.",
+			InputSchema: object(properties{"name": words("The skill's name.")}, "name"),
+		},
+		execute: &mcp.Tool{
+			Name: "execute", Title: "Run a script",
+			Description: "Run a skill's script in a fresh sandbox: give skill, script and args. " +
+				`Where instructions say "python scripts/x.py a b", send script "scripts/x.py" and args ["a", "b"]. ` +
+				"Or give command alone, if the operator allows shell commands. " +
+				"The working folder is " + mounts.WorkspaceDir + "; have results for the user written to " + mounts.OutputsDir + ", " +
+				"whose new files are listed in the result, and shown if they are images. " +
+				"Files stay from call to call; processes do not, so nothing can be left running. " +
+				"There is no network unless the operator granted it, and nothing can be installed. " +
+				"After a failure, read hint and denials: they say what to change.",
+			InputSchema:  executeSchema(),
+			OutputSchema: resultSchema(),
+		},
+		readFile: &mcp.Tool{
+			Name: "read_file", Title: "Read a file", Annotations: reads,
+			Description: "Read a file of the workspace or of a skill. Long text comes in pages; PNG, JPEG, GIF and WebP come as images. " + whereFilesAre,
+			InputSchema: object(properties{
+				"path":     words("The file."),
+				"offset":   count("The byte to start at, as an earlier answer gave it."),
+				"encoding": encoding("base64 gives the exact bytes of any file."),
+			}, "path"),
+		},
+		writeFile: &mcp.Tool{
+			Name: "write_file", Title: "Write a file",
+			Annotations: &mcp.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)},
+			Description: "Create or replace a file, such as a script's input, and the folders above it. Skills' own files are read-only. " + whereFilesAre,
+			InputSchema: object(properties{
+				"path":     words("The file."),
+				"content":  words("All of its content."),
+				"encoding": encoding("base64 if content is encoded so."),
+			}, "path", "content"),
+		},
+		listFiles: &mcp.Tool{
+			Name: "list_files", Title: "List files", Annotations: reads,
+			Description: "List a folder, or find files beneath it. The user's files are in " + mounts.WorkspaceDir + " and " + mounts.UploadsDir +
+				", and results in " + mounts.OutputsDir + ". " + whereFilesAre,
+			InputSchema: object(properties{
+				"path":    words("The folder; the working folder if left out."),
+				"pattern": words("A glob from that folder, such as **/*.csv."),
+				"offset":  count("The next_offset of an earlier answer, to go on with a long list."),
+			}),
+		},
+	}
+})
+
+func executeSchema() *jsonschema.Schema {
+	amount := func(example string) *jsonschema.Schema {
+		return &jsonschema.Schema{Description: "Such as " + example + ".", AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}}}
+	}
+	limits := object(properties{
+		"timeout": amount("30s"), "memory": amount("512MiB"), "cpus": amount("0.5"),
+		"pids": amount("64"), "output": amount("1MiB"), "disk": amount("100MiB"),
+	})
+	limits.Description = "Lower limits for this run. The operator's cannot be raised."
+	return object(properties{
+		"skill":        words("The skill's name."),
+		"script":       words("The script's path in the skill, as read_skill lists it."),
+		"args":         {Type: "array", Items: words(""), Description: "The script's arguments. No shell reads them, so add no quotes."},
+		"command":      words("A bash command, in place of skill, script and args."),
+		"stdin":        words("Text for standard input."),
+		"stdin_base64": words("In place of stdin, for input that is not text."),
+		"env":          {Type: "object", AdditionalProperties: words(""), Description: "Environment variables to add."},
+		"limits":       limits,
+	})
+}
+
+func resultSchema() *jsonschema.Schema {
+	schema, err := jsonschema.For[client.Result](&jsonschema.ForOptions{
+		TypeSchemas: map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[[]byte](): {Type: "string"}},
+	})
+	if err != nil {
+		panic(err) // the type is fixed, so every test would see it
+	}
+	return schema
+}
+
+type properties = map[string]*jsonschema.Schema
+
+func object(known properties, required ...string) *jsonschema.Schema {
+	nothing := &jsonschema.Schema{Not: &jsonschema.Schema{}}
+	return &jsonschema.Schema{Type: "object", Properties: known, Required: required, AdditionalProperties: nothing}
+}
+
+func words(description string) *jsonschema.Schema {
+	return &jsonschema.Schema{Type: "string", Description: description}
+}
+
+func count(description string) *jsonschema.Schema {
+	return &jsonschema.Schema{Type: "integer", Minimum: new(0.0), Description: description}
+}
+
+func encoding(description string) *jsonschema.Schema {
+	return &jsonschema.Schema{Type: "string", Enum: []any{"text", "base64"}, Description: description}
+}
+
+func (c *connection) addTools() {
+	t := tools()
+	addTool(c, t.listSkills, c.listSkills)
+	addTool(c, t.readSkill, c.readSkill)
+	addTool(c, t.execute, c.execute)
+	addTool(c, t.readFile, c.readFile)
+	addTool(c, t.writeFile, c.writeFile)
+	addTool(c, t.listFiles, c.listFiles)
+}
+
+// call is one use of a tool.
+type call struct {
+	API
+	request *mcp.CallToolRequest
+}
+
+// addTool makes a handler's error a tool error, which the model gets to read.
+func addTool[In any](c *connection, tool *mcp.Tool, handle func(context.Context, call, In) (*mcp.CallToolResult, error)) {
+	mcp.AddTool(c.server, tool, func(ctx context.Context, request *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
+		api, err := c.open()
+		if err != nil {
+			return nil, nil, withCode(err)
+		}
+		result, err := handle(ctx, call{api, request}, in)
+		if err != nil {
+			return nil, nil, withCode(err)
+		}
+		return result, nil, nil
+	})
+}
+
+func textResult(texts ...string) *mcp.CallToolResult {
+	result := &mcp.CallToolResult{}
+	for _, text := range texts {
+		result.Content = append(result.Content, &mcp.TextContent{Text: text})
+	}
+	return result
+}
+
+// structuredResult has the value as text too, for clients that show only that.
+func structuredResult(value any) (*mcp.CallToolResult, error) {
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		return nil, err
+	}
+	result := textResult(string(bytes.TrimSpace(data.Bytes())))
+	result.StructuredContent = value
+	return result, nil
+}
+
+// page returns the items from offset on that fit in a page, and the offset of
+// the next page, or zero.
+func page[T any](items []T, offset int, size func(T) int) (shown []T, next int) {
+	const punctuation = 48
+	shown = []T{}
+	for i, room := offset, maxPage; i < len(items); i++ {
+		if room -= size(items[i]) + punctuation; room < 0 && len(shown) > 0 {
+			return shown, i
+		}
+		shown = append(shown, items[i])
+	}
+	return shown, 0
+}
+
+func invalid(format string, args ...any) error {
+	return refusal.Invalid.Errorf("invalid_request", format, args...)
+}
