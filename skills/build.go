@@ -21,6 +21,8 @@ type entry struct {
 	skill    Skill
 	rank     int // of its source
 	nameLine int
+	standing int      // among the skills of its name in its source; lower wins
+	variant  bool     // its folder is its name and a language
 	failure  *Problem // why it did not load
 	disabled string   // why it is disabled
 }
@@ -28,9 +30,12 @@ type entry struct {
 // build turns what was found on disk into a snapshot.
 func (c *Catalog) build() *Snapshot {
 	problems := slices.Clone(c.found.problems)
-	for _, state := range c.states {
+	states := c.relevantStates()
+	for _, state := range states {
 		if state.fault != "" {
 			problems = append(problems, state.problem())
+		} else {
+			problems = append(problems, state.warnings()...)
 		}
 	}
 	var entries []*entry
@@ -40,12 +45,13 @@ func (c *Catalog) build() *Snapshot {
 		problems = append(problems, its...)
 	}
 	linkNested(entries)
-	problems = append(problems, c.disable(entries)...)
+	problems = append(problems, disable(entries, states)...)
 
 	snapshot := newSnapshot(entries, problems)
 	for _, file := range c.stateFiles {
 		snapshot.StateFiles = append(snapshot.StateFiles, file.path)
 	}
+	snapshot.Private = c.private()
 	return snapshot
 }
 
@@ -60,6 +66,8 @@ func (c *Catalog) newEntry(found candidate) (*entry, []Problem) {
 	skill := &e.skill
 	skill.Name = cmp.Or(skill.Name, base)
 	skill.Source, skill.Folder, skill.Dir = found.source, found.folder, found.dir
+	skill.at, skill.hold = found.at, c.found.hold
+	e.standing, e.variant = standing(skill, c.language), variantOf(skill.Name, base) != ""
 	skill.ContainerDir = path.Join(c.skillsPath, skill.ID())
 	skill.Location = path.Join(skill.ContainerDir, found.file)
 
@@ -81,7 +89,7 @@ func (c *Catalog) newEntry(found candidate) (*entry, []Problem) {
 	}
 	if doc.skill.Name == "" {
 		problems = append(problems, skill.problem(Warning, 1, "the frontmatter has no name; the folder's is used"))
-	} else if !skill.namedAsFolder() {
+	} else if !skill.namedAsFolder() && !e.variant {
 		problems = append(problems, skill.problem(Warning, e.nameLine, "the name %q is not the folder's, %q", skill.Name, base))
 	}
 	return e, problems
@@ -95,6 +103,29 @@ func usablePath(name string) bool {
 
 func (s *Skill) namedAsFolder() bool {
 	return norm.NFC.String(s.Name) == norm.NFC.String(path.Base(s.Folder))
+}
+
+// variantOf returns the language of a folder NAME-en or NAME-zh, in which QwenPaw
+// keeps translations of the skill NAME.
+func variantOf(name, folder string) string {
+	for _, language := range []string{"en", "zh"} {
+		if foldName(folder) == foldName(name)+"-"+language {
+			return language
+		}
+	}
+	return ""
+}
+
+func standing(s *Skill, language string) int {
+	switch variant := variantOf(s.Name, path.Base(s.Folder)); {
+	case variant != "" && variant == language:
+		return 0
+	case s.namedAsFolder():
+		return 1
+	case variant != "":
+		return 2
+	}
+	return 3
 }
 
 func (s *Skill) problem(severity Severity, line int, format string, args ...any) Problem {
@@ -126,14 +157,15 @@ func linkNested(entries []*entry) {
 }
 
 // disable applies the state files, and warns of entries that miss their skill.
-func (c *Catalog) disable(entries []*entry) []Problem {
+func disable(entries []*entry, states []state) []Problem {
 	names := make(map[string]bool, len(entries))
 	for _, e := range entries {
 		names[foldName(e.skill.Name)] = true
 	}
 	var problems []Problem
 	for _, e := range entries {
-		for _, state := range c.states {
+		for _, state := range states {
+			e.skill.restrict(state)
 			file := filepath.Base(state.file.path)
 			folder := foldName(path.Base(e.skill.Folder))
 			switch {

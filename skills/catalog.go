@@ -23,6 +23,8 @@ type Options struct {
 	SkillsPath string
 	// StateFile replaces the search for extensions_config.json. It must exist.
 	StateFile string
+	// Language chooses between the folders NAME-en and NAME-zh of one name.
+	Language string
 	// Watch has the kernel report changes, where it can, so that an unchanged
 	// catalog costs no walk. It makes Close slow: leave it off in a short process.
 	Watch bool
@@ -32,7 +34,9 @@ type Options struct {
 type Catalog struct {
 	sources    []Source
 	skillsPath string
+	language   string
 	stateFiles []stateFile
+	noHold     bool
 
 	refreshes atomic.Uint64 // how many have begun
 
@@ -40,6 +44,7 @@ type Catalog struct {
 	watcher   *watch.Watcher
 	documents *cache[document]
 	parsed    *cache[stateContent]
+	manifests *cache[stateContent]
 	found     discovery
 	states    []state
 	snapshot  *Snapshot
@@ -55,6 +60,8 @@ func NewCatalog(options Options) (*Catalog, error) {
 		skillsPath: path.Clean(cmp.Or(options.SkillsPath, DefaultPath)),
 		documents:  newCache(parseDocument),
 		parsed:     newCache(parseState),
+		manifests:  newCache(parseManifest),
+		language:   options.Language,
 	}
 	if !path.IsAbs(c.skillsPath) {
 		return nil, refusal.Invalid.Errorf("invalid_skills_path", "skills_path %q is not absolute", options.SkillsPath)
@@ -89,11 +96,14 @@ func (c *Catalog) Snapshot() *Snapshot {
 func (c *Catalog) refresh() {
 	same := c.snapshot != nil
 	if c.watcher.Changed() {
-		found := discover(c.sources, c.watcher, c.documents)
-		same = same && found.equal(c.found)
-		c.found = found
+		found := c.discoverHeld()
+		if same = same && found.equal(c.found); same {
+			found.hold.Release()
+		} else {
+			c.found = found
+		}
 	}
-	states := readStates(c.stateFiles, c.parsed)
+	states := c.readStates()
 	same = same && slices.Equal(states, c.states)
 	c.states = states
 	if !same {

@@ -11,6 +11,7 @@ import (
 	"syscall"
 
 	"skilld/skills/internal/frontmatter"
+	"skilld/skills/internal/store"
 	"skilld/skills/internal/watch"
 )
 
@@ -28,6 +29,7 @@ const maxSkillProblems = 10
 type discovery struct {
 	skills   []candidate
 	problems []Problem
+	hold     *store.Hold
 }
 
 func (d discovery) equal(other discovery) bool {
@@ -38,6 +40,8 @@ func (d discovery) equal(other discovery) bool {
 type candidate struct {
 	source, folder string
 	dir, file      string
+	at             string // dir, before symlinks are followed
+	inode          uint64 // of a dir that is held
 	document       *document
 	unreadable     string // why there is no document
 }
@@ -165,7 +169,10 @@ func (s *search) load(p place, file string) place {
 	if p.depth == 0 {
 		p.folder = filepath.Base(s.source.Path)
 	}
-	found := candidate{source: s.source.Name, folder: p.folder, dir: p.dir, file: file}
+	found := candidate{source: s.source.Name, folder: p.folder, dir: p.dir, file: file, at: s.source.Path}
+	if p.depth > 0 {
+		found.at = filepath.Join(s.source.Path, p.folder)
+	}
 	name := filepath.Join(p.dir, file)
 	s.watcher.File(name)
 	var err error

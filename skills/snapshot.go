@@ -23,6 +23,9 @@ type Snapshot struct {
 	// StateFiles are the host paths of the state files that are read, or would
 	// be if they existed.
 	StateFiles []string
+	// Private are host paths in the sources that no script may see: the records
+	// of installed skills, and their other versions.
+	Private []string
 
 	entries  []*entry  // Skills and Failed, in the order of Skills
 	problems []Problem // those that hold in any view
@@ -56,8 +59,10 @@ func newSnapshot(entries []*entry, problems []Problem) *Snapshot {
 			loser.Shadowed = true
 			skill = &loser
 			s.Skills = append(s.Skills, skill)
-			s.Problems = append(s.Problems, skill.problem(Warning, e.nameLine,
-				"%s wins the name %q; this skill is reachable as %s", winner.ID(), skill.Name, skill.ID()))
+			if !e.variant || winner.Source != skill.Source {
+				s.Problems = append(s.Problems, skill.problem(Warning, e.nameLine,
+					"%s wins the name %q; this skill is reachable as %s", winner.ID(), skill.Name, skill.ID()))
+			}
 		default:
 			winner = skill
 			s.Skills = append(s.Skills, skill)
@@ -73,16 +78,10 @@ func newSnapshot(entries []*entry, problems []Problem) *Snapshot {
 }
 
 // compareEntries orders by name, and within a name puts first the last source,
-// then a folder of that name, then the shallowest, then the first by path.
+// then the best standing, then the shallowest, then the first by path.
 func compareEntries(a, b *entry) int {
-	if order := cmp.Or(strings.Compare(a.skill.Name, b.skill.Name), b.rank-a.rank); order != 0 {
+	if order := cmp.Or(strings.Compare(a.skill.Name, b.skill.Name), b.rank-a.rank, a.standing-b.standing); order != 0 {
 		return order
-	}
-	if own := a.skill.namedAsFolder(); own != b.skill.namedAsFolder() {
-		if own {
-			return -1
-		}
-		return 1
 	}
 	depth := strings.Count(a.skill.Folder, "/") - strings.Count(b.skill.Folder, "/")
 	return cmp.Or(depth, strings.Compare(a.skill.Folder, b.skill.Folder))
@@ -113,7 +112,7 @@ func (s *Snapshot) Filter(keep func(*Skill) bool) *Snapshot {
 		}
 	}
 	view := newSnapshot(entries, problems)
-	view.StateFiles = s.StateFiles
+	view.StateFiles, view.Private = s.StateFiles, s.Private
 	return view
 }
 
@@ -136,6 +135,26 @@ func (s *Snapshot) Lookup(ref string) (*Skill, error) {
 func (s *Snapshot) Find(ref string) (*Skill, error) {
 	found, err := s.find(ref)
 	return found.view, err
+}
+
+// findAny is Find for a skill that need not have loaded.
+func (s *Snapshot) findAny(ref string) (*Skill, error) {
+	skill, err := s.Find(ref)
+	for _, failed := range s.Failed {
+		if err != nil && (failed.ID() == ref || foldName(failed.Name) == foldName(ref)) {
+			return failed, nil
+		}
+	}
+	return skill, err
+}
+
+// Folder returns the host path at which a skill was found, loaded or not.
+func (s *Snapshot) Folder(ref string) (string, error) {
+	skill, err := s.findAny(ref)
+	if err != nil {
+		return "", err
+	}
+	return skill.at, nil
 }
 
 func (s *Snapshot) find(ref string) (named, error) {

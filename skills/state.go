@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -21,34 +22,45 @@ const stateFileName = "extensions_config.json"
 type stateFile struct {
 	path     string
 	required bool
+	manifest bool     // QwenPaw's, not DeerFlow's
 	sources  []string // those that it lies beside
 }
 
 func stateFiles(sources []Source, named string) ([]stateFile, error) {
-	if named != "" {
-		path, err := filepath.Abs(named)
-		file := stateFile{path: path, required: true}
-		for _, source := range sources {
-			file.sources = append(file.sources, source.Name)
-		}
-		return []stateFile{file}, err
+	manifests := searchFor(manifestName, sources)
+	if named == "" {
+		return append(searchFor(stateFileName, sources), manifests...), nil
 	}
+	path, err := filepath.Abs(named)
+	file := stateFile{path: path, required: true}
+	for _, source := range sources {
+		file.sources = append(file.sources, source.Name)
+	}
+	return append([]stateFile{file}, manifests...), err
+}
+
+func searchFor(name string, sources []Source) []stateFile {
 	var files []stateFile
 	for _, source := range sources {
 		dirs := []string{".", ".."}
-		if base := filepath.Base(source.Path); base == "public" || base == "custom" {
+		if paired(source) || name == manifestName && filepath.Base(filepath.Dir(source.Path)) == manifestSkills {
 			dirs = append(dirs, "../..")
 		}
 		for _, dir := range dirs {
-			path := filepath.Join(source.Path, dir, stateFileName)
+			path := filepath.Join(source.Path, dir, name)
 			i := slices.IndexFunc(files, func(file stateFile) bool { return file.path == path })
 			if i < 0 {
-				i, files = len(files), append(files, stateFile{path: path})
+				i, files = len(files), append(files, stateFile{path: path, manifest: name == manifestName})
 			}
 			files[i].sources = append(files[i].sources, source.Name)
 		}
 	}
-	return files, nil
+	return files
+}
+
+func paired(source Source) bool {
+	base := filepath.Base(source.Path)
+	return base == "public" || base == "custom"
 }
 
 // state is what one state file says now.
@@ -60,18 +72,24 @@ type state struct {
 }
 
 type stateContent struct {
-	disabled map[string]bool // by lower-case name
+	disabled map[string]bool          // by folded name, for each that is listed
+	manifest map[string]manifestEntry // by folded folder; nil for a file of another kind
+	unclear  []string                 // entries that say something, but not `enabled`
 	fault    string
 	line     int
 	words    map[string]bool // of a faulty file: all that it has in quotes, in lower case
 }
 
 // readStates returns the states of the files that exist, or have to.
-func readStates(files []stateFile, parsed *cache[stateContent]) []state {
-	parsed.turn()
+func (c *Catalog) readStates() []state {
+	c.parsed.turn()
+	c.manifests.turn()
 	var states []state
-	for i := range files {
-		file := &files[i]
+	for i := range c.stateFiles {
+		file, parsed := &c.stateFiles[i], c.parsed
+		if file.manifest {
+			parsed = c.manifests
+		}
 		_, err := os.Lstat(file.path)
 		if !file.required && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
 			continue
@@ -84,6 +102,13 @@ func readStates(files []stateFile, parsed *cache[stateContent]) []state {
 		states = append(states, state{file, content, content.fault, content.line})
 	}
 	return states
+}
+
+// relevantStates leaves out a skill.json that is a skill's own file.
+func (c *Catalog) relevantStates() []state {
+	return slices.DeleteFunc(slices.Clone(c.states), func(s state) bool {
+		return s.file.manifest && slices.ContainsFunc(c.found.skills, func(found candidate) bool { return found.at == filepath.Dir(s.file.path) })
+	})
 }
 
 func parseState(data []byte) *stateContent {
@@ -99,10 +124,17 @@ func parseState(data []byte) *stateContent {
 	}
 	content := &stateContent{disabled: map[string]bool{}}
 	for name, entry := range file.Skills {
-		if entry.Enabled != nil && !*entry.Enabled {
-			content.disabled[foldName(name)] = true
+		key := foldName(name)
+		content.disabled[key] = content.disabled[key] || entry.Enabled != nil && !*entry.Enabled
+	}
+	var loose struct{ Skills map[string]map[string]any }
+	_ = json.Unmarshal(data, &loose) // it has just been read as less
+	for name, entry := range loose.Skills {
+		if len(entry) > 0 && file.Skills[name].Enabled == nil {
+			content.unclear = append(content.unclear, name)
 		}
 	}
+	slices.Sort(content.unclear)
 	return content
 }
 
@@ -127,10 +159,24 @@ func faultyState(data []byte, err error) *stateContent {
 // might have disabled any skill that it lies beside, or that it mentions.
 func (s state) disables(skill *Skill) bool {
 	name := foldName(skill.Name)
-	if s.fault == "" {
+	switch {
+	case s.fault == "" && s.file.manifest:
+		key, entry := s.entryOf(skill)
+		return key != "" && !entry.Enabled
+	case s.fault == "":
 		return s.content.disabled[name]
 	}
 	return slices.Contains(s.file.sources, skill.Source) || s.content != nil && s.content.words[name]
+}
+
+func (s state) warnings() (problems []Problem) {
+	for _, name := range s.content.unclear[:min(len(s.content.unclear), maxSkillProblems)] {
+		problems = append(problems, Problem{
+			Severity: Warning, Path: filepath.Base(s.file.path), HostPath: s.file.path,
+			Message: fmt.Sprintf(`the entry of %.100q has no "enabled": true or false, so it changes nothing`, name),
+		})
+	}
+	return problems
 }
 
 func (s state) problem() Problem {

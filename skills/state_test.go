@@ -1,6 +1,9 @@
 package skills
 
-import "testing"
+import (
+	"path/filepath"
+	"testing"
+)
 
 func off(name string) string { return `{"skills": {"` + name + `": {"enabled": false}}}` }
 
@@ -24,8 +27,10 @@ func TestWhereStateIsFound(t *testing.T) {
 func TestStateFilesAreListedBeforeTheyExist(t *testing.T) {
 	s, dir := files{"s/public/a/SKILL.md": md("a")}.load(t)
 	var want []string
-	for _, folder := range []string{"/s/public/", "/s/", "/", "/s/custom/"} {
-		want = append(want, dir+folder+stateFileName)
+	for _, name := range []string{stateFileName, manifestName} {
+		for _, folder := range []string{"/s/public/", "/s/", "/", "/s/custom/"} {
+			want = append(want, dir+folder+name)
+		}
 	}
 	equal(t, s.StateFiles, want)
 }
@@ -34,7 +39,7 @@ func TestNamedStateFileReplacesTheSearch(t *testing.T) {
 	dir := files{"a/SKILL.md": md("a"), "b/SKILL.md": md("b"), stateFileName: off("a"), "mine.json": off("b")}.write(t)
 	s := openCatalog(t, Options{StateFile: dir + "/mine.json"}, dir).Snapshot()
 	equal(t, summary(s), "a@public/a b@public/b!")
-	equal(t, s.StateFiles, []string{dir + "/mine.json"})
+	equal(t, s.StateFiles, []string{dir + "/mine.json", dir + "/skill.json", filepath.Dir(dir) + "/skill.json"})
 
 	s = openCatalog(t, Options{StateFile: dir + "/typo.json"}, dir).Snapshot()
 	equal(t, summary(s), "a@public/a! b@public/b!")

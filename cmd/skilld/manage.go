@@ -1,5 +1,211 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
 
-func manageCommands(*flags) []*cobra.Command { return nil }
+	"github.com/spf13/cobra"
+
+	"skilld/client"
+	"skilld/internal/text"
+	"skilld/skills"
+	"skilld/skills/scan"
+)
+
+// admin is what both the service and a daemon's client offer to manage skills.
+type admin interface {
+	InstallSkill(context.Context, io.Reader, client.InstallOptions) (*client.ManagedSkill, error)
+	InstalledSkills(context.Context) (*client.InstalledList, error)
+	RemoveSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
+	RollBackSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
+	EnableSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
+	DisableSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
+}
+
+func (f *flags) withAdmin(use func(ctx context.Context, a admin, args []string) error) runE {
+	return f.withAPI(func(ctx context.Context, a api, args []string) error { return use(ctx, a.(admin), args) })
+}
+
+func manageCommands(f *flags) []*cobra.Command {
+	commands := []*cobra.Command{
+		installCommand(f),
+		{
+			Use:     "installed",
+			Short:   "List the installed skills with their origins and content hashes",
+			Example: "  skilld skills installed --skills ./skills",
+			Args:    arguments(0, 0),
+			RunE:    f.withAdmin(f.listInstalled),
+		},
+		changeCommand(f, "rollback", "rolled back", "Return to the version that the last install replaced", admin.RollBackSkill),
+		changeCommand(f, "remove", "removed", "Delete a skill of the custom source", admin.RemoveSkill),
+		changeCommand(f, "enable", "enabled", "Scan a skill, and enable it", admin.EnableSkill),
+		changeCommand(f, "disable", "disabled", "Hide a skill from all callers and scripts", admin.DisableSkill),
+	}
+	for _, cmd := range commands {
+		f.addCaller(cmd)
+		_ = cmd.Flags().MarkHidden("profile") // the operator may manage under any
+	}
+	return append(commands, packCommand(f), validateCommand(f))
+}
+
+func addFetchFlags(cmd *cobra.Command, options *skills.FetchOptions) {
+	cmd.Flags().StringVar(&options.Ref, "ref", "", "`NAME` of a git branch or tag, or a commit's full hash")
+	cmd.Flags().StringVar(&options.Path, "path", "", "the skill's `FOLDER`, where there are several")
+}
+
+func installCommand(f *flags) *cobra.Command {
+	var options skills.FetchOptions
+	var force bool
+	cmd := &cobra.Command{
+		Use:   "install FROM",
+		Short: "Install a skill from a folder, an archive, a URL or a git repository",
+		Example: `  skilld skills install --skills ./skills ./report.skill
+  skilld skills install --skills ./skills https://github.com/OWNER/REPO/tree/main/skills/report
+  skilld skills install --skills ./skills OWNER/REPO --ref v2 --path skills/report --force`,
+		Args: arguments(1, 1),
+		RunE: f.withAdmin(func(ctx context.Context, a admin, args []string) error {
+			// The fetch is made here, so that a daemon needs no host path, network or git.
+			bundle, err := skills.Fetch(ctx, args[0], options)
+			if err != nil {
+				return err
+			}
+			var archive bytes.Buffer
+			if err := bundle.Pack(&archive); err != nil {
+				return err
+			}
+			skill, err := a.InstallSkill(ctx, &archive, client.InstallOptions{Force: force, Origin: text.Printable(bundle.Origin, "")})
+			if err != nil {
+				return err
+			}
+			if !skill.Enabled {
+				note("a state file disables it; `skilld skills enable` changes that")
+			}
+			return f.printChange("installed", skill, true)
+		}),
+	}
+	addFetchFlags(cmd, &options)
+	cmd.Flags().BoolVar(&force, "force", false, "replace a skill of the same name, which is kept for a rollback")
+	return cmd
+}
+
+func changeCommand(f *flags, name, done, short string, change func(admin, context.Context, string) (*client.ManagedSkill, error)) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     name + " SKILL",
+		Short:   short,
+		Example: "  skilld skills " + name + " --skills ./skills report",
+		Args:    arguments(1, 1),
+		RunE: f.withAdmin(func(ctx context.Context, a admin, args []string) error {
+			skill, err := change(a, ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return f.printChange(done, skill, name == "rollback")
+		}),
+	}
+	if name != "enable" { // it completes enabled skills only
+		cmd.ValidArgsFunction = f.completeSkill(false)
+	}
+	return cmd
+}
+
+func (f *flags) printChange(done string, skill *client.ManagedSkill, withOrigin bool) error {
+	if f.json {
+		return printJSON(skill)
+	}
+	for _, found := range skill.Findings {
+		note("scan: %s", scan.Finding{
+			Rule: found.Rule, Severity: scan.Severity(found.Severity), File: found.File, Line: found.Line, Message: found.Message, Excerpt: found.Excerpt,
+		})
+	}
+	rows := [][]string{{fmt.Sprintf("%s %s (%s)", done, skill.Name, skill.ID)}}
+	if withOrigin && skill.SHA256 != "" {
+		rows = append(rows, []string{"  origin", cmp.Or(skill.Origin, "-")}, []string{"  sha256", skill.SHA256})
+	}
+	return printTable(rows)
+}
+
+func (f *flags) listInstalled(ctx context.Context, a admin, _ []string) error {
+	list, err := a.InstalledSkills(ctx)
+	if err != nil {
+		return err
+	}
+	if f.json {
+		return printJSON(list)
+	}
+	rows := [][]string{{"NAME", "INSTALLED", "ROLLBACK", "SHA256", "ORIGIN"}}
+	for _, s := range list.Skills {
+		rollback := map[bool]string{true: "yes", false: "no"}[s.CanRollBack]
+		rows = append(rows, []string{s.Name, s.Installed.Local().Format(time.DateTime), rollback, fmt.Sprintf("%.12s", s.SHA256), s.Origin})
+	}
+	return printTable(rows)
+}
+
+func packCommand(f *flags) *cobra.Command {
+	var options skills.FetchOptions
+	cmd := &cobra.Command{
+		Use:     "pack FOLDER",
+		Short:   "Make a .skill archive, the same bytes for the same files",
+		Example: "  skilld skills pack ./report -o report.skill",
+		Args:    arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			from := args[0]
+			if _, err := os.Stat(from); err != nil && (len(f.Skills) > 0 || f.Config != "") {
+				if from, err = f.folderOf(cmd, from); err != nil {
+					return err
+				}
+			}
+			return f.pack(cmd.Context(), from, options)
+		},
+	}
+	addFetchFlags(cmd, &options)
+	cmd.Flags().StringVarP(&options.Skip, "output", "o", "", "`FILE` to write, or - for stdout (default NAME.skill)")
+	return cmd
+}
+
+func (f *flags) pack(ctx context.Context, from string, options skills.FetchOptions) error {
+	bundle, err := skills.Fetch(ctx, from, options)
+	if err == nil && options.Skip == "" {
+		options.Skip = bundle.Name + ".skill"
+		// The archive of an earlier pack may lie in the folder.
+		if _, missing := os.Stat(options.Skip); missing == nil {
+			bundle, err = skills.Fetch(ctx, from, options)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	output := options.Skip
+	if output == "-" {
+		return bundle.Pack(os.Stdout)
+	}
+	if err := writeWhole(output, bundle.Pack); err != nil {
+		return err
+	}
+	if f.json {
+		return printJSON(map[string]string{"name": bundle.Name, "file": output, "sha256": bundle.SHA256})
+	}
+	return printTable([][]string{{fmt.Sprintf("packed %s as %s", bundle.Name, output)}, {"  sha256", bundle.SHA256}})
+}
+
+// writeWhole leaves an older file as it is when writing fails.
+func writeWhole(name string, write func(io.Writer) error) error {
+	if info, err := os.Lstat(name); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s exists, and is not a plain file", name)
+	}
+	draft, err := os.CreateTemp(filepath.Dir(name), ".skilld-draft-")
+	if err != nil {
+		return fmt.Errorf("cannot write %s: %w", name, errors.Unwrap(err))
+	}
+	defer os.Remove(draft.Name())
+	if err := errors.Join(write(draft), draft.Chmod(0o644), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), name)
+}

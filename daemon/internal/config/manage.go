@@ -1,8 +1,63 @@
 package config
 
+import (
+	"encoding/hex"
+	"strings"
+)
+
 // Manage says how skills are chosen and installed.
-type Manage struct{}
+type Manage struct {
+	Language string // en or zh; empty when not set
+	Scan     string // block, warn or off; empty means block
+	// ScanExceptions are the content hashes that the scanner does not block.
+	ScanExceptions []string
+}
 
-func (d *decoder) manageFields(*Manage) fields { return nil }
+func (d *decoder) manageFields(m *Manage) fields {
+	return fields{
+		"language": func(v value) { m.Language = d.oneOf(v, "en", "zh") },
+		"scan":     func(v value) { d.scan(v, m) },
+	}
+}
 
-func (d *decoder) adminFields(*bool) fields { return nil }
+// scan reads a mode alone, or a map with one.
+func (d *decoder) scan(v value, m *Manage) {
+	mode := func(v value) { m.Scan = d.oneOf(v, "block", "warn", "off") }
+	if len(target(v.node).Content) == 0 && target(v.node).ShortTag() != "!!map" {
+		mode(v)
+		return
+	}
+	note := func(v value) { d.scalar(v, "text for people") }
+	d.fields(v, fields{
+		"mode": mode,
+		"exceptions": orNull(func(v value) {
+			for _, item := range d.list(v, "[{skill: NAME, sha256: HASH}]") {
+				d.fields(item, fields{
+					"sha256": func(v value) { m.ScanExceptions = append(m.ScanExceptions, d.sha256(v)) },
+					"skill":  note,
+					"reason": note,
+				}, "sha256")
+			}
+		}),
+	})
+}
+
+func (d *decoder) sha256(v value) string {
+	written := d.scalar(v, "a skill's content hash")
+	hash := strings.TrimPrefix(strings.ToLower(strings.TrimSpace(written)), "sha256:")
+	if sum, err := hex.DecodeString(hash); written != "" && (err != nil || len(sum) != 32) {
+		d.fail(v, "%.80q is not 64 hex digits; the refusal of the skill gives its hash", written)
+	}
+	return hash
+}
+
+func (d *decoder) adminFields(admin *bool) fields {
+	return fields{"admin": func(v value) { *admin = d.boolean(v) }}
+}
+
+// Admin reports whether a profile may manage skills through a door. Without
+// profiles none may, since every agent is then the same caller.
+func (c *Config) Admin(profile string) bool {
+	p := c.profile(profile)
+	return p != nil && p.admin
+}

@@ -52,7 +52,7 @@ func (c *converter) fields(node *yaml.Node, depth int) ([]Field, error) {
 			merged = append(merged, mergedFields(field.Value, field.Line)...)
 		} else if at, repeated := index[field.Key]; repeated {
 			if len(c.notes) < maxNotes {
-				c.notes = append(c.notes, Note{field.Line, fmt.Sprintf("the key %.64q is repeated; the last one counts", field.Key)})
+				c.notes = append(c.notes, Note{Line: field.Line, Message: fmt.Sprintf("the key %.64q is repeated; the last one counts", field.Key)})
 			}
 			fields[at] = field
 		} else {

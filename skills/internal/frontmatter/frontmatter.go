@@ -36,6 +36,8 @@ func errorAt(line int, format string, args ...any) error {
 type Note struct {
 	Line    int
 	Message string
+	// Valid is set when the YAML is right, but may not be what was meant.
+	Valid bool
 }
 
 // Field is one top-level key.
@@ -162,7 +164,7 @@ func hasStructuredDescription(top *yaml.Node) bool {
 
 func commentNotes(top *yaml.Node) []Note {
 	if node := description(top); node.Style == 0 && node.LineComment != "" {
-		return []Note{{node.Line, "the description ends at \" #\", where YAML starts a comment; put it in quotes to keep the rest"}}
+		return []Note{{node.Line, "the description ends at \" #\", where YAML starts a comment; put it in quotes to keep the rest", true}}
 	}
 	return nil
 }

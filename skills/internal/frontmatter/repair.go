@@ -20,7 +20,7 @@ func quoteText(head string) (string, []Note) {
 		if key, value, ok := misreadText(lines[start:end]); ok {
 			clear(lines[start:end])
 			lines[start] = key + ": " + strconv.Quote(value)
-			notes = append(notes, Note{start + 1, fmt.Sprintf("the value of %.64q needs quotes to be YAML text; it was read as if it had them", key)})
+			notes = append(notes, Note{Line: start + 1, Message: fmt.Sprintf("the value of %.64q needs quotes to be YAML text; it was read as if it had them", key)})
 		}
 		start = end
 	}

@@ -1,0 +1,225 @@
+// Package origin owns the places that a skill is installed from: telling them
+// apart as people write them, and fetching from them.
+package origin
+
+import (
+	"cmp"
+	"context"
+	"io/fs"
+	"net/url"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+
+	"skilld/internal/refusal"
+	"skilld/skills/internal/bundle"
+)
+
+const timeout = 10 * time.Minute
+
+// Kind says how an origin is read.
+type Kind int
+
+// The kinds.
+const (
+	Folder Kind = iota
+	Archive
+	Download
+	Git
+)
+
+// Origin is a place that holds a skill.
+type Origin struct {
+	Kind     Kind
+	Location string // an absolute path or a URL, which may hold credentials
+	Ref      string
+	Path     string
+	// Tree is the REF/PATH of a GitHub URL. A ref can hold slashes, so only the
+	// repository can tell where it ends.
+	Tree string
+}
+
+// Parse reads what a user wrote. What exists on disk wins over owner/repo.
+func Parse(text, ref, sub string) (Origin, error) {
+	o, err := parse(text, ref)
+	if err != nil {
+		return o, err
+	}
+	if ref != "" && (o.Ref != "" || o.Tree != "") {
+		return o, invalid("%s names a ref already; leave out --ref", Redact(text))
+	}
+	if ref != "" && o.Kind == Download && !isArchive(Redact(text)) {
+		o.Kind = Git
+	}
+	if ref != "" && o.Kind != Git {
+		return o, invalid("--ref is for git repositories, and %s is an archive", Redact(text))
+	}
+	o.Ref, o.Path = cmp.Or(ref, o.Ref), path.Join(o.Path, sub)
+	return o, checkRef(o.Ref)
+}
+
+// checkRef refuses what git could take for an option or a refspec.
+func checkRef(ref string) error {
+	if strings.IndexAny(ref, "-+") == 0 || strings.ContainsAny(ref, ` :*^~?[\`) || strings.ContainsFunc(ref, unicode.IsControl) {
+		return invalid("%.100q is not the name of a branch, a tag or a commit", ref)
+	}
+	return nil
+}
+
+func parse(text, ref string) (Origin, error) {
+	if info, err := os.Stat(text); err == nil {
+		return local(text, info, ref)
+	}
+	if strings.HasPrefix(text, "github.com/") {
+		text = "https://" + text
+	}
+	if strings.Contains(text, "://") {
+		return parseURL(text)
+	}
+	if user, rest, ok := strings.Cut(text, "@"); ok && plain(user) {
+		if host, _, ok := strings.Cut(rest, ":"); ok && plain(host) {
+			return gitOrigin(text), nil
+		}
+	}
+	repo, at, _ := strings.Cut(text, "@")
+	owner, name, _ := strings.Cut(repo, "/")
+	// A slip in a local path must not install a stranger's repository.
+	if _, err := os.Lstat(owner); err != nil && plain(owner) && !strings.Contains(owner, ".") && plain(name) && !isArchive(name) {
+		return Origin{Kind: Git, Location: github(owner, name), Ref: at}, nil
+	}
+	return Origin{}, refusal.NotFound.Errorf("origin_not_found",
+		"there is no file or folder %.200q; give a folder, an archive, an https or git URL, or GitHub's owner/repo", Redact(text))
+}
+
+func local(name string, info fs.FileInfo, ref string) (Origin, error) {
+	name, err := filepath.Abs(name)
+	switch {
+	case info.IsDir() && (ref != "" || strings.HasSuffix(name, ".git")):
+		return Origin{Kind: Git, Location: name}, err
+	case info.IsDir():
+		return Origin{Kind: Folder, Location: name}, err
+	case strings.EqualFold(info.Name(), "SKILL.md"):
+		return Origin{}, invalid("give the folder that holds %s, not the file", info.Name())
+	}
+	return Origin{Kind: Archive, Location: name}, err
+}
+
+func parseURL(text string) (Origin, error) {
+	u, err := url.Parse(strings.TrimPrefix(text, "git+"))
+	if err != nil {
+		return Origin{}, invalid("the URL is malformed") // the error would repeat a password
+	}
+	switch {
+	case !slices.Contains([]string{"https", "ssh", "file"}, u.Scheme):
+		return Origin{}, invalid("%s is not fetched: the scheme must be https, ssh or file", Redact(text))
+	case u.Scheme != "file" && (u.Host == "" || u.Host[0] == '-' || strings.HasPrefix(u.User.Username(), "-")):
+		return Origin{}, invalid("%s has no usable host", Redact(text))
+	}
+	parts := strings.Split(strings.Trim(u.Path, "/"), "/")
+	onGitHub := u.Scheme == "https" && strings.TrimPrefix(strings.ToLower(u.Host), "www.") == "github.com" && len(parts) >= 2
+	if onGitHub {
+		repo := url.URL{Scheme: "https", User: u.User, Host: "github.com", Path: "/" + parts[0] + "/" + strings.TrimSuffix(parts[1], ".git") + ".git"}
+		switch {
+		case len(parts) == 2 && !strings.HasSuffix(parts[1], ".git"): // its fragment is a heading of the page
+			return Origin{Kind: Git, Location: repo.String()}, nil
+		case len(parts) > 3 && parts[2] == "tree":
+			return Origin{Kind: Git, Location: repo.String(), Tree: path.Join(parts[3:]...)}, nil
+		case len(parts) > 4 && parts[2] == "blob" && strings.EqualFold(path.Base(u.Path), "SKILL.md"):
+			return Origin{Kind: Git, Location: repo.String(), Tree: path.Join(parts[3 : len(parts)-1]...)}, nil
+		}
+	}
+	switch {
+	case u.Scheme == "file" && isArchive(u.Path):
+		return Origin{Kind: Archive, Location: u.Path}, nil
+	case u.Scheme != "https" || strings.HasPrefix(text, "git+") || strings.HasSuffix(parts[len(parts)-1], ".git"):
+		return gitOrigin(strings.TrimPrefix(text, "git+")), nil
+	}
+	return Origin{Kind: Download, Location: text}, nil
+}
+
+// gitOrigin reads URL#REF:PATH.
+func gitOrigin(text string) Origin {
+	o := Origin{Kind: Git}
+	o.Location, text, _ = strings.Cut(text, "#")
+	o.Ref, o.Path, _ = strings.Cut(text, ":")
+	return o
+}
+
+func github(owner, name string) string {
+	return "https://github.com/" + owner + "/" + strings.TrimSuffix(name, ".git") + ".git"
+}
+
+func plain(word string) bool {
+	const letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+	return word != "" && word[0] != '-' && strings.Trim(strings.ToLower(word), letters+"-_.") == ""
+}
+
+func isArchive(name string) bool {
+	return slices.Contains([]string{".skill", ".zip", ".tar", ".gz", ".tgz"}, strings.ToLower(path.Ext(name)))
+}
+
+// Redact drops the parts of a URL that can be credentials: the user, who may be
+// a token, the password and the query.
+func Redact(text string) string {
+	scheme, rest, isURL := strings.Cut(text, "://")
+	if !isURL {
+		return text
+	}
+	u, err := url.Parse(text)
+	if err != nil {
+		rest, _, _ = strings.Cut(rest[strings.LastIndex(rest, "@")+1:], "?")
+		return scheme + "://" + rest
+	}
+	if u.User != nil && u.Scheme == "ssh" {
+		u.User = url.User(u.User.Username())
+	} else {
+		u.User = nil
+	}
+	u.RawQuery, u.ForceQuery = "", false
+	return u.String()
+}
+
+// Fetch reads the skill. It also returns the origin as it may be recorded: with
+// no credentials and, for git, with the commit. A folder's file skip is left out.
+func (o Origin) Fetch(ctx context.Context, skip fs.FileInfo) (b *bundle.Bundle, record string, err error) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	switch o.Kind {
+	case Git:
+		return o.clone(ctx)
+	case Folder:
+		b, err = bundle.FromFolder(o.Location, o.Path, skip)
+		if err == nil {
+			return b, filepath.Join(o.Location, b.Folder), nil
+		}
+	case Download:
+		b, err = o.download(ctx)
+	case Archive:
+		b, err = o.open()
+	}
+	return b, Redact(o.Location), err
+}
+
+func (o Origin) open() (*bundle.Bundle, error) {
+	file, err := os.Open(o.Location)
+	if err != nil {
+		return nil, refusal.NotFound.Errorf("origin_not_found", "%w", err)
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err == nil && info.Size() > bundle.MaxArchive {
+		return nil, bundle.ArchiveTooLarge()
+	}
+	return bundle.FromArchive(file, o.Path)
+}
+
+func invalid(format string, args ...any) error {
+	return refusal.Invalid.Errorf("invalid_origin", format, args...)
+}
+
+func failed(format string, args ...any) error {
+	return refusal.Unavailable.Errorf("fetch_failed", format, args...)
+}

@@ -1,0 +1,259 @@
+// Package store owns the installed skills of a source folder.
+//
+//	NAME -> .skilld/versions/ID/NAME
+//	.skilld/versions/ID/NAME/   a version, whose path never changes
+//	.skilld/private/ID.json     its record
+//	.skilld/private/stage/      what is being written or deleted
+//
+// One rename of the link commits a change, records included. Sandboxes and the
+// gate reach a skill by its real path, so a run keeps its version. A version is
+// deleted when no link leads to it, it is not the one to roll back to, and no
+// process has a [Hold] on it. Writers take an flock on the source folder.
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"skilld/internal/refusal"
+	"skilld/skills/internal/disk"
+)
+
+const (
+	format   = 1
+	top      = ".skilld"
+	versions = top + "/versions"
+	private  = top + "/private"
+	stage    = private + "/stage"
+)
+
+// Record is what is known of a version.
+type Record struct {
+	Format   int       `json:"format"`
+	Origin   string    `json:"origin,omitempty"`
+	SHA256   string    `json:"sha256,omitempty"`
+	Time     time.Time `json:"time"`
+	Previous string    `json:"previous,omitempty"`
+	// Adopted marks what was put in the source by hand, and then replaced.
+	Adopted bool `json:"adopted,omitempty"`
+}
+
+// Store is a source folder, locked for changes.
+type Store struct {
+	dir  string
+	lock *os.File
+}
+
+// Open waits for other writers.
+func Open(ctx context.Context, dir string) (*Store, error) {
+	lock, err := disk.Lock(ctx, dir, os.O_RDONLY)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{dir, lock}
+	if err := removeAll(s.path(stage)); err != nil { // of a writer that was killed
+		return nil, errors.Join(err, lock.Close())
+	}
+	return s, nil
+}
+
+// Close deletes what is no longer needed, and unlocks.
+func (s *Store) Close() error { return errors.Join(s.sweep(), s.lock.Close()) }
+
+func (s *Store) path(parts ...string) string {
+	return filepath.Join(s.dir, filepath.Join(parts...))
+}
+
+func (s *Store) prepare() error {
+	for _, name := range []string{top, versions, private, stage} {
+		if err := mkdir(s.path(name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mkdir ignores the umask: a daemon may run as another user.
+func mkdir(dir string) error {
+	err := os.Mkdir(dir, 0o755)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o755)
+}
+
+// Stage returns the path at which to make the next version of a folder.
+func (s *Store) Stage(folder string) (string, error) {
+	if err := s.prepare(); err != nil {
+		return "", err
+	}
+	return s.path(stage, "new", folder), mkdir(s.path(stage, "new"))
+}
+
+// Commit puts the staged version in force. With same set, it has the content of
+// the one that it replaces, which is then not worth rolling back to.
+func (s *Store) Commit(folder string, record Record, same bool) (err error) {
+	id, current := rand.Text(), linked(s.dir, folder)
+	_, missing := os.Lstat(s.path(folder))
+	byHand := missing == nil && current == ""
+	record.Previous = current
+	if byHand {
+		if record.Previous, err = s.adopt(); err != nil {
+			return err
+		}
+	} else if old, err := read(s.dir, current); errors.Is(err, errNewer) {
+		return err
+	} else if err == nil && same {
+		record.Previous = old.Previous
+	}
+	if err := s.write(id, record); err != nil {
+		return err
+	}
+	if err := os.Rename(s.path(stage, "new"), s.path(versions, id)); err != nil {
+		return err
+	}
+	if !byHand {
+		return s.link(id, folder)
+	}
+	// Only an exchange can put a link in the place of a folder.
+	slot := s.path(versions, record.Previous, folder)
+	if err := os.Symlink(filepath.Join(versions, id, folder), slot); err != nil {
+		return err
+	}
+	if err := s.sync(id); err != nil {
+		return err
+	}
+	return s.exchange(slot, folder)
+}
+
+// adopt makes an empty version, for a folder that was put in the source by hand.
+func (s *Store) adopt() (string, error) {
+	id := rand.Text()
+	if err := s.write(id, Record{Time: time.Now().UTC(), Adopted: true}); err != nil {
+		return "", err
+	}
+	return id, mkdir(s.path(versions, id))
+}
+
+func (s *Store) link(id, folder string) error {
+	next := s.path(stage, "link")
+	if err := os.Symlink(filepath.Join(versions, id, folder), next); err != nil {
+		return err
+	}
+	if err := s.sync(id); err != nil {
+		return err
+	}
+	if err := os.Rename(next, s.path(folder)); err != nil {
+		return err
+	}
+	return disk.Sync(s.dir)
+}
+
+func (s *Store) exchange(slot, folder string) error {
+	if err := exchange(slot, s.path(folder)); err != nil {
+		return &os.LinkError{Op: "exchange", Old: slot, New: s.path(folder), Err: err}
+	}
+	return disk.Sync(filepath.Dir(slot), s.dir)
+}
+
+// sync makes the way to a version durable, before a link leads there.
+func (s *Store) sync(id string) error {
+	return disk.Sync(s.path(versions, id), s.path(versions), s.path(top), s.dir)
+}
+
+// Rollback puts the version before in force. The two trade places, but a folder
+// that was put there by hand returns as it was, with no history.
+func (s *Store) Rollback(folder string) error {
+	current := linked(s.dir, folder)
+	record, err := read(s.dir, current)
+	if errors.Is(err, errNewer) {
+		return err
+	}
+	old, err := read(s.dir, record.Previous)
+	slot := s.path(versions, record.Previous, folder)
+	if _, missing := os.Lstat(slot); err != nil || missing != nil {
+		return refusal.Conflict.Errorf("no_earlier_version", "%q has no earlier version to roll back to", folder)
+	}
+	if old.Adopted {
+		return s.exchange(slot, folder)
+	}
+	if err := s.prepare(); err != nil {
+		return err
+	}
+	// Only the record of the linked version counts, so this changes nothing yet.
+	old.Previous = current
+	if err := s.write(record.Previous, old); err != nil {
+		return err
+	}
+	return s.link(record.Previous, folder)
+}
+
+// Remove takes a folder out of the source at once.
+func (s *Store) Remove(folder string) error {
+	if current := linked(s.dir, folder); current != "" {
+		if _, err := read(s.dir, current); errors.Is(err, errNewer) {
+			return err
+		}
+		return errors.Join(os.Remove(s.path(folder)), disk.Sync(s.dir))
+	}
+	if err := s.prepare(); err != nil {
+		return err
+	}
+	id, err := s.adopt()
+	if err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(s.path(folder), s.path(versions, id, folder)), disk.Sync(s.dir))
+}
+
+// Read returns the record of a folder of a source. It is [fs.ErrNotExist] for
+// one that was not installed.
+func Read(dir, folder string) (Record, error) { return read(dir, linked(dir, folder)) }
+
+// linked returns the version that a folder is a link to, or "".
+func linked(dir, folder string) string {
+	target, _ := os.Readlink(filepath.Join(dir, folder))
+	rest, ours := strings.CutPrefix(target, versions+"/")
+	if id, _, _ := strings.Cut(rest, "/"); ours && validID(id) {
+		return id
+	}
+	return ""
+}
+
+func validID(id string) bool {
+	return id != "" && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZ234567") == ""
+}
+
+var errNewer = refusal.Conflict.Errorf("store_too_new", "the skill was installed by a newer skilld; upgrade this one")
+
+func read(dir, id string) (record Record, err error) {
+	if !validID(id) {
+		return record, fs.ErrNotExist
+	}
+	data, err := os.ReadFile(filepath.Join(dir, private, id+".json"))
+	if err == nil {
+		err = json.Unmarshal(data, &record)
+	}
+	if record.Format > format {
+		return Record{}, errNewer
+	}
+	return record, err
+}
+
+func (s *Store) write(id string, record Record) error {
+	record.Format = format
+	data, err := json.Marshal(record)
+	if err != nil {
+		return err
+	}
+	return disk.Replace(s.path(private, id+".json"), append(data, '\n'))
+}

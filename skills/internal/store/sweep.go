@@ -1,0 +1,105 @@
+package store
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// sweep deletes the versions that nothing needs, and the store itself once it
+// is empty.
+func (s *Store) sweep() error {
+	if _, err := os.Lstat(s.path(top)); err != nil {
+		return nil
+	}
+	needed, err := s.needed()
+	if err != nil {
+		return errors.Join(err, removeAll(s.path(stage)))
+	}
+	all, _ := os.ReadDir(s.path(versions))
+	for _, version := range all {
+		id := version.Name()
+		if needed[id] || !validID(id) {
+			continue
+		}
+		if needed[id] = s.held(id); !needed[id] {
+			err = errors.Join(err, removeAll(s.path(versions, id)))
+		}
+	}
+	records, _ := os.ReadDir(s.path(private))
+	for _, record := range records {
+		if !needed[strings.TrimSuffix(record.Name(), ".json")] {
+			err = errors.Join(err, removeAll(s.path(private, record.Name())))
+		}
+	}
+	if os.Remove(s.path(versions)) == nil || len(all) == 0 {
+		_, _ = os.Remove(s.path(private)), os.Remove(s.path(top))
+	}
+	return err
+}
+
+// needed returns the versions in force, and those before them. It fails when it
+// cannot know them all.
+func (s *Store) needed() (map[string]bool, error) {
+	folders, err := os.ReadDir(s.dir)
+	if err != nil {
+		return nil, err
+	}
+	needed := map[string]bool{}
+	for _, folder := range folders {
+		if id := linked(s.dir, folder.Name()); id != "" {
+			record, err := read(s.dir, id)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return nil, err
+			}
+			needed[id], needed[record.Previous] = true, true
+		}
+	}
+	return needed, nil
+}
+
+// removeAll also deletes folders that lack the write bit, as a copy from a
+// read-only place does.
+func removeAll(dir string) error {
+	if os.RemoveAll(dir) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(dir, func(name string, item fs.DirEntry, _ error) error {
+		if item != nil && item.IsDir() {
+			_ = os.Chmod(name, 0o700)
+		}
+		return nil
+	})
+	return os.RemoveAll(dir)
+}
+
+// Exists reports whether a source has a store.
+func Exists(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, top))
+	return err == nil
+}
+
+// Private returns what of a source's store is no skill's: the records, and the
+// versions that are not among the skill folders inUse.
+func Private(dir string, inUse map[string]bool) []string {
+	all, err := os.ReadDir(filepath.Join(dir, versions))
+	if err != nil {
+		return nil
+	}
+	used := map[string]bool{}
+	for folder := range inUse {
+		if rest, ok := strings.CutPrefix(folder, filepath.Join(dir, versions)+"/"); ok {
+			id, _, _ := strings.Cut(rest, "/")
+			used[id] = true
+		}
+	}
+	paths := []string{filepath.Join(dir, private)}
+	for _, version := range all {
+		if !used[version.Name()] {
+			paths = append(paths, filepath.Join(dir, versions, version.Name()))
+		}
+	}
+	return paths
+}
