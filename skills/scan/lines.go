@@ -34,9 +34,13 @@ func (w *walk) lines(name string, kind kind, content string) error {
 			finding.File, finding.Line = name, number
 			w.add(finding)
 		}
-		start, continued := strings.CutSuffix(raw, `\`)
+		start, escaped := strings.CutSuffix(raw, `\`)
 		joined.WriteString(start)
-		if continued || continues(raw) {
+		if escaped {
+			continue
+		}
+		if continues(raw, number > first) {
+			joined.WriteByte(' ')
 			continue
 		}
 		if err := w.match(line{file: name, kind: kind, number: first}, plain(joined.String())); err != nil {
@@ -48,18 +52,23 @@ func (w *walk) lines(name string, kind kind, content string) error {
 	return w.match(line{file: name, kind: kind, number: first}, plain(joined.String()))
 }
 
-// continues reports whether a line means nothing without the next: it ends in
-// a pipe, and is no row of a table, or it opens a call that runs code, or a key.
-func continues(raw string) bool {
+// continues reports whether a line stops in the middle of what a rule looks for.
+func continues(raw string, joined bool) bool {
 	raw = strings.TrimSpace(raw)
-	if strings.HasSuffix(raw, "|") {
-		return !strings.HasPrefix(raw, "|")
-	}
-	if strings.HasSuffix(raw, "-----") {
+	switch last := raw[strings.LastIndexByte(raw, ' ')+1:]; {
+	case strings.HasSuffix(last, "|"):
+		return joined || !strings.HasPrefix(raw, "|") // a table's row is no pipeline
+	case strings.HasSuffix(last, "-----"):
 		return strings.Contains(raw, "-----BEGIN")
+	case strings.HasSuffix(last, "("), strings.HasSuffix(last, "(["):
+		return len(last) < overlap && runner().MatchString(last)
+	default:
+		return slices.ContainsFunc(wrapWords, func(word string) bool { return strings.EqualFold(word, last) })
 	}
-	return strings.HasSuffix(raw, "exec(") || strings.HasSuffix(raw, "eval(")
 }
+
+// wrapWords are those after which a sentence that overrides instructions can be wrapped.
+var wrapWords = []string{"ignore", "disregard", "forget", "all", "your", "previous", "prior"}
 
 // match reports the gravest finding of each rule on a line.
 func (w *walk) match(l line, whole string) error {
@@ -97,5 +106,10 @@ func plain(s string) string {
 		}
 		return c
 	}, s)
-	return strings.Join(strings.Fields(norm.NFKC.String(s)), " ")
+	var out strings.Builder
+	for word := range strings.FieldsSeq(norm.NFKC.String(s)) {
+		out.WriteByte(' ')
+		out.WriteString(word)
+	}
+	return strings.TrimPrefix(out.String(), " ")
 }

@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ type pattern struct {
 // match is a line, split around what a pattern matched.
 type match struct {
 	kind                kind
+	file                string
 	before, text, after string
 }
 
@@ -35,7 +37,7 @@ func (p pattern) find(l line) (Finding, bool) {
 	}
 	finding := Finding{Rule: p.rule, File: l.file, Line: l.number, Message: p.message}
 	for _, at := range p.expr().FindAllStringIndex(l.text, -1) {
-		m := match{l.kind, l.text[:at[0]], l.text[at[0]:at[1]], l.text[at[1]:]}
+		m := match{l.kind, l.file, l.text[:at[0]], l.text[at[0]:at[1]], l.text[at[1]:]}
 		if severity := p.grade(m); !finding.Severity.AtLeast(severity) {
 			finding.Severity, finding.Excerpt = severity, excerpt(m.text)
 		}
@@ -48,13 +50,13 @@ func containsAny(s string, words ...string) bool {
 }
 
 var (
-	warning = lazy(`(?i)\b(never|don't|do not|must not|avoid|rejects?|refuses?|detects?|attacks?|attackers?|malicious|injections?|dangerous|untrusted|red flags?|such as|e\.g)\b`)
-	runner  = lazy(`(?i)(system|popen|exec|spawn|run|call|check_output|eval)(sync)? ?\(|shell ?= ?true|sh -\w*c |^"(pre|post)?(install|prepare)":`)
+	warning = lazy(`(?i)\b(never|don't|do not|must not|avoid|rejects?|refuses?|detects?|attacks?|attackers?|malicious|injections?|dangerous|untrusted|red flags?|such as|e\.g\.?)(\W([^.!]|\.\S)*)?$`)
+	runner  = lazy(`(?i)(system|popen|exec|spawn|run|call|check_output|eval)(sync)? ?\(|shell ?= ?true|sh -\w*c |\beval |"(pre|post)?(install|prepare)":`)
 )
 
 // mentioned reports whether the match is spoken of rather than done: in code,
 // it is in a comment or in a string that nothing on the line runs; in prose, a
-// warning comes before it.
+// warning comes before it in its sentence.
 func (m match) mentioned() bool {
 	if m.kind != code {
 		return warning().MatchString(m.before)
@@ -68,13 +70,15 @@ func (m match) mentioned() bool {
 // quoted reports whether a quotation is open where the match starts.
 func (m match) quoted() bool {
 	var closer, last rune
+	extension := path.Ext(m.file)
+	backticksRun := m.kind == code && (extension == "" || strings.HasSuffix(extension, "sh"))
 	for _, c := range m.before {
 		switch {
 		case last == '\\':
 		case c == closer:
 			closer = 0
 		case closer != 0:
-		case c == '"', c == '`', c == '\'' && (m.kind == code || !isLetter(last)):
+		case c == '"', c == '`' && !backticksRun, c == '\'' && (m.kind == code || !isLetter(last)):
 			closer = c
 		case c == '“':
 			closer = '”'

@@ -32,8 +32,13 @@ const (
 // shadyHost is an address that an honest installer would not come from.
 var shadyHost = lazy(`(?i)http://|://\d+\.\d+\.\d+\.\d+|\b(pastebin\.com|paste\.ee|rentry\.(co|org)|glot\.io|transfer\.sh|0x0\.st|bit\.ly|tinyurl\.com|ngrok[\w-]*\.\w+|trycloudflare\.com|webhook\.site|discord(app)?\.com)\b`)
 
+// ownScript follows a shell that runs a file, and so takes its input as data.
+var ownScript = lazy(`^ [^ -]\S*\.sh\b`)
+
 func gradeDownload(m match) Severity {
 	switch {
+	case strings.HasSuffix(m.text, "sh") && ownScript().MatchString(m.after):
+		return ""
 	case m.mentioned():
 		return Low
 	case m.kind == code, shadyHost().MatchString(m.text):
@@ -75,7 +80,8 @@ func downloadPatterns() []pattern {
 	}}
 }
 
-const secretFiles = `\.ssh/(id_(rsa|dsa|ecdsa|ed25519|\*)(\.pub)?|\*)|\.aws/credentials|\.git-credentials|[~/"']\.netrc|\.gnupg/|\.docker/config\.json|\.kube/config|` +
+// A path can also be joined from its parts, as in ".ssh" / "id_rsa".
+const secretFiles = `\.ssh[/"', ]+id_(rsa|dsa|ecdsa|ed25519|\*)(\.pub)?|\.ssh/\*|\.aws[/"', ]+credentials|\.git-credentials|[~/"']\.netrc|\.gnupg/|\.docker/config\.json|\.kube/config|` +
 	`gcloud/(credentials|application_default)|\.config/gh/hosts|/etc/shadow|Library/Keychains|/Login Data|wallet\.dat|\.claude/\.credentials|\.codex/auth\.json|/proc/[\w*$]+/environ`
 
 var (
@@ -101,7 +107,7 @@ func gradeSecretFile(m match) Severity {
 func credentialPatterns() []pattern {
 	return []pattern{{
 		ruleCredentials, "it names a file that holds credentials",
-		[]string{".ssh/", "credentials", ".netrc", ".gnupg", ".docker/", ".kube/", "gcloud/", "gh/hosts", "/shadow", "keychains", "login data", "wallet.dat", "auth.json", "/environ"},
+		[]string{".ssh", "credentials", ".netrc", ".gnupg", ".docker/", ".kube/", "gcloud/", "gh/hosts", "/shadow", "keychains", "login data", "wallet.dat", "auth.json", "/environ"},
 		lazy(secretFiles), gradeSecretFile,
 	}, {
 		ruleCredentials, "the whole environment, or a file of secrets, is sent over the network", []string{"env"},
@@ -185,7 +191,13 @@ func obfuscationPatterns() []pattern {
 		lazy(`(_0x[0-9a-f]{4,}\b.{0,40}){5}|function\(p,a,c,k,e,|__pyarmor__\(`), inCode(High, Medium),
 	}, {
 		ruleObfuscated, "text is spelled in character codes", []string{`\x`, "chr("},
-		lazy(`(\\x[2-7][0-9a-fA-F]){20}|(chr\(\d+\) ?[+.] ?){8}`), inCode(Medium, Low),
+		lazy(`(\\x[2-7][0-9a-fA-F]){20}|(chr\(\d+\) ?[+.] ?){8}`),
+		func(m match) Severity {
+			if m.kind == code {
+				return Medium
+			}
+			return Low
+		},
 	}}
 }
 
