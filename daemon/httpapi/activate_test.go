@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
 func TestActivation(t *testing.T) {
@@ -46,7 +48,7 @@ func TestActivation(t *testing.T) {
 }
 
 func TestReadingASkillIsRecorded(t *testing.T) {
-	r := newRig(t, withCommands+"mounts: [{host_path: skills, container_path: /all}]\n")
+	r := newRig(t, withCommands)
 	r.command("w", "ln -s /mnt/skills/public/alpha/SKILL.md link; echo other > SKILL.md")
 	read := func(path string) func() {
 		return func() { r.want(r.ask(http.MethodGet, "/v1/workspaces/w/files?path="+path, ""), 200, "") }
@@ -66,7 +68,14 @@ func TestReadingASkillIsRecorded(t *testing.T) {
 		{"show", func() { r.check(r.Command("skills", "show", "alpha").Run()) }, 1},
 		{"file", read("/mnt/skills/public/alpha/SKILL.md"), 1},
 		{"link", read("link"), 1},
-		{"mount", read("/all/public/alpha/SKILL.md"), 1},
+		{"--dir", func() {
+			mcp := r.Command("mcp", "--dir", "skills")
+			session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(t.Context(), &sdk.CommandTransport{Command: mcp}, nil)
+			r.check(err)
+			defer session.Close()
+			_, err = session.CallTool(t.Context(), &sdk.CallToolParams{Name: "read_file", Arguments: map[string]any{"path": "public/alpha/SKILL.md"}})
+			r.check(err)
+		}, 1},
 	} {
 		c.do()
 		log := r.audit("--event", "skill_read")
