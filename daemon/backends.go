@@ -12,6 +12,8 @@ import (
 	"skilld/daemon/internal/config"
 	"skilld/internal/refusal"
 	"skilld/sandbox"
+	"skilld/sandbox/containerd"
+	"skilld/sandbox/docker"
 	"skilld/sandbox/native"
 )
 
@@ -33,6 +35,8 @@ type backends struct {
 func newBackends(cfg *config.Config, state string, log hclog.Logger) (*backends, error) {
 	b := &backends{log: log, all: []*backend{
 		{nativeBackend, native.New()},
+		{"docker", docker.New(docker.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log})},
+		{"containerd", containerd.New(containerd.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log})},
 	}}
 	// The native backend has no OCI runtime, and must not stand in for a stronger one.
 	b.candidates = slices.DeleteFunc(slices.Clone(b.all), func(c *backend) bool {

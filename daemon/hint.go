@@ -37,8 +37,8 @@ var symptoms = sync.OnceValue(func() []symptom {
 		{regexp.MustCompile(`Cannot find (?:module|package) ['"]([\w@][\w@./-]{0,100})['"]`), "The Node package $1 is missing." + install, false},
 		{regexp.MustCompile(`(?m)([\w.+-]{1,100}): (?:command )?not found$`), "The program $1 is missing." + install, false},
 		{regexp.MustCompile(`(?m)env: \W?([\w.+-]{1,100})\W?: No such file`), "The interpreter $1 is missing." + install, false},
-		{regexp.MustCompile(`(?i)network is unreachable|failure in name resolution|name or service not known|` +
-			`could not resolve host|unable to resolve host|EAI_AGAIN|ENOTFOUND|ENETUNREACH`),
+		{regexp.MustCompile(`(?i:network is unreachable|failure in name resolution|name or service not known|` +
+			`could not resolve host|unable to resolve host)|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b`),
 			"The script tried to use the network, and the sandbox has none. Give it the data as a file or on stdin.", false},
 	}
 })

@@ -36,7 +36,7 @@ func (f *flags) addCommon(root *cobra.Command) {
 // addCaller is for commands that act as a profile, here or through a daemon.
 func (f *flags) addCaller(cmd *cobra.Command) {
 	f.addProfile(cmd)
-	cmd.Flags().StringVar(&f.Socket, "socket", "", "go through the daemon at this `PATH`, with $SKILLD_TOKEN if it is set")
+	cmd.Flags().StringVar(&f.Socket, "socket", "", "go through the daemon at this `PATH` or URL, with $SKILLD_TOKEN if it is set")
 }
 
 func (f *flags) addProfile(cmd *cobra.Command) {
@@ -90,10 +90,22 @@ func (f *flags) withAPI(use func(ctx context.Context, a api, args []string) erro
 				return refusal.Invalid.Errorf("invalid_usage", "--%s cannot go with --socket: the daemon's own configuration decides", name)
 			}
 		}
-		c := client.New(f.Socket, client.WithToken(strings.TrimSpace(os.Getenv("SKILLD_TOKEN"))))
+		c, err := connect(f.Socket)
+		if err != nil {
+			return refusal.Invalid.Errorf("invalid_usage", "--socket: %w", err)
+		}
 		defer c.Close()
 		return use(cmd.Context(), c, args)
 	}
+}
+
+// connect takes the path of a socket, or the URL of a TCP listener.
+func connect(socket string) (*client.Client, error) {
+	token := client.WithToken(strings.TrimSpace(os.Getenv("SKILLD_TOKEN")))
+	if strings.Contains(socket, "://") {
+		return client.NewRemote(socket, token)
+	}
+	return client.New(socket, token), nil
 }
 
 func (f *flags) withSession(use func(ctx context.Context, s *daemon.Session, args []string) error) runE {

@@ -31,6 +31,7 @@ func TestScripts(t *testing.T) {
 			env.Setenv("PATH", filepath.Dir(binary)+":"+env.Getenv("PATH"))
 			env.Setenv("XDG_STATE_HOME", filepath.Join(env.WorkDir, ".state"))
 			env.Setenv("EXAMPLES", filepath.Join(testdaemon.Root(), "examples"))
+			env.Vars = append(env.Vars, testdaemon.NoEngines(short)...)
 			return err
 		},
 		Condition: condition,

@@ -96,15 +96,20 @@ func (f *flags) run(ctx context.Context, a api, request client.Request) error {
 	// A closed stdout must reach the script, not end us before we clean up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	var streams client.Streams
 	// A script takes a pipe for input that is coming, and would wait.
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
-		streams.Stdin = os.Stdin
+		streams.Stdin = input{fail}
 	}
 	if !f.json {
-		streams.Stdout, streams.Stderr = os.Stdout, os.Stderr
+		streams.Stdout, streams.Stderr = output{ctx, fail, os.Stdout}, output{ctx, fail, os.Stderr}
 	}
 	result, err := a.Stream(ctx, request, streams)
+	if broken, ok := errors.AsType[streamError](context.Cause(ctx)); ok {
+		return broken
+	}
 	if errors.Is(err, syscall.EPIPE) {
 		return exitStatus(128 + int(syscall.SIGPIPE))
 	}

@@ -121,17 +121,14 @@ func (f *flags) completeSkill(scripts bool) cobra.CompletionFunc {
 		// Cobra parses the flags twice when it completes.
 		f.Skills = f.Skills[:len(f.Skills)/2]
 		_ = f.withAPI(func(ctx context.Context, a api, _ []string) error {
-			if len(args) == 1 {
-				skill, err := a.Skill(ctx, args[0])
-				if err == nil {
-					words = skill.Scripts
-				}
-				return err
-			}
+			// Reading the skill would put a completion in the audit log.
 			list, err := a.Skills(ctx)
 			for i := 0; err == nil && i < len(list.Skills); i++ {
-				if s := list.Skills[i]; s.Enabled && !s.Shadowed {
+				switch s := list.Skills[i]; {
+				case len(args) == 0 && s.Enabled && !s.Shadowed:
 					words = append(words, s.Name)
+				case len(args) == 1 && (s.ID == args[0] || !s.Shadowed && strings.EqualFold(s.Name, args[0])):
+					words = s.Scripts
 				}
 			}
 			return err

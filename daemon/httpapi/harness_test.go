@@ -84,7 +84,7 @@ func (r rig) ask(method, path, body string, header ...string) answer {
 	for ; len(header) > 0; header = header[2:] {
 		request.Header.Set(header[0], header[1])
 	}
-	transport := &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", r.Socket) }}
+	transport := &http.Transport{ExpectContinueTimeout: time.Minute, DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("unix", r.Socket) }}
 	defer transport.CloseIdleConnections()
 	response, err := transport.RoundTrip(request)
 	r.check(err)

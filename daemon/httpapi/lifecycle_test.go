@@ -86,7 +86,10 @@ func TestSIGKILLLeavesNothing(t *testing.T) {
 func TestCtrlCEndsALocalRun(t *testing.T) {
 	r := newRig(t, withCommands)
 	command, running := sleeper()
-	cmd := r.Command("exec", command)
+	// Nobody reads its output.
+	cmd := r.Command("exec", "yes & sleep 0.2; "+command)
+	_, err := cmd.StdoutPipe()
+	r.check(err)
 	r.check(cmd.Start())
 	r.Eventually("the script to start", running)
 	r.check(cmd.Process.Signal(os.Interrupt))

@@ -3,7 +3,8 @@ info:
   title: skilld
   version: "1"
   description: >-
-    HTTP and JSON on a Unix socket. Every path in a request or an answer is a container path.
+    HTTP and JSON on a Unix socket, or on TCP with a token. /mcp speaks MCP, and is not described here.
+    Every path in a request or an answer is a container path.
     Later releases may add routes, fields and error codes.
 servers:
   - url: /
@@ -57,6 +58,27 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/SkillDetail"}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/activate:
+    post:
+      operationId: activate
+      summary: Load the skill that a message starts with, and record that in the audit log
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [message]
+              additionalProperties: false
+              properties:
+                message: {type: string, example: /csv-summary sales by month}
+      responses:
+        "200":
+          description: The skill, and the rest of the message.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Activation"}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/prompt:
     get:
       operationId: getPrompt
@@ -71,7 +93,7 @@ paths:
   /v1/health:
     get:
       operationId: getHealth
-      summary: Ask whether scripts can run; any caller may
+      summary: Ask whether scripts can run; on the Unix socket, any caller may
       responses:
         "200":
           description: They can.
@@ -331,6 +353,14 @@ components:
             allowed_tools: {type: array, items: {type: string}}
             metadata: {type: object}
             extra: {type: object, description: The frontmatter's other keys.}
+    Activation:
+      allOf:
+        - $ref: "#/components/schemas/SkillDetail"
+        - type: object
+          required: [sha256, rest]
+          properties:
+            sha256: {type: string, description: "Of the skill's SKILL.md, as the audit log has it."}
+            rest: {type: string, description: The message after the name and the white space that follows it.}
     Problem:
       type: object
       required: [severity, path, message]

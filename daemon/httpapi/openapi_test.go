@@ -62,8 +62,8 @@ func TestOpenAPIHasExactlyTheFields(t *testing.T) {
 			check(field.Type)
 		}
 		if schema := schemas[typ.Name()]; schema != nil {
-			for _, part := range append(openapi3.SchemaRefs{schema}, schema.Value.AllOf...) {
-				properties = slices.AppendSeq(properties, maps.Keys(part.Value.Properties))
+			for parts := (openapi3.SchemaRefs{schema}); len(parts) > 0; parts = append(parts[1:], parts[0].Value.AllOf...) {
+				properties = slices.AppendSeq(properties, maps.Keys(parts[0].Value.Properties))
 			}
 		}
 		slices.Sort(fields)

@@ -63,12 +63,19 @@ func Binary(t testing.TB) string {
 	return path
 }
 
+// NoEngines returns variables that keep skilld from the machine's own engines.
+func NoEngines(dir string) []string {
+	return []string{"DOCKER_HOST=unix://" + filepath.Join(dir, "no-docker"), "CONTAINERD_ADDRESS=" + filepath.Join(dir, "no-containerd")}
+}
+
 // Daemon is a `skilld serve` of a test's own. Its folder Dir holds the
 // configuration skilld.yaml, the skills in skills/, the state and the socket.
 type Daemon struct {
 	*client.Client
 	Dir, Socket string
 	Process     *os.Process
+	// Env is added to the environment of its commands. It starts as [NoEngines].
+	Env []string
 
 	t      testing.TB
 	exited chan struct{}
@@ -87,7 +94,7 @@ func New(t testing.TB, files map[string]string) *Daemon {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	d := &Daemon{Dir: dir, Socket: filepath.Join(dir, "s.sock"), t: t}
+	d := &Daemon{Dir: dir, Socket: filepath.Join(dir, "s.sock"), Env: NoEngines(dir), t: t}
 	d.Client = client.New(d.Socket)
 	d.Write("skilld.yaml", "version: 1\n")
 	d.Write("skills/public/.keep", "")
@@ -122,7 +129,7 @@ func (d *Daemon) Write(name, content string) {
 func (d *Daemon) Command(args ...string) *exec.Cmd {
 	common := []string{args[0], "--config", filepath.Join(d.Dir, "skilld.yaml"), "--skills", filepath.Join(d.Dir, "skills"), "--state", filepath.Join(d.Dir, "state")}
 	cmd := exec.Command(Binary(d.t), append(common, args[1:]...)...)
-	cmd.Dir = d.Dir
+	cmd.Dir, cmd.Env = d.Dir, append(os.Environ(), d.Env...)
 	return cmd
 }
 

@@ -26,7 +26,7 @@ const (
 var notBuilt = []string{"network", "secrets"}
 
 func (d *decoder) config(v value, c *Config) {
-	var expect value
+	var expect, listen value
 	known := d.scopeFields(&c.global)
 	maps.Copy(known, fields{
 		"version":           d.version,
@@ -44,11 +44,17 @@ func (d *decoder) config(v value, c *Config) {
 		"log_level":         func(v value) { c.LogLevel = d.oneOf(v, "trace", "debug", "info", "warn", "error", "off") },
 		"audit":             orNull(func(v value) { d.audit(v, &c.Audit) }),
 		"profiles":          func(v value) { d.profiles(v, c) },
+		"listen":            orNull(func(v value) { listen = v }),
 		"expect":            orNull(func(v value) { expect = v }),
 	})
-	maps.Copy(known, d.listenFields(&c.Listen))
 	maps.Copy(known, d.manageFields(&c.Manage))
 	d.fields(v, known)
+	if listen.node != nil {
+		d.listen(listen, &c.Listen)
+		if len(c.TokenFiles()) == 0 {
+			d.fail(listen, "only a token admits a caller on TCP; give a profile a token_file")
+		}
+	}
 	// Expectations name profiles, which may stand later in the file.
 	if expect.node != nil {
 		for _, item := range d.list(expect, "[{operation: write, path: /reports/a.md, verdict: allow}]") {

@@ -24,10 +24,6 @@ func (l Listen) Files() []string {
 	return []string{l.TLSCert, l.TLSKey}
 }
 
-func (d *decoder) listenFields(l *Listen) fields {
-	return fields{"listen": orNull(func(v value) { d.listen(v, l) })}
-}
-
 func (d *decoder) listen(v value, l *Listen) {
 	ok := d.fields(v, fields{
 		"address":  func(v value) { l.Address = d.address(v) },
