@@ -2,10 +2,10 @@ package daemon
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"skilld/daemon/internal/config"
+	"skilld/internal/refusal"
 	"skilld/internal/suggest"
 	"skilld/mounts"
 	"skilld/policy"
@@ -36,10 +36,12 @@ func (f *findings) add(level, subject, format string, args ...any) {
 // configuration's `expect` assertions.
 func (s *Service) CheckPolicy() ([]Finding, error) {
 	g := s.current.Load()
+	if g.File == "" {
+		return nil, refusal.Invalid.Errorf("invalid_config", "there is no policy to check; give the configuration with --config FILE")
+	}
 	found := findings{}
-	// A general rule that only some profile or skill overrides still has its use.
-	shadowed, fires := map[Finding]bool{}, map[Finding]bool{}
-	var order []Finding
+	uses := patternUses{use: map[pattern]use{}}
+	folders := map[string][]string{}
 	for _, sc := range g.scopes() {
 		settings := g.settingsOf(sc)
 		rules, err := g.compile(settings.Permissions)
@@ -50,48 +52,18 @@ func (s *Service) CheckPolicy() ([]Finding, error) {
 		if err != nil {
 			return nil, err
 		}
-		clear(shadowed)
-		for _, m := range rules.Shadowed() {
-			shadowed[neverFires(m.Rule.Line, m.Pattern, g.File)] = true
-		}
-		for _, rule := range settings.Permissions {
-			for _, pattern := range rule.Paths {
-				f := neverFires(rule.Line, pattern, g.File)
-				order, fires[f] = append(order, f), fires[f] || !shadowed[f]
-			}
-		}
-		for _, d := range rules.OpenFolders(func(path string) bool { return isFolder(plan, path) }) {
-			found.add(levelError, fmt.Sprintf("%s:%d", g.File, d.By.Rule.Line),
-				"%q denies %s on the folder alone, and leaves its contents open; write %q", d.By.Pattern, d.Operation, d.Path+"/**")
-		}
+		uses.add(g, sc, rules)
+		g.checkOpenFolders(settings, rules, plan, folders, &found)
 		if sc.skill == "" {
 			g.checkSkillsReadable(sc.profile, &found)
 		}
 	}
-	for _, f := range order {
-		if !fires[f] {
-			found.add(f.Level, f.Subject, "%s", f.Message)
-		}
-	}
+	uses.report(g.File, &found)
 	g.checkSkillKeys(&found)
 	for _, e := range g.Expect {
 		s.checkExpectation(e, &found)
 	}
 	return found, nil
-}
-
-func neverFires(line int, pattern, file string) Finding {
-	return Finding{levelError, fmt.Sprintf("%s:%d", file, line), fmt.Sprintf("%q can never fire: earlier rules match all that it does", pattern)}
-}
-
-func isFolder(plan *mounts.Plan, path string) bool {
-	if host, ok := plan.HostPath(path); ok {
-		info, err := os.Stat(host)
-		return err == nil && info.IsDir()
-	}
-	file, err := plan.Stat(path)
-	return err == nil && file.Mode.IsDir() ||
-		slices.Contains([]string{mounts.UserData, mounts.WorkspaceDir, mounts.UploadsDir, mounts.OutputsDir}, path)
 }
 
 func (g *generation) checkSkillsReadable(profile string, found *findings) {

@@ -91,3 +91,16 @@ func TestExplain(t *testing.T) {
 		t.Errorf("ungoverned patterns: got %v", outside)
 	}
 }
+
+func TestReadOnlyCauses(t *testing.T) {
+	h := newTree(t, "repo/skills/a/", "data/")
+	for want, l := range map[string]Layout{
+		"": {Dir: "@/repo", Mounts: []Mount{{"@/data", "/data", false}}, Protected: []Protected{{Host: "@/repo/skills"}}},
+		`W is read-only by the rule deny "W/**" (rules.yaml:1)`:       {Rules: rules(t, "deny write W/**")},
+		"W is read-only because it lies in a skill source or a skill": {Dir: "@/repo", Protected: []Protected{{Host: "@/repo"}}},
+	} {
+		if got := short(strings.Join(h.plan(t, l).ReadOnlyCauses(), "; ")); got != want {
+			t.Errorf("got %q; want %q", got, want)
+		}
+	}
+}

@@ -28,6 +28,21 @@ func (p *Plan) Denials() (denials []Denial, more bool) {
 	return denials, more
 }
 
+// ReadOnlyCauses names each mount that was asked for as writable and is not, with
+// the cause. A write there fails with EROFS, which no gate reports.
+func (p *Plan) ReadOnlyCauses() (causes []string) {
+	for _, e := range p.sorted() {
+		switch {
+		case e.role == shieldRole || e.hidden:
+		case e.sealed:
+			causes = append(causes, fmt.Sprintf("%s is read-only by the rule %s", e.target, e.by))
+		case e.protected:
+			causes = append(causes, e.target+" is read-only because it lies in a skill source or a skill")
+		}
+	}
+	return causes
+}
+
 // Explanation says what a script gets for one operation on one path.
 type Explanation struct {
 	Path    string // where the path leads, after symlinks

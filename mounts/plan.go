@@ -105,6 +105,10 @@ func (p *Plan) sorted() []*entry {
 	return entries
 }
 
+// A sandbox's root is built on top of the host's, so a bind of / can show the
+// sandbox to itself.
+const wholeHost = "is the host's root, which cannot be mounted; name the folders that the script needs"
+
 func (p *planner) addWorkspace() error {
 	w := p.Workspace
 	for _, e := range []*entry{
@@ -122,6 +126,9 @@ func (p *planner) addWorkspace() error {
 			}
 			if !r.dir {
 				return invalidMount("the working folder %q is not a folder", p.Dir)
+			}
+			if r.end == "/" {
+				return invalidMount("the working folder %q %s", p.Dir, wholeHost)
 			}
 			e.source, e.role = r.end, operatorRole
 			p.ways = append(p.ways, r.way...)
@@ -141,6 +148,9 @@ func (p *planner) addMounts() error {
 		r := p.host.trace(m.Host)
 		if r.err != nil {
 			return invalidMount("host_path %q of the mount at %q: %w", m.Host, m.Container, r.err)
+		}
+		if r.end == "/" {
+			return invalidMount("host_path %q of the mount at %q %s", m.Host, m.Container, wholeHost)
 		}
 		p.ways = append(p.ways, r.way...)
 		p.add(&entry{

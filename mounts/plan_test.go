@@ -162,3 +162,12 @@ func BenchmarkPlan(b *testing.B) {
 		})
 	}
 }
+
+func TestHostRootIsRefused(t *testing.T) {
+	h := newTree(t, "root -> /")
+	for _, l := range []Layout{{Dir: "/"}, {Dir: "@/root"}, {Mounts: []Mount{{"@/root", "/host", false}}}} {
+		if _, err := New(h.layout(l)); codeOf(err) != "invalid_mount" || !strings.Contains(err.Error(), "host's root") {
+			t.Errorf("%+v: %v", l, err)
+		}
+	}
+}

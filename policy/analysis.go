@@ -109,24 +109,41 @@ func (r *Rules) Shadowed() []Match {
 }
 
 // OpenFolders returns each deny of a folder that leaves its contents open,
-// other than by an earlier allow. It looks at patterns without wildcards that
-// end in a slash or for whose path isFolder is true.
+// other than by an earlier allow. It looks at patterns that end in a slash, and
+// at those without wildcards for whose path isFolder is true. The path of one
+// with wildcards is the pattern.
 func (r *Rules) OpenFolders(isFolder func(path string) bool) []Decision {
 	var open []Decision
 	for _, m := range r.patterns() {
 		for _, g := range m.globs() {
 			path, whole := g.literal()
 			path = cmp.Or(path, "/")
-			if m.Rule.Mode != Deny || !whole || (!strings.HasSuffix(m.Pattern, "/") && !isFolder(path)) {
+			slash := strings.HasSuffix(m.Pattern, "/")
+			if m.Rule.Mode != Deny || !slash && (!whole || !isFolder(path)) {
 				continue
 			}
+			if !whole {
+				// Read as a name, * or ? is one of those that it matches.
+				path = strings.TrimRight(m.Pattern, "/")
+			}
 			for _, op := range m.Rule.Operations {
-				t := r.table(op)
-				if _, may := t.mayGive(Allow, path, slices.Index(t.matches, m), nil); may {
-					open = append(open, Decision{Operation: op, Path: path, Verdict: Deny, By: m})
+				d := Decision{Operation: op, Path: path, Verdict: Deny, By: m}
+				if (whole || r.Decide(op, path) == d) && r.LeavesOpen(d) {
+					open = append(open, d)
 				}
 			}
 		}
 	}
 	return open
+}
+
+// LeavesOpen reports whether a decision of these rules denies a folder while
+// something in it stays allowed, other than by an earlier allow.
+func (r *Rules) LeavesOpen(d Decision) bool {
+	if d.Allowed() {
+		return false
+	}
+	t := r.table(d.Operation)
+	_, may := t.mayGive(Allow, d.Path, slices.Index(t.matches, d.By), nil)
+	return may
 }

@@ -121,14 +121,14 @@ func (s *Store) open(profile, name string, create bool) (*Workspace, error) {
 	}
 	held, err := share(dir, create)
 	if errors.Is(err, fs.ErrNotExist) && !create {
-		return nil, notFound(name)
+		return nil, notFound(profile, name)
 	}
 	if err != nil {
 		return nil, err
 	}
 	if IsRunID(name) && expired(dir) {
 		held.unlock()
-		return nil, notFound(name)
+		return nil, notFound(profile, name)
 	}
 	w := newWorkspace(name, held)
 	if err := w.repair(); err != nil {
@@ -175,7 +175,7 @@ func (s *Store) Remove(profile, name string) error {
 	held, err := tryLock(dir, unix.LOCK_EX)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return notFound(name)
+		return notFound(profile, name)
 	case errors.Is(err, unix.EWOULDBLOCK):
 		return refusal.Conflict.Errorf("workspace_in_use", "the workspace %q is in use; try again when its runs have ended", name)
 	case err != nil:
@@ -210,12 +210,12 @@ func (s *Store) locate(profile, name string) (string, error) {
 	return filepath.Join(s.dir, namedArea, encodeName(profile), encodeName(name)), nil
 }
 
-func notFound(name string) error {
+func notFound(profile, name string) error {
 	if IsRunID(name) {
 		return refusal.NotFound.Errorf("workspace_not_found",
 			"no outputs are kept for %s: a run's are kept for an hour after it ends, if it left any; name a workspace to keep files longer", name)
 	}
-	return refusal.NotFound.Errorf("workspace_not_found", "there is no workspace named %q", name)
+	return refusal.NotFound.Errorf("workspace_not_found", "there is no workspace named %q in the profile %s", name, profile)
 }
 
 func pathError(op, path string, err error) error {
