@@ -12,6 +12,7 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/mounts/internal/hostfs"
+	"skilld/sandbox"
 )
 
 // Stat describes what a container path leads to.
@@ -122,6 +123,10 @@ func (p *Plan) planWrite(name string) (it item, folders []item, err error) {
 	}
 	if r.dir || strings.HasSuffix(name, "/") {
 		return it, nil, syscall.EISDIR
+	}
+	if p.noHomeUploads && within(r.end, sandbox.Home) {
+		return it, nil, refusal.Forbidden.Errorf("read_only",
+			"%q is in the home folder, from which programs load code; without `commands: true` only scripts write there; use %s", name, UploadsDir)
 	}
 	if !absent {
 		if it, err = p.look(r.end); err != nil {

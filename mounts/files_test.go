@@ -270,3 +270,16 @@ func TestChangedOutputs(t *testing.T) {
 		t.Errorf("got %d files, %v", len(files), cut)
 	}
 }
+
+func TestNoHomeUploads(t *testing.T) {
+	h := newTree(t, "state/w/work/link -> /home/skill")
+	p := h.plan(t, Layout{NoHomeUploads: true})
+	for name, want := range map[string]string{"/home/skill/.local/a.pth": "read_only", "link/.gitconfig": "read_only", "/tmp/a": "", "a": ""} {
+		if _, err := p.Write(name, strings.NewReader("x"), 1); codeOf(err) != want {
+			t.Errorf("%s: %v; want the code %q", name, err, want)
+		}
+	}
+	if left := h.dump(t, "state/w/home"); len(left) != 1 {
+		t.Errorf("the home folder holds %q", left)
+	}
+}

@@ -33,6 +33,9 @@ type Layout struct {
 
 	// Rules may be nil.
 	Rules *policy.Rules
+	// NoHomeUploads keeps [Plan.Write] out of the home folder, from which Python,
+	// git and others load code. It is for callers who may not run code of their own.
+	NoHomeUploads bool
 	// ForceGate sends every governed mount through the gate.
 	ForceGate bool
 	// NoGate says why the backend has no FUSE: [sandbox.Features.Views].

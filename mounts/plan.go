@@ -41,6 +41,8 @@ type Plan struct {
 	skills     *enforcer           // of all of skillsPath
 	denials    guard.Recorder
 	skeleton   func() map[string][]string
+
+	noHomeUploads bool
 }
 
 // planner holds what is needed only while a plan is made.
@@ -64,6 +66,8 @@ func New(l Layout) (*Plan, error) {
 		byHost:     make(map[string][]*entry, len(l.Skills)),
 		pins:       map[string]string{},
 		skills:     &enforcer{},
+
+		noHomeUploads: l.NoHomeUploads,
 	}}
 	p.skeleton = sync.OnceValue(p.findSkeleton)
 	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.findMountPoints, p.pin, p.compile} {
