@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/term"
 
 	"skilld/client"
+	"skilld/internal/refusal"
 )
 
 const (
@@ -72,8 +75,17 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 		if r.Env, err = parseEnv(*env); err != nil {
 			return usageError(cmd, err)
 		}
-		return f.run(ctx, a, r)
+		err = f.run(ctx, a, r)
+		if _, code := refusal.Of(err); code == "skill_not_found" && slices.ContainsFunc(r.Args, isSourceFlag) {
+			return fmt.Errorf("%w; skilld's flags go before SKILL", err)
+		}
+		return err
 	})
+}
+
+func isSourceFlag(arg string) bool {
+	name, _, _ := strings.Cut(arg, "=")
+	return name == "--skills" || name == "--config" || name == "--socket"
 }
 
 func parseEnv(values []string) (map[string]string, error) {
@@ -91,8 +103,11 @@ func parseEnv(values []string) (map[string]string, error) {
 }
 
 func (f *flags) run(ctx context.Context, a api, request client.Request) error {
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
-	defer stop()
+	if !signal.Ignored(syscall.SIGHUP) {
+		var stop func()
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
+	}
 	// A closed stdout must reach the script, not end us before we clean up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 

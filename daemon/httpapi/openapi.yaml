@@ -45,6 +45,26 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/SkillList"}
         default: {$ref: "#/components/responses/Refusal"}
+    post:
+      operationId: installSkill
+      summary: Install a skill in the custom source; for an admin profile
+      parameters:
+        - {name: force, in: query, description: Replace a skill of the same name., schema: {type: boolean, default: false}}
+        - {name: path, in: query, description: "The skill's folder, in an archive of several.", schema: {type: string}}
+        - {name: origin, in: query, description: "Recorded as given, less any credentials; never fetched.", schema: {type: string}}
+      requestBody:
+        required: true
+        description: A .skill, .zip, .tar or .tar.gz of at most 128 MiB.
+        content:
+          application/octet-stream:
+            schema: {type: string, format: binary}
+      responses:
+        "200":
+          description: The installed skill.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ManagedSkill"}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/skills/{name}:
     get:
       operationId: getSkill
@@ -58,6 +78,7 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/SkillDetail"}
         default: {$ref: "#/components/responses/Refusal"}
+<<<<<<< ours
   /v1/activate:
     post:
       operationId: activate
@@ -78,6 +99,69 @@ paths:
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Activation"}
+=======
+    delete:
+      operationId: removeSkill
+      summary: Delete a skill of the custom source; for an admin profile
+      parameters:
+        - {name: name, in: path, required: true, description: "A name, or source/folder with the slash as %2F.", schema: {type: string}}
+      responses:
+        "200":
+          description: What it was.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ManagedSkill"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/skills/{name}/rollback:
+    post:
+      operationId: rollBackSkill
+      summary: Return to the version that the last install replaced; for an admin profile
+      parameters:
+        - {name: name, in: path, required: true, description: "A name, or source/folder with the slash as %2F.", schema: {type: string}}
+      responses:
+        "200":
+          description: The skill as it is now.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ManagedSkill"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/skills/{name}/enable:
+    post:
+      operationId: enableSkill
+      summary: Scan a skill and enable it; for an admin profile
+      parameters:
+        - {name: name, in: path, required: true, description: "A name, or source/folder with the slash as %2F.", schema: {type: string}}
+      responses:
+        "200":
+          description: The skill as it is now.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ManagedSkill"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/skills/{name}/disable:
+    post:
+      operationId: disableSkill
+      summary: Disable a skill for all callers; for an admin profile
+      parameters:
+        - {name: name, in: path, required: true, description: "A name, or source/folder with the slash as %2F.", schema: {type: string}}
+      responses:
+        "200":
+          description: The skill as it is now.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ManagedSkill"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/installed:
+    get:
+      operationId: listInstalled
+      summary: List the installed skills with their origins; for an admin profile
+      responses:
+        "200":
+          description: The skills, by name.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/InstalledList"}
+>>>>>>> theirs
         default: {$ref: "#/components/responses/Refusal"}
   /v1/prompt:
     get:
@@ -369,6 +453,33 @@ components:
         path: {type: string}
         line: {type: integer}
         message: {type: string}
+    ManagedSkill:
+      type: object
+      required: [name, id, enabled, can_roll_back]
+      properties:
+        name: {type: string}
+        id: {type: string, description: source/folder}
+        enabled: {type: boolean}
+        origin: {type: string, description: "As the installer gave it. Absent, like sha256 and installed, for a skill that was put in its source by hand."}
+        sha256: {type: string, description: The content hash.}
+        installed: {type: string, format: date-time}
+        can_roll_back: {type: boolean}
+        findings: {type: array, description: At most 200., items: {$ref: "#/components/schemas/ScanFinding"}}
+    ScanFinding:
+      type: object
+      required: [rule, severity, file, message]
+      properties:
+        rule: {type: string}
+        severity: {type: string, enum: [high, medium, low]}
+        file: {type: string}
+        line: {type: integer}
+        message: {type: string}
+        excerpt: {type: string}
+    InstalledList:
+      type: object
+      required: [skills]
+      properties:
+        skills: {type: array, items: {$ref: "#/components/schemas/ManagedSkill"}}
     Health:
       type: object
       required: [status, version, backend, enforced_by]
