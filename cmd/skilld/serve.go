@@ -122,7 +122,7 @@ func keepHouse(service *daemon.Service) (stop func()) {
 				return
 			case <-tidy:
 				service.Tidy()
-			service.SweepSkills()
+				service.SweepSkills()
 			case <-expire:
 				service.ExpireWorkspaces()
 			case <-hangUps:

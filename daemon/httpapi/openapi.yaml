@@ -78,28 +78,6 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/SkillDetail"}
         default: {$ref: "#/components/responses/Refusal"}
-<<<<<<< ours
-  /v1/activate:
-    post:
-      operationId: activate
-      summary: Load the skill that a message starts with, and record that in the audit log
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              type: object
-              required: [message]
-              additionalProperties: false
-              properties:
-                message: {type: string, example: /csv-summary sales by month}
-      responses:
-        "200":
-          description: The skill, and the rest of the message.
-          content:
-            application/json:
-              schema: {$ref: "#/components/schemas/Activation"}
-=======
     delete:
       operationId: removeSkill
       summary: Delete a skill of the custom source; for an admin profile
@@ -161,7 +139,27 @@ paths:
           content:
             application/json:
               schema: {$ref: "#/components/schemas/InstalledList"}
->>>>>>> theirs
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/activate:
+    post:
+      operationId: activate
+      summary: Load the skill that a message starts with, and record that in the audit log
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [message]
+              additionalProperties: false
+              properties:
+                message: {type: string, example: /csv-summary sales by month}
+      responses:
+        "200":
+          description: The skill, and the rest of the message.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Activation"}
         default: {$ref: "#/components/responses/Refusal"}
   /v1/prompt:
     get:
