@@ -3,6 +3,7 @@ package httpapi
 import (
 	_ "embed"
 	"encoding/json"
+	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -140,7 +141,7 @@ func (b body) Read(p []byte) (int, error) {
 	control := http.NewResponseController(b.w)
 	_ = control.SetReadDeadline(time.Now().Add(stall))
 	n, err := b.r.Body.Read(p)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		// The server now reads on, to notice a client that hangs up.
 		_ = control.SetReadDeadline(time.Time{})
 	} else if err != nil {
