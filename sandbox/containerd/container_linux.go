@@ -12,6 +12,7 @@ import (
 
 	v1 "github.com/containerd/cgroups/v3/cgroup1/stats"
 	v2 "github.com/containerd/cgroups/v3/cgroup2/stats"
+	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/api/types/runc/options"
 	"github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/defaults"
@@ -143,7 +144,7 @@ func (d *driver) Remove(ctx context.Context, name string) error {
 	}
 	task, err := container.Task(ctx, nil)
 	if err == nil {
-		err = deleteTask(ctx, task)
+		err = d.deleteTask(ctx, task)
 	}
 	if err := unlessGone(err); err != nil {
 		return err
@@ -151,7 +152,12 @@ func (d *driver) Remove(ctx context.Context, name string) error {
 	return unlessGone(container.Delete(ctx, client.WithSnapshotCleanup))
 }
 
-func deleteTask(ctx context.Context, task client.Task) error {
+func (d *driver) deleteTask(ctx context.Context, task client.Task) error {
+	// Not every runtime can kill what it has not started.
+	if status, err := task.Status(ctx); err == nil && status.Status == client.Created {
+		_, err := d.client.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: task.ID()})
+		return err
+	}
 	exited, err := task.Wait(ctx)
 	if err != nil {
 		return err

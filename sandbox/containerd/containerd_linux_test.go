@@ -4,13 +4,48 @@ import (
 	"testing"
 
 	"skilld/internal/testengine"
+	"skilld/sandbox"
+	"skilld/sandbox/internal/engine/enginetest"
 	"skilld/sandbox/sandboxtest"
 )
 
+var subject = enginetest.Subject{
+	Open: func(stateDir string) sandbox.Backend {
+		return New(Options{StateDir: stateDir, Runtime: enginetest.Runtime()})
+	},
+	Start:   testengine.Containerd,
+	Inspect: []string{"containers", "info"},
+}
+
+func TestMain(m *testing.M) {
+	sandboxtest.Main(subject.Open)
+	m.Run()
+}
+
 func TestOnAnEngine(t *testing.T) {
-	testengine.Containerd(t).Setenv(t)
-	image := testengine.Image(t)
-	backend := New(Options{StateDir: t.TempDir()})
-	defer backend.Close()
-	sandboxtest.Run(t, sandboxtest.Target{Backend: backend, Image: image.Root, Env: image.Env})
+	enginetest.Run(t, subject, func(t *testing.T, b *enginetest.Bench) {
+		t.Run("an unknown runtime", func(t *testing.T) {
+			for _, runtime := range []string{"absent", "io.containerd.absent.v2"} {
+				backend := New(Options{StateDir: t.TempDir(), Runtime: runtime})
+				_, err := backend.Prepare(t.Context(), sandbox.Spec{Image: b.Image})
+				enginetest.WantRefusal(t, err, "backend_unavailable", "absent")
+				backend.Close()
+			}
+		})
+		t.Run("an unknown snapshotter", func(t *testing.T) {
+			t.Setenv("CONTAINERD_SNAPSHOTTER", "absent")
+			backend := subject.Open(t.TempDir())
+			defer backend.Close()
+			_, err := backend.Features(t.Context())
+			enginetest.WantRefusal(t, err, "backend_unavailable", "CONTAINERD_SNAPSHOTTER")
+		})
+	})
+}
+
+func TestWithoutAnEngine(t *testing.T) { enginetest.Absent(t, subject, "CONTAINERD_ADDRESS", "") }
+
+func BenchmarkSandbox(b *testing.B) {
+	enginetest.Benchmark(b, subject, func(image string) []string {
+		return []string{"run", "--rm", "--null-io", "--read-only", "--cgroup=skilld-benchmark", "--memory-limit=1073741824", "--cpus=1", image, "benchmark", "/bin/bash", "-c", "true"}
+	})
 }

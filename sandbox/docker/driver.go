@@ -56,8 +56,8 @@ func connect(ctx context.Context) (*connection, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !strings.HasPrefix(host, "unix://") {
-		return nil, fmt.Errorf("the engine at %q is not on a Unix socket, and a remote one cannot see this host's folders; set DOCKER_HOST to a unix:// address", host)
+	if err := checkLocal(host); err != nil {
+		return nil, err
 	}
 	api, err := client.NewClientWithOpts(client.WithHost(host), client.WithAPIVersionNegotiation())
 	if err != nil {

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/docker/docker/client"
 
@@ -45,13 +47,20 @@ func findHost() (string, error) {
 	return meta.Endpoints.Docker.Host, nil
 }
 
+func checkLocal(host string) error {
+	if !strings.HasPrefix(host, "unix://") {
+		return fmt.Errorf("the engine at %q is not on a Unix socket, and a remote one cannot see this host's folders; set DOCKER_HOST to a unix:// address", host)
+	}
+	return nil
+}
+
 func readJSON(name string, value any) error {
 	data, err := os.ReadFile(name)
 	if err != nil {
 		return err
 	}
 	decoded, err := text.Decode(data)
-	if err == nil && len(decoded) > 0 {
+	if err == nil && len(bytes.TrimSpace(decoded)) > 0 {
 		err = json.Unmarshal(decoded, value)
 	}
 	if err != nil {

@@ -28,7 +28,14 @@ func target(t *testing.T, backend sandbox.Backend) sandboxtest.Target {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return sandboxtest.Target{Backend: backend, Image: image.Root, Env: image.Env}
+	return sandboxtest.Target{Backend: backend, Image: image.Root, Env: image.Env, Open: open}
+}
+
+func open(string) sandbox.Backend { return New() }
+
+func TestMain(m *testing.M) {
+	sandboxtest.Main(open)
+	m.Run()
 }
 
 func TestConformance(t *testing.T) { sandboxtest.Run(t, target(t, New())) }

@@ -72,6 +72,12 @@ except PermissionError: print("denied")`), sandbox.OK, "-1 -1 -1\n-1\ndenied\n")
 	{"signals to pid 1 do not forge a result", func(f *fixture) {
 		f.want(f.bash(`for s in TERM INT HUP QUIT SEGV KILL STOP; do kill -$s 1; done; sleep 0.1; echo alive`), sandbox.OK, "alive\n")
 	}},
+	{"the streams of pid 1 are out of reach", func(f *fixture) {
+		f.want(f.bash(`[ $$ != 1 ] && for file in fd/0 fd/1 mem environ; do (: </proc/1/$file || : >>/proc/1/$file) && echo $file; done; exit 3`), sandbox.Failed, "")
+	}},
+	{"the user has a name", func(f *fixture) {
+		f.want(f.bash(`id -un; id -gn; echo ~ $HOSTNAME`), sandbox.OK, "skill\nskill\n"+sandbox.Home+" skilld\n")
+	}},
 	{"loopback only, and not the host's", func(f *fixture) {
 		listener, err := net.Listen("tcp", "127.0.0.1:0")
 		f.check(err)

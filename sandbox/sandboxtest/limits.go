@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"skilld/sandbox"
@@ -37,6 +38,10 @@ var limitTests = []test{
 		f.process.Limits.Memory = 32 << 20
 		f.want(f.bash(`for i in {1..25}; do head -c 8M /dev/zero >/dev/shm/$i; done; sleep 5`), sandbox.OutOfMemory, "")
 	}},
+	{"memory of a script that asks to be spared", func(f *fixture) {
+		f.process.Limits.Memory = 32 << 20
+		f.want(f.bash(`echo 0 >/proc/self/oom_score_adj; for ((i = 0; i < 200000; i++)); do printf %1000s; done >/dev/shm/hog; sleep 5`), sandbox.OutOfMemory, "")
+	}},
 	{"address space and shared pages are not memory", func(f *fixture) {
 		f.process.Limits.Memory = 128 << 20
 		f.want(f.python(`
@@ -65,6 +70,14 @@ print(count)`)
 	{"one process is enough", func(f *fixture) {
 		f.process.Limits.PIDs = 1
 		f.want(f.run("sleep", "0.1"), sandbox.OK, "")
+	}},
+	{"streams flow at the process limit", func(f *fixture) {
+		f.process.Limits.PIDs = 1
+		data := strings.Repeat("x", 16<<20)
+		f.process.Stdin = strings.NewReader(data)
+		if out := f.run("tee", "/dev/stderr"); out.Status != sandbox.OK || out.stdout != data || out.stderr != data {
+			f.Errorf("got %+v, %d and %d bytes", out.Result, len(out.stdout), len(out.stderr))
+		}
 	}},
 	{"cpus", func(f *fixture) {
 		f.process.Limits.CPUs, f.process.Limits.Timeout = 0.2, slow(1500*time.Millisecond)

@@ -3,6 +3,7 @@ package sandboxtest
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 
 	"skilld/sandbox"
@@ -80,6 +81,28 @@ done
 cat state/secret token a/skills/kept; touch a/free`), sandbox.OK, "kept")
 		if f.read(kept) != "kept" || f.read(filepath.Join(f.work, "token")) != "secret" {
 			f.Error("a protected file changed")
+		}
+	}},
+	{"the mounts inside a read-only one are read-only", func(f *fixture) {
+		// This is a mount within a folder that every host has.
+		planted := "/dev/shm/skilld-test-" + marker()
+		defer os.Remove(planted)
+		f.spec.Mounts = append(f.spec.Mounts, bind("/dev", "/data", false))
+		f.want(f.bash(`touch /data/shm/`+filepath.Base(planted)+` 2>&1 | grep -o Read-only`), sandbox.OK, "Read-only\n")
+		if _, err := os.Stat(planted); err == nil {
+			f.Error("the file reached the host")
+		}
+	}},
+	{"a pinned symlink stays, or the run is refused", func(f *fixture) {
+		link := filepath.Join(f.work, "link")
+		f.check(os.Symlink("elsewhere", link))
+		f.spec.Mounts = append(f.spec.Mounts, sandbox.Mount{Kind: sandbox.Pin, Source: link, Target: "/work/link", Writable: true})
+		_, err := f.try([]string{"bash", "-c", "rm link; mv link x; ln -sfT evil link"})
+		if err != nil && !strings.Contains(err.Error(), "symlink") {
+			f.Errorf("the refusal does not name the cause: %v", err)
+		}
+		if got, _ := os.Readlink(link); got != "elsewhere" {
+			f.Errorf("the link leads to %q", got)
 		}
 	}},
 	{"a mount point is never made on the host", func(f *fixture) {

@@ -56,6 +56,26 @@ var processTests = []test{
 			f.Errorf("got %d bytes", total)
 		}
 	}},
+	{"a failing writer closes its pipe", func(f *fixture) {
+		reader, writer := io.Pipe()
+		reader.Close()
+		f.process.Stdout = writer
+		if out := f.run("yes"); out.Status != sandbox.Failed || out.ExitCode != 141 {
+			f.Errorf("got %+v", out)
+		}
+	}},
+	{"stuck streams do not delay the timeout", func(f *fixture) {
+		mark := marker()
+		f.process.Limits.Timeout = 300 * time.Millisecond
+		f.process.Stdin = strings.NewReader(strings.Repeat("unread", 1<<20))
+		f.process.Stdout = onWrite(func([]byte) {
+			for deadline := time.Now().Add(slow(5 * time.Second)); len(processes(mark)) > 0 && time.Now().Before(deadline); {
+				time.Sleep(10 * time.Millisecond)
+			}
+			f.wantNoProcess(mark)
+		})
+		f.want(f.run("yes", mark), sandbox.Timeout, "")
+	}},
 	{"the first program that exists runs", func(f *fixture) {
 		out, err := f.try([]string{"absent-1"}, []string{"/opt/absent-2"}, []string{"echo", "third"}, []string{"echo", "fourth"})
 		f.check(err)

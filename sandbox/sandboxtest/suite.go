@@ -21,11 +21,16 @@ type Target struct {
 	// Image has bash, coreutils and python3 on the PATH in Env.
 	Image sandbox.Image
 	Env   []string
+	// Open makes a further backend, as another skilld would. The tests of owners
+	// run only if it is set, and then TestMain must call [Main] with it.
+	Open func(stateDir string) sandbox.Backend
+	// Containers, if set, names what the backend keeps outside its state folder.
+	Containers func() []string
 }
 
 // Run runs the suite. SKILLD_TEST_SLOW=N stretches its time bounds N times.
 func Run(t *testing.T, target Target) {
-	for _, group := range [][]test{processTests, isolationTests, mountTests, limitTests} {
+	for _, group := range [][]test{processTests, isolationTests, mountTests, ruleTests, limitTests, ownerTests} {
 		for _, test := range group {
 			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, target)) })
 		}
@@ -40,6 +45,7 @@ type test struct {
 // fixture is a sandbox about to be made, with a writable /work as its folder.
 type fixture struct {
 	*testing.T
+	target  Target
 	backend sandbox.Backend
 	ctx     context.Context
 	work    string // the host's side of /work
@@ -53,7 +59,7 @@ type outcome struct {
 }
 
 func newFixture(t *testing.T, target Target) *fixture {
-	f := &fixture{T: t, backend: target.Backend, ctx: t.Context(), spec: sandbox.Spec{Image: target.Image}}
+	f := &fixture{T: t, target: target, backend: target.Backend, ctx: t.Context(), spec: sandbox.Spec{Image: target.Image}}
 	f.process = sandbox.Process{
 		Env: append([]string{"LANG=C.UTF-8"}, target.Env...), Dir: "/work",
 		Limits: sandbox.Limits{Timeout: slow(30 * time.Second), Memory: 256 << 20, CPUs: 2, PIDs: 64, Disk: 64 << 20},
@@ -150,13 +156,30 @@ func (f *fixture) want(out outcome, status sandbox.Status, stdout string) {
 // marker returns a number, unique to this test, to sleep for.
 func marker() string { return "300." + strconv.FormatInt(time.Now().UnixNano(), 10) }
 
-// wantNoProcess fails if any process on the host has the marker in its arguments.
-func (f *fixture) wantNoProcess(marker string) {
-	f.Helper()
+// processes returns the arguments of each process on the host that has the marker in them.
+func processes(marker string) (found []string) {
 	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, file := range files {
 		if args, _ := os.ReadFile(file); strings.Contains(string(args), marker) {
-			f.Errorf("%s is still there: %q", file, args)
+			found = append(found, string(args))
+		}
+	}
+	return found
+}
+
+func (f *fixture) wantNoProcess(marker string) {
+	f.Helper()
+	if found := processes(marker); len(found) > 0 {
+		f.Errorf("still there: %q", found)
+	}
+}
+
+// await fails unless something becomes true soon.
+func (f *fixture) await(what string, done func() bool) {
+	f.Helper()
+	for deadline := time.Now().Add(slow(10 * time.Second)); !done(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.Fatalf("gave up waiting for %s", what)
 		}
 	}
 }

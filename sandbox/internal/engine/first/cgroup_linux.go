@@ -16,16 +16,6 @@ import (
 
 const cgroupRoot = "/sys/fs/cgroup/"
 
-// limiter keeps the script within its memory, CPU and process limits.
-type limiter interface {
-	name() string
-	// begin fails unless the limits are in force.
-	begin(sandbox.Limits) error
-	// outOfMemory is called every few milliseconds, and once at the end.
-	outOfMemory() bool
-	usage(*wire.Exited)
-}
-
 // cgroup reads the container's own cgroup, which the engine has set up.
 type cgroup struct {
 	v2 bool
@@ -58,7 +48,8 @@ func openCgroup() (*cgroup, error) {
 	open := func(name, key string) counter {
 		fd, err := unix.Open(cgroupRoot+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 		if err != nil || !strings.Contains(read(cgroupRoot+name), key) {
-			errs = append(errs, fmt.Errorf("the container's cgroup has no usable %s, so the engine's limits cannot be confirmed", name))
+			errs = append(errs, fmt.Errorf("the container has no usable %s, so its limits can be neither confirmed nor measured; "+
+				"enable that cgroup controller, or if the runtime hides cgroups, as gVisor does, choose another", cgroupRoot+name))
 		}
 		return counter{fd, key}
 	}
@@ -89,6 +80,7 @@ func (g *cgroup) name() string {
 	return "cgroup-v1"
 }
 
+// begin fails unless the limits are in force.
 func (g *cgroup) begin(limits sandbox.Limits) error {
 	var host unix.Sysinfo_t
 	if err := unix.Sysinfo(&host); err != nil {
@@ -138,6 +130,7 @@ func (g *cgroup) scriptCPU() time.Duration {
 	return time.Duration(g.cpu.read())*g.cpuUnit - time.Duration(own.Nano())
 }
 
+// outOfMemory is called every few milliseconds, and once at the end.
 func (g *cgroup) outOfMemory() bool {
 	g.peak = max(g.peak, g.memory.read())
 	return g.oomKills.read() > 0

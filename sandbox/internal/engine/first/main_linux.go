@@ -39,7 +39,7 @@ func init() {
 type process struct {
 	conn     *wire.Conn
 	procs    watch.Procs
-	limiter  limiter
+	cgroup   *cgroup
 	oomScore *os.File
 	volumes  map[uint64]bool // the devices of writable mounts
 }
@@ -54,7 +54,7 @@ func (p *process) serve() {
 				return
 			}
 			p.send(wire.Message{Ready: ready})
-		case m.Start != nil && p.limiter != nil:
+		case m.Start != nil && p.cgroup != nil:
 			p.run(*m.Start)
 			return
 		}
@@ -72,6 +72,9 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 	if check.Version != wire.Version {
 		return nil, fmt.Errorf("the Linux binary speaks protocol %d, not %d; use one of the same release as skilld", wire.Version, check.Version)
 	}
+	if p.cgroup, err = openCgroup(); err != nil {
+		return nil, err
+	}
 	if err := checkIsolation(check); err != nil {
 		return nil, err
 	}
@@ -88,9 +91,6 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 	if p.procs.Dir, err = unix.Open("/proc", unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, fmt.Errorf("open /proc: %w", err)
 	}
-	if p.limiter, err = openCgroup(); err != nil {
-		return nil, err
-	}
 	// Once we cannot be traced, this file is root's. Some runtimes lack it.
 	p.oomScore, _ = os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
 	debug.FreeOSMemory()
@@ -98,7 +98,7 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 	if err := confine(); err != nil {
 		return nil, err
 	}
-	ready.EnforcedBy, ready.Threads, ready.Memory = p.limiter.name(), p.procs.OwnThreads(), p.procs.OwnMemory()
+	ready.EnforcedBy, ready.Threads, ready.Memory = p.cgroup.name(), p.procs.OwnThreads(), p.procs.OwnMemory()
 	return ready, nil
 }
 

@@ -19,7 +19,7 @@ import (
 const checkEvery = 10 * time.Millisecond
 
 func (p *process) run(start wire.Start) {
-	if err := p.limiter.begin(start.Limits); err != nil {
+	if err := p.cgroup.begin(start.Limits); err != nil {
 		p.fail("limit_unenforceable", err)
 		return
 	}
@@ -59,10 +59,10 @@ func (p *process) run(start wire.Start) {
 	if status.Signaled() {
 		exited.Code, exited.FileTooLong = 128+int(status.Signal()), status.Signal() == unix.SIGXFSZ
 	}
-	if p.limiter.outOfMemory() && exited.Stopped == "" {
+	if p.cgroup.outOfMemory() && exited.Stopped == "" {
 		exited.Stopped = sandbox.OutOfMemory
 	}
-	p.limiter.usage(exited)
+	p.cgroup.usage(exited)
 	p.send(wire.Message{Exited: exited})
 	for _, pipe := range pipes {
 		_ = pipe.SetDeadline(time.Now())
@@ -165,7 +165,7 @@ func (p *process) watch(limit time.Duration, ended <-chan struct{}) (stopped san
 		case <-timeout.C:
 			stopped = sandbox.Timeout
 		case <-check.C:
-			if p.limiter.outOfMemory() {
+			if p.cgroup.outOfMemory() {
 				stopped = sandbox.OutOfMemory
 			}
 		case m := <-p.conn.Messages:

@@ -1,0 +1,68 @@
+package docker
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/docker/docker/api/types/system"
+	"github.com/docker/docker/client"
+)
+
+func TestFindHost(t *testing.T) {
+	for _, c := range []struct{ name, host, context, config, want string }{
+		{name: "nothing set", want: client.DefaultDockerHost},
+		{name: "the variable wins", host: "unix:///a", context: "desktop", want: "unix:///a"},
+		{name: "current context", config: `{"currentContext": "desktop"}`, want: "unix:///desktop"},
+		{name: "saved on Windows", config: "\ufeff{\r\n\"currentContext\": \"desktop\"\r\n}\r\n", want: "unix:///desktop"},
+		{name: "context variable", context: "default", config: `{"currentContext": "desktop"}`, want: client.DefaultDockerHost},
+		{name: "blank configuration", config: "\n", want: client.DefaultDockerHost},
+		{name: "unknown context", context: "gone", want: `the Docker context "gone"`},
+		{name: "broken configuration", config: "{", want: "config.json"},
+	} {
+		dir := t.TempDir()
+		meta := filepath.Join(dir, "contexts", "meta", fmt.Sprintf("%x", sha256.Sum256([]byte("desktop"))))
+		if err := os.MkdirAll(meta, 0o700); err != nil {
+			t.Fatal(err)
+		}
+		for name, text := range map[string]string{meta + "/meta.json": `{"Endpoints": {"docker": {"Host": "unix:///desktop"}}}`, dir + "/config.json": c.config} {
+			if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		t.Setenv("DOCKER_CONFIG", dir)
+		t.Setenv("DOCKER_HOST", c.host)
+		t.Setenv("DOCKER_CONTEXT", c.context)
+		if host, err := findHost(); !strings.Contains(fmt.Sprint(host, err), c.want) {
+			t.Errorf("%s: got %q, %v; want %q", c.name, host, err, c.want)
+		}
+	}
+}
+
+func TestRemoteEngineIsRefusedUncalled(t *testing.T) {
+	for _, host := range []string{"ssh://user@docker.invalid", "tcp://docker.invalid:2375"} {
+		if err := checkLocal(host); err == nil || !strings.Contains(err.Error(), "cannot see this host's folders") {
+			t.Errorf("%s: got %v", host, err)
+		}
+	}
+}
+
+func TestUnfitEngineIsRefused(t *testing.T) {
+	for want, spoil := range map[string]func(*system.Info){
+		"<nil>":         func(*system.Info) {},
+		"windows":       func(i *system.Info) { i.OSType = "windows" },
+		"rootless":      func(i *system.Info) { i.SecurityOptions = []string{"name=seccomp,profile=default", "name=rootless"} },
+		"memory limit":  func(i *system.Info) { i.MemoryLimit = false },
+		"CPU limit":     func(i *system.Info) { i.CPUCfsQuota = false },
+		"process limit": func(i *system.Info) { i.PidsLimit = false },
+	} {
+		info := system.Info{OSType: "linux", MemoryLimit: true, CPUCfsQuota: true, CPUCfsPeriod: true, PidsLimit: true}
+		spoil(&info)
+		if err := new(driver).checkFit(info); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}

@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestOnlyOurOwnPointsAreMountedOn(t *testing.T) {
+	for point, ours := range map[string]bool{
+		"/state/engine-v1/owner-a/skilld-b/c":     true,
+		"/state/engine-v1/owner-a/skilld-b":       false,
+		"/state/engine-v1/owner-a/skilld-b/c/sub": false,
+		"/state/images/owner-a/skilld-b/c":        false,
+		"/":                                       false,
+	} {
+		if err := checkPoint(point); (err == nil) != ours {
+			t.Errorf("%s: %v", point, err)
+		}
+	}
+}
+
+func TestWhichContainersAreAbandoned(t *testing.T) {
+	state := t.TempDir()
+	start := func(state string) *owner {
+		o, err := newOwner(state)
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(o.close)
+		return o
+	}
+	self, sibling, stranger, dead := start(state), start(state), start(t.TempDir()), start(t.TempDir())
+	dead.hold.Close()
+	self.live.Store("open", true)
+	old := time.Now().Add(-time.Hour)
+	for _, c := range []struct {
+		Listed
+		owner string
+		want  bool
+	}{
+		{Listed{Name: "open", Created: old}, self.dir, false},
+		{Listed{Name: "closed", Running: true}, self.dir, true},
+		{Listed{Name: "a sibling's", Created: old}, sibling.dir, false},
+		{Listed{Name: "a stranger's", Created: old}, stranger.dir, false},
+		{Listed{Name: "a dead one's", Running: true}, dead.dir, true},
+		{Listed{Name: "a swept one's", Running: true}, self.root + "/owner-gone", true},
+		{Listed{Name: "unseen, running", Running: true, Created: old}, state + "/unseen", false},
+		{Listed{Name: "unseen, starting", Created: time.Now()}, state + "/unseen", false},
+		{Listed{Name: "unseen, stopped", Created: old}, state + "/unseen", true},
+	} {
+		c.Labels = map[string]string{ownerLabel: c.owner}
+		if got := self.abandoned(c.Listed); got != c.want {
+			t.Errorf("%s: got %v", c.Name, got)
+		}
+	}
+}
+
+func TestOtherSystemsNeedALinuxBuildBeside(t *testing.T) {
+	t.Setenv(BinaryVariable, "")
+	self, _ := os.Executable()
+	want := filepath.Join(filepath.Dir(self), "skilld-linux-"+runtime.GOARCH)
+	if _, err := linuxBinary("darwin"); err == nil || !strings.Contains(err.Error(), "go build -o "+want) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -1,0 +1,154 @@
+package enginetest
+
+import (
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"skilld/sandbox"
+	"skilld/sandbox/internal/engine"
+)
+
+type onWrite func()
+
+func (w onWrite) Write(p []byte) (int, error) {
+	w()
+	return len(p), nil
+}
+
+func (b *Bench) secrets(t *testing.T, inspect []string) {
+	const secret = "s3cr3t-value"
+	var seen string
+	p := b.Process("echo; sleep 0.5 # "+secret[:3], onWrite(func() {
+		for _, name := range b.Engine.Containers() {
+			out, _ := b.Engine.Client(append(inspect, name)...)
+			seen += out
+		}
+	}))
+	p.Env = append(slices.Clone(p.Env), "KEY="+secret)
+	_, err := b.Prepare(t, b.Backend, b.Image).Run(t.Context(), p)
+	check(t, err)
+	if !strings.Contains(seen, "skilld.owner") || strings.Contains(seen, secret[:3]) {
+		t.Errorf("the engine says:\n%s", seen)
+	}
+}
+
+func (b *Bench) images(t *testing.T) {
+	prepare := func(image sandbox.Image) error {
+		_, err := b.Backend.Prepare(t.Context(), sandbox.Spec{Image: image})
+		return err
+	}
+	const absent = "localhost/skilld:absent"
+	WantRefusal(t, prepare(sandbox.Image{Entries: b.Image.Entries}), "image_unsupported", "OCI images only")
+	WantRefusal(t, prepare(sandbox.Image{Ref: absent}), "image_missing", absent)
+	WantRefusal(t, prepare(sandbox.Image{Ref: absent, Archive: func(io.Writer) error { return errors.New("a bad disk") }}), "backend_unavailable", "a bad disk")
+	WantRefusal(t, prepare(sandbox.Image{Ref: absent, Archive: func(w io.Writer) error {
+		_, err := io.WriteString(w, strings.Repeat("no tar", 1000))
+		return err
+	}}), "backend_unavailable", "load the image")
+	b.WantOutput(t, b.Prepare(t, b.Backend, b.Image), "true", "")
+	loaded := sandbox.Image{Ref: b.Image.Ref, Archive: func(io.Writer) error { return errors.New("loaded twice") }}
+	b.WantOutput(t, b.Prepare(t, b.Backend, loaded), "true", "")
+}
+
+// otherBinary takes the way that macOS does, with a file that only its owner may
+// run and that then disappears.
+func (b *Bench) otherBinary(t *testing.T) {
+	program := filepath.Join(t.TempDir(), "skilld-linux")
+	t.Setenv(engine.BinaryVariable, program)
+	backend := b.Open(t.TempDir())
+	defer backend.Close()
+	check(t, os.WriteFile(program, []byte("\xcf\xfa\xed\xfe a macOS program"), 0o700))
+	_, err := backend.Features(t.Context())
+	WantRefusal(t, err, "backend_unavailable", "not a Linux program")
+
+	self, err := os.ReadFile("/proc/self/exe")
+	check(t, err)
+	check(t, os.WriteFile(program, self, 0o700))
+	b.WantOutput(t, b.Prepare(t, backend, b.Image), "echo a", "a\n")
+	check(t, os.Remove(program))
+	b.WantOutput(t, b.Prepare(t, backend, b.Image), "echo b", "b\n")
+}
+
+func (b *Bench) restart(t *testing.T) {
+	parked, running := b.Prepare(t, b.Backend, b.Image), b.Prepare(t, b.Backend, b.Image)
+	// A run either ends with its engine or goes on without it.
+	result, err := running.Run(t.Context(), b.Process("echo; sleep 1", onWrite(b.Engine.Stop)))
+	if err != nil {
+		WantRefusal(t, err, "backend_unavailable", "no answer from")
+	} else if result.Status != sandbox.OK {
+		t.Errorf("got %+v", result)
+	}
+	if running.Close() == nil || parked.Close() == nil {
+		t.Error("a container was said to be removed without an engine")
+	}
+	_, err = b.Backend.Features(t.Context())
+	WantRefusal(t, err, "backend_unavailable", b.Engine.Socket)
+	_, err = b.Backend.Prepare(t.Context(), sandbox.Spec{Image: b.Image})
+	WantRefusal(t, err, "backend_unavailable", "start it")
+
+	b.Engine.Start()
+	b.WantOutput(t, b.Prepare(t, b.Backend, b.Image), "echo back", "back\n")
+	if left := b.Engine.Containers(); len(left) > 0 {
+		t.Errorf("containers are left: %q", left)
+	}
+}
+
+// Absent tests a backend whose variable names a socket that does not exist.
+func Absent(t *testing.T, s Subject, variable, scheme string) {
+	dir := t.TempDir()
+	t.Setenv(variable, scheme+dir+"/none")
+	backend := s.Open(dir)
+	_, err := backend.Features(t.Context())
+	WantRefusal(t, err, "backend_unavailable", "set "+variable)
+	check(t, backend.Close())
+	if entries, _ := os.ReadDir(dir); len(entries) > 0 {
+		t.Errorf("the state folder has %v", entries)
+	}
+}
+
+// Benchmark reports the steps of a sandbox's life, and the engine's own command
+// for the same script.
+func Benchmark(t *testing.B, s Subject, command func(image string) []string) {
+	b := NewBench(t, s)
+	b.WantOutput(t, b.Prepare(t, b.Backend, b.Image), "true", "")
+	times := map[string][]time.Duration{}
+	timed := func(step string, do func()) {
+		began := time.Now()
+		do()
+		times[step] = append(times[step], time.Since(began))
+	}
+	for t.Loop() {
+		for _, step := range []string{"run-new-limits", "run"} {
+			var box sandbox.Sandbox
+			p := b.Process("true", io.Discard)
+			p.Limits.PIDs += int64(len(times["run"]) + 1)
+			timed("prepare", func() { box = b.Prepare(t, b.Backend, b.Image) })
+			timed(step, func() {
+				_, err := box.Run(t.Context(), p)
+				check(t, err)
+			})
+			timed("close", func() { check(t, box.Close()) })
+		}
+		timed("client", func() {
+			_, err := b.Engine.Client(command(b.Image.Ref)...)
+			check(t, err)
+		})
+	}
+	for step, all := range times {
+		slices.Sort(all)
+		t.ReportMetric(all[len(all)/2].Seconds()*1000, step+"-ms")
+	}
+}
+
+// Runtime returns the path of the runtime under test, or nothing for the default.
+func Runtime() string {
+	path, _ := exec.LookPath(os.Getenv(RuntimeVariable))
+	return path
+}
