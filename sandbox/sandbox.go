@@ -14,6 +14,7 @@ package sandbox
 import (
 	"context"
 	"io"
+	"net"
 	"strings"
 	"time"
 )
@@ -47,6 +48,8 @@ type Features struct {
 	Cgroups error
 	// Views says why a [Mount] cannot have a View, and the remedy.
 	Views error
+	// Proxy says that the backend heeds [Process.Proxy].
+	Proxy bool
 }
 
 // Process is what a sandbox runs.
@@ -64,7 +67,19 @@ type Process struct {
 	// process; a failing one closes its pipe.
 	Stdout, Stderr io.Writer
 	Limits         Limits
+	// Proxy, when set, is the one way out of the sandbox. It is called once, in a
+	// goroutine of its own, with a listener for what the process connects to
+	// [ProxyPort] of its own 127.0.0.1. The connections have a CloseWrite method,
+	// and are Proxy's to close. The backend closes the listener as Run returns.
+	Proxy func(net.Listener)
 }
+
+const (
+	// ProxyPort is where a process finds [Process.Proxy].
+	ProxyPort = 13128
+	// ProxyConnections is how many connections a backend can carry at one time.
+	ProxyConnections = 128
+)
 
 // MissingProgramError is Run's error when none of the Commands exists.
 type MissingProgramError struct{ Programs []string }

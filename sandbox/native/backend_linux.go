@@ -44,6 +44,7 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 		return unavailable(err)
 	}
 	b.idmaps.Variable = pid1.Variable
+	b.features.Proxy = true
 	var absent []string
 	if b.cgroups, b.features.Cgroups = b.findCgroups(ctx); b.cgroups != nil {
 		b.features.EnforcedBy = b.cgroups.Name()

@@ -3,6 +3,7 @@ package native
 import (
 	"context"
 	"errors"
+	"net"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -55,6 +56,14 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	if err != nil {
 		return sandbox.Result{}, refusal.Unavailable.Errorf("limit_unenforceable", "cannot set the limits: %w", err)
 	}
+	if p.Proxy != nil {
+		listener, err := s.listen()
+		if err != nil {
+			return sandbox.Result{}, refusal.Unavailable.Errorf("network_unavailable", "cannot give the sandbox its proxy: %w", err)
+		}
+		defer listener.Close()
+		go p.Proxy(listener)
+	}
 	streams, err := openStreams(p, s.user)
 	if err != nil {
 		return sandbox.Result{}, err
@@ -84,6 +93,17 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	result, err := s.conclude(last, stopped, limits)
 	result.Usage.Wall = wall
 	return result, err
+}
+
+func (s *box) listen() (net.Listener, error) {
+	s.init.send(pid1.Listen, nil, pid1.Number(sandbox.ProxyPort))
+	fds, err := s.init.receiveFDs(1)
+	if err != nil {
+		return nil, err
+	}
+	socket := os.NewFile(uintptr(fds[0]), "proxy")
+	defer socket.Close()
+	return net.FileListener(socket)
 }
 
 // supervise waits until no process of the script is left. If it had to stop

@@ -43,6 +43,15 @@ func isolate() {
 	closeAll(socket)
 }
 
+// listen makes a socket that stays in our network namespace, whoever holds it.
+func listen(port int) int {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	must(err, "make the proxy's socket")
+	must(syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}), "bind the proxy's port")
+	must(syscall.Listen(socket, syscall.SOMAXCONN), "listen on the proxy's port")
+	return socket
+}
+
 // dropPrivileges confines this thread, which is the one that starts the script.
 func dropPrivileges(filter string) {
 	for capability := uintptr(0); ; capability++ {

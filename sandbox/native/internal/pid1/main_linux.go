@@ -87,6 +87,10 @@ func (p *process) handle(m Message) {
 		closeAll(proc, shm)
 	case Limit:
 		lowerLimit(int(m.Int(0)), uint64(m.Int(1)))
+	case Listen:
+		socket := listen(int(m.Int(0)))
+		send(Message{Kind: Done, FDs: []int{socket}})
+		closeAll(socket)
 	case Env:
 		p.env = m.Args
 	case Command:

@@ -34,6 +34,7 @@ const (
 	Hide    = "hide"    // path
 	Enter   = "enter"   // seccomp program; reply Done with /proc and /dev/shm
 	Limit   = "limit"   // resource, value
+	Listen  = "listen"  // port; reply Done with a socket that listens on the loopback
 	Env     = "env"     // variables
 	Command = "command" // arguments of one alternative
 	Start   = "start"   // folder; descriptors: stdin, stdout, stderr; reply Exited or Missing

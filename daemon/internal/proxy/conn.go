@@ -1,0 +1,75 @@
+package proxy
+
+import (
+	"context"
+	"net"
+	"sync"
+)
+
+// conn is a connection that ends with the proxy.
+type conn struct {
+	net.Conn
+	closed func()
+}
+
+func tie(ctx context.Context, c net.Conn, closed func()) *conn {
+	stop := context.AfterFunc(ctx, func() { c.Close() })
+	return &conn{c, sync.OnceFunc(func() {
+		stop()
+		closed()
+	})}
+}
+
+func (c *conn) Close() error {
+	defer c.closed()
+	return c.Conn.Close()
+}
+
+func (c *conn) CloseWrite() error { return closeWrite(c.Conn) }
+
+func closeWrite(c net.Conn) error {
+	if half, ok := c.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return c.Close()
+}
+
+// bounded accepts a connection only while it has a slot free.
+type bounded struct {
+	net.Listener
+	ctx   context.Context
+	slots chan struct{}
+}
+
+func (l *bounded) Accept() (net.Conn, error) {
+	select {
+	case l.slots <- struct{}{}:
+	case <-l.ctx.Done():
+		return nil, net.ErrClosed
+	}
+	free := func() { <-l.slots }
+	c, err := l.Listener.Accept()
+	if err != nil {
+		free()
+		return nil, err
+	}
+	return tie(l.ctx, c, free), nil
+}
+
+// counted is a connection to the outside.
+type counted struct {
+	*conn
+	usage *usage
+}
+
+func (c counted) Read(p []byte) (int, error) {
+	n, err := c.conn.Read(p)
+	c.usage.received.Add(int64(n))
+	return n, err
+}
+
+func (c counted) Write(p []byte) (int, error) {
+	n, err := c.conn.Write(p)
+	c.usage.sent.Add(int64(n))
+	return n, err
+}

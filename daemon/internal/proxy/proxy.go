@@ -1,0 +1,191 @@
+// Package proxy owns a sandbox's one way out: an HTTP proxy that lives as long as
+// one run, lets through what is granted, dials only addresses that it has
+// checked, and keeps account of both.
+package proxy
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"sync"
+	"time"
+)
+
+const maxHeader = 64 << 10
+
+// Options say what a proxy allows, and how it reaches the network.
+type Options struct {
+	Allow []Grant
+	// Connections is how many are served at one time. Others wait their turn.
+	Connections int
+	// Upstream returns the proxy for a URL, or nil for none. It may be nil.
+	Upstream func(*url.URL) (*url.URL, error)
+	// Roots are trusted where the proxy itself speaks TLS. Nil means the host's.
+	Roots *x509.CertPool
+	// OnConnect is told of each new destination before a byte is sent to it. Its
+	// error refuses the connection. It may be nil.
+	OnConnect func(Connection) error
+	// Resolve and Dial are the host's own when nil.
+	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, address string) (net.Conn, error)
+}
+
+// Proxy serves one run.
+type Proxy struct {
+	Options
+	ctx    context.Context // ends every connection
+	cancel context.CancelFunc
+
+	mu       sync.Mutex
+	handlers sync.WaitGroup
+	report   Report
+	used     []*usage
+}
+
+// New returns a proxy, which must be closed.
+func New(options Options) *Proxy {
+	p := &Proxy{Options: options}
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	if p.Resolve == nil {
+		p.Resolve = func(ctx context.Context, name string) ([]netip.Addr, error) {
+			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+		}
+	}
+	if p.Dial == nil {
+		p.Dial = func(ctx context.Context, address string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address)
+		}
+	}
+	return p
+}
+
+// Serve returns when the listener or the proxy is closed.
+func (p *Proxy) Serve(listener net.Listener) {
+	defer context.AfterFunc(p.ctx, func() { listener.Close() })()
+	server := &http.Server{
+		Handler: http.HandlerFunc(p.handle), MaxHeaderBytes: maxHeader, ErrorLog: silent(),
+		ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute,
+		BaseContext: func(net.Listener) context.Context { return p.ctx },
+	}
+	_ = server.Serve(&bounded{listener, p.ctx, make(chan struct{}, p.Connections)})
+}
+
+// silent keeps what a script sent out of the daemon's log.
+func silent() *log.Logger { return log.New(io.Discard, "", 0) }
+
+// Close ends all connections, and tells what happened.
+func (p *Proxy) Close() Report {
+	p.mu.Lock()
+	p.cancel()
+	p.mu.Unlock()
+	p.handlers.Wait()
+	return p.summary()
+}
+
+// enter admits a request unless the proxy is closed.
+func (p *Proxy) enter() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.ctx.Err() == nil {
+		p.handlers.Add(1)
+	}
+	return p.ctx.Err() == nil
+}
+
+func (p *Proxy) handle(w http.ResponseWriter, request *http.Request) {
+	if !p.enter() {
+		panic(http.ErrAbortHandler)
+	}
+	defer p.handlers.Done()
+	scheme, serve := request.URL.Scheme, p.forward
+	if request.Method == http.MethodConnect {
+		scheme, serve = "https", p.tunnel
+	}
+	if scheme != "http" && scheme != "https" {
+		http.Error(w, "skilld: this is a proxy; send CONNECT, or a whole http URL", http.StatusBadRequest)
+		return
+	}
+	t, err := targetOf(request.URL)
+	if err != nil {
+		p.turnDown(w, request.URL.Host, denied{err.Error()})
+		return
+	}
+	// Not the request's context, which ends when a client has merely done sending.
+	r, err := p.check(p.ctx, t, scheme)
+	if err == nil {
+		err = serve(w, request, r)
+	}
+	if err != nil {
+		p.turnDown(w, t.String(), err)
+	}
+}
+
+func (p *Proxy) turnDown(w http.ResponseWriter, where string, err error) {
+	if d, ok := errors.AsType[denied](err); ok {
+		p.note(&p.report.Denials, where, d.rule)
+		http.Error(w, "skilld refused the connection: "+d.rule, http.StatusForbidden)
+		return
+	}
+	if !errors.Is(err, context.Canceled) {
+		p.note(&p.report.Failures, where, describe(err))
+	}
+	http.Error(w, "skilld cannot connect: "+describe(err), http.StatusBadGateway)
+}
+
+// forward passes on one plain request, over a connection of its own.
+func (p *Proxy) forward(w http.ResponseWriter, request *http.Request, r *route) (err error) {
+	// A server may answer while the script is still sending.
+	_ = http.NewResponseController(w).EnableFullDuplex()
+	(&httputil.ReverseProxy{
+		Rewrite: func(out *httputil.ProxyRequest) {
+			// An upstream proxy must be asked for the very host that was checked.
+			out.Out.URL.Host, out.Out.Host = r.String(), r.String()
+			if out.In.URL.Port() == "" {
+				out.Out.Host = out.Out.Host[:len(out.Out.Host)-len(":"+out.Out.URL.Port())]
+			}
+			out.Out.URL.RawQuery = out.In.URL.RawQuery
+		},
+		Transport: &http.Transport{
+			Proxy:           http.ProxyURL(r.upstream),
+			DialContext:     func(context.Context, string, string) (net.Conn, error) { return p.dial(p.ctx, r) },
+			TLSClientConfig: &tls.Config{RootCAs: p.Roots}, TLSHandshakeTimeout: dialTimeout,
+			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 4 * maxHeader,
+		},
+		FlushInterval: -1, ErrorLog: silent(),
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) { err = cause },
+	}).ServeHTTP(w, request)
+	return err
+}
+
+func (p *Proxy) tunnel(w http.ResponseWriter, _ *http.Request, r *route) error {
+	server, fromServer, err := p.open(p.ctx, r)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	script, buffered, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		return err
+	}
+	defer script.Close()
+	_, _ = io.WriteString(script, "HTTP/1.1 200 Connection established\r\n\r\n")
+	pass := func(to net.Conn, from io.Reader) {
+		if _, err := io.Copy(to, from); err != nil || closeWrite(to) != nil {
+			script.Close()
+			server.Close()
+		}
+	}
+	var sending sync.WaitGroup
+	sending.Go(func() { pass(server, buffered.Reader) })
+	pass(script, fromServer)
+	sending.Wait()
+	return nil
+}

@@ -1,0 +1,102 @@
+package proxy
+
+import (
+	"fmt"
+	"net"
+	"slices"
+	"sync/atomic"
+)
+
+const (
+	maxNotes = 100
+	// maxTarget is the longest host name with a port.
+	maxTarget = 260
+	// maxDestinations bounds the record of a run. More are refused, since none may
+	// go unrecorded.
+	maxDestinations = 1024
+)
+
+// ViaUpstream is the address of a connection that an upstream proxy made.
+const ViaUpstream = "upstream"
+
+// Report tells what a run did. Each list is in order of first occurrence.
+type Report struct {
+	Connections []Connection
+	// Denials were refused. Failures were allowed, and did not work.
+	Denials, Failures []Note
+	MoreDenials       bool
+}
+
+// Connection sums up the connections to one host:port at one address.
+type Connection struct {
+	Target, Address       string
+	Count, Sent, Received int64
+}
+
+// Note is a host:port, and why no connection was made to it.
+type Note struct{ Target, Cause string }
+
+type usage struct {
+	Connection
+	sent, received atomic.Int64
+}
+
+func (p *Proxy) note(list *[]Note, where, cause string) {
+	// Cutting it could leave a part of a secret, which redaction would miss.
+	if len(where) > maxTarget {
+		where = "(too long)"
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch note := (Note{where, cause}); {
+	case slices.Contains(*list, note):
+	case len(*list) < maxNotes:
+		*list = append(*list, note)
+	case list == &p.report.Denials:
+		p.report.MoreDenials = true
+	}
+}
+
+// count takes over a new connection, which it closes if it cannot be recorded.
+func (p *Proxy) count(c net.Conn, t target, address string) (net.Conn, error) {
+	u, err := p.use(Connection{Target: t.String(), Address: address})
+	if err != nil {
+		c.Close()
+		return nil, err
+	}
+	return counted{tie(p.ctx, c, func() {}), u}, nil
+}
+
+func (p *Proxy) use(to Connection) (*usage, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.ctx.Err(); err != nil {
+		return nil, err
+	}
+	for _, u := range p.used {
+		if u.Target == to.Target && u.Address == to.Address {
+			u.Count++
+			return u, nil
+		}
+	}
+	if len(p.used) == maxDestinations {
+		return nil, denied{fmt.Sprintf("a run is limited to %d destinations", maxDestinations)}
+	}
+	if p.OnConnect != nil && p.OnConnect(to) != nil {
+		return nil, failure("the connection cannot be recorded in the audit log")
+	}
+	to.Count = 1
+	u := &usage{Connection: to}
+	p.used = append(p.used, u)
+	return u, nil
+}
+
+func (p *Proxy) summary() Report {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	report := p.report
+	for _, u := range p.used {
+		report.Connections = append(report.Connections, Connection{u.Target, u.Address, u.Count, u.sent.Load(), u.received.Load()})
+	}
+	return report
+}

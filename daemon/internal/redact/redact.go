@@ -1,0 +1,125 @@
+// Package redact owns keeping known secrets out of text and streams.
+package redact
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+// Mark stands in for a secret.
+const Mark = "[redacted]"
+
+// Set is the secrets to look for. The zero Set changes nothing.
+type Set struct{ forms [][]byte }
+
+// With returns a larger set. A secret is also known as a URL and as JSON spell
+// it, since that is how error messages tend to show it.
+func (s Set) With(secret string) Set {
+	quoted, _ := json.Marshal(secret)
+	forms := slices.Clone(s.forms)
+	for _, form := range []string{secret, strings.TrimSpace(secret), url.QueryEscape(secret), url.PathEscape(secret), string(quoted[1 : len(quoted)-1])} {
+		if form != "" && !slices.ContainsFunc(forms, func(known []byte) bool { return string(known) == form }) {
+			forms = append(forms, []byte(form))
+		}
+	}
+	return Set{forms}
+}
+
+// Lower returns the set for text that was put in lower case, such as a host name.
+func (s Set) Lower() (lower Set) {
+	for _, form := range s.forms {
+		lower.forms = append(lower.forms, bytes.ToLower(form))
+	}
+	return lower
+}
+
+// String replaces the secrets in a whole text.
+func (s Set) String(text string) string {
+	if len(s.forms) == 0 {
+		return text
+	}
+	out, _ := s.replace([]byte(text), 0, len(text))
+	return string(out)
+}
+
+// replace returns what stands for data up to cut, given that its first hidden
+// bytes are behind a mark already. It also tells how many after cut now are.
+// Secrets that overlap share one mark, so that no part of either shows.
+func (s Set) replace(data []byte, hidden, cut int) (out []byte, stillHidden int) {
+	type span struct{ start, end int }
+	var spans []span
+	for _, form := range s.forms {
+		for at := 0; ; at++ {
+			i := bytes.Index(data[at:], form)
+			if at += i; i < 0 || at >= cut {
+				break
+			}
+			spans = append(spans, span{at, at + len(form)})
+		}
+	}
+	slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.start, b.start) })
+	done := hidden
+	for _, found := range spans {
+		if found.start >= done {
+			out = append(append(out, data[done:found.start]...), Mark...)
+		}
+		done = max(done, found.end)
+	}
+	if done < cut {
+		out = append(out, data[done:cut]...)
+	}
+	return out, max(done-cut, 0)
+}
+
+// undecided returns where the longest end of data starts that may grow into a secret.
+func (s Set) undecided(data []byte) int {
+	cut := len(data)
+	for _, form := range s.forms {
+		for at := max(len(data)-len(form)+1, 0); at < cut; at++ {
+			if data[at] == form[0] && bytes.HasPrefix(form, data[at:]) {
+				cut = at
+			}
+		}
+	}
+	return cut
+}
+
+// Writer replaces secrets in a stream. It holds back only what may be the start of one.
+type Writer struct {
+	set    Set
+	to     io.Writer
+	held   []byte
+	hidden int
+}
+
+// Writer returns a writer that must be flushed at the stream's end.
+func (s Set) Writer(to io.Writer) *Writer { return &Writer{set: s, to: to} }
+
+func (w *Writer) Write(p []byte) (int, error) {
+	if len(w.set.forms) == 0 {
+		return w.to.Write(p)
+	}
+	w.held = append(w.held, p...)
+	if err := w.release(w.set.undecided(w.held)); err != nil {
+		return 0, err
+	}
+	return len(p), nil
+}
+
+// Flush writes what was held back.
+func (w *Writer) Flush() error { return w.release(len(w.held)) }
+
+func (w *Writer) release(cut int) (err error) {
+	var out []byte
+	out, w.hidden = w.set.replace(w.held, w.hidden, cut)
+	w.held = append(w.held[:0], w.held[cut:]...)
+	if len(out) > 0 {
+		_, err = w.to.Write(out)
+	}
+	return err
+}
