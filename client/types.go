@@ -18,6 +18,9 @@ type Request struct {
 	// StdinBase64 takes the place of Stdin for input that is not UTF-8.
 	StdinBase64 []byte            `json:"stdin_base64,omitempty"`
 	Env         map[string]string `json:"env,omitempty"`
+	// Secrets are variables for this one script, which are kept out of its output
+	// and of all records. A command cannot have any.
+	Secrets map[string]string `json:"secrets,omitempty"`
 	// Workspace names the files to run in. Without one, the run gets a throwaway.
 	Workspace string `json:"workspace,omitempty"`
 	Limits    Limits `json:"limits,omitzero"`
@@ -84,7 +87,8 @@ type File struct {
 	Size int64  `json:"size"`
 }
 
-// Denial is an operation that a rule refused.
+// Denial is an operation that a rule refused. For the operation "connect", Path
+// is host:port.
 type Denial struct {
 	Operation string `json:"operation"`
 	Path      string `json:"path"`

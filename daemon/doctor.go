@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"skilld/client"
+	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/version"
 	"skilld/mounts"
@@ -94,6 +95,10 @@ func (s *Session) Doctor(ctx context.Context) []Finding {
 		found.add(levelWarning, "skills", "%s", p)
 	}
 	s.checkSkillKeys(&found)
+	if inUse != nil {
+		s.service.backends.chosen.Store(inUse)
+		s.checkSkills(ctx, v, &found)
+	}
 	return found
 }
 
@@ -130,27 +135,40 @@ func (s *Session) examine(ctx context.Context, b *backend, p *prepared, found *f
 // try runs a program of skilld's choosing with the caller's mounts, and returns
 // its output. With gate set, all goes through a gate that has no rules.
 func (s *Session) try(ctx context.Context, b *backend, gate bool, args ...string) (string, *prepared, error) {
+	return s.tryWith(ctx, b, trial{settings: s.Resolve(s.caller.Profile, "", ""), gate: gate}, args)
+}
+
+// trial describes the sandbox of a try. It has no network and no secrets.
+type trial struct {
+	settings config.Settings
+	packages []wanted // those that are prepared get mounted
+	gate     bool
+}
+
+func (s *Session) tryWith(ctx context.Context, b *backend, t trial, args []string) (string, *prepared, error) {
 	w, err := s.service.workspaces.Throwaway(s.caller.Profile, workspace.NewRunID())
 	if err != nil {
 		return "", nil, err
 	}
 	defer s.service.release(w)
-	settings := s.Resolve(s.caller.Profile, "", "")
-	layout, err := s.layout(s.skills(), settings, w, "")
+	layout, err := s.layout(s.skills(), t.settings, w, "")
 	if err != nil {
-		return "", nil, err
+		return "", nil, hostError{err}
 	}
-	if layout.ForceGate = gate; gate {
+	if layout.ForceGate = t.gate; t.gate {
 		layout.Rules = nil
 	}
-	p, err := s.prepareOn(ctx, b, settings.Image, layout)
+	p, err := s.prepareOn(ctx, b, t.settings.Image, layout, func(p *prepared) error {
+		_, err := s.attachPackages(ctx, b, p, t.packages, false)
+		return err
+	})
 	if err != nil {
 		return "", nil, err
 	}
 	defer s.service.discard(p)
 	stdout, stderr := &capture{limit: 1 << 10}, &capture{limit: 1 << 10}
 	result, err := p.box.Run(ctx, sandbox.Process{
-		Commands: [][]string{args}, Env: environment(p.image.Env, nil, nil), Dir: mounts.WorkspaceDir, Stdout: stdout, Stderr: stderr,
+		Commands: [][]string{args}, Env: p.env.list(), Dir: mounts.WorkspaceDir, Stdout: stdout, Stderr: stderr,
 		Limits: sandbox.Limits{Timeout: 30 * time.Second, Memory: 256 << 20, CPUs: 1, PIDs: 64, Disk: 1 << 20},
 	})
 	if err == nil && result.Status != sandbox.OK {

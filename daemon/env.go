@@ -7,26 +7,30 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/sandbox"
-	"skilld/skills"
 )
 
 // A request may not set what makes a loader, shell or interpreter run other
-// code than the script, nor what skilld sets itself.
+// code than the script, nor whom its connections go to and trust, nor what
+// skilld sets itself.
 var (
 	reservedVariables = []string{
 		"PATH", "HOME", "SKILL_DIR", "TMPDIR",
 		"ENV", "IFS", "PS4", "SHELLOPTS", "BASHOPTS", "CDPATH", "GLOBIGNORE", "ZDOTDIR", "SHELL",
 		"GCONV_PATH", "GLIBC_TUNABLES", "LOCPATH", "NLSPATH", "HOSTALIASES",
-		"NODE_OPTIONS", "NODE_PATH", "NODE_REPL_EXTERNAL_MODULE", "NODE_COMPILE_CACHE", "ESBUILD_BINARY_PATH",
+		"ESBUILD_BINARY_PATH", "R_PROFILE", "R_PROFILE_USER", "R_ENVIRON", "R_ENVIRON_USER", "R_LIBS", "R_LIBS_USER", "R_LIBS_SITE", "R_HOME",
+		"SSL_CERT_FILE", "SSL_CERT_DIR", "SSLKEYLOGFILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "NETRC",
+		"DOTNET_STARTUP_HOOKS", "PSModulePath", "AWKPATH", "AWKLIBPATH", "TCLLIBPATH", "MAKEFILES", "MAKEFLAGS", "GOFLAGS",
+		"GIT_DIR", "GIT_COMMON_DIR", "GIT_SEQUENCE_EDITOR", "SSH_ASKPASS", "LESSOPEN", "MPLBACKEND",
 		"CLASSPATH", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS", "PHPRC", "PHP_INI_SCAN_DIR",
 		"VIRTUAL_ENV", "__PYVENV_LAUNCHER__", "BROWSER", "EDITOR", "VISUAL", "PAGER", "TAR_OPTIONS", "CURL_HOME", "WGETRC",
 		"GIT_EXEC_PATH", "GIT_EXTERNAL_DIFF", "GIT_ASKPASS", "GIT_EDITOR", "GIT_PAGER", "GIT_PROXY_COMMAND", "GIT_TEMPLATE_DIR",
 	}
 	reservedPrefixes = []string{
 		"LD_", "BASH_", "PYTHON", "PERL", "RUBY", "GEM_", "LUA_", "BUN_", "DENO_", "TSX_", "NPM_CONFIG_", "PIP_",
-		"OPENSSL_", "GIT_CONFIG", "GIT_SSH", "XDG_", "SKILLD_", "_SKILLD_",
+		"NODE_", "UV_", "OPENSSL_", "GIT_SSL_", "GIT_CONFIG", "GIT_SSH", "XDG_", "SKILLD_", "_SKILLD_",
 	}
-	harmlessVariables = []string{"PYTHONUNBUFFERED", "PYTHONHASHSEED", "PYTHONUTF8", "PYTHONDONTWRITEBYTECODE"}
+	harmlessVariables = []string{"PYTHONUNBUFFERED", "PYTHONHASHSEED", "PYTHONUTF8", "PYTHONDONTWRITEBYTECODE", "NODE_ENV", "NODE_NO_WARNINGS"}
+	proxyVariables    = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_PROXY", "NO_PROXY"}
 )
 
 func checkVariable(name string) error {
@@ -37,26 +41,37 @@ func checkVariable(name string) error {
 	}
 	// Some programs, such as npm, read their variables in any letter case.
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(upper, prefix) }
-	if slices.Contains(reservedVariables, name) || slices.ContainsFunc(reservedPrefixes, hasPrefix) && !slices.Contains(harmlessVariables, name) {
-		return refusal.Forbidden.Errorf("env_not_allowed", "a request cannot set %.80s: it decides which code the script loads", name)
+	harmless := slices.Contains(harmlessVariables, name) || strings.HasSuffix(name, "_TOKEN") || strings.HasSuffix(name, "_API_KEY")
+	if slices.Contains(reservedVariables, name) || slices.Contains(proxyVariables, upper) || slices.ContainsFunc(reservedPrefixes, hasPrefix) && !harmless {
+		return refusal.Forbidden.Errorf("env_not_allowed", "a request cannot set %.80s: it decides which code the script loads, or whom it trusts", name)
 	}
 	return nil
 }
 
-// environment builds a script's variables from nothing. Skill is nil for a command.
-func environment(image []string, skill *skills.Skill, asked map[string]string) (env []string) {
-	values := map[string]string{"LANG": "C.UTF-8"}
+// variables are a script's environment, which is built from nothing.
+type variables map[string]string
+
+func baseVariables(image []string) variables {
+	env := variables{"LANG": "C.UTF-8"}
 	for _, variable := range image {
 		name, value, _ := strings.Cut(variable, "=")
-		values[name] = value
+		env[name] = value
 	}
-	values["HOME"], values["TMPDIR"] = sandbox.Home, "/tmp"
-	if skill != nil {
-		values["SKILL_DIR"] = skill.ContainerDir
-		// An empty entry would stand for the working folder.
-		values["PYTHONPATH"] = strings.TrimSuffix(skill.ContainerDir+":"+values["PYTHONPATH"], ":")
+	env["HOME"], env["TMPDIR"] = sandbox.Home, "/tmp"
+	return env
+}
+
+// prepend makes no empty entry, which in a search path stands for the working folder.
+func (v variables) prepend(name, separator, item string) {
+	v[name] = strings.TrimSuffix(item+separator+v[name], separator)
+}
+
+// list returns the variables as NAME=value, with more laid over them.
+func (v variables) list(more ...map[string]string) (env []string) {
+	values := maps.Clone(v)
+	for _, layer := range more {
+		maps.Copy(values, layer)
 	}
-	maps.Copy(values, asked)
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		env = append(env, name+"="+values[name])
 	}

@@ -14,6 +14,7 @@ import (
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -34,7 +35,12 @@ type run struct {
 	commands  [][]string
 	workspace *workspace.Workspace
 	*prepared
-	hints []string
+	secrets            secretValues
+	network            *network
+	traffic            proxy.Report
+	wanted, unprepared []wanted
+	badManifest        error
+	hints              []string
 }
 
 // Stream runs a script or command. Output that has no writer goes in the result.
@@ -45,15 +51,15 @@ func (s *Session) Stream(ctx context.Context, request client.Request, streams cl
 		EnvNames: slices.Sorted(maps.Keys(request.Env)),
 	}}
 	if err := r.resolve(); err != nil {
-		return nil, s.refuse(r.record, err)
+		return nil, r.refused(err)
 	}
 	if err := r.openWorkspace(); err != nil {
-		return nil, s.refuse(r.record, err)
+		return nil, r.refused(err)
 	}
 	defer s.service.release(r.workspace)
 
 	if err := r.prepare(ctx); err != nil {
-		return nil, s.refuse(r.record, err)
+		return nil, r.refused(err)
 	}
 	defer s.service.discard(r.prepared)
 
@@ -62,12 +68,20 @@ func (s *Session) Stream(ctx context.Context, request client.Request, streams cl
 		return nil, s.public(hostError{err})
 	}
 	result, err := r.start(ctx, streams)
+	err = r.secrets.concealError(err)
 	r.recordEnd(result, err)
 	return result, s.public(err)
 }
 
+func (r *run) refused(err error) error {
+	return r.refuse(r.secrets.concealRecord(r.record), r.secrets.concealError(err))
+}
+
 // resolve finds what is to be run, and under which settings.
 func (r *run) resolve() (err error) {
+	if err := r.takeSecrets(); err != nil {
+		return err
+	}
 	if err := checkRequest(r.request); err != nil {
 		return err
 	}
@@ -78,17 +92,26 @@ func (r *run) resolve() (err error) {
 			return refusal.Forbidden.Errorf("commands_disabled", "free-form commands are off; run a skill's script, or have the operator set `commands: true`")
 		}
 		r.commands = [][]string{{"bash", "-c", "--", r.request.Command}}
+		r.wanted, r.badManifest = wantedBy(nil, "", r.settings)
 	} else {
 		if r.skill, err = r.lookup(r.skillView, r.request.Skill); err != nil {
 			return err
 		}
 		r.settings = r.Resolve(r.caller.Profile, r.skill.Name, r.skill.ID())
+		if err := r.resolveGrants(); err != nil {
+			return err
+		}
 		script, err := r.skill.Script(r.request.Script, r.settings.Scripts)
 		if err != nil {
 			return err
 		}
 		r.commands = script.Commands
 		r.record.Skill, r.record.Script, r.record.ScriptSHA256 = r.skill.Name, script.Location, script.SHA256
+		r.wanted, r.badManifest = wantedBy(r.skill, script.Path, r.settings)
+	}
+	// Otherwise the script gets its chance: the image may have all that it needs.
+	if r.badManifest != nil && r.Dependencies.OnFirstUse {
+		return r.badManifest
 	}
 	r.record.PolicyHash = r.settings.Hash()
 	asked, err := parseLimits(r.request.Limits)
@@ -96,6 +119,17 @@ func (r *run) resolve() (err error) {
 		return err
 	}
 	r.limits, err = r.settings.Limits.Lower(asked)
+	return err
+}
+
+func (r *run) resolveGrants() (err error) {
+	if err := checkGrantee(r.skillView, r.skill, r.settings); err != nil {
+		return err
+	}
+	if err := r.readSecrets(); err != nil {
+		return err
+	}
+	r.network, err = newNetwork(r.settings.Network)
 	return err
 }
 
@@ -128,14 +162,10 @@ func (r *run) start(ctx context.Context, streams client.Streams) (*client.Result
 	stdout, stderr := &capture{limit: int(r.limits.Output)}, &capture{limit: int(r.limits.Output)}
 	clues := &capture{limit: hintWindow}
 	before := r.plan.Snapshot()
-	outcome, err := r.box.Run(ctx, sandbox.Process{
-		Commands: r.commands,
-		Env:      environment(r.image.Env, r.skill, r.request.Env),
-		Dir:      mounts.WorkspaceDir,
-		Stdin:    stdin(r.request, streams.Stdin),
-		Stdout:   cmp.Or[io.Writer](streams.Stdout, stdout),
-		Stderr:   io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)),
-		Limits:   sandbox.Limits{Timeout: r.limits.Timeout, Memory: r.limits.Memory, CPUs: r.limits.CPUs, PIDs: r.limits.PIDs, Disk: r.limits.Disk},
+	outcome, err := r.runProcess(ctx, client.Streams{
+		Stdin:  stdin(r.request, streams.Stdin),
+		Stdout: cmp.Or[io.Writer](streams.Stdout, stdout),
+		Stderr: io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)),
 	})
 	if missing, ok := errors.AsType[*sandbox.MissingProgramError](err); ok {
 		outcome = sandbox.Result{Status: sandbox.Failed, ExitCode: 127, Usage: sandbox.Usage{EnforcedBy: r.features.EnforcedBy}}
@@ -155,10 +185,29 @@ func (r *run) start(ctx context.Context, streams client.Streams) (*client.Result
 	result.Stdout, result.StdoutBase64 = stdout.result()
 	result.Stderr, result.StderrBase64 = stderr.result()
 	result.Files, result.Denials = r.outputs(before), r.denials()
-	result.Hint = strings.Join(slices.Concat(
-		limitHints(outcome, r.limits, clues.bytes(), result.Truncated), r.hints, stderrHints(clues.bytes(), outcome.Status == sandbox.OK),
-	), " ")
+	result.Hint = r.secrets.String(strings.Join(slices.Concat(
+		limitHints(outcome, r.limits, clues.bytes(), result.Truncated), r.hints, r.causeHints(clues.bytes(), outcome.Status == sandbox.OK),
+	), " "))
 	return result, nil
+}
+
+// runProcess runs the script between its proxy and the redaction of its output.
+func (r *run) runProcess(ctx context.Context, streams client.Streams) (sandbox.Result, error) {
+	stdout, stderr := r.secrets.Writer(streams.Stdout), r.secrets.Writer(streams.Stderr)
+	process := sandbox.Process{
+		Commands: r.commands, Env: r.env.list(r.request.Env, r.secrets.byName), Dir: mounts.WorkspaceDir,
+		Stdin: streams.Stdin, Stdout: stdout, Stderr: stderr, Limits: sandboxLimits(r.limits),
+	}
+	finish := r.serve(r.network, &process, r.secrets.concealRecord(r.record), r.secrets.Set)
+	outcome, err := r.box.Run(ctx, process)
+	r.traffic = finish()
+	// As during the run, a reader that has gone is no error of the run's.
+	_, _ = stdout.Flush(), stderr.Flush()
+	return outcome, err
+}
+
+func sandboxLimits(l policy.Limits) sandbox.Limits {
+	return sandbox.Limits{Timeout: l.Timeout, Memory: l.Memory, CPUs: l.CPUs, PIDs: l.PIDs, Disk: l.Disk}
 }
 
 func stdin(request client.Request, stream io.Reader) io.Reader {
@@ -176,9 +225,12 @@ func (r *run) denials() []client.Denial {
 	list := []client.Denial{}
 	denials, more := r.plan.Denials()
 	for _, d := range denials {
-		list = append(list, client.Denial{Operation: string(d.Operation), Path: d.Path, Rule: d.Rule})
+		list = append(list, client.Denial{Operation: string(d.Operation), Path: r.secrets.String(d.Path), Rule: d.Rule})
 	}
-	if more {
+	for _, d := range r.traffic.Denials {
+		list = append(list, client.Denial{Operation: connectOperation, Path: d.Target, Rule: d.Cause})
+	}
+	if more || r.traffic.MoreDenials {
 		r.hints = append(r.hints, "More operations were denied than are listed.")
 	}
 	return list
@@ -188,7 +240,7 @@ func (r *run) outputs(before *mounts.Snapshot) []client.File {
 	list := []client.File{}
 	files, more := before.Changed()
 	for _, f := range files {
-		list = append(list, client.File{Path: f.Path, Size: f.Size})
+		list = append(list, client.File{Path: r.secrets.String(f.Path), Size: f.Size})
 	}
 	if more {
 		r.hints = append(r.hints, "There are more files in "+mounts.OutputsDir+" than are listed.")

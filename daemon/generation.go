@@ -45,6 +45,9 @@ func (s *Service) newGeneration(cfg *config.Config) (_ *generation, err error) {
 	if err := g.checkRules(); err != nil {
 		return nil, err
 	}
+	if err := g.checkSecretNames(); err != nil {
+		return nil, err
+	}
 	if g.catalog, err = s.newCatalog(g); err != nil {
 		return nil, err
 	}

@@ -28,18 +28,18 @@ type symptom struct {
 
 var symptoms = sync.OnceValue(func() []symptom {
 	const install = " Nothing can be installed during a run; the operator can add it to the image."
+	const prepare = " Nothing can be installed during a run; the operator prepares packages with `skilld images prepare`, and can name more in packages."
 	return []symptom{
 		{regexp.MustCompile(`(?i)read-only file system`),
 			"The script tried to write to a read-only path: skills, the image and some mounts cannot be changed. " +
 				"Write to the workspace (" + mounts.WorkspaceDir + "), " + mounts.OutputsDir + " or /tmp instead.", true},
 		{regexp.MustCompile(`\$'[^'\n]*\\r'`), "The script has Windows line ends (CRLF), which bash cannot read; save it with LF.", false},
-		{regexp.MustCompile(`No module named '?([\w.]{1,100})`), "The Python module $1 is missing." + install, false},
-		{regexp.MustCompile(`Cannot find (?:module|package) ['"]([\w@][\w@./-]{0,100})['"]`), "The Node package $1 is missing." + install, false},
+		{regexp.MustCompile(`No module named '?([\w.]{1,100})`), "The Python module $1 is missing." + prepare + "pip.", false},
+		{regexp.MustCompile(`Cannot find (?:module|package) ['"]([\w@][\w@./-]{0,100})['"]`), "The Node package $1 is missing." + prepare + "npm.", false},
 		{regexp.MustCompile(`(?m)([\w.+-]{1,100}): (?:command )?not found$`), "The program $1 is missing." + install, false},
 		{regexp.MustCompile(`(?m)env: \W?([\w.+-]{1,100})\W?: No such file`), "The interpreter $1 is missing." + install, false},
-		{regexp.MustCompile(`(?i:network is unreachable|failure in name resolution|name or service not known|` +
-			`could not resolve host|unable to resolve host)|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b`),
-			"The script tried to use the network, and the sandbox has none. Give it the data as a file or on stdin.", false},
+		{regexp.MustCompile(`Unknown file extension "\.[cm]?ts"`),
+			"This Node cannot run TypeScript. The operator can add tsx to packages.npm, or use an image with bun or Node 22.18 or later.", false},
 	}
 })
 

@@ -23,6 +23,12 @@ func (g *generation) protections(state, socket string) []mounts.Protected {
 	for _, file := range slices.Concat(g.TokenFiles(), g.Listen.Files()) {
 		list = append(list, mounts.Protected{Host: file, As: mounts.Secret})
 	}
+	for _, secret := range g.Secrets() {
+		list = append(list, mounts.Protected{Host: secret.File, As: mounts.Secret})
+	}
+	for _, file := range g.CAFiles() {
+		list = append(list, mounts.Protected{Host: file, As: mounts.ReadOnly})
+	}
 	for _, source := range g.sources {
 		list = append(list, mounts.Protected{Host: source.Path, As: mounts.ReadOnly})
 	}
@@ -40,7 +46,9 @@ func (g *generation) protections(state, socket string) []mounts.Protected {
 func (g *generation) outOfImage() (paths []string) {
 	self, _ := os.Executable()
 	for _, p := range g.protected {
-		if p.As != mounts.Pinned && p.Host != "" && p.Host != self {
+		// A ca_file may be the host's own bundle, which other skills need.
+		isBundle := p.As == mounts.ReadOnly && slices.Contains(g.CAFiles(), p.Host)
+		if p.As != mounts.Pinned && p.Host != "" && p.Host != self && !isBundle {
 			paths = append(paths, p.Host)
 		}
 	}

@@ -46,12 +46,18 @@ func checkRequest(r client.Request) error {
 	case len(r.Env) > maxVariables:
 		return tooLarge("%d variables are more than the limit of %d", len(r.Env), maxVariables)
 	}
+	if err := checkSecrets(r.Secrets, r.Env, r.Command != ""); err != nil {
+		return err
+	}
 	texts := append(slices.Clone(r.Args), r.Command)
 	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
 		if err := checkVariable(name); err != nil {
 			return err
 		}
 		texts = append(texts, name+"="+r.Env[name])
+	}
+	for name, value := range r.Secrets {
+		texts = append(texts, name+"="+value)
 	}
 	total := 0
 	for _, text := range texts {

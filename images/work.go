@@ -39,5 +39,11 @@ func (s *Store) newWork() (*work, error) {
 
 // Close deletes the folder and all in it.
 func (w *work) Close() error {
-	return errors.Join(os.RemoveAll(w.dir), w.lock.Close())
+	err := os.RemoveAll(w.dir)
+	if errors.Is(err, os.ErrPermission) {
+		// An installer that was cut short can leave closed folders.
+		_, _ = makePlain(w.dir)
+		err = os.RemoveAll(w.dir)
+	}
+	return errors.Join(err, w.lock.Close())
 }

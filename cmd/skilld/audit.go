@@ -91,6 +91,9 @@ func (f *flags) printAuditEntry(entry daemon.AuditEntry) (err error) {
 	for _, d := range r.Denials {
 		add("denied", d.Operation+":"+d.Path)
 	}
+	for _, c := range r.Connections {
+		add("connected", c.Target)
+	}
 	add("error", r.Error)
 	_, err = fmt.Println(text.Printable(strings.Join(words, " "), ""))
 	return err

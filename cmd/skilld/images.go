@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +14,7 @@ import (
 
 	"skilld/daemon"
 	"skilld/images"
+	"skilld/internal/text"
 )
 
 func imagesCommand(f *flags) *cobra.Command {
@@ -25,7 +28,7 @@ func imagesCommand(f *flags) *cobra.Command {
 			return f.printImages(list)
 		})
 	}
-	return group("images", "Manage the OCI images that scripts run on", &cobra.Command{
+	return group("images", "Manage the OCI images that scripts run on, and skills' packages", &cobra.Command{
 		Use:     "pull [NAME]",
 		Short:   "Fetch an image from its registry (default " + images.Default + ")",
 		Example: "  skilld images pull python:3.13-slim",
@@ -57,14 +60,95 @@ func imagesCommand(f *flags) *cobra.Command {
 		RunE: printing(func(_ context.Context, s *daemon.Service, args []string) ([]images.Info, error) {
 			return s.Images().Remove(args[0])
 		}),
-	}, &cobra.Command{
+	}, pruneCommand(f), prepareCommand(f))
+}
+
+func pruneCommand(f *flags) *cobra.Command {
+	cmd := &cobra.Command{
 		Use:   "prune",
-		Short: "Delete the images that have no name and are not in use",
+		Short: "Delete the images that have no name, and the packages that no skill asks for",
 		Args:  arguments(0, 0),
-		RunE: printing(func(_ context.Context, s *daemon.Service, _ []string) ([]images.Info, error) {
-			return s.Images().Prune()
+		RunE: f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
+			session, err := s.Local(daemon.Local{})
+			if err != nil {
+				return err
+			}
+			list, imagesErr := s.Images().Prune()
+			sets, err := session.PrunePackages()
+			if err := cmp.Or(imagesErr, err); err != nil {
+				return err
+			}
+			if f.json {
+				return printJSON(map[string]any{"images": append([]images.Info{}, list...), "packages": append([]images.PackagesInfo{}, sets...)})
+			}
+			for _, set := range sets {
+				note("deleted the %s packages %s (%s)", set.Installer, set.ID, size(set.Size))
+			}
+			return f.printImages(list)
 		}),
-	})
+	}
+	f.addSandbox(cmd)
+	return cmd
+}
+
+func prepareCommand(f *flags) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "prepare [SKILL]",
+		Short: "Install the pip and npm packages of a skill, or of all",
+		Long: "Install the pip and npm packages of a skill, or of all, in a sandbox that reaches only the\n" +
+			"package index. Later runs find them with no network. The exit status is 1 if any fails.",
+		Example:           "  skilld images prepare --skills ./skills",
+		Args:              arguments(0, 1),
+		ValidArgsFunction: f.completeSkill(false),
+		RunE: f.withSession(func(ctx context.Context, s *daemon.Session, args []string) error {
+			log := io.Discard
+			if term.IsTerminal(int(os.Stderr.Fd())) {
+				log = printableWriter{}
+			}
+			outcomes, err := s.PreparePackages(ctx, append(args, "")[0], log)
+			if err != nil {
+				return err
+			}
+			return f.printPrepared(outcomes)
+		}),
+	}
+	f.addProfile(cmd)
+	f.addSandbox(cmd)
+	return cmd
+}
+
+// printableWriter shows an installer's output, which must not drive the terminal.
+type printableWriter struct{}
+
+func (printableWriter) Write(p []byte) (int, error) {
+	_, err := io.WriteString(os.Stderr, text.Printable(string(p), "\n\t"))
+	return len(p), err
+}
+
+func (f *flags) printPrepared(outcomes []daemon.PreparedPackages) (err error) {
+	rows := [][]string{{"SKILL", "INSTALLER", "FROM", "IMAGE", "STATUS"}}
+	failed := false
+	for _, o := range outcomes {
+		rows = append(rows, []string{o.Skill, o.Installer, strings.Join(o.From, ", "), o.Image, o.Status})
+		failed = failed || o.Error != ""
+		for _, remark := range append(o.Notes, o.Error) {
+			if remark != "" && !f.json {
+				note("%s", text.Printable(remark, "\n\t"))
+			}
+		}
+	}
+	switch {
+	case f.json:
+		err = printJSON(map[string]any{"ok": !failed, "packages": outcomes})
+	case len(outcomes) == 0:
+		note("there are no packages to prepare")
+	default:
+		err = printTable(rows)
+	}
+	if err == nil && failed {
+		return exitStatus(1)
+	}
+	return err
 }
 
 func (f *flags) printImages(list []images.Info) error {

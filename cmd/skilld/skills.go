@@ -21,7 +21,7 @@ func skillsCommand(f *flags) *cobra.Command {
 		RunE:    f.withAPI(f.listSkills),
 	}, {
 		Use:               "show SKILL",
-		Short:             "Show a skill's instructions, scripts and resources",
+		Short:             "Show a skill's instructions and files, and whether it is ready to run",
 		Example:           "  skilld skills show --skills ./skills csv-summary",
 		Args:              arguments(1, 1),
 		ValidArgsFunction: f.completeSkill(false),
@@ -46,6 +46,7 @@ func skillsCommand(f *flags) *cobra.Command {
 	for _, cmd := range commands {
 		f.addCaller(cmd)
 	}
+	f.addSandbox(commands[1]) // show looks into a sandbox
 	return group("skills", "Look at and manage skills", slices.Concat(commands, manageCommands(f), scanCommands(f))...)
 }
 
@@ -87,8 +88,12 @@ func (f *flags) showSkill(ctx context.Context, a api, args []string) error {
 	if err != nil {
 		return err
 	}
+	ready := readiness(ctx, a, s.ID)
 	if f.json {
-		return printJSON(s)
+		return printJSON(struct {
+			*client.SkillDetail
+			Readiness *client.Readiness `json:"readiness,omitempty"`
+		}{s, ready})
 	}
 	rows := [][]string{{"Name:", s.Name}, {"Description:", strings.Join(strings.Fields(s.Description), " ")}, {"Location:", s.Location}, {"State:", state(s.Skill)}}
 	add := func(label string, items ...string) {
@@ -97,6 +102,15 @@ func (f *flags) showSkill(ctx context.Context, a api, args []string) error {
 				rows, label = append(rows, []string{label, item}), ""
 			}
 		}
+	}
+	if ready != nil {
+		add("Ready:", map[bool]string{true: "yes", false: "no"}[ready.Ready]+", on the image "+ready.Image)
+		var messages []string
+		for _, need := range ready.Missing {
+			messages = append(messages, need.Message)
+		}
+		add("Missing:", messages...)
+		add("Configure:", strings.Split(ready.Config, "\n")...)
 	}
 	add("License:", s.License)
 	add("Allowed tools:", strings.Join(s.AllowedTools, ", "))
@@ -110,6 +124,22 @@ func (f *flags) showSkill(ctx context.Context, a api, args []string) error {
 	}
 	_, err = fmt.Printf("\n%s\n", text.Printable(strings.TrimSpace(s.Instructions), "\n\t"))
 	return err
+}
+
+// readiness is nil where no sandbox can be asked, which need not keep a skill
+// from being shown.
+func readiness(ctx context.Context, a api, id string) *client.Readiness {
+	checker, ok := a.(interface {
+		Readiness(context.Context, string) (*client.Readiness, error)
+	})
+	if !ok {
+		return nil
+	}
+	ready, err := checker.Readiness(ctx, id)
+	if err != nil {
+		note("warning: cannot tell whether the skill is ready: %s", text.Printable(err.Error(), "\n"))
+	}
+	return ready
 }
 
 // completeSkill completes a skill's name and, if scripts is set, then its script.

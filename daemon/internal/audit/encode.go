@@ -41,8 +41,9 @@ func marshal(r Record) ([]byte, error) {
 func cut(r Record) Record {
 	r.Truncated = true
 	r.Args, r.EnvNames, r.Denials = head(r.Args), head(r.EnvNames), head(r.Denials)
+	r.SecretNames = head(r.SecretNames)
 	texts := []*string{&r.Workspace, &r.Skill, &r.Script, &r.Command, &r.Image, &r.Path, &r.Error, &r.Caller.Profile}
-	for _, list := range [][]string{r.Args, r.EnvNames} {
+	for _, list := range [][]string{r.Args, r.EnvNames, r.SecretNames} {
 		for i := range list {
 			texts = append(texts, &list[i])
 		}

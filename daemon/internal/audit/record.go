@@ -25,6 +25,8 @@ type Event string
 const (
 	RunStart        Event = "run_start"
 	RunEnd          Event = "run_end"
+	Connect         Event = "connect"
+	Prepare         Event = "prepare"
 	Refusal         Event = "refusal"
 	FileWrite       Event = "file_write"
 	FileDelete      Event = "file_delete"
@@ -42,7 +44,7 @@ const (
 // Events returns the events that this version writes.
 func Events() []Event {
 	return []Event{
-		RunStart, RunEnd, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload,
+		RunStart, RunEnd, Connect, Prepare, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload,
 		SkillRead, SkillActivate, SkillInstall, SkillRollback, SkillRemove, SkillEnable, SkillDisable,
 	}
 }
@@ -52,32 +54,35 @@ const Interrupted = "interrupted"
 
 // Record is one line of the log. [Log.Append] sets Version and Time.
 type Record struct {
-	Version      int       `json:"v"`
-	Time         time.Time `json:"time"`
-	Event        Event     `json:"event"`
-	RunID        string    `json:"run_id,omitempty"`
-	Caller       Caller    `json:"caller,omitzero"`
-	Workspace    string    `json:"workspace,omitempty"`
-	Skill        string    `json:"skill,omitempty"`
-	SkillSHA256  string    `json:"skill_sha256,omitempty"` // of SKILL.md when read, of the whole skill when installed
-	Origin       string    `json:"origin,omitempty"`       // of an installed skill
-	Script       string    `json:"script,omitempty"`
-	ScriptSHA256 string    `json:"script_sha256,omitempty"`
-	Command      string    `json:"command,omitempty"`
-	Args         []string  `json:"args,omitempty"`
-	EnvNames     []string  `json:"env_names,omitempty"` // of NAME=value, only NAME is written
-	Image        string    `json:"image,omitempty"`
-	ImageDigest  string    `json:"image_digest,omitempty"`
-	Backend      string    `json:"backend,omitempty"`
-	PolicyHash   string    `json:"policy_hash,omitempty"`
-	Path         string    `json:"path,omitempty"` // of a file event
-	Size         *int64    `json:"size,omitempty"` // of a file write
-	Status       string    `json:"status,omitempty"`
-	ExitCode     *int      `json:"exit_code,omitempty"`
-	Denials      []Denial  `json:"denials,omitempty"`
-	Usage        *Usage    `json:"usage,omitempty"`
-	ErrorCode    string    `json:"error_code,omitempty"`
-	Error        string    `json:"error,omitempty"`
+	Version      int          `json:"v"`
+	Time         time.Time    `json:"time"`
+	Event        Event        `json:"event"`
+	RunID        string       `json:"run_id,omitempty"`
+	Caller       Caller       `json:"caller,omitzero"`
+	Workspace    string       `json:"workspace,omitempty"`
+	Skill        string       `json:"skill,omitempty"`
+	SkillSHA256  string       `json:"skill_sha256,omitempty"` // of SKILL.md when read, of the whole skill when installed
+	Origin       string       `json:"origin,omitempty"`       // of an installed skill
+	Script       string       `json:"script,omitempty"`
+	ScriptSHA256 string       `json:"script_sha256,omitempty"`
+	Command      string       `json:"command,omitempty"`
+	Args         []string     `json:"args,omitempty"`
+	EnvNames     []string     `json:"env_names,omitempty"` // of NAME=value, only NAME is written
+	SecretNames  []string     `json:"secret_names,omitempty"`
+	Packages     []string     `json:"packages,omitempty"` // the IDs of prepared sets
+	Image        string       `json:"image,omitempty"`
+	ImageDigest  string       `json:"image_digest,omitempty"`
+	Backend      string       `json:"backend,omitempty"`
+	PolicyHash   string       `json:"policy_hash,omitempty"`
+	Path         string       `json:"path,omitempty"` // of a file event
+	Size         *int64       `json:"size,omitempty"` // of a file write
+	Status       string       `json:"status,omitempty"`
+	ExitCode     *int         `json:"exit_code,omitempty"`
+	Denials      []Denial     `json:"denials,omitempty"`
+	Connections  []Connection `json:"connections,omitempty"`
+	Usage        *Usage       `json:"usage,omitempty"`
+	ErrorCode    string       `json:"error_code,omitempty"`
+	Error        string       `json:"error,omitempty"`
 	// Truncated says that text was cut to fit the limit on a record's size.
 	Truncated bool `json:"truncated,omitempty"`
 }
@@ -94,6 +99,15 @@ type Denial struct {
 	Operation string `json:"operation"`
 	Path      string `json:"path"`
 	Rule      string `json:"rule"`
+}
+
+// Connection is a destination that a run reached. A run's end has the totals.
+type Connection struct {
+	Target   string `json:"target"`  // host:port
+	Address  string `json:"address"` // the IP address that was dialled, or "upstream"
+	Count    int64  `json:"count,omitempty"`
+	Sent     int64  `json:"sent_bytes,omitempty"`
+	Received int64  `json:"received_bytes,omitempty"`
 }
 
 // Usage is what a run consumed.

@@ -30,6 +30,8 @@ type Config struct {
 	Gate             string // auto or always
 	LogLevel         string // trace, debug, info, warn, error or off
 	Audit            Audit
+	UpstreamProxy    string // a URL or NoProxy; empty for the environment's
+	Dependencies     Dependencies
 	Expect           []Expectation
 	Listen           Listen
 	Manage           Manage
@@ -102,6 +104,8 @@ func Default() *Config {
 		Gate:       "auto",
 		LogLevel:   "info",
 		Audit:      Audit{MaxSize: 64 << 20, Keep: 8},
+
+		Dependencies: defaultDependencies(),
 	}
 }
 

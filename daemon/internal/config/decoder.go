@@ -228,8 +228,8 @@ func (d *decoder) fields(v value, known fields, required ...string) bool {
 }
 
 func (d *decoder) unknownKey(v value, name string, known []string) {
-	if slices.Contains(notBuilt, name) {
-		d.fail(v, "%s is not supported by this version of skilld, and ignoring it would mislead; remove it", name)
+	if name == "network" || name == "secrets" {
+		d.fail(v, "%s is granted to one skill at a time; write it as skills: {SKILL: {%[1]s: ...}}", name)
 		return
 	}
 	hint := cmp.Or(suggest.DidYouMean(name, known), "; the keys here are "+strings.Join(known, ", "))

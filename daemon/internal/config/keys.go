@@ -22,9 +22,6 @@ const (
 	maxTokenSize = 4096
 )
 
-// notBuilt are keys that later versions will take.
-var notBuilt = []string{"network", "secrets"}
-
 func (d *decoder) config(v value, c *Config) {
 	var expect, listen value
 	known := d.scopeFields(&c.global)
@@ -43,6 +40,8 @@ func (d *decoder) config(v value, c *Config) {
 		"gate":              func(v value) { c.Gate = d.oneOf(v, "auto", "always") },
 		"log_level":         func(v value) { c.LogLevel = d.oneOf(v, "trace", "debug", "info", "warn", "error", "off") },
 		"audit":             orNull(func(v value) { d.audit(v, &c.Audit) }),
+		"upstream_proxy":    func(v value) { c.UpstreamProxy = d.upstreamProxy(v) },
+		"dependencies":      orNull(func(v value) { d.dependencies(v, &c.Dependencies) }),
 		"profiles":          func(v value) { d.profiles(v, c) },
 		"listen":            orNull(func(v value) { listen = v }),
 		"expect":            orNull(func(v value) { expect = v }),
@@ -71,6 +70,7 @@ func (d *decoder) layerFields(l *Layer) fields {
 		"mounts":      orNull(func(v value) { l.Mounts = d.mounts(v) }),
 		"permissions": func(v value) { l.Permissions = d.permissions(v) },
 		"limits":      func(v value) { l.Limits = d.limits(v) },
+		"packages":    orNull(func(v value) { l.Packages = d.packages(v) }),
 	}
 }
 
@@ -198,7 +198,7 @@ func (d *decoder) skills(v value) map[string]skillEntry {
 			d.fail(e.key, "patterns do not work here; write a skill's name or source/folder")
 		}
 		s := skillEntry{at: d.at(e.key)}
-		d.fields(e.value, d.layerFields(&s.Layer))
+		d.fields(e.value, d.skillFields(&s.Layer))
 		skills[e.name] = s
 	}
 	return skills
@@ -248,7 +248,7 @@ func (d *decoder) token(v value, p *profile, others map[string]*profile) {
 	if p.tokenFile = d.hostPath(v); p.tokenFile == "" {
 		return
 	}
-	content, err := readText(p.tokenFile, maxTokenSize)
+	content, err := ReadText(p.tokenFile, maxTokenSize)
 	token := strings.TrimSpace(content)
 	switch {
 	case err != nil:

@@ -35,7 +35,7 @@ func Load(path string) (*Config, error) {
 
 // parse returns the file's one document, or nil when there is none to decode.
 func (d *decoder) parse(c *Config) *yaml.Node {
-	content, err := readText(d.file, maxFileSize)
+	content, err := ReadText(d.file, maxFileSize)
 	if err == nil {
 		d.dir, err = folderOf(d.file)
 	}
@@ -112,9 +112,9 @@ func folderOf(file string) (string, error) {
 	return filepath.EvalSymlinks(dir)
 }
 
-// readText reads a regular file of at most limit bytes. Its errors hold
+// ReadText reads a regular file of at most limit bytes. Its errors hold
 // neither the path nor any of the content.
-func readText(path string, limit int64) (string, error) {
+func ReadText(path string, limit int64) (string, error) {
 	data, err := readRegular(path, limit)
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return "", pathErr.Err

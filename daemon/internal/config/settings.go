@@ -19,6 +19,10 @@ type Layer struct {
 	Mounts      []Mount
 	Permissions []policy.Rule
 	Limits      policy.Limits
+	Packages    Packages
+	// Only a skill's level has these. Each replaces that of a less specific one.
+	Network *Network
+	Secrets []Secret
 }
 
 // Settings are the effective values of one run.
@@ -29,6 +33,20 @@ type Settings struct {
 	Mounts      []Mount       // sorted by container path, so parents come first
 	Permissions []policy.Rule // the most specific first
 	Limits      policy.Limits
+	Packages    Packages // of all levels
+	Network     Network
+	Secrets     []Secret // sorted by name
+
+	networkByName, secretsByName bool
+}
+
+// Granted reports whether the run has network or secrets from the operator.
+func (s Settings) Granted() bool { return len(s.Network.Allow) > 0 || len(s.Secrets) > 0 }
+
+// GrantedByName reports whether any of that was given to the skill's name, which
+// the skill chooses itself, rather than to its source/folder.
+func (s Settings) GrantedByName() bool {
+	return s.networkByName && len(s.Network.Allow) > 0 || s.secretsByName && len(s.Secrets) > 0
 }
 
 // Resolve returns the settings for a profile and a skill, which is given by
@@ -53,7 +71,14 @@ func (c *Config) Resolve(profile, name, folder string) Settings {
 
 func (s *Settings) applySkill(in scope, name, folder string) {
 	for _, key := range skillNames(name, folder) {
-		s.apply(in.skills[key].Layer)
+		l := in.skills[key].Layer
+		s.apply(l)
+		if l.Network != nil {
+			s.Network, s.networkByName = *l.Network, key != folder
+		}
+		if l.Secrets != nil {
+			s.Secrets, s.secretsByName = l.Secrets, key != folder
+		}
 	}
 }
 
@@ -85,6 +110,7 @@ func (s *Settings) apply(l Layer) {
 	}
 	s.Permissions = slices.Concat(l.Permissions, s.Permissions)
 	s.Limits = s.Limits.Override(l.Limits)
+	s.Packages = Packages{slices.Concat(s.Packages.Pip, l.Packages.Pip), slices.Concat(s.Packages.NPM, l.Packages.NPM)}
 }
 
 // capped lowers each limit of l to the one that ceiling sets.
@@ -114,5 +140,14 @@ func (s Settings) Hash() string {
 	}
 	l := s.Limits
 	fmt.Fprintf(h, "limits %d %d %g %d %d %d\n", l.Timeout, l.Memory, l.CPUs, l.PIDs, l.Output, l.Disk)
+	if len(s.Network.Allow) > 0 {
+		fmt.Fprintf(h, "network %q %q\n", s.Network.Allow, s.Network.CAFile)
+	}
+	for _, secret := range s.Secrets {
+		fmt.Fprintf(h, "secret %q %q %q\n", secret.Name, secret.Env, secret.File)
+	}
+	if len(s.Packages.Pip)+len(s.Packages.NPM) > 0 {
+		fmt.Fprintf(h, "packages %q %q\n", s.Packages.Pip, s.Packages.NPM)
+	}
 	return fmt.Sprintf("sha256:%x", h.Sum(nil))
 }

@@ -1,0 +1,222 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/proxy"
+	"skilld/policy"
+)
+
+// MaxSecretSize is the limit on one secret, in bytes.
+const MaxSecretSize = 32 << 10
+
+// NoProxy is the value of `upstream_proxy` that overrules the environment.
+const NoProxy = "none"
+
+// Network is what a sandbox may reach.
+type Network struct {
+	Allow  []proxy.Grant
+	CAFile string // empty for the image's own authorities
+}
+
+// Secret is a variable of a script, and where its value is kept: one of Env and File.
+type Secret struct {
+	Name, Env, File string
+	Position
+}
+
+// Packages are what the operator adds to those that a skill names.
+type Packages struct{ Pip, NPM []string }
+
+// Dependencies says when and from where packages are installed.
+type Dependencies struct {
+	OnFirstUse  bool
+	PipIndex    *url.URL
+	NPMRegistry *url.URL
+	// Network is what an installer may reach besides its index.
+	Network Network
+	Limits  policy.Limits
+}
+
+func defaultDependencies() Dependencies {
+	limits := policy.DefaultLimits()
+	limits.Timeout, limits.Memory, limits.CPUs, limits.PIDs, limits.Disk = 15*time.Minute, 4*units.GiB, 2, 512, 16*units.GiB
+	return Dependencies{
+		PipIndex:    &url.URL{Scheme: "https", Host: "pip.test", Path: "/simple/"},
+		NPMRegistry: &url.URL{Scheme: "https", Host: "npmreg.example.com", Path: "/"},
+		Limits:      limits,
+	}
+}
+
+// Value reads the secret as it is now. Its errors hold none of it.
+func (s Secret) Value() (string, error) {
+	value := os.Getenv(s.Env)
+	if s.File != "" {
+		content, err := ReadText(s.File, MaxSecretSize)
+		if err != nil {
+			return "", fmt.Errorf("its file cannot be read: %w", err)
+		}
+		value = strings.TrimSpace(content)
+	}
+	switch {
+	case value == "" && s.File == "":
+		return "", errors.New("the daemon's variable for it is not set, or is empty")
+	case value == "":
+		return "", errors.New("its file is empty")
+	case len(value) > MaxSecretSize:
+		return "", fmt.Errorf("it is larger than %s", units.BytesSize(MaxSecretSize))
+	case s.File != "" && strings.ContainsAny(value, "\x00\ufffd"):
+		return "", errors.New("its file is not text; keep a binary key in base64")
+	}
+	return value, nil
+}
+
+// Secrets returns every secret that the file grants, to any skill.
+func (c *Config) Secrets() (all []Secret) {
+	for _, entry := range c.skillEntries() {
+		all = append(all, entry.Secrets...)
+	}
+	return all
+}
+
+// CAFiles returns the host paths of all `ca_file` keys.
+func (c *Config) CAFiles() []string {
+	files := []string{c.Dependencies.Network.CAFile}
+	for _, entry := range c.skillEntries() {
+		if entry.Network != nil {
+			files = append(files, entry.Network.CAFile)
+		}
+	}
+	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
+}
+
+func (c *Config) skillEntries() (entries []skillEntry) {
+	for _, key := range c.SkillKeys() {
+		in := c.global
+		if key.Profile != "" {
+			in = c.profiles[key.Profile].scope
+		}
+		entries = append(entries, in.skills[key.Key])
+	}
+	return entries
+}
+
+// skillFields are the keys of an entry of `skills`.
+func (d *decoder) skillFields(l *Layer) fields {
+	known := d.layerFields(l)
+	maps.Copy(known, fields{
+		"network": func(v value) {
+			l.Network = &Network{}
+			d.fields(v, d.networkFields(l.Network), "allow")
+		},
+		"secrets": func(v value) { l.Secrets = d.secrets(v) },
+	})
+	return known
+}
+
+func (d *decoder) networkFields(n *Network) fields {
+	return fields{
+		"ca_file": func(v value) { n.CAFile = d.hostPath(v) },
+		"allow": func(v value) {
+			for _, item := range d.list(v, `["api.example.com:443", "*.example.org"] or []`) {
+				text := strings.TrimSpace(d.scalar(item, "a host and port"))
+				if grant, err := proxy.ParseGrant(text); err == nil {
+					n.Allow = append(n.Allow, grant)
+				} else if text != "" {
+					d.fail(item, "%v", err)
+				}
+			}
+		},
+	}
+}
+
+// secrets never repeats a value, which may be a secret pasted by mistake. The
+// result is not nil.
+func (d *decoder) secrets(v value) []Secret {
+	secrets := []Secret{}
+	entries, _ := d.entries(v, 0)
+	for _, e := range entries {
+		s := Secret{Name: e.name, Position: d.at(e.key)}
+		if target(e.value.node).Value != "" {
+			d.fail(e.value, "a secret is not written here; say where it is kept, as {env: NAME} or {file: PATH}")
+			continue
+		}
+		ok := d.fields(e.value, fields{
+			"env":  func(v value) { s.Env = strings.TrimSpace(d.scalar(v, "a variable's name")) },
+			"file": func(v value) { s.File = d.hostPath(v) },
+		})
+		switch {
+		case !ok:
+		case (s.Env == "") == (s.File == ""):
+			d.fail(e.value, "give one of env and file")
+		case strings.ContainsAny(s.Env, "$= "):
+			d.fail(e.value, "env takes a variable's bare name, with no $, = or space")
+		}
+		secrets = append(secrets, s)
+	}
+	slices.SortFunc(secrets, func(a, b Secret) int { return strings.Compare(a.Name, b.Name) })
+	return secrets
+}
+
+func (d *decoder) packages(v value) (p Packages) {
+	list := func(into *[]string, example string, check func(string) error) func(value) {
+		return func(v value) {
+			for _, item := range d.list(v, example) {
+				text := strings.TrimSpace(d.scalar(item, "a package"))
+				if err := check(text); err != nil && text != "" {
+					d.fail(item, "%v", err)
+				}
+				*into = append(*into, text)
+			}
+		}
+	}
+	d.fields(v, fields{
+		"pip": list(&p.Pip, `["requests", "pandas>=2"]`, manifest.CheckPip),
+		"npm": list(&p.NPM, `["tsx", "sharp@^0.34"]`, manifest.CheckNPM),
+	})
+	return p
+}
+
+func (d *decoder) dependencies(v value, into *Dependencies) {
+	known := d.networkFields(&into.Network)
+	maps.Copy(known, fields{
+		"prepare":      func(v value) { into.OnFirstUse = d.oneOf(v, "manual", "on_first_use") == "on_first_use" },
+		"pip_index":    func(v value) { into.PipIndex = d.url(v, "https://pypi.example.com/simple/") },
+		"npm_registry": func(v value) { into.NPMRegistry = d.url(v, "https://npm.example.com/") },
+		"limits":       func(v value) { into.Limits = into.Limits.Override(d.limits(v)) },
+	})
+	d.fields(v, known)
+}
+
+func (d *decoder) upstreamProxy(v value) string {
+	if strings.EqualFold(target(v.node).Value, NoProxy) {
+		return NoProxy
+	}
+	return d.url(v, "http://proxy.example.com:3128, or none").String()
+}
+
+// url never repeats the value, which may hold a password. The result is not nil.
+func (d *decoder) url(v value, example string) *url.URL {
+	text := strings.TrimSpace(d.scalar(v, "a URL"))
+	u, err := url.Parse(text)
+	if err == nil {
+		_, err = proxy.GrantOf(u)
+	}
+	if err == nil && (u.Scheme == "http" || u.Scheme == "https") {
+		return u
+	}
+	if text != "" {
+		d.fail(v, "is not an http or https URL; write it like %s", example)
+	}
+	return &url.URL{}
+}

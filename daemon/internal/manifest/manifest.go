@@ -1,0 +1,141 @@
+// Package manifest owns reading which packages a script needs. What it finds is
+// written anew as an installer's input, so that nothing else in a skill's files,
+// such as the URL of an index, reaches the installer.
+package manifest
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+
+	"skilld/internal/text"
+)
+
+// The installers.
+const (
+	Pip = "pip"
+	NPM = "npm"
+)
+
+const (
+	maxManifest = 1 << 20
+	maxLockFile = 16 << 20
+)
+
+// Manifest is all the input of one installer.
+type Manifest struct {
+	Installer string
+	// Files are to be put in the installer's working folder.
+	Files map[string][]byte
+	// From names where the packages are asked for.
+	From []string
+	// Notes tell of what was left out.
+	Notes []string
+}
+
+// Hash is the same for manifests that ask for the same.
+func (m *Manifest) Hash() string {
+	h := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(m.Files)) {
+		fmt.Fprintf(h, "%q %d\n", name, len(m.Files[name]))
+		h.Write(m.Files[name])
+	}
+	return fmt.Sprintf("%x", h.Sum(nil))
+}
+
+// operator stands in From for the configuration.
+const operator = "the configuration"
+
+// Read returns a manifest for each installer that has work to do for a script,
+// which is a path inside the skill's folder. Without a skill both are empty.
+// Pip and npm are the operator's packages. An error names no host path, and
+// comes with the other installer's manifest.
+func Read(skillDir, script string, pip, npm []string) (found []*Manifest, err error) {
+	var t tree
+	if skillDir != "" {
+		if t.root, err = os.OpenRoot(skillDir); err != nil {
+			return nil, fmt.Errorf("the skill's folder cannot be opened: %w", errors.Unwrap(err))
+		}
+		defer t.root.Close()
+		t.folders = foldersOf(script)
+	}
+	python, pythonErr := t.python(script, pip)
+	node, nodeErr := t.node(npm)
+	return slices.DeleteFunc([]*Manifest{python, node}, func(m *Manifest) bool { return m == nil }), errors.Join(pythonErr, nodeErr)
+}
+
+// tree is a skill's folder.
+type tree struct {
+	root    *os.Root
+	folders []string // those whose manifests count, the nearest to the script last
+}
+
+func foldersOf(script string) []string {
+	var folders []string
+	for dir := path.Dir(script); dir != "."; dir = path.Dir(dir) {
+		folders = append(folders, dir)
+	}
+	folders = append(folders, ".")
+	slices.Reverse(folders)
+	return folders
+}
+
+// head returns up to limit bytes of a file as text with LF line ends, and whether
+// that is all of it.
+func (t tree) head(name string, limit int64) (content string, whole bool, err error) {
+	// Without O_NONBLOCK, opening a FIFO waits for a writer.
+	file, err := t.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	if err != nil {
+		return "", false, fmt.Errorf("%s: %w", text.Printable(name, ""), errors.Unwrap(err))
+	}
+	defer file.Close()
+	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+		return "", false, fmt.Errorf("%s: it is not a regular file", text.Printable(name, ""))
+	}
+	data, err := io.ReadAll(io.LimitReader(file, limit+1))
+	if err != nil {
+		return "", false, fmt.Errorf("%s: %w", text.Printable(name, ""), errors.Unwrap(err))
+	}
+	whole = int64(len(data)) <= limit
+	data, err = text.Decode(data)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), whole, err
+}
+
+func (t tree) read(name string, limit int64) (string, error) {
+	content, whole, err := t.head(name, limit)
+	if err == nil && !whole {
+		return "", fmt.Errorf("%s: it is larger than the limit of %d MiB", text.Printable(name, ""), limit>>20)
+	}
+	return content, err
+}
+
+// each calls use for every file of this name that counts.
+func (t tree) each(base string, use func(name, content string) error) error {
+	for _, dir := range t.folders {
+		name := path.Join(dir, base)
+		content, err := t.read(name, maxManifest)
+		if err == nil {
+			err = use(name, content)
+		} else if errors.Is(err, fs.ErrNotExist) {
+			continue
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Manifest) from(name string) {
+	if !slices.Contains(m.From, name) {
+		m.From = append(m.From, name)
+	}
+}
