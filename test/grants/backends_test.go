@@ -1,0 +1,89 @@
+package grants
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"skilld/client"
+)
+
+func TestNative(t *testing.T) { testBackend(t, newSite) }
+
+// testBackend holds what depends on the backend.
+func testBackend(t *testing.T, newSite func(testing.TB) *site) {
+	t.Run("examples run offline after one prepare", func(t *testing.T) { testExamplesOffline(newSite(t)) })
+	t.Run("an example calls its API and no other", func(t *testing.T) { testExampleAPI(newSite(t)) })
+	t.Run("common clients use the proxy", func(t *testing.T) { testClients(newSite(t)) })
+}
+
+func testExamplesOffline(s *site) {
+	index := newIndex(s.t)
+	s.configure(index.config(""))
+	s.example("csv-to-markdown")
+	s.example("markdown-to-html")
+	s.contains(s.run("# Hi\n", "markdown-to-html", "render").Hint, "`skilld images prepare public/markdown-to-html`")
+
+	s.contains(s.cli(0, "images", "prepare"), "pip", "requirements.txt", "npm", "package.json", "installed")
+	index.Close()
+	s.wantOutput(s.run("a,b\n1,2\n", "csv-to-markdown", "table"), "| a | b |\n| 1 | 2 |\n")
+	s.wantOutput(s.run("# Hi\n", "markdown-to-html", "render"), "<h1>Hi</h1>\n")
+	s.lacks(s.cli(0, "images", "prepare"), "installed")
+	s.contains(s.cli(0, "skills", "show", "markdown-to-html"), "yes, on the image")
+}
+
+func testExampleAPI(s *site) {
+	granted, other := s.newAPI(true), s.newAPI(true)
+	s.example("api-get")
+	s.configure(fmt.Sprintf("skills: {api-get: {network: {allow: [%q], ca_file: ca.pem}, secrets: {API_TOKEN: {env: TEST_KEY}}}}", granted.host))
+	s.wantOutput(s.run("", "api-get", "get", granted.URL), "right=true Bearer [redacted]\n")
+
+	result := s.run("", "api-get", "get", other.URL)
+	want := []client.Denial{{Operation: "connect", Path: other.host, Rule: "not in network.allow"}}
+	if result.Status != client.StatusFailed || !slices.Equal(result.Denials, want) || other.requests.Load() != 0 {
+		s.t.Errorf("the second server got %d requests, and the result is %+v", other.requests.Load(), result)
+	}
+	s.contains(result.Hint, "skills: {public/api-get: {network: {allow: ['"+other.host+"']}}}")
+	s.contains(s.cli(0, "audit", "--event", "connect"), "connected="+granted.host)
+	log := s.cli(0, "audit", "--json")
+	s.contains(log, `"secret_names":["API_TOKEN"]`, `"received_bytes":`, `"path":"`+other.host+`"`)
+	s.lacks(log, key)
+}
+
+func testClients(s *site) {
+	secure, plain := s.newAPI(true), s.newAPI(false)
+	s.configure(fmt.Sprintf("skills: {net: {network: {allow: [%q, %q], ca_file: ca.pem}}}", secure.host, plain.host))
+	s.skill("public/net", map[string]string{
+		"scripts/shell.sh": `for url; do curl -sS "$url"; git ls-remote --heads "$url/repo" | sed 's,.*/,,'; done`,
+		"scripts/node.mjs": `
+for (const url of process.argv.slice(2)) {
+  process.stdout.write(await (await fetch(url)).text());
+  const client = await import(url.split(":")[0]);
+  await new Promise((done) => client.get(url, (answer) => answer.on("data", (d) => process.stdout.write(d)).on("end", done)));
+}`,
+		// pip carries a copy of requests.
+		"scripts/python.py": `
+import sys, urllib.request
+from pip._vendor import requests
+for url in sys.argv[1:]:
+    print(urllib.request.urlopen(url).read().decode() + requests.get(url).text, end="")`,
+		// More than are carried at one time, of which some hang up early.
+		"scripts/many.py": `
+import sys, urllib.request
+from concurrent.futures import ThreadPoolExecutor
+def get(i):
+    with urllib.request.urlopen(sys.argv[1] + ("/big" if i % 30 == 0 else ""), timeout=60) as answer:
+        return len(answer.read(10) if i % 60 == 0 else answer.read())
+print(sum(ThreadPoolExecutor(8).map(get, range(150))))`,
+		"scripts/direct.sh": `curl -sS --noproxy '*' "$1"`,
+	})
+	for _, script := range []string{"shell", "node", "python"} {
+		s.wantOutput(s.run("", "net", script, secure.URL, plain.URL), "hello\nhello\nhello\nhello\n")
+	}
+	s.wantOutput(s.run("", "net", "many", plain.URL), fmt.Sprintln(145*len("hello\n")+3*10+2*(4<<20)))
+
+	before := plain.requests.Load()
+	if result := s.run("", "net", "direct", plain.URL); result.Status != client.StatusFailed || plain.requests.Load() != before {
+		s.t.Errorf("a client that ignores the proxy got out: %+v", result)
+	}
+}
