@@ -29,10 +29,11 @@ var (
 
 // causeHints names what the script lacked, and how the operator can give it.
 func (r *run) causeHints(stderr []byte, ok bool) []string {
-	hints := slices.Concat(r.proxyHints(ok), stderrHints(stderr, ok))
+	hints := slices.Concat(r.proxyHints(ok), readOnlyHints(stderr, r.plan))
 	if ok {
 		return hints
 	}
+	hints = append(hints, stderrHints(stderr)...)
 	if len(stderr) > 0 && noRoute().Match(stderr) && len(r.traffic.Denials)+len(r.traffic.Failures) == 0 {
 		hints = append(hints, r.noRouteHint(stderr))
 	}

@@ -1,6 +1,7 @@
 package daemon
 
 import (
+	"bytes"
 	"fmt"
 	"regexp"
 	"strings"
@@ -22,38 +23,48 @@ const hintWindow = 16 << 10
 type symptom struct {
 	pattern *regexp.Regexp
 	advice  string
-	// evenIfOK is for causes that a script tends to carry on from.
-	evenIfOK bool
 }
 
 var symptoms = sync.OnceValue(func() []symptom {
 	const install = " Nothing can be installed during a run; the operator can add it to the image."
 	const prepare = " Nothing can be installed during a run; the operator prepares packages with `skilld images prepare`, and can name more in packages."
 	return []symptom{
-		{regexp.MustCompile(`(?i)read-only file system`),
-			"The script tried to write to a read-only path: skills, the image and some mounts cannot be changed. " +
-				"Write to the workspace (" + mounts.WorkspaceDir + "), " + mounts.OutputsDir + " or /tmp instead.", true},
-		{regexp.MustCompile(`\$'[^'\n]*\\r'`), "The script has Windows line ends (CRLF), which bash cannot read; save it with LF.", false},
-		{regexp.MustCompile(`No module named '?([\w.]{1,100})`), "The Python module $1 is missing." + prepare + "pip.", false},
-		{regexp.MustCompile(`Cannot find (?:module|package) ['"]([\w@][\w@./-]{0,100})['"]`), "The Node package $1 is missing." + prepare + "npm.", false},
-		{regexp.MustCompile(`(?m)([\w.+-]{1,100}): (?:command )?not found$`), "The program $1 is missing." + install, false},
-		{regexp.MustCompile(`(?m)env: \W?([\w.+-]{1,100})\W?: No such file`), "The interpreter $1 is missing." + install, false},
+		{regexp.MustCompile(`\$'[^'\n]*\\r'`), "The script has Windows line ends (CRLF), which bash cannot read; save it with LF."},
+		{regexp.MustCompile(`No module named '?([\w.]{1,100})`), "The Python module $1 is missing." + prepare + "pip."},
+		{regexp.MustCompile(`Cannot find (?:module|package) ['"]([\w@][\w@./-]{0,100})['"]`), "The Node package $1 is missing." + prepare + "npm."},
+		// As bash, dash, Python and Node say it. One group matches, and the rest are empty.
+		{regexp.MustCompile(`(?m)([\w.+-]{1,100}): command not found$|: \d+: ([\w.+-]{1,100}): not found$|` +
+			`in _execute_child\n(?:.*\n){1,3}FileNotFoundError: [^:\n]*: '([\w./+-]{1,100})'|spawn(?:Sync)? ([\w./+-]{1,100}) ENOENT`),
+			"The program $1$2$3$4 is missing." + install},
+		{regexp.MustCompile(`(?m)env: \W?([\w.+-]{1,100})\W?: No such file`), "The interpreter $1 is missing." + install},
 		{regexp.MustCompile(`Unknown file extension "\.[cm]?ts"`),
-			"This Node cannot run TypeScript. The operator can add tsx to packages.npm, or use an image with bun or Node 22.18 or later.", false},
+			"This Node cannot run TypeScript. The operator can add tsx to packages.npm, or use an image with bun or Node 22.18 or later."},
 	}
 })
 
-// stderrHints names the causes that a script's own messages show.
-func stderrHints(stderr []byte, ok bool) (hints []string) {
+// stderrHints names the causes that a failed script's own messages show.
+func stderrHints(stderr []byte) (hints []string) {
 	if len(stderr) == 0 {
 		return nil
 	}
 	for _, s := range symptoms() {
-		if match := s.pattern.FindSubmatchIndex(stderr); match != nil && (!ok || s.evenIfOK) {
+		if match := s.pattern.FindSubmatchIndex(stderr); match != nil {
 			hints = append(hints, string(s.pattern.Expand(nil, []byte(s.advice), stderr, match)))
 		}
 	}
 	return hints
+}
+
+// readOnlyHints is for runs that end well too: scripts tend to carry on from it.
+func readOnlyHints(stderr []byte, plan *mounts.Plan) []string {
+	if !bytes.Contains(bytes.ToLower(stderr), []byte("read-only file system")) {
+		return nil
+	}
+	const tried = "The script tried to write to a read-only path: skills, the image and some mounts cannot be changed. "
+	if causes := plan.ReadOnlyCauses(); len(causes) > 0 {
+		return []string{tried + strings.Join(causes, "; ") + ". /tmp is writable."}
+	}
+	return []string{tried + "Write to the workspace (" + mounts.WorkspaceDir + "), " + mounts.OutputsDir + " or /tmp instead."}
 }
 
 // limitHints names the limits that a run hit.

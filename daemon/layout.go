@@ -60,7 +60,7 @@ func (g *generation) outOfImage() (paths []string) {
 func (g *generation) layout(v *view, settings config.Settings, ws *workspace.Workspace, dir string) (mounts.Layout, error) {
 	l := mounts.Layout{
 		SkillsPath: g.SkillsPath, Skills: v.folders, Dir: dir, Mounts: operatorMounts(settings),
-		Protected: slices.Clip(v.protected), ForceGate: g.Gate == "always",
+		Protected: slices.Clip(v.protected), ForceGate: g.Gate == "always", NoHomeUploads: !settings.Commands,
 	}
 	if ws != nil {
 		l.Workspace = mounts.Workspace{Work: ws.Workspace, Uploads: ws.Uploads, Outputs: ws.Outputs, Tmp: ws.Tmp, Home: ws.Home}

@@ -21,7 +21,7 @@ import (
 )
 
 // pythonPackages is also named in support's sitecustomize.py.
-const pythonPackages = "/.skilld/python"
+const pythonPackages = "/.skilld-python"
 
 // wanted is a set of packages that a script asks for.
 type wanted struct {

@@ -19,7 +19,7 @@ func TestEachKindOfManifest(t *testing.T) {
 		"pyproject.toml":     "[project]\nname = 'all'\ndependencies = ['alpha']\n",
 		"package.json":       `{"dependencies": {"gamma": "*"}, "devDependencies": {"absent": "*"}}`,
 		"scripts/block.py":   "# /// script\n# dependencies = ['beta']\n# ///\nimport alpha, beta\nprint(beta.NAME)",
-		"scripts/tool.sh":    "alpha-tool; touch /.skilld/python/x /mnt/node_modules/x 2>&1 | grep -c Read-only",
+		"scripts/tool.sh":    "alpha-tool; touch /.skilld-python/x /mnt/node_modules/x 2>&1 | grep -c Read-only",
 		"scripts/common.cjs": "console.log(require('gamma'))",
 		"scripts/sub/es.mjs": "import gamma from 'gamma'; console.log(gamma)",
 		"scripts/typed.ts":   "#!/usr/bin/env tsx\n",

@@ -7,8 +7,8 @@ here = os.path.dirname(__file__)
 sys.path[:] = [entry for entry in sys.path if entry != here]
 
 # A folder on PYTHONPATH does not get its .pth files read.
-if "/.skilld/python" in sys.path:
-    site.addsitedir("/.skilld/python")
+if "/.skilld-python" in sys.path:
+    site.addsitedir("/.skilld-python")
 
 # PYTHONSAFEPATH keeps `python -c` and `python -m` from importing out of a folder
 # that others write to. A script's own folder, and the skill's, are put back.

@@ -13,7 +13,7 @@ import (
 
 // Container paths.
 const (
-	Dir         = "/.skilld/support"
+	Dir         = "/.skilld-support"
 	NodePreload = Dir + "/proxy.cjs"
 	TSConfig    = Dir + "/tsconfig.json"
 	Authorities = Dir + "/ca.pem"
