@@ -1,0 +1,205 @@
+/** A sandbox backend for deepagents: `createDeepAgent({ backend: new SkilldSandbox(client, "name") })`. */
+import { posix } from "node:path";
+
+import type * as deep from "deepagents";
+
+import { describe, exitCode, explain } from "./agent.js";
+import type { Client } from "./client.js";
+import { mediaType, page, replace } from "./content.js";
+import { SkilldError } from "./error.js";
+import type { FileInfo, Limits, Request } from "./types.js";
+
+export interface SandboxOptions {
+  /** Added to every run. */
+  env?: Record<string, string>;
+  /** Lower limits for every run. */
+  limits?: Limits;
+  /** Cancels the runs in progress. */
+  signal?: AbortSignal;
+}
+
+const WORKSPACE_DIR = "/mnt/user-data/workspace";
+// deepagents puts long results and old messages in folders of the root, which is read-only.
+const OFFLOADED = /^\/(large_tool_results|conversation_history)(\/|$)/;
+const OFFLOAD_DIR = `${WORKSPACE_DIR}/.deepagents`;
+// The most that a file tool holds in memory.
+const MAX_TEXT = 32 << 20;
+// As `skilld run` exits.
+const REFUSED = 125;
+
+/** Runs each command in a fresh sandbox, and reaches files through the daemon's file API. */
+export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
+  readonly id: string;
+  readonly #client: Client;
+  readonly #options: SandboxOptions;
+
+  constructor(
+    client: Client,
+    readonly workspace: string,
+    options: SandboxOptions = {},
+  ) {
+    if (!workspace) throw new TypeError("the workspace's name is empty, so no file would outlast its command");
+    this.id = `skilld:${workspace}`;
+    this.#client = client;
+    this.#options = options;
+  }
+
+  execute(command: string): Promise<deep.ExecuteResponse> {
+    return this.#run({ command });
+  }
+
+  /** Runs a skill's script with that skill's image, rules and grants, which a command lacks. */
+  runScript(skill: string, script: string, args: readonly string[] = []): Promise<deep.ExecuteResponse> {
+    return this.#run({ skill, script, args });
+  }
+
+  async #run(what: Request): Promise<deep.ExecuteResponse> {
+    const { env, limits, signal } = this.#options;
+    try {
+      const result = await this.#client.execute({ ...what, workspace: this.workspace, env, limits }, { signal });
+      return { output: describe(result), exitCode: exitCode(result), truncated: result.truncated };
+    } catch (error) {
+      return { output: `[skilld] ${explain(error)}`, exitCode: REFUSED, truncated: false };
+    }
+  }
+
+  ls(path: string): Promise<deep.LsResult> {
+    return attempt(async () => {
+      const { files, truncated } = await this.#client.listFiles(this.workspace, real(path));
+      return truncated ? { error: `${path} has too many items to list; use glob` } : { files: files.map(info) };
+    });
+  }
+
+  read(path: string, offset = 0, limit = 500): Promise<deep.ReadResult> {
+    return attempt(async () => {
+      const data = await this.#read(path);
+      const mimeType = mediaType(path);
+      return mimeType ? { content: new Uint8Array(data), mimeType } : page(data, Math.max(offset, 0), limit);
+    });
+  }
+
+  readRaw(path: string): Promise<deep.ReadRawResult> {
+    return attempt(async () => {
+      const data = await this.#read(path);
+      const { modified } = await this.#client.stat(this.workspace, real(path));
+      const media = mediaType(path) ?? (data.includes(0) ? "application/octet-stream" : undefined);
+      const content = media ? new Uint8Array(data) : data.toString();
+      return { data: { content, mimeType: media ?? "text/plain", created_at: modified, modified_at: modified } };
+    });
+  }
+
+  /** As in deepagents' own backends, the content of a media file is base64. */
+  write(path: string, content: string): Promise<deep.WriteResult> {
+    return this.#inTurn(async () => {
+      const isMedia = mediaType(path) !== undefined;
+      if (isMedia && /[^\w+/=\r\n-]/.test(content)) return { error: `the content of ${path} must be base64` };
+      await this.#client.writeFile(this.workspace, real(path), Buffer.from(content, isMedia ? "base64" : "utf8"));
+      return { path, filesUpdate: null };
+    });
+  }
+
+  edit(path: string, oldString: string, newString: string, replaceAll = false): Promise<deep.EditResult> {
+    return this.#inTurn(async () => {
+      const edited = replace(await this.#read(path), oldString, newString, replaceAll);
+      if ("error" in edited) return edited;
+      await this.#client.writeFile(this.workspace, real(path), edited.data);
+      return { path, occurrences: edited.occurrences, filesUpdate: null };
+    });
+  }
+
+  delete(path: string): Promise<deep.DeleteResult> {
+    return this.#inTurn(async () => {
+      await this.#client.deleteFile(this.workspace, real(path), { recursive: true });
+      return { path, filesUpdate: null };
+    });
+  }
+
+  glob(pattern: string, path?: string): Promise<deep.GlobResult> {
+    return attempt(async () => {
+      const root = path ? real(path) : pattern.startsWith("/") ? "/" : WORKSPACE_DIR;
+      const found = await this.#client.glob(this.workspace, pattern.replace(/^\/+/, ""), { path: root });
+      return { files: found.files.filter((item) => item.type === "file").map(info), truncated: found.truncated };
+    });
+  }
+
+  grep(pattern: string, path?: string | null, glob?: string | null, maxCount?: number | null): Promise<deep.GrepResult> {
+    return attempt(async () => {
+      const search = { path: real(path ?? WORKSPACE_DIR), include: glob ?? undefined, maxMatches: maxCount ?? undefined };
+      const { matches, truncated } = await this.#client.grep(this.workspace, pattern, search);
+      return { matches: matches.map(({ path, line, text }) => ({ path: shown(path), line, text })), truncated };
+    });
+  }
+
+  async uploadFiles(files: [string, Uint8Array][]): Promise<deep.FileUploadResponse[]> {
+    const responses = [];
+    for (const [path, content] of files) {
+      const error = await this.#client.writeFile(this.workspace, real(path), content).then(() => null, fileError);
+      responses.push({ path, error });
+    }
+    return responses;
+  }
+
+  async downloadFiles(paths: string[]): Promise<deep.FileDownloadResponse[]> {
+    const responses = [];
+    for (const path of paths) {
+      try {
+        responses.push({ path, content: new Uint8Array(await this.#read(path, 1 << 30)), error: null });
+      } catch (error) {
+        responses.push({ path, content: null, error: fileError(error) });
+      }
+    }
+    return responses;
+  }
+
+  #read(path: string, maxSize = MAX_TEXT): Promise<Buffer> {
+    return this.#client.readFile(this.workspace, real(path), { maxSize });
+  }
+
+  /** A model's parallel edits of one file would otherwise undo each other. */
+  async #inTurn<T>(change: () => Promise<T>): Promise<T | { error: string }> {
+    const next = () => attempt(change);
+    const turn = (turns.get(this.id) ?? Promise.resolve()).then(next, next);
+    turns.set(this.id, turn);
+    try {
+      return await turn;
+    } finally {
+      if (turns.get(this.id) === turn) turns.delete(this.id);
+    }
+  }
+}
+
+// Not a field: a backend factory makes a new sandbox for each tool call.
+const turns = new Map<string, Promise<unknown>>();
+
+async function attempt<T>(call: () => Promise<T>): Promise<T | { error: string }> {
+  try {
+    return await call();
+  } catch (error) {
+    return { error: explain(error) };
+  }
+}
+
+/** deepagents has no code for a fault that is not the path's, so such a one is thrown. */
+function fileError(error: unknown): deep.FileOperationError {
+  if (error instanceof SkilldError) {
+    if (error.code === "file_not_found") return "file_not_found";
+    if (error.code === "is_a_folder") return "is_directory";
+    if (error.status === 403) return "permission_denied";
+    if (["invalid_path", "not_a_folder", "not_a_regular_file", "symlink_loop"].includes(error.code)) return "invalid_path";
+  }
+  throw error;
+}
+
+function real(path: string): string {
+  return OFFLOADED.test(path) ? OFFLOAD_DIR + path : path;
+}
+
+function shown(path: string): string {
+  const short = `/${posix.relative(OFFLOAD_DIR, path)}`;
+  return OFFLOADED.test(short) ? short : path;
+}
+
+function info(item: FileInfo): deep.FileInfo {
+  const isFolder = item.type === "folder";
+  return { path: shown(item.path) + (isFolder ? "/" : ""), is_dir: isFolder, size: item.size, modified_at: item.modified };
+}

@@ -1,0 +1,118 @@
+// HTTP to the daemon. Node's fetch cannot reach a Unix socket without another package.
+import http from "node:http";
+import https from "node:https";
+import { buffer } from "node:stream/consumers";
+
+import { SkilldError } from "./error.js";
+import type { ClientOptions } from "./types.js";
+
+export interface Call {
+  method?: string;
+  path: string;
+  query?: Record<string, string | number | boolean | undefined>;
+  headers?: Record<string, string>;
+  body?: string | Uint8Array;
+  signal?: AbortSignal;
+  maxSize?: number;
+}
+
+export interface Problem {
+  detail: string;
+  code: string;
+  status: number;
+}
+
+const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
+
+export class Transport {
+  readonly #address: string;
+  readonly #url: URL;
+  readonly #options: https.RequestOptions;
+  readonly #headers: Record<string, string>;
+
+  constructor(address: string, { token = "", ca }: ClientOptions) {
+    if (!address) throw new TypeError("the daemon's address is empty; give its socket's path or its URL");
+    const isURL = address.includes("://");
+    this.#address = address;
+    this.#url = new URL(isURL ? address : "http://skilld");
+    if (!["http:", "https:"].includes(this.#url.protocol)) {
+      throw new TypeError(`${address} is neither a socket's path nor an http or https URL`);
+    }
+    if (isURL && this.#url.protocol === "http:" && !LOOPBACK.test(this.#url.hostname)) {
+      throw new TypeError(`${address} would carry the token in the clear; use https`);
+    }
+    if (/[^ -~]/.test(token.trim())) throw new TypeError("the token must be printable ASCII");
+    this.#headers = token.trim() ? { authorization: `Bearer ${token.trim()}` } : {};
+    // Its own agent: the global one may have been pointed at a proxy. Idle connections do not hold the process.
+    const agent = new (this.#protocol.Agent)({ keepAlive: true, timeout: 5000 });
+    this.#options = { agent, ca, socketPath: isURL ? undefined : address };
+  }
+
+  get #protocol() {
+    return this.#url.protocol === "https:" ? https : http;
+  }
+
+  /** Yields a successful answer's body. Leaving the loop early hangs up. */
+  async *stream(call: Call): AsyncGenerator<Buffer> {
+    try {
+      const response = await this.#send(call);
+      const status = response.statusCode ?? 0;
+      if (status >= 300) throw refusal(status, await buffer(response));
+      const size = Number(response.headers["content-length"]);
+      if (size > (call.maxSize ?? Infinity)) {
+        response.destroy();
+        throw new SkilldError(`the file has ${size} bytes, more than the limit of ${call.maxSize ?? 0}`, "file_too_large");
+      }
+      yield* response as AsyncIterable<Buffer>;
+    } catch (cause) {
+      call.signal?.throwIfAborted();
+      if (cause instanceof SkilldError) throw cause;
+      throw new SkilldError(`no answer from skilld at ${this.#address}: ${String(cause)}`, "unreachable", 0, { cause });
+    }
+  }
+
+  bytes(call: Call): Promise<Buffer> {
+    return buffer(this.stream(call));
+  }
+
+  async json<T>(call: Call): Promise<T> {
+    const body = await this.bytes(call);
+    try {
+      return JSON.parse(body.toString()) as T;
+    } catch {
+      throw refusal(200, body);
+    }
+  }
+
+  #send({ method = "GET", path, query = {}, headers, body, signal }: Call): Promise<http.IncomingMessage> {
+    const url = new URL(this.#url.pathname.replace(/\/$/, "") + path, this.#url);
+    for (const [key, value] of Object.entries(query)) {
+      if (value !== undefined) url.searchParams.set(key, String(value));
+    }
+    const data = typeof body === "string" ? Buffer.from(body) : body;
+    // The daemon refuses some uploads unread and hangs up, and a failed write would hide its answer.
+    const ask = data !== undefined && data.length > 1 << 16;
+    const length = data && { "content-length": String(data.length) };
+    const all = { ...this.#headers, ...headers, ...length, ...(ask && { expect: "100-continue" }) };
+    return new Promise((resolve, reject) => {
+      const request = this.#protocol.request(url, { ...this.#options, method, signal, headers: all });
+      request.on("error", reject).on("response", (response) => {
+        if (!request.writableEnded) response.once("end", () => request.destroy());
+        resolve(response);
+      });
+      if (ask) request.once("continue", () => request.end(data));
+      else request.end(data);
+    });
+  }
+}
+
+function refusal(status: number, body: Buffer): SkilldError {
+  try {
+    const problem = JSON.parse(body.toString()) as Partial<Problem>;
+    if (problem.code && problem.detail) return new SkilldError(problem.detail, problem.code, status);
+  } catch {
+    // Something else answered, such as a proxy.
+  }
+  const start = JSON.stringify(body.toString("utf8", 0, 200));
+  return new SkilldError(`not an answer of skilld: HTTP ${status} ${start}`, "invalid_response", status);
+}

@@ -1,0 +1,127 @@
+// Answers have the API's own field names. A newer daemon may add fields.
+
+export interface ClientOptions {
+  /** A profile's token. */
+  token?: string;
+  /** PEM certificates that replace Node's roots for https. */
+  ca?: string | Buffer;
+}
+
+export interface CallOptions {
+  /** Aborting a run's call cancels the run. */
+  signal?: AbortSignal;
+}
+
+export interface ReadOptions extends CallOptions {
+  /** A larger file is refused unread. */
+  maxSize?: number;
+}
+
+export interface GrepOptions extends CallOptions {
+  path?: string;
+  /** The pattern is RE2, not literal text. */
+  regexp?: boolean;
+  ignoreCase?: boolean;
+  /** A glob for a file's name or, with a slash, its path. */
+  include?: string;
+  maxMatches?: number;
+}
+
+/** Lower limits for one run, such as "30s" or "512MiB". Bare numbers are seconds or bytes. */
+export type Limits = Partial<Record<"timeout" | "memory" | "cpus" | "pids" | "output" | "disk", string | number>>;
+
+export type Request = ({ skill: string; script: string; args?: readonly string[] } | { command: string }) & {
+  stdin?: string | Uint8Array;
+  env?: Record<string, string>;
+  secrets?: Record<string, string>;
+  workspace?: string;
+  limits?: Limits;
+};
+
+export interface Result {
+  id: string;
+  status: "ok" | "failed" | "timeout" | "out_of_memory" | "disk_limit" | "canceled";
+  exit_code: number;
+  stdout: string;
+  stderr: string;
+  /** The exact bytes, when they are not UTF-8. */
+  stdout_base64?: string;
+  stderr_base64?: string;
+  truncated: boolean;
+  backend: string;
+  hint: string;
+  /** Where `files` can be fetched. */
+  workspace: string;
+  files: { path: string; size: number }[];
+  denials: { operation: string; path: string; rule: string }[];
+  usage: { wall_ms: number; cpu_ms: number; peak_memory_bytes: number; enforced_by: string };
+}
+
+export type StreamEvent = { type: "stdout" | "stderr"; data: Buffer } | { type: "result"; result: Result };
+
+export interface Skill {
+  name: string;
+  id: string;
+  description: string;
+  source: string;
+  location: string;
+  enabled: boolean;
+  shadowed?: boolean;
+  scripts: string[];
+}
+
+export interface SkillDetail extends Skill {
+  instructions: string;
+  resources: string[];
+  truncated?: boolean;
+  license?: string;
+  compatibility?: unknown;
+  allowed_tools?: string[];
+  metadata?: Record<string, unknown>;
+  extra?: Record<string, unknown>;
+}
+
+export interface Activation extends SkillDetail {
+  /** Of SKILL.md. */
+  sha256: string;
+  /** The message after the skill's name. */
+  rest: string;
+}
+
+export interface SkillList {
+  skills: Skill[];
+  problems: { severity: "warning" | "error"; path: string; line?: number; message: string }[];
+}
+
+export interface Health {
+  status: string;
+  version: string;
+  backend: string;
+  enforced_by: string;
+}
+
+export interface Workspace {
+  name: string;
+  profile: string;
+  size: number;
+  last_used: string;
+  expires?: string;
+}
+
+export interface FileInfo {
+  path: string;
+  type: "file" | "folder" | "symlink" | "other";
+  size: number;
+  mode: number;
+  modified: string;
+}
+
+export interface FileList {
+  files: FileInfo[];
+  truncated: boolean;
+}
+
+export interface MatchList {
+  matches: { path: string; line: number; text: string }[];
+  truncated: boolean;
+}

@@ -1,0 +1,65 @@
+// Starts a real daemon, $SKILLD_BIN, for the tests of one file.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { appendFileSync, cpSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { after } from "node:test";
+import { setTimeout } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+
+import { Client, SkilldError } from "../src/index.js";
+
+export const TESTDATA = fileURLToPath(new URL("../../../testdata", import.meta.url));
+export const WORK = "/mnt/user-data/workspace";
+export const OUTPUTS = "/mnt/user-data/outputs";
+export const SKILL = "/mnt/skills/public/report";
+
+export async function eventually(call: () => Promise<unknown>): Promise<void> {
+  for (const deadline = Date.now() + 20_000; ; await setTimeout(20)) {
+    try {
+      await call();
+      return;
+    } catch (error) {
+      if (Date.now() > deadline) throw error;
+    }
+  }
+}
+
+/** `configure` returns more lines for skilld.yaml. `needs` is the tests' options: they skip on an unfit host. */
+export async function serve(configure: (folder: string) => string = () => "") {
+  const binary = process.env.SKILLD_BIN;
+  assert(binary, "set SKILLD_BIN to a build of skilld, or run ./check");
+  const folder = mkdtempSync(join(tmpdir(), "skilld-"));
+  const config = join(folder, "skilld.yaml");
+  cpSync(TESTDATA, folder, { recursive: true });
+  appendFileSync(config, configure(folder));
+  const daemon = spawn(binary, ["serve", "--config", config], { stdio: ["ignore", "ignore", "pipe"] });
+  const exited = once(daemon, "exit");
+  let log = "";
+  daemon.stderr.on("data", (data: Buffer) => (log += data.toString()));
+  const stop = async () => {
+    daemon.kill();
+    await exited;
+    rmSync(folder, { recursive: true, force: true });
+  };
+
+  const socket = join(folder, "skilld.sock");
+  const client = new Client(socket);
+  let skip: string | false = false;
+  try {
+    await eventually(async () => daemon.exitCode !== null || (await client.skills()));
+    assert.equal(daemon.exitCode, null, log);
+    await client.execute({ command: "true" });
+  } catch (error) {
+    const mustRun = process.env.CI === "true" && process.geteuid?.() === 0;
+    if (mustRun || !(error instanceof SkilldError) || error.status !== 503) {
+      await stop();
+      throw error;
+    }
+    skip = `this host cannot run the tests' sandboxes: ${error.message}`;
+  }
+  after(stop);
+  return { client, socket, folder, needs: { skip }, log: () => log };
+}

@@ -1,0 +1,161 @@
+"""The async client, which has the methods of the blocking one."""
+
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any, Self, TypeVar, Unpack
+
+import httpx
+
+from . import _wire as wire
+from ._types import (
+    Activation,
+    FileInfo,
+    FileList,
+    Health,
+    MatchList,
+    Options,
+    Output,
+    Result,
+    SkillDetail,
+    SkillList,
+    Workspace,
+    decode,
+)
+
+T = TypeVar("T")
+
+
+class AsyncClient:
+    """A `skilld.Client` for one event loop. Cancelling a call cancels its run."""
+
+    def __init__(
+        self, address: wire.StrPath, *, token: str | None = None, ca_file: wire.StrPath | None = None
+    ) -> None:
+        self._connect(wire.Endpoint(address, token, ca_file))
+
+    def _connect(self, endpoint: wire.Endpoint) -> None:
+        self._endpoint = endpoint
+        transport = httpx.AsyncHTTPTransport(**endpoint.transport_options())
+        self._http = httpx.AsyncClient(transport=transport, **endpoint.client_options())
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def execute(self, **options: Unpack[Options]) -> Result:
+        return await self._call(
+            Result, "POST", "/v1/execute", json=wire.run_body(options), timeout=wire.RUN_TIMEOUT
+        )
+
+    async def stream(self, **options: Unpack[Options]) -> AsyncGenerator[Output | Result, None]:
+        events, body, headers = wire.Events(), wire.run_body(options), {"Accept": wire.NDJSON}
+        async with self._open(
+            "POST", "/v1/execute", json=body, headers=headers, timeout=wire.RUN_TIMEOUT
+        ) as answer:
+            async for chunk in answer.aiter_bytes():
+                for event in events.feed(chunk):
+                    yield event
+        events.end()
+
+    async def health(self) -> Health:
+        return await self._call(Health, "GET", "/v1/health")
+
+    async def skills(self) -> SkillList:
+        return await self._call(SkillList, "GET", "/v1/skills")
+
+    async def skill(self, name: str) -> SkillDetail:
+        return await self._call(SkillDetail, "GET", wire.route("skills", name))
+
+    async def activate(self, message: str) -> Activation:
+        return await self._call(Activation, "POST", "/v1/activate", json={"message": message})
+
+    async def prompt(self) -> str:
+        answer = await self._send("GET", "/v1/prompt")
+        return answer.text
+
+    async def workspaces(self) -> list[Workspace]:
+        answer = await self._send("GET", "/v1/workspaces")
+        return [decode(Workspace, item) for item in wire.document(answer)["workspaces"]]
+
+    async def remove_workspace(self, workspace: str) -> None:
+        await self._send("DELETE", wire.route("workspaces", workspace))
+
+    async def read_file(self, workspace: str, path: str, *, max_size: int | None = None) -> bytes:
+        return b"".join([chunk async for chunk in self.stream_file(workspace, path, max_size=max_size)])
+
+    async def stream_file(
+        self, workspace: str, path: str, *, max_size: int | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        async with self._open(
+            "GET", wire.route("workspaces", workspace, "files"), params={"path": path}
+        ) as answer:
+            wire.check_size(answer, path, max_size)
+            async for chunk in answer.aiter_bytes():
+                yield chunk
+
+    async def write_file(
+        self, workspace: str, path: str, content: str | bytes | AsyncIterable[bytes]
+    ) -> FileInfo:
+        url = wire.route("workspaces", workspace, "files")
+        return await self._call(FileInfo, "PUT", url, params={"path": path}, content=content)
+
+    async def delete_file(self, workspace: str, path: str, *, recursive: bool = False) -> None:
+        url = wire.route("workspaces", workspace, "files")
+        await self._send("DELETE", url, params={"path": path, "recursive": recursive})
+
+    async def stat(self, workspace: str, path: str) -> FileInfo:
+        return await self._call(
+            FileInfo, "GET", wire.route("workspaces", workspace, "stat"), params={"path": path}
+        )
+
+    async def list_files(self, workspace: str, path: str = wire.WORKSPACE_DIR) -> FileList:
+        return await self._call(
+            FileList, "GET", wire.route("workspaces", workspace, "list"), params={"path": path}
+        )
+
+    async def glob(self, workspace: str, pattern: str, path: str = wire.WORKSPACE_DIR) -> FileList:
+        url = wire.route("workspaces", workspace, "glob")
+        return await self._call(FileList, "GET", url, params={"path": path, "pattern": pattern})
+
+    async def grep(
+        self,
+        workspace: str,
+        pattern: str,
+        path: str = wire.WORKSPACE_DIR,
+        *,
+        regexp: bool = False,
+        ignore_case: bool = False,
+        include: str = "",
+        max_matches: int = 0,
+    ) -> MatchList:
+        params = {
+            "path": path,
+            "pattern": pattern,
+            "regexp": regexp,
+            "ignore_case": ignore_case,
+            "include": include,
+            "max_matches": max_matches,
+        }
+        return await self._call(MatchList, "GET", wire.route("workspaces", workspace, "grep"), params=params)
+
+    async def _call(self, kind: type[T], method: str, url: str, **request: Any) -> T:
+        return decode(kind, wire.document(await self._send(method, url, **request)))
+
+    async def _send(self, method: str, url: str, **request: Any) -> httpx.Response:
+        async with self._open(method, url, **request) as answer:
+            await answer.aread()
+        return answer
+
+    @asynccontextmanager
+    async def _open(self, method: str, url: str, **request: Any) -> AsyncIterator[httpx.Response]:
+        with self._endpoint.reaching():
+            async with self._http.stream(method, url, **request) as answer:
+                if not answer.is_success:
+                    await answer.aread()
+                    raise wire.refusal(answer)
+                yield answer

@@ -1,0 +1,175 @@
+"""The blocking client."""
+
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self, TypeVar, Unpack
+
+import httpx
+
+from . import _wire as wire
+from ._async_client import AsyncClient
+from ._types import (
+    Activation,
+    FileInfo,
+    FileList,
+    Health,
+    MatchList,
+    Options,
+    Output,
+    Result,
+    SkillDetail,
+    SkillList,
+    Workspace,
+    decode,
+)
+
+T = TypeVar("T")
+
+
+class Client:
+    """Calls a daemon. Threads may share one. Refusals are raised as `skilld.Error`.
+
+    `address` is the path of the daemon's socket, or the URL of its TCP listener. `ca_file` replaces the
+    system's roots for https.
+    """
+
+    def __init__(
+        self, address: wire.StrPath, *, token: str | None = None, ca_file: wire.StrPath | None = None
+    ) -> None:
+        self._endpoint = wire.Endpoint(address, token, ca_file)
+        transport = httpx.HTTPTransport(**self._endpoint.transport_options())
+        self._http = httpx.Client(transport=transport, **self._endpoint.client_options())
+
+    def as_async(self) -> AsyncClient:
+        """Returns a new async client of the same daemon, to be closed by itself."""
+        client = AsyncClient.__new__(AsyncClient)
+        client._connect(self._endpoint)
+        return client
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes the connections."""
+        self._http.close()
+
+    def execute(self, **options: Unpack[Options]) -> Result:
+        """Runs a script or a command in a fresh sandbox. A run that fails is a result, not an error."""
+        return self._call(
+            Result, "POST", "/v1/execute", json=wire.run_body(options), timeout=wire.RUN_TIMEOUT
+        )
+
+    def stream(self, **options: Unpack[Options]) -> Generator[Output | Result, None, None]:
+        """Yields a run's output as it comes, then its result. Closing the generator cancels the run."""
+        events, body, headers = wire.Events(), wire.run_body(options), {"Accept": wire.NDJSON}
+        with self._open(
+            "POST", "/v1/execute", json=body, headers=headers, timeout=wire.RUN_TIMEOUT
+        ) as answer:
+            for chunk in answer.iter_bytes():
+                yield from events.feed(chunk)
+        events.end()
+
+    def health(self) -> Health:
+        """Asks whether scripts can run."""
+        return self._call(Health, "GET", "/v1/health")
+
+    def skills(self) -> SkillList:
+        """Lists the caller's skills, and what is wrong with any."""
+        return self._call(SkillList, "GET", "/v1/skills")
+
+    def skill(self, name: str) -> SkillDetail:
+        """Reads a skill, by its name or as source/folder."""
+        return self._call(SkillDetail, "GET", wire.route("skills", name))
+
+    def activate(self, message: str) -> Activation:
+        """Loads the skill that a message such as "/csv-summary sales by month" starts with."""
+        return self._call(Activation, "POST", "/v1/activate", json={"message": message})
+
+    def prompt(self) -> str:
+        """Returns the available_skills block for a system prompt."""
+        return self._send("GET", "/v1/prompt").text
+
+    def workspaces(self) -> list[Workspace]:
+        """Lists the caller's workspaces."""
+        answer = self._send("GET", "/v1/workspaces")
+        return [decode(Workspace, item) for item in wire.document(answer)["workspaces"]]
+
+    def remove_workspace(self, workspace: str) -> None:
+        """Deletes a workspace that is not in use."""
+        self._send("DELETE", wire.route("workspaces", workspace))
+
+    def read_file(self, workspace: str, path: str, *, max_size: int | None = None) -> bytes:
+        """Reads a file of the workspace or of a skill. One above `max_size` is refused unread."""
+        return b"".join(self.stream_file(workspace, path, max_size=max_size))
+
+    def stream_file(
+        self, workspace: str, path: str, *, max_size: int | None = None
+    ) -> Generator[bytes, None, None]:
+        """Reads a file in pieces."""
+        with self._open("GET", wire.route("workspaces", workspace, "files"), params={"path": path}) as answer:
+            wire.check_size(answer, path, max_size)
+            yield from answer.iter_bytes()
+
+    def write_file(self, workspace: str, path: str, content: str | bytes | Iterable[bytes]) -> FileInfo:
+        """Creates or replaces a file at once, and the folders above it."""
+        url = wire.route("workspaces", workspace, "files")
+        return self._call(FileInfo, "PUT", url, params={"path": path}, content=content)
+
+    def delete_file(self, workspace: str, path: str, *, recursive: bool = False) -> None:
+        """Removes a file or a folder, which must be empty unless `recursive` is set."""
+        url = wire.route("workspaces", workspace, "files")
+        self._send("DELETE", url, params={"path": path, "recursive": recursive})
+
+    def stat(self, workspace: str, path: str) -> FileInfo:
+        """Describes what a path leads to."""
+        return self._call(FileInfo, "GET", wire.route("workspaces", workspace, "stat"), params={"path": path})
+
+    def list_files(self, workspace: str, path: str = wire.WORKSPACE_DIR) -> FileList:
+        """Describes the items of a folder that may be read."""
+        return self._call(FileList, "GET", wire.route("workspaces", workspace, "list"), params={"path": path})
+
+    def glob(self, workspace: str, pattern: str, path: str = wire.WORKSPACE_DIR) -> FileList:
+        """Describes what matches a pattern, which starts at `path` unless it is absolute."""
+        url = wire.route("workspaces", workspace, "glob")
+        return self._call(FileList, "GET", url, params={"path": path, "pattern": pattern})
+
+    def grep(
+        self,
+        workspace: str,
+        pattern: str,
+        path: str = wire.WORKSPACE_DIR,
+        *,
+        regexp: bool = False,
+        ignore_case: bool = False,
+        include: str = "",
+        max_matches: int = 0,
+    ) -> MatchList:
+        """Searches text files for literal text, or with `regexp` for an RE2 pattern."""
+        params = {
+            "path": path,
+            "pattern": pattern,
+            "regexp": regexp,
+            "ignore_case": ignore_case,
+            "include": include,
+            "max_matches": max_matches,
+        }
+        return self._call(MatchList, "GET", wire.route("workspaces", workspace, "grep"), params=params)
+
+    def _call(self, kind: type[T], method: str, url: str, **request: Any) -> T:
+        return decode(kind, wire.document(self._send(method, url, **request)))
+
+    def _send(self, method: str, url: str, **request: Any) -> httpx.Response:
+        with self._open(method, url, **request) as answer:
+            answer.read()
+        return answer
+
+    @contextmanager
+    def _open(self, method: str, url: str, **request: Any) -> Iterator[httpx.Response]:
+        with self._endpoint.reaching(), self._http.stream(method, url, **request) as answer:
+            if not answer.is_success:
+                answer.read()
+                raise wire.refusal(answer)
+            yield answer

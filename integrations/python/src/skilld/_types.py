@@ -1,0 +1,209 @@
+"""The API's requests and answers. Fields that a newer daemon adds are ignored."""
+
+import base64
+import dataclasses
+import functools
+import types
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, TypedDict, TypeVar, get_args, get_origin, get_type_hints
+
+T = TypeVar("T")
+
+
+class Limits(TypedDict, total=False):
+    """Lower limits for one run, such as "30s" or "512MiB". Bare numbers are seconds or bytes."""
+
+    timeout: str | float
+    memory: str | int
+    cpus: float
+    pids: int
+    output: str | int
+    disk: str | int
+
+
+class Options(TypedDict, total=False):
+    """What to run, which is either `skill` and `script` or `command`, and how."""
+
+    skill: str
+    script: str
+    args: Sequence[str]
+    command: str
+    stdin: str | bytes
+    env: Mapping[str, str]
+    secrets: Mapping[str, str]
+    workspace: str
+    limits: Limits
+
+
+@dataclass(frozen=True)
+class File:
+    path: str
+    size: int
+
+
+@dataclass(frozen=True)
+class Denial:
+    operation: str
+    path: str
+    rule: str
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall_ms: int
+    cpu_ms: int
+    peak_memory_bytes: int
+    enforced_by: str
+
+
+@dataclass(frozen=True)
+class Result:
+    """A finished run. `status` is ok, failed, timeout, out_of_memory, disk_limit or canceled."""
+
+    id: str
+    status: str
+    exit_code: int
+    stdout: str
+    stderr: str
+    truncated: bool
+    backend: str
+    hint: str
+    workspace: str
+    files: list[File]
+    denials: list[Denial]
+    usage: Usage
+    stdout_base64: str = field(default="", repr=False)
+    stderr_base64: str = field(default="", repr=False)
+
+    @property
+    def stdout_bytes(self) -> bytes:
+        """Stdout exactly, also where it is not UTF-8."""
+        return base64.b64decode(self.stdout_base64) or self.stdout.encode()
+
+    @property
+    def stderr_bytes(self) -> bytes:
+        """Stderr exactly, also where it is not UTF-8."""
+        return base64.b64decode(self.stderr_base64) or self.stderr.encode()
+
+
+@dataclass(frozen=True)
+class Output:
+    """A piece of a streamed run's output."""
+
+    stream: Literal["stdout", "stderr"]
+    data: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skill:
+    name: str
+    id: str
+    description: str
+    source: str
+    location: str
+    enabled: bool
+    scripts: list[str]
+    shadowed: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class SkillDetail(Skill):
+    instructions: str
+    resources: list[str]
+    truncated: bool = False
+    license: str = ""
+    compatibility: Any = None
+    allowed_tools: list[str] = field(default_factory=list)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    extra: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Activation(SkillDetail):
+    """A skill that a message called for, with the hash of its SKILL.md and the rest of the message."""
+
+    sha256: str
+    rest: str
+
+
+@dataclass(frozen=True)
+class Problem:
+    severity: str
+    path: str
+    message: str
+    line: int = 0
+
+
+@dataclass(frozen=True)
+class SkillList:
+    skills: list[Skill]
+    problems: list[Problem]
+
+
+@dataclass(frozen=True)
+class Health:
+    status: str
+    version: str
+    backend: str
+    enforced_by: str
+
+
+@dataclass(frozen=True)
+class Workspace:
+    name: str
+    profile: str
+    size: int
+    last_used: datetime
+    expires: datetime | None = None
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """An item of a folder. `type` is file, folder, symlink or other."""
+
+    path: str
+    type: str
+    size: int
+    mode: int
+    modified: datetime
+
+
+@dataclass(frozen=True)
+class FileList:
+    files: list[FileInfo]
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Match:
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class MatchList:
+    matches: list[Match]
+    truncated: bool
+
+
+def decode(kind: type[T], value: Any) -> T:
+    """Builds one of the classes above from its JSON."""
+    return kind(**{key: _field(hint, value[key]) for key, hint in _hints(kind).items() if key in value})
+
+
+_hints = functools.cache(lambda kind: get_type_hints(kind))
+
+
+def _field(hint: Any, value: Any) -> Any:
+    if get_origin(hint) is list:
+        return [_field(get_args(hint)[0], item) for item in value or []]
+    if get_origin(hint) is types.UnionType:
+        return None if value is None else _field(get_args(hint)[0], value)
+    if hint is datetime:
+        return datetime.fromisoformat(value)
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return decode(hint, value)
+    return value

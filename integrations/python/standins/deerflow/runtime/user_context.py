@@ -1,0 +1,2 @@
+def get_effective_user_id() -> str:
+    return "default"
