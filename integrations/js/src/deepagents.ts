@@ -31,17 +31,21 @@ const REFUSED = 125;
 export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
   readonly id: string;
   readonly #client: Client;
+  readonly #name: string | (() => string);
   readonly #options: SandboxOptions;
 
-  constructor(
-    client: Client,
-    readonly workspace: string,
-    options: SandboxOptions = {},
-  ) {
-    if (!workspace) throw new TypeError("the workspace's name is empty, so no file would outlast its command");
-    this.id = `skilld:${workspace}`;
+  /** @param workspace A name, or a function that is asked for one at each call, so that one agent can serve many threads. */
+  constructor(client: Client, workspace: string | (() => string), options: SandboxOptions = {}) {
+    this.id = typeof workspace === "string" ? `skilld:${workspace}` : "skilld";
     this.#client = client;
+    this.#name = workspace;
     this.#options = options;
+  }
+
+  get workspace(): string {
+    const name = typeof this.#name === "string" ? this.#name : this.#name();
+    if (!name) throw new TypeError("the workspace's name is empty, so no file would outlast its command");
+    return name;
   }
 
   execute(command: string): Promise<deep.ExecuteResponse> {
@@ -157,18 +161,19 @@ export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
 
   /** A model's parallel edits of one file would otherwise undo each other. */
   async #inTurn<T>(change: () => Promise<T>): Promise<T | { error: string }> {
+    const { workspace } = this;
     const next = () => attempt(change);
-    const turn = (turns.get(this.id) ?? Promise.resolve()).then(next, next);
-    turns.set(this.id, turn);
+    const turn = (turns.get(workspace) ?? Promise.resolve()).then(next, next);
+    turns.set(workspace, turn);
     try {
       return await turn;
     } finally {
-      if (turns.get(this.id) === turn) turns.delete(this.id);
+      if (turns.get(workspace) === turn) turns.delete(workspace);
     }
   }
 }
 
-// Not a field: a backend factory makes a new sandbox for each tool call.
+// By workspace, since several sandboxes may share one.
 const turns = new Map<string, Promise<unknown>>();
 
 async function attempt<T>(call: () => Promise<T>): Promise<T | { error: string }> {

@@ -97,11 +97,11 @@ test("a long result is offloaded, and can be read and searched", needs, async ()
   model.check();
 });
 
-test("a factory gives each thread its own files", needs, async () => {
+test("one agent gives each thread its own files", needs, async () => {
   const model = new ScriptedModel([["execute", { command: "echo x >>count; wc -l <count" }]]);
   const agent = createDeepAgent({
     model,
-    backend: () => new SkilldSandbox(client, workspaceName(String(getConfig().configurable?.thread_id))),
+    backend: new SkilldSandbox(client, () => workspaceName(String(getConfig().configurable?.thread_id))),
   });
   const counts = [];
   for (const thread_id of ["a/b", "a-b", "a/b"]) {

@@ -54,6 +54,9 @@ test("skills", needs, async () => {
   assert.equal((await client.health()).backend, "native");
   assert.equal((await client.skills()).skills[0]?.location, `${SKILL}/SKILL.md`);
   assert.match((await client.skill("public/report")).instructions, /count\.sh FILE/);
+  const { name, rest } = await client.activate("/report count these");
+  assert.deepEqual([name, rest], ["report", "count these"]);
+  await assert.rejects(client.activate("hello"), { code: "not_an_activation" });
   assert.match(await client.prompt(), /<available_skills>[^]*report/);
 });
 

@@ -16,14 +16,15 @@ export const WORK = "/mnt/user-data/workspace";
 export const OUTPUTS = "/mnt/user-data/outputs";
 export const SKILL = "/mnt/skills/public/report";
 
-export async function eventually(call: () => Promise<unknown>): Promise<void> {
-  for (const deadline = Date.now() + 20_000; ; await setTimeout(20)) {
+export async function eventually(call: () => unknown): Promise<void> {
+  for (const deadline = Date.now() + 20_000; ; ) {
     try {
       await call();
       return;
     } catch (error) {
       if (Date.now() > deadline) throw error;
     }
+    await setTimeout(20);
   }
 }
 
@@ -49,7 +50,9 @@ export async function serve(configure: (folder: string) => string = () => "") {
   const client = new Client(socket);
   let skip: string | false = false;
   try {
-    await eventually(async () => daemon.exitCode !== null || (await client.skills()));
+    await eventually(() => {
+      assert(daemon.exitCode !== null || log.includes("listening"));
+    });
     assert.equal(daemon.exitCode, null, log);
     await client.execute({ command: "true" });
   } catch (error) {
@@ -61,5 +64,5 @@ export async function serve(configure: (folder: string) => string = () => "") {
     skip = `this host cannot run the tests' sandboxes: ${error.message}`;
   }
   after(stop);
-  return { client, socket, folder, needs: { skip }, log: () => log };
+  return { client, folder, needs: { skip }, log };
 }

@@ -56,7 +56,7 @@ def binary(tmp_path_factory: pytest.TempPathFactory) -> str:
 
 @contextmanager
 def serve(binary: str, more_config: str = "") -> Iterator[Path]:
-    """Yields the daemon's socket."""
+    """Yields the daemon's socket, which has its log beside it."""
     # pytest's own folders are too long for a socket.
     with tempfile.TemporaryDirectory(prefix="skilld-") as name:
         folder = Path(shutil.copytree(INTEGRATIONS / "testdata", name, dirs_exist_ok=True))
@@ -67,8 +67,7 @@ def serve(binary: str, more_config: str = "") -> Iterator[Path]:
             subprocess.Popen([binary, "serve", "--config", config], stderr=log) as daemon,
         ):
             try:
-                with Client(socket) as client:
-                    eventually(lambda: daemon.poll() is not None or succeeds(client.health))
+                eventually(lambda: daemon.poll() is not None or "listening" in (folder / "log").read_text())
                 assert daemon.poll() is None, (folder / "log").read_text()
                 yield socket
             finally:

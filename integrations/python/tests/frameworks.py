@@ -44,11 +44,15 @@ def _backport() -> None:
     for name in ("InputAgentState", "OutputAgentState"):
         if not hasattr(middleware, name):
             setattr(middleware, name, getattr(middleware, "_" + name))
+    # The older parser takes a colon in a description's second line for another argument.
+    tools: Any = importlib.import_module("langchain_core.tools.base")
+    tools._validate_docstring_args_against_annotations = lambda *_: None
 
     # These are imported but never called.
     unused = type("Unused", (), {})
     for name in ("AgentEntry", "FileEntry", "SkillEntry"):
         vars(importlib.import_module("langsmith.schemas")).setdefault(name, unused)
+    vars(importlib.import_module("langsmith.utils")).setdefault("parse_hub_identifier", unused)
     if "langchain_anthropic" not in sys.modules and not is_real("langchain_anthropic"):
         caching = type("Caching", (middleware.AgentMiddleware,), {"__init__": lambda *_, **__: None})
         _module("langchain_anthropic", ChatAnthropic=unused)

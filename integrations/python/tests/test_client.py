@@ -1,5 +1,6 @@
 import asyncio
 import dataclasses
+import hashlib
 import inspect
 import json
 import pickle
@@ -51,6 +52,15 @@ def test_skills(client: Client) -> None:
     assert [(s.name, s.location) for s in client.skills().skills] == [("report", f"{SKILL}/SKILL.md")]
     assert "scripts/count.sh FILE" in client.skill("public/report").instructions
     assert "<name>report</name>" in client.prompt().replace("\n", "")
+
+
+def test_activation(client: Client) -> None:
+    activation = client.activate("/report count these")
+    assert (activation.name, activation.rest) == ("report", "count these")
+    assert activation.sha256 == hashlib.sha256(client.read_file("any", activation.location)).hexdigest()
+    with pytest.raises(Error) as caught:
+        client.activate("hello")
+    assert caught.value.code == "not_an_activation"
 
 
 def test_files(client: Client, workspace: str) -> None:
@@ -117,8 +127,8 @@ def test_bad_addresses_are_refused_before_any_call(address: str) -> None:
 
 def test_unknown_fields_are_ignored(client: Client) -> None:
     result = client.execute(command="true")
-    newer = dataclasses.asdict(result) | {"added": 1}
-    newer["usage"]["added"] = {}
+    newer = dataclasses.asdict(result)
+    newer["added"] = newer["usage"]["added"] = 1
     assert decode(Result, newer) == result
 
 
@@ -145,6 +155,7 @@ def test_async_client(socket: Path, workspace: str) -> None:
             assert await client.list_files(workspace) == await client.glob(workspace, "*")
             assert (await client.grep(workspace, "y")).matches[0].text == "x y"
             assert (await client.skill("report")).id == (await client.skills()).skills[0].id
+            assert (await client.activate("/report x")).rest == "x"
             await client.delete_file(workspace, "a")
             with pytest.raises(FileNotFoundError):
                 await client.read_file(workspace, "a")

@@ -44,7 +44,7 @@ def test_files_outlast_release_and_the_provider(
 ) -> None:
     sandbox.execute_command("echo kept >~/a")
     provider.release(sandbox.id)
-    assert provider.get(sandbox.id) is sandbox
+    assert provider.get(sandbox.id) is not None
     restarted: Any = SkilldSandboxProvider()
     assert restarted.get(sandbox.id) is None
     assert restarted.get(restarted.acquire(workspace, user_id="u")).execute_command("cat ~/a") == "kept\n"

@@ -172,6 +172,13 @@ def test_the_hosts_copy_is_bounded(thread: Thread) -> None:
     assert list((thread.user_data / "workspace").iterdir()) == []
 
 
+def test_an_upload_past_the_disk_limit_stops_no_command(thread: Thread) -> None:
+    with (thread.outputs / "huge").open("wb") as file:
+        file.truncate(80 << 20)
+    assert thread.run("ls") == ""
+    assert "larger than" in thread.notes()
+
+
 def test_odd_names_stop_no_other_file(thread: Thread) -> None:
     (thread.outputs / os.fsdecode(b"host\xff")).touch()
     thread.run(r"touch $'box\xff' $'a\nb' '[x]*' é")

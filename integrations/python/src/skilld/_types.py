@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import functools
 import types
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypedDict, TypeVar, get_args, get_origin, get_type_hints
@@ -194,7 +194,7 @@ def decode(kind: type[T], value: Any) -> T:
     return kind(**{key: _field(hint, value[key]) for key, hint in _hints(kind).items() if key in value})
 
 
-_hints = functools.cache(lambda kind: get_type_hints(kind))
+_hints: Callable[[type], dict[str, Any]] = functools.cache(get_type_hints)
 
 
 def _field(hint: Any, value: Any) -> Any:

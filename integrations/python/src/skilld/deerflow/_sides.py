@@ -84,7 +84,10 @@ def _is_left_out(path: str, name: str) -> bool:
 
 def is_outage(error: Exception) -> bool:
     """Whether the daemon failed as a whole, and not for one path."""
-    return isinstance(error, Error) and (error.code == "unreachable" or error.status in (401, 503))
+    # A full disk must not stop the command that would free it.
+    if not isinstance(error, Error) or error.code == "no_space":
+        return False
+    return error.code == "unreachable" or error.status in (401, 503)
 
 
 def reason(error: Exception) -> str:
