@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/daemon/internal/config"
 	"skilld/internal/refusal"
 	"skilld/mounts"
 	"skilld/skills"
@@ -23,7 +24,10 @@ func (s *Service) newCatalog(g *generation) (*skills.Catalog, error) {
 }
 
 func (g *generation) catalogOptions() skills.Options {
-	return skills.Options{Sources: g.sources, SkillsPath: g.SkillsPath, StateFile: g.ExtensionsConfig, Language: g.Manage.Language}
+	return skills.Options{
+		Sources: g.sources, SkillsPath: g.SkillsPath, StateFile: g.ExtensionsConfig,
+		Language: g.Manage.Language, Profiles: append(g.Profiles(), config.DefaultProfile),
+	}
 }
 
 // SkillFolder returns the host folder of a skill, even of one that did not load.

@@ -34,8 +34,6 @@ func (c *Catalog) build() *Snapshot {
 	for _, state := range states {
 		if state.fault != "" {
 			problems = append(problems, state.problem())
-		} else {
-			problems = append(problems, state.warnings()...)
 		}
 	}
 	var entries []*entry
@@ -46,6 +44,7 @@ func (c *Catalog) build() *Snapshot {
 	}
 	linkNested(entries)
 	problems = append(problems, disable(entries, states)...)
+	problems = append(problems, c.unreachable(entries)...)
 
 	snapshot := newSnapshot(entries, problems)
 	for _, file := range c.stateFiles {
@@ -173,6 +172,8 @@ func disable(entries []*entry, states []state) []Problem {
 				e.disabled = "because of " + state.problem().String()
 			case state.disables(&e.skill):
 				e.disabled = "in " + file
+			case state.fault == "" && state.content.unclear[foldName(e.skill.Name)]:
+				problems = append(problems, e.skill.problem(Warning, 0, `its entry in %s has no "enabled": true or false, so it changes nothing`, file))
 			case state.fault == "" && state.content.disabled[folder] && !names[folder]:
 				problems = append(problems, e.skill.problem(Warning, e.nameLine,
 					"%s disables %q, which is only the folder; to disable the skill, write its name, %q", file, folder, e.skill.Name))

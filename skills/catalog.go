@@ -25,6 +25,8 @@ type Options struct {
 	StateFile string
 	// Language chooses between the folders NAME-en and NAME-zh of one name.
 	Language string
+	// Profiles, if any are given, are the names that `channels` can mean.
+	Profiles []string
 	// Watch has the kernel report changes, where it can, so that an unchanged
 	// catalog costs no walk. It makes Close slow: leave it off in a short process.
 	Watch bool
@@ -35,6 +37,7 @@ type Catalog struct {
 	sources    []Source
 	skillsPath string
 	language   string
+	profiles   []string
 	stateFiles []stateFile
 	noHold     bool
 
@@ -62,6 +65,7 @@ func NewCatalog(options Options) (*Catalog, error) {
 		parsed:     newCache(parseState),
 		manifests:  newCache(parseManifest),
 		language:   options.Language,
+		profiles:   slices.Clone(options.Profiles),
 	}
 	if !path.IsAbs(c.skillsPath) {
 		return nil, refusal.Invalid.Errorf("invalid_skills_path", "skills_path %q is not absolute", options.SkillsPath)

@@ -84,6 +84,9 @@ func TestQwenPawWorkspace(t *testing.T) {
 		equal(t, len(c.Snapshot().Filter(func(s *Skill) bool { return s.OnChannel(profile) }).Skills), want)
 	}
 
+	wantProblems(t, openCatalog(t, Options{Profiles: []string{"default"}}, dir+"/w/skills").Snapshot(),
+		"warning public/folder", `warning skill.json: nobody can use 1 of the skills: their channels, ["Discord" "console"]`)
+
 	m, err := NewManager(Options{Sources: c.sources})
 	must(t, err)
 	for name, enabled := range map[string]bool{"new": true, "off": true, "on": false} {
@@ -114,5 +117,5 @@ func TestOtherFilesNamedLikeTheManifest(t *testing.T) {
 
 func TestEntryWithoutEnabledWarns(t *testing.T) {
 	s, _ := files{"s/a/SKILL.md": md("a"), stateFileName: `{"skills": {"a": {"enable": false}}}`}.load(t)
-	wantProblems(t, s, `warning extensions_config.json: the entry of "a" has no "enabled"`)
+	wantProblems(t, s, `warning public/a/SKILL.md: its entry in extensions_config.json has no "enabled"`)
 }

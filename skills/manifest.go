@@ -2,6 +2,7 @@ package skills
 
 import (
 	"encoding/json"
+	"fmt"
 	"path"
 	"path/filepath"
 	"slices"
@@ -93,4 +94,24 @@ func (s *Skill) OnChannel(profile string) bool {
 		}
 	}
 	return true
+}
+
+// unreachable warns of skills whose channels leave them to nobody. All callers
+// see the warning, so it does not name the skills.
+func (c *Catalog) unreachable(entries []*entry) []Problem {
+	count := 0
+	var channels []string
+	for _, e := range entries {
+		if e.skill.Enabled && len(c.profiles) > 0 && !slices.ContainsFunc(c.profiles, e.skill.OnChannel) {
+			count++
+			channels = append(channels, slices.Concat(e.skill.channels...)...)
+		}
+	}
+	if count == 0 {
+		return nil
+	}
+	slices.Sort(channels)
+	channels = slices.Compact(channels)
+	return []Problem{{Severity: Warning, Path: manifestName, Message: fmt.Sprintf(
+		`nobody can use %d of the skills: their channels, %.64q, name no profile and are not "all"`, count, channels[:min(len(channels), maxOffered)])}}
 }

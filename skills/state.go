@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -74,7 +73,7 @@ type state struct {
 type stateContent struct {
 	disabled map[string]bool          // by folded name, for each that is listed
 	manifest map[string]manifestEntry // by folded folder; nil for a file of another kind
-	unclear  []string                 // entries that say something, but not `enabled`
+	unclear  map[string]bool          // entries that say something, but not `enabled`
 	fault    string
 	line     int
 	words    map[string]bool // of a faulty file: all that it has in quotes, in lower case
@@ -122,7 +121,7 @@ func parseState(data []byte) *stateContent {
 	if err := json.Unmarshal(data, &file); err != nil {
 		return faultyState(data, err)
 	}
-	content := &stateContent{disabled: map[string]bool{}}
+	content := &stateContent{disabled: map[string]bool{}, unclear: map[string]bool{}}
 	for name, entry := range file.Skills {
 		key := foldName(name)
 		content.disabled[key] = content.disabled[key] || entry.Enabled != nil && !*entry.Enabled
@@ -131,10 +130,9 @@ func parseState(data []byte) *stateContent {
 	_ = json.Unmarshal(data, &loose) // it has just been read as less
 	for name, entry := range loose.Skills {
 		if len(entry) > 0 && file.Skills[name].Enabled == nil {
-			content.unclear = append(content.unclear, name)
+			content.unclear[foldName(name)] = true
 		}
 	}
-	slices.Sort(content.unclear)
 	return content
 }
 
@@ -167,16 +165,6 @@ func (s state) disables(skill *Skill) bool {
 		return s.content.disabled[name]
 	}
 	return slices.Contains(s.file.sources, skill.Source) || s.content != nil && s.content.words[name]
-}
-
-func (s state) warnings() (problems []Problem) {
-	for _, name := range s.content.unclear[:min(len(s.content.unclear), maxSkillProblems)] {
-		problems = append(problems, Problem{
-			Severity: Warning, Path: filepath.Base(s.file.path), HostPath: s.file.path,
-			Message: fmt.Sprintf(`the entry of %.100q has no "enabled": true or false, so it changes nothing`, name),
-		})
-	}
-	return problems
 }
 
 func (s state) problem() Problem {
