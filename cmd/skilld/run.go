@@ -68,11 +68,15 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 	f.addSandbox(cmd)
 	f.addLimits(cmd)
 	env := cmd.Flags().StringArray("env", nil, "set a variable, as `NAME=VALUE`, or as NAME to pass on your own")
+	secrets := cmd.Flags().StringArray("secret", nil, "pass your variable `NAME` to a script as a secret, which is kept out of output and records")
 	cmd.Flags().SetInterspersed(false)
 	cmd.RunE = f.withAPI(func(ctx context.Context, a api, args []string) (err error) {
 		r := request(args)
 		r.Workspace, r.Limits = f.workspace, f.Limits
 		if r.Env, err = parseEnv(*env); err != nil {
+			return usageError(cmd, err)
+		}
+		if r.Secrets, err = readSecrets(*secrets); err != nil {
 			return usageError(cmd, err)
 		}
 		err = f.run(ctx, a, r)
@@ -86,6 +90,17 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 func isSourceFlag(arg string) bool {
 	name, _, _ := strings.Cut(arg, "=")
 	return name == "--skills" || name == "--config" || name == "--socket"
+}
+
+// readSecrets takes no value from the command line, which every user can list.
+func readSecrets(names []string) (map[string]string, error) {
+	secrets := map[string]string{}
+	for _, name := range names {
+		if secrets[name] = os.Getenv(name); secrets[name] == "" {
+			return nil, errors.New("--secret takes the name of a variable that you have set, and no value")
+		}
+	}
+	return secrets, nil
 }
 
 func parseEnv(values []string) (map[string]string, error) {
@@ -110,6 +125,8 @@ func (f *flags) run(ctx context.Context, a api, request client.Request) error {
 	}
 	// A closed stdout must reach the script, not end us before we clean up.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	// Ctrl-Z would stop us, who keep the timeout, and not the script.
+	signal.Ignore(syscall.SIGTSTP, syscall.SIGTTIN, syscall.SIGTTOU)
 
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

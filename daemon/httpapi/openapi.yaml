@@ -140,6 +140,19 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/InstalledList"}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/readiness/{name}:
+    get:
+      operationId: getReadiness
+      summary: Check in a real sandbox whether a skill has what its files ask for
+      parameters:
+        - {name: name, in: path, required: true, description: "A name, or source/folder.", schema: {type: string}}
+      responses:
+        "200":
+          description: What the skill lacks.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Readiness"}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/activate:
     post:
       operationId: activate
@@ -328,6 +341,11 @@ components:
         stdin: {type: string, description: At most 8 MiB.}
         stdin_base64: {type: string, format: byte}
         env: {type: object, maxProperties: 256, additionalProperties: {type: string}}
+        secrets:
+          type: object
+          description: Variables for this one script, each of at most 32 KiB. They are replaced by [redacted] in output and records.
+          maxProperties: 64
+          additionalProperties: {type: string}
         workspace: {type: string, description: "Made on first use. Without one, the run gets a throwaway."}
         limits: {$ref: "#/components/schemas/Limits"}
     Limits:
@@ -368,6 +386,22 @@ components:
       properties:
         path: {type: string}
         size: {type: integer, format: int64}
+    Readiness:
+      type: object
+      required: [skill, image, ready, missing]
+      properties:
+        skill: {type: string, description: source/folder}
+        image: {type: string}
+        ready: {type: boolean}
+        missing: {type: array, items: {$ref: "#/components/schemas/Need"}}
+        config: {type: string, description: YAML for the operator's configuration that would meet the needs.}
+    Need:
+      type: object
+      required: [kind, name, message]
+      properties:
+        kind: {type: string, description: "image, program, secret, packages or grant."}
+        name: {type: string}
+        message: {type: string}
     Denial:
       type: object
       required: [operation, path, rule]

@@ -31,6 +31,7 @@ var routes = map[string]func(call) error{
 	"POST /v1/activate":                  call.activate,
 	"GET /v1/skills":                     func(c call) error { return c.reply(c.Skills(c.r.Context())) },
 	"GET /v1/skills/{name...}":           func(c call) error { return c.reply(c.Skill(c.r.Context(), c.name())) },
+	"GET /v1/readiness/{name...}":        func(c call) error { return c.reply(c.Readiness(c.r.Context(), c.name())) },
 	"GET /v1/prompt":                     func(c call) error { return c.text(c.Prompt(c.r.Context())) },
 	"GET /v1/openapi.yaml":               func(c call) error { return c.text(openAPI, nil) },
 	"GET /v1/workspaces":                 func(c call) error { return c.reply(c.Workspaces(c.r.Context())) },
