@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"path/filepath"
 	"slices"
@@ -56,6 +57,7 @@ func findSkills(sources []skills.Source, dir string) ([]foundSkill, error) {
 	}
 	// A source or folder that cannot be searched may hold any number of skills.
 	for _, p := range snapshot.Problems {
+		p.Path = cmp.Or(p.HostPath, p.Path)
 		owns := func(s foundSkill) bool { return s.Source == p.Source && s.Folder == p.Folder }
 		switch {
 		case p.Source == "" || slices.ContainsFunc(found, owns):

@@ -85,7 +85,7 @@ func TestMistakes(t *testing.T) {
 		{"- name: a", "1: expected the file, a map of cases, version"},
 		{"version: 2\n" + expecting("status: ok"), "1: this skilld reads version 1"},
 		{"Cases: []", `1: unknown key "Cases" in the file; did you mean cases?`},
-		{head + "\tbad", "not valid YAML"},
+		{head + "\tbad", "indent with spaces"},
 		{expecting("status: ok") + "---\ncases: []", "6: a second YAML document"},
 		{expecting("status: ok") + "  - {name: a, script: b, expect: {status: ok}}", "6: the case on line 2 is also named"},
 		{"#" + strings.Repeat(" ", maxFileSize), "larger than the limit of 1 MiB"},

@@ -54,9 +54,7 @@ func (r *reader) document(source string) *yaml.Node {
 			}
 			return root
 		case err != nil:
-			at := yaml.Node{Line: 1}
-			_, _ = fmt.Sscanf(err.Error(), "yaml: line %d:", &at.Line) // the parser leaves out line 1
-			r.fail(&at, "not valid YAML: %.200s", strings.TrimPrefix(strings.TrimPrefix(err.Error(), "yaml: "), fmt.Sprintf("line %d: ", at.Line)))
+			r.syntax(err, source)
 			return nil
 		case next.Content[0].ShortTag() == "!!null":
 		case root != nil:
@@ -66,6 +64,22 @@ func (r *reader) document(source string) *yaml.Node {
 			root = next.Content[0]
 		}
 	}
+}
+
+// syntax reports a parser's error, which has its line only in its text.
+func (r *reader) syntax(err error, source string) {
+	at := yaml.Node{Line: 1}
+	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if _, err := fmt.Sscanf(message, "line %d:", &at.Line); err == nil {
+		_, message, _ = strings.Cut(message, ": ")
+	}
+	hint := "text with a colon, or that starts with a sign, goes in quotes"
+	for _, likely := range [][2]string{{"\u00a0", "replace the no-break spaces"}, {"\n\t", "indent with spaces, not tabs"}, {"\n```", "remove the ``` lines"}} {
+		if strings.Contains("\n"+source, likely[0]) {
+			hint = likely[1]
+		}
+	}
+	r.fail(&at, "not valid YAML: %.200s; %s", message, hint)
 }
 
 func unalias(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }

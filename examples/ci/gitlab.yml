@@ -1,0 +1,21 @@
+# Copy into .gitlab-ci.yml, and set the CI/CD variable SKILLD_URL to the git URL
+# that you take skilld from. The runner must allow user namespaces: a privileged
+# Docker executor does.
+skills:
+  image: golang:1.26
+  variables:
+    SKILLD_REF: main
+    CGO_ENABLED: "0"
+  before_script:
+    # Scripts get the programs of the job's image.
+    - apt-get update -qq && apt-get install -qq --no-install-recommends python3 nodejs
+  script:
+    - source=$(mktemp -d)
+    - git clone --depth 1 --branch "$SKILLD_REF" -- "${SKILLD_URL:?set it to the git URL of skilld}" "$source"
+    - go install -C "$source" ./cmd/skilld
+    - skilld test --junit skilld-report.xml skills
+    - skilld skills scan skills
+  artifacts:
+    when: always
+    reports:
+      junit: skilld-report.xml
