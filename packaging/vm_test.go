@@ -2,8 +2,10 @@ package packaging
 
 import (
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
 )
@@ -19,8 +21,15 @@ func TestInstalledInVM(t *testing.T) {
 	if len(debs) != 1 {
 		t.Fatalf("want one package, found %q; use packaging/try-in-vm", debs)
 	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			journal, _ := exec.Command("journalctl", "--no-pager", "--unit=skilld.*").CombinedOutput()
+			t.Logf("the journal:\n%s", journal)
+		}
+	})
 	testscript.Run(t, testscript.Params{
-		Files: []string{"testdata/installed.txtar"},
+		Deadline: time.Now().Add(5 * time.Minute),
+		Files:    []string{"testdata/installed.txtar"},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("DEB", debs[0])
 			return nil
