@@ -57,6 +57,11 @@ export class Client {
     return this.#transport.json({ ...post("/v1/activate", { message }), ...options });
   }
 
+  /** Asks whether a skill has the programs, packages and grants that its files ask for. */
+  async readiness(name: string, options?: api.CallOptions): Promise<api.Readiness> {
+    return this.#transport.json({ path: route("readiness", name), ...options });
+  }
+
   /** Returns the available_skills block for a system prompt. */
   async prompt(options?: api.CallOptions): Promise<string> {
     return (await this.#transport.bytes({ path: "/v1/prompt", ...options })).toString();
@@ -132,7 +137,7 @@ export class Client {
 function route(collection: string, name: string): string {
   // No escaping keeps these from leading to another route.
   if (["", ".", ".."].includes(name)) {
-    throw new SkilldError(`"${name}" cannot name one of the ${collection}`, "invalid_request");
+    throw new SkilldError(`"${name}" is not a valid name`, "invalid_request");
   }
   // Through a Buffer, since encodeURIComponent throws at half a surrogate pair.
   return `/v1/${collection}/${encodeURIComponent(Buffer.from(name).toString())}`;

@@ -88,6 +88,15 @@ export interface Activation extends SkillDetail {
   rest: string;
 }
 
+export interface Readiness {
+  skill: string;
+  image: string;
+  ready: boolean;
+  missing: { kind: string; name: string; message: string }[];
+  /** YAML for the operator that would meet the needs. */
+  config?: string;
+}
+
 export interface SkillList {
   skills: Skill[];
   problems: { severity: "warning" | "error"; path: string; line?: number; message: string }[];

@@ -17,6 +17,12 @@ test("runs a script and fetches its output", needs, async () => {
   assert.equal(String(await client.readFile(workspace, `${OUTPUTS}/report.txt`)), "3 words\n");
 });
 
+test("a secret reaches the script but not its output", needs, async () => {
+  const secrets = { SIGNATURE: "s3cret-value" };
+  const { stdout } = await client.execute({ skill: "report", script: "count", args: ["/dev/null"], secrets });
+  assert.equal(stdout, "0 words, signed [redacted]\n");
+});
+
 test("a stream is exact", needs, async () => {
   for (const stdin of [Buffer.alloc(200_000, "ff000a", "hex"), Buffer.from("\ufeffé\u2028\r\n".repeat(20_000))]) {
     const pieces = [];
@@ -54,6 +60,7 @@ test("skills", needs, async () => {
   assert.equal((await client.health()).backend, "native");
   assert.equal((await client.skills()).skills[0]?.location, `${SKILL}/SKILL.md`);
   assert.match((await client.skill("public/report")).instructions, /count\.sh FILE/);
+  assert.equal((await client.readiness("report")).ready, true);
   const { name, rest } = await client.activate("/report count these");
   assert.deepEqual([name, rest], ["report", "count these"]);
   await assert.rejects(client.activate("hello"), { code: "not_an_activation" });

@@ -23,6 +23,13 @@ def test_runs_a_script_and_fetches_its_output(client: Client, workspace: str) ->
     assert client.read_file(workspace, result.files[0].path) == b"3 words\n"
 
 
+def test_a_secret_reaches_the_script_but_not_its_output(client: Client) -> None:
+    result = client.execute(
+        skill="report", script="count", args=["/dev/null"], secrets={"SIGNATURE": "s3cret-value"}
+    )
+    assert result.stdout == "0 words, signed [redacted]\n"
+
+
 def test_bytes_pass_exactly(client: Client) -> None:
     data = bytes(range(256))
     result = client.execute(command='cat; printf "$A" >&2', stdin=data, env={"A": "é"})
@@ -50,6 +57,7 @@ def test_closing_a_stream_ends_its_run(client: Client, workspace: str) -> None:
 def test_skills(client: Client) -> None:
     assert client.health().backend == "native"
     assert [(s.name, s.location) for s in client.skills().skills] == [("report", f"{SKILL}/SKILL.md")]
+    assert (client.readiness("report").ready, client.readiness("public/report").missing) == (True, [])
     assert "scripts/count.sh FILE" in client.skill("public/report").instructions
     assert "<name>report</name>" in client.prompt().replace("\n", "")
 
@@ -156,6 +164,7 @@ def test_async_client(socket: Path, workspace: str) -> None:
             assert (await client.grep(workspace, "y")).matches[0].text == "x y"
             assert (await client.skill("report")).id == (await client.skills()).skills[0].id
             assert (await client.activate("/report x")).rest == "x"
+            assert (await client.readiness("report")).ready
             await client.delete_file(workspace, "a")
             with pytest.raises(FileNotFoundError):
                 await client.read_file(workspace, "a")

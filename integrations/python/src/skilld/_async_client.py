@@ -15,6 +15,7 @@ from ._types import (
     MatchList,
     Options,
     Output,
+    Readiness,
     Result,
     SkillDetail,
     SkillList,
@@ -73,6 +74,9 @@ class AsyncClient:
 
     async def activate(self, message: str) -> Activation:
         return await self._call(Activation, "POST", "/v1/activate", json={"message": message})
+
+    async def readiness(self, name: str) -> Readiness:
+        return await self._call(Readiness, "GET", wire.route("readiness", name))
 
     async def prompt(self) -> str:
         answer = await self._send("GET", "/v1/prompt")

@@ -16,6 +16,7 @@ from ._types import (
     MatchList,
     Options,
     Output,
+    Readiness,
     Result,
     SkillDetail,
     SkillList,
@@ -87,6 +88,10 @@ class Client:
     def activate(self, message: str) -> Activation:
         """Loads the skill that a message such as "/csv-summary sales by month" starts with."""
         return self._call(Activation, "POST", "/v1/activate", json={"message": message})
+
+    def readiness(self, name: str) -> Readiness:
+        """Asks whether a skill has the programs, packages and grants that its files ask for."""
+        return self._call(Readiness, "GET", wire.route("readiness", name))
 
     def prompt(self) -> str:
         """Returns the available_skills block for a system prompt."""

@@ -129,6 +129,26 @@ class Activation(SkillDetail):
 
 
 @dataclass(frozen=True)
+class Need:
+    """What a skill lacks. `kind` is image, program, secret, packages or grant."""
+
+    kind: str
+    name: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Readiness:
+    """`config` is YAML for the operator that would meet the needs."""
+
+    skill: str
+    image: str
+    ready: bool
+    missing: list[Need]
+    config: str = ""
+
+
+@dataclass(frozen=True)
 class Problem:
     severity: str
     path: str

@@ -81,7 +81,7 @@ def _is_loopback(host: str) -> bool:
 def route(collection: str, name: str, action: str = "") -> str:
     # No escaping keeps these from leading to another route.
     if name in ("", ".", ".."):
-        raise Error(f"{name!r} cannot name one of the {collection}", "invalid_request")
+        raise Error(f"{name!r} is not a valid name", "invalid_request")
     return f"/v1/{collection}/{quote(name, safe='', errors='replace')}/{action}".removesuffix("/")
 
 

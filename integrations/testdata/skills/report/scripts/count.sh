@@ -1,3 +1,3 @@
 set -eu
 words=$(wc -w <"$1")
-echo "$words words" | tee /mnt/user-data/outputs/report.txt
+echo "$words words${SIGNATURE:+, signed $SIGNATURE}" | tee /mnt/user-data/outputs/report.txt
