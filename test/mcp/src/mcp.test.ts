@@ -274,7 +274,11 @@ describe("version 1 of the SDK", { timeout: 60_000 }, () => {
   before(() => host.serve());
   after(() => host.remove());
 
-  const transports = { stdio: () => new StdioV1(alone(host)), HTTP: () => new HttpV1(new URL(host.url), authorized) };
+  const transports = {
+    stdio: () => new StdioV1(alone(host)),
+    "stdio, in front of TCP": () => new StdioV1({ ...inFront(host), args: ["mcp", "--socket", new URL(host.url).origin] }),
+    HTTP: () => new HttpV1(new URL(host.url), authorized),
+  };
   for (const [name, transport] of Object.entries(transports)) {
     it(`runs a script over ${name}`, async (t) => {
       const client = new ClientV1(info);
