@@ -200,6 +200,15 @@ func TestReadersAndWritersAtOnce(t *testing.T) {
 	}
 }
 
+func TestALinkMadeAbsoluteKeepsItsVersion(t *testing.T) {
+	s := newSite(t, files{})
+	s.install("1")
+	target, err := filepath.EvalSymlinks(s.dir + "/s/custom/a")
+	must(t, errors.Join(err, os.Remove(s.dir+"/s/custom/a"), os.Symlink(target, s.dir+"/s/custom/a")))
+	must(t, s.manager().Sweep())
+	equal(t, s.read("s/custom/a/version"), "1")
+}
+
 func TestStoreFormats(t *testing.T) {
 	store := func(record string) site {
 		return newSite(t, files{

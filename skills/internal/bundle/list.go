@@ -45,12 +45,13 @@ func ArchiveTooLarge() error {
 }
 
 func listZip(data []byte) ([]Entry, error) {
+	// The reader would take gigabytes for a directory of millions of entries.
+	if bytes.Count(data, []byte("PK\x01\x02")) > MaxListed {
+		return nil, tooManyListed()
+	}
 	archive, err := zip.NewReader(bytes.NewReader(data), int64(len(data)))
 	if err != nil && !errors.Is(err, zip.ErrInsecurePath) {
 		return nil, invalid("it is not a whole .skill, .zip, .tar or .tar.gz archive: %w", err)
-	}
-	if len(archive.File) > MaxListed {
-		return nil, tooManyListed()
 	}
 	var entries []Entry
 	for _, file := range archive.File {

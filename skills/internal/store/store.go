@@ -222,7 +222,8 @@ func Read(dir, folder string) (Record, error) { return read(dir, linked(dir, fol
 // linked returns the version that a folder is a link to, or "".
 func linked(dir, folder string) string {
 	target, _ := os.Readlink(filepath.Join(dir, folder))
-	rest, ours := strings.CutPrefix(target, versions+"/")
+	// A copying tool may have made the link absolute.
+	_, rest, ours := strings.Cut(target, versions+"/")
 	if id, _, _ := strings.Cut(rest, "/"); ours && validID(id) {
 		return id
 	}
