@@ -26,7 +26,9 @@ type job struct {
 	Ref      string
 	Entries  []sandbox.Entry
 	Work     string
-	Process  sandbox.Process
+	Command  []string
+	Env      []string
+	Limits   sandbox.Limits
 }
 
 // Main returns at once, except in a process that the suite has started to own a
@@ -54,9 +56,11 @@ func own(open func(stateDir string) sandbox.Backend) error {
 		return err
 	}
 	defer box.Close()
-	// Input that nobody reads must not keep the sandbox from noticing our death.
-	j.Process.Stdin, j.Process.Stdout, j.Process.Stderr = bytes.NewReader(make([]byte, 8<<20)), os.Stdout, os.Stdout
-	result, err := box.Run(context.Background(), j.Process)
+	result, err := box.Run(context.Background(), sandbox.Process{
+		Commands: [][]string{j.Command}, Env: j.Env, Dir: "/work", Limits: j.Limits, Stdout: os.Stdout, Stderr: os.Stdout,
+		// Input that nobody reads must not keep the sandbox from noticing our death.
+		Stdin: bytes.NewReader(make([]byte, 8<<20)),
+	})
 	fmt.Println(result.Status)
 	return err
 }
@@ -74,8 +78,8 @@ func (f *fixture) startOwner(script string) owner {
 	}
 	f.run("true") // the owner is not handed the image's archive
 	o := owner{Cmd: exec.Command("/proc/self/exe"), state: f.folder()}
-	f.process.Commands = [][]string{{"bash", "-c", "echo started; " + script}}
-	request, err := json.Marshal(job{o.state, f.spec.Image.Ref, f.spec.Image.Entries, f.work, f.process})
+	command := []string{"bash", "-c", "echo started; " + script}
+	request, err := json.Marshal(job{o.state, f.spec.Image.Ref, f.spec.Image.Entries, f.work, command, f.process.Env, f.process.Limits})
 	f.check(err)
 	o.Env, o.Stdin, o.Stderr = append(os.Environ(), ownerVariable+"=1"), bytes.NewReader(request), os.Stderr
 	stdout, err := o.StdoutPipe()

@@ -72,7 +72,9 @@ func New(r io.Reader, w io.Writer) *Conn {
 		c.streams[i] = stream{make(chan []byte, window+1), make(chan struct{}, window), make(chan struct{}, 1)}
 	}
 	go func() {
-		for r := bufio.NewReader(r); c.readFrame(r, messages); {
+		buffered := bufio.NewReader(r)
+		for ok := true; ok; {
+			ok = c.readFrame(buffered, messages)
 		}
 		close(c.gone)
 		close(messages)

@@ -10,7 +10,7 @@ const (
 	// Version changes with any change to frames or messages. The two sides are
 	// different builds when skilld does not run on Linux.
 	Version = 1
-	// Variable, in its environment, makes the binary a container's first process.
+	// Variable makes the binary a container's first process when it is set.
 	Variable = "_SKILLD_CONTAINER"
 	// Threads is how many threads the first process starts and then keeps to, so
 	// that the process limit can allow for them before it runs.
