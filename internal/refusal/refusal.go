@@ -20,6 +20,7 @@ const (
 	Conflict                     // the thing's present state does not allow it
 	TooLarge                     // the input is past a stated limit
 	Unavailable                  // this host cannot do it now, or cannot enforce what was asked
+	Busy                         // try again later
 )
 
 type refusal struct {

@@ -1,0 +1,82 @@
+package pool
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestOldestAndExpiredItemsGo(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		discarded := make(chan string, 9)
+		p := New[string](Options{Size: 2, MaxAge: time.Minute}, func(item string) { discarded <- item })
+		for _, key := range []string{"a", "b", "c"} {
+			p.Order(key, func() (string, error) { return key, nil })
+			time.Sleep(time.Second)
+		}
+		if _, ok := p.Take(t.Context(), "a"); ok || <-discarded != "a" {
+			t.Error("the oldest did not make room")
+		}
+		if item, _ := p.Take(t.Context(), "b"); item != "b" || p.Ready() != 1 {
+			t.Errorf("took %q, and %d are left", item, p.Ready())
+		}
+		if <-discarded != "c" || p.Ready() != 0 {
+			t.Error("the last did not expire")
+		}
+	})
+}
+
+func TestTakeWaitsForAnOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New[int](Options{Size: 2, MaxAge: time.Minute, Delay: time.Hour}, func(int) { t.Error("discarded") })
+		p.Order(1, func() (int, error) { time.Sleep(time.Second); return 7, nil })
+		p.Order(2, func() (int, error) { return 0, errors.New("no") })
+		began := time.Now()
+		if item, _ := p.Take(t.Context(), 1); item != 7 || time.Since(began) != time.Second {
+			t.Errorf("took %d after %v", item, time.Since(began))
+		}
+		if _, ok := p.Take(t.Context(), 2); ok {
+			t.Error("took an item that could not be made")
+		}
+	})
+}
+
+func TestEachItemEndsExactlyOnce(t *testing.T) {
+	type item struct{ key, id int }
+	var made atomic.Int64
+	var mu sync.Mutex
+	var ended []int
+	end := func(it item) { mu.Lock(); ended = append(ended, it.id); mu.Unlock() }
+	p := New[int](Options{Size: 5, MaxAge: time.Millisecond}, end)
+	var users sync.WaitGroup
+	for seed := range uint64(8) {
+		users.Go(func() {
+			random := rand.New(rand.NewPCG(seed, 0))
+			for range 500 {
+				ordered := random.IntN(3)
+				p.Order(ordered, func() (item, error) { return item{ordered, int(made.Add(1))}, nil })
+				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(random.IntN(100))*time.Microsecond)
+				if key := random.IntN(4); key == 3 {
+					p.Drop(func(k int) bool { return k == 0 })
+				} else if it, ok := p.Take(ctx, key); ok && it.key != key {
+					t.Errorf("asked for key %d, got %v", key, it)
+				} else if ok {
+					end(it)
+				}
+				cancel()
+			}
+		})
+	}
+	users.Wait()
+	p.Close()
+	slices.Sort(ended)
+	if count := len(ended); count == 0 || count != int(made.Load()) || len(slices.Compact(ended)) != count {
+		t.Errorf("%d were made, and %d ended", made.Load(), count)
+	}
+}

@@ -1,0 +1,167 @@
+// Package queue decides when a run may start: it bounds the runs at one time
+// and the sum of their memory limits, and is fair between profiles.
+package queue
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/docker/go-units"
+
+	"skilld/internal/refusal"
+)
+
+// Capacity is what the queue hands out.
+type Capacity struct {
+	Runs    int
+	Memory  int64
+	Waiting int
+	Wait    time.Duration
+}
+
+// Queue is safe for concurrent use. The zero value admits nothing.
+type Queue struct {
+	mu       sync.Mutex
+	capacity Capacity
+	waiting  []*ticket // the oldest first
+	profiles map[string]*share
+	runs     int
+	memory   int64
+	turns    uint64
+}
+
+type share struct {
+	running, waiting int
+	lastTurn         uint64
+}
+
+type ticket struct {
+	*share
+	memory  int64
+	verdict chan error
+}
+
+func busy(format string, args ...any) error {
+	return refusal.Busy.Errorf("overloaded", format+"; try again shortly", args...)
+}
+
+// SetCapacity changes the capacity. Runs under way are left alone.
+func (q *Queue) SetCapacity(capacity Capacity) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.capacity = capacity
+	q.admit()
+}
+
+// Enter waits for a run's turn, and returns the function that ends it.
+func (q *Queue) Enter(ctx context.Context, profile string, memory int64) (leave func(), err error) {
+	t, wait, err := q.join(profile, memory)
+	if err != nil {
+		return nil, err
+	}
+	timeout := time.NewTimer(wait)
+	defer timeout.Stop()
+	select {
+	case err = <-t.verdict:
+	case <-ctx.Done():
+		err = q.giveUp(t, ctx.Err())
+	case <-timeout.C:
+		err = q.giveUp(t, busy("no room for the run came free in %v", wait))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		t.running--
+		q.runs--
+		q.memory -= t.memory
+		q.admit()
+	}, nil
+}
+
+func (q *Queue) join(profile string, memory int64) (*ticket, time.Duration, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if memory > q.capacity.Memory {
+		return nil, 0, refusal.Forbidden.Errorf("limit_exceeded",
+			"the run's memory limit of %s is above the %s of all runs together; lower it, or have the operator raise capacity.memory",
+			units.BytesSize(float64(memory)), units.BytesSize(float64(q.capacity.Memory)))
+	}
+	if q.profiles == nil {
+		q.profiles = map[string]*share{}
+	}
+	if q.profiles[profile] == nil {
+		q.profiles[profile] = &share{}
+	}
+	t := &ticket{q.profiles[profile], memory, make(chan error, 1)}
+	t.waiting++
+	q.waiting = append(q.waiting, t)
+	q.admit()
+	// The profile with the most waiting loses its newest, so none can keep the others out.
+	for len(q.waiting) > q.capacity.Waiting {
+		loser := q.waiting[0]
+		for _, other := range q.waiting {
+			if other.waiting >= loser.waiting {
+				loser = other
+			}
+		}
+		q.decide(loser, busy("the daemon has %d runs under way, and its queue is full", q.runs))
+		q.admit()
+	}
+	return t, q.capacity.Wait, nil
+}
+
+// admit gives the next turn to the profile with the fewest runs. A run that
+// does not fit yet is not overtaken, or a large one would never start.
+func (q *Queue) admit() {
+	for len(q.waiting) > 0 {
+		next := q.waiting[0]
+		for _, t := range q.waiting {
+			if t.running < next.running || t.running == next.running && t.lastTurn < next.lastTurn {
+				next = t
+			}
+		}
+		if q.runs >= q.capacity.Runs || q.memory+next.memory > q.capacity.Memory {
+			return
+		}
+		q.runs++
+		q.memory += next.memory
+		q.turns++
+		next.running, next.lastTurn = next.running+1, q.turns
+		q.decide(next, nil)
+	}
+}
+
+func (q *Queue) decide(t *ticket, verdict error) {
+	if i := slices.Index(q.waiting, t); i >= 0 {
+		q.waiting = slices.Delete(q.waiting, i, i+1)
+		t.waiting--
+		t.verdict <- verdict
+	}
+}
+
+// giveUp returns the cause, unless the ticket got another verdict just before.
+func (q *Queue) giveUp(t *ticket, cause error) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.decide(t, cause)
+	q.admit()
+	return <-t.verdict
+}
+
+// Load is a queue's state at one moment.
+type Load struct {
+	Running, Waiting int
+	Memory           int64
+}
+
+// Load returns the present state.
+func (q *Queue) Load() Load {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return Load{q.runs, len(q.waiting), q.memory}
+}

@@ -1,0 +1,77 @@
+package queue
+
+import (
+	"context"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"skilld/internal/refusal"
+)
+
+// play has each word enter in turn and run for a second. A word is a profile's
+// letter and a digit of memory. It returns what became of them, in order.
+func play(t *testing.T, capacity Capacity, words string) (events string) {
+	synctest.Test(t, func(t *testing.T) {
+		var q Queue
+		q.SetCapacity(capacity)
+		var mu sync.Mutex
+		var runs sync.WaitGroup
+		for word := range strings.FieldsSeq(words) {
+			runs.Go(func() {
+				leave, err := q.Enter(t.Context(), word[:1], int64(word[1]-'0'))
+				if _, code := refusal.Of(err); err != nil {
+					word += ":" + code
+				}
+				mu.Lock()
+				events += word + " "
+				mu.Unlock()
+				if err == nil {
+					time.Sleep(time.Second)
+					leave()
+				}
+			})
+			time.Sleep(time.Millisecond)
+		}
+		runs.Wait()
+		if load := q.Load(); load != (Load{}) {
+			t.Errorf("%+v is left", load)
+		}
+	})
+	return strings.TrimSpace(events)
+}
+
+func TestOrder(t *testing.T) {
+	const long = time.Hour
+	for name, c := range map[string]struct {
+		capacity    Capacity
+		words, want string
+	}{
+		"profiles take turns":        {Capacity{1, 9, 9, long}, "a1 a2 a3 b1 b2", "a1 b1 a2 b2 a3"},
+		"a flood loses its own":      {Capacity{1, 9, 2, long}, "a1 a2 a3 a4 b1", "a1 a4:overloaded a3:overloaded b1 a2"},
+		"a large run is not starved": {Capacity{9, 5, 9, long}, "a2 a5 a1", "a2 a5 a1"},
+		"more than all the memory":   {Capacity{9, 5, 9, long}, "a6", "a6:limit_exceeded"},
+		"no queue":                   {Capacity{1, 9, 0, long}, "a1 b1", "a1 b1:overloaded"},
+		"the wait is bounded":        {Capacity{1, 9, 9, 1500 * time.Millisecond}, "a1 a2 a3", "a1 a2 a3:overloaded"},
+	} {
+		if got := play(t, c.capacity, c.words); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
+		}
+	}
+}
+
+func TestACallerWhoLeavesHoldsNothing(t *testing.T) {
+	var q Queue
+	q.SetCapacity(Capacity{1, 9, 9, time.Hour})
+	leave, _ := q.Enter(t.Context(), "a", 1)
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := q.Enter(ctx, "a", 1); err == nil {
+		t.Error("it was admitted")
+	}
+	if leave(); q.Load() != (Load{}) {
+		t.Errorf("%+v is left", q.Load())
+	}
+}
