@@ -18,6 +18,7 @@ func (s *Service) auditOptions(cfg *config.Config) audit.Options {
 
 // record is for what has happened already, and cannot be refused any more.
 func (s *Service) record(record audit.Record) {
+	s.metrics.count(record)
 	if err := s.audit.Append(record); err != nil {
 		s.log.Error("an audit record is lost", "event", record.Event, "run", record.RunID, "error", err)
 	}

@@ -48,7 +48,7 @@ func (s *Service) CheckPolicy() ([]Finding, error) {
 		if err != nil {
 			return nil, err
 		}
-		plan, err := g.plan(g.view(sc.profile), settings, nil, "")
+		plan, err := g.newPlan(g.view(sc.profile), settings, nil, "")
 		if err != nil {
 			return nil, err
 		}

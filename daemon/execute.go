@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
@@ -34,6 +35,8 @@ type run struct {
 	limits    policy.Limits
 	commands  [][]string
 	workspace *workspace.Workspace
+	nearQuota bool
+	order     *order
 	*prepared
 	secrets            secretValues
 	network            *network
@@ -50,19 +53,24 @@ func (s *Session) Stream(ctx context.Context, request client.Request, streams cl
 		Skill: request.Skill, Script: request.Script, Command: request.Command, Args: request.Args,
 		EnvNames: slices.Sorted(maps.Keys(request.Env)),
 	}}
+	asked := time.Now()
 	if err := r.resolve(); err != nil {
 		return nil, r.refused(err)
 	}
+	leave, err := s.service.queue.Enter(ctx, s.caller.Profile, r.limits.Memory)
+	if err != nil {
+		return nil, r.refused(err)
+	}
+	defer leave()
+	defer s.service.metrics.timed(asked, time.Now())
+
+	defer r.finish()
 	if err := r.openWorkspace(); err != nil {
 		return nil, r.refused(err)
 	}
-	defer s.service.release(r.workspace)
-
 	if err := r.prepare(ctx); err != nil {
 		return nil, r.refused(err)
 	}
-	defer s.service.discard(r.prepared)
-
 	r.addArguments()
 	if err := r.recordStart(); err != nil {
 		return nil, s.public(hostError{err})
@@ -71,6 +79,17 @@ func (s *Session) Stream(ctx context.Context, request client.Request, streams cl
 	err = r.secrets.concealError(err)
 	r.recordEnd(result, err)
 	return result, s.public(err)
+}
+
+// finish gives up the run's workspace and sandbox, and orders the next one.
+func (r *run) finish() {
+	if r.workspace != nil {
+		r.service.release(r.workspace)
+	}
+	if r.prepared != nil {
+		r.service.discard(r.prepared)
+		r.service.reorder(r.order)
+	}
 }
 
 func (r *run) refused(err error) error {
@@ -133,13 +152,19 @@ func (r *run) resolveGrants() (err error) {
 	return err
 }
 
+// openWorkspace opens a named workspace, and lowers the disk limit to the room
+// in it. A run in a full one can still delete.
 func (r *run) openWorkspace() (err error) {
 	if r.request.Workspace == "" {
-		r.workspace, err = r.service.workspaces.Throwaway(r.caller.Profile, r.record.RunID)
-	} else {
-		r.workspace, err = r.service.workspaces.Open(r.caller.Profile, r.request.Workspace)
+		return nil
 	}
-	return err
+	if r.workspace, err = r.service.workspaces.Open(r.caller.Profile, r.request.Workspace); err != nil {
+		return err
+	}
+	if room := r.workspace.Room(r.Config.Workspaces.Quota); room < r.limits.Disk {
+		r.limits.Disk, r.nearQuota = max(room, 1), true
+	}
+	return nil
 }
 
 // addArguments completes the commands. The operator's host paths become
@@ -172,6 +197,10 @@ func (r *run) start(ctx context.Context, streams client.Streams) (*client.Result
 		r.hints = append(r.hints, missingProgramHint(missing, r.image.Name))
 	} else if err != nil {
 		return nil, err
+	}
+
+	if r.nearQuota && outcome.Status == sandbox.DiskLimit {
+		r.hints = append(r.hints, "That was all the room within the workspace's quota (workspaces.quota); delete files from it.")
 	}
 
 	result := &client.Result{

@@ -14,14 +14,22 @@ import (
 )
 
 // withFiles calls use with the file system that a command of the caller's
-// would have, and records a refusal by policy.
+// would have. A workspace that does not exist reads as an empty one, through
+// which skills can be read.
 func (s *Session) withFiles(name, path string, use func(*mounts.Plan) error) error {
+	w, err := s.service.workspaces.OpenExisting(s.caller.Profile, name)
+	if _, code := refusal.Of(err); code == "workspace_not_found" && !workspace.IsRunID(name) {
+		w, err = s.service.workspaces.Throwaway(s.caller.Profile, workspace.NewRunID())
+	}
 	record := audit.Record{Workspace: name, Path: path}
-	// Reading makes the workspace too: skills can be read through any.
-	w, err := s.service.workspaces.Open(s.caller.Profile, name)
 	if err != nil {
 		return s.refuse(record, err)
 	}
+	return s.withFilesOf(w, record, use)
+}
+
+// withFilesOf releases the workspace, and records a refusal by policy.
+func (s *Session) withFilesOf(w *workspace.Workspace, record audit.Record, use func(*mounts.Plan) error) error {
 	defer s.service.release(w)
 	plan, err := s.planFor(w, "")
 	if err != nil {
@@ -44,7 +52,7 @@ func (s *Session) planFor(w *workspace.Workspace, skillName string) (*mounts.Pla
 		}
 		name, id = skill.Name, skill.ID()
 	}
-	return s.plan(v, s.Resolve(s.caller.Profile, name, id), w, s.dir())
+	return s.newPlan(v, s.Resolve(s.caller.Profile, name, id), w, s.dir())
 }
 
 // ReadFile opens a file. The result is an [*os.File], so it can seek.
@@ -62,13 +70,19 @@ func (s *Session) ReadFile(_ context.Context, workspace, path string) (io.ReadCl
 	return file, nil
 }
 
-// WriteFile creates or replaces a file at once, up to the caller's disk limit.
+// WriteFile creates or replaces a file at once, up to the caller's disk limit
+// and the workspace's quota.
 func (s *Session) WriteFile(_ context.Context, workspace, path string, content io.Reader) (*client.FileInfo, error) {
+	record := audit.Record{Workspace: workspace, Path: path}
+	w, err := s.service.workspaces.Open(s.caller.Profile, workspace)
+	if err != nil {
+		return nil, s.refuse(record, err)
+	}
 	var file mounts.File
-	err := s.withFiles(workspace, path, func(plan *mounts.Plan) (err error) {
-		limit := s.Resolve(s.caller.Profile, "", "").Limits.Disk
+	err = s.withFilesOf(w, record, func(plan *mounts.Plan) (err error) {
+		limit := min(s.Resolve(s.caller.Profile, "", "").Limits.Disk, w.Room(s.Config.Workspaces.Quota))
 		if sized, ok := content.(interface{ Size() int64 }); ok && sized.Size() > limit {
-			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is larger than the disk limit of %d", sized.Size(), limit)
+			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is more than the %d that the disk limit and the workspace's quota leave", sized.Size(), limit)
 		}
 		file, err = plan.Write(path, content, limit)
 		return err

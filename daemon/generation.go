@@ -62,6 +62,8 @@ func (s *Service) newGeneration(cfg *config.Config) (_ *generation, err error) {
 // adopt puts a generation in force, and returns the one before.
 func (s *Service) adopt(g *generation) *generation {
 	s.log.SetLevel(hclog.LevelFromString(g.LogLevel))
+	s.queue.SetCapacity(s.capacity(g.Capacity))
+	defer s.pool.Drop(func(key poolKey) bool { return key.generation != g })
 	return s.current.Swap(g)
 }
 
@@ -95,8 +97,9 @@ func (s *Service) reread() (*generation, error) {
 	}
 	old := s.current.Load()
 	for key, changed := range map[string]bool{
-		"listen": !reflect.DeepEqual(cfg.Listen, old.Listen),
-		"state":  cfg.State != old.State, "socket": cfg.Socket != old.Socket, "socket_mode": cfg.SocketMode != old.SocketMode,
+		"listen":        !reflect.DeepEqual(cfg.Listen, old.Listen),
+		"capacity.pool": cfg.Capacity.Pool != old.Capacity.Pool,
+		"state":         cfg.State != old.State, "socket": cfg.Socket != old.Socket, "socket_mode": cfg.SocketMode != old.SocketMode,
 		"socket_group": cfg.SocketGroup != old.SocketGroup, "backend": cfg.Backend != old.Backend, "runtime": cfg.Runtime != old.Runtime,
 	} {
 		if changed {

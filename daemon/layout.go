@@ -63,7 +63,7 @@ func (g *generation) layout(v *view, settings config.Settings, ws *workspace.Wor
 		Protected: slices.Clip(v.protected), ForceGate: g.Gate == "always", NoHomeUploads: !settings.Commands,
 	}
 	if ws != nil {
-		l.Workspace = mounts.Workspace{Work: ws.Workspace, Uploads: ws.Uploads, Outputs: ws.Outputs, Tmp: ws.Tmp, Home: ws.Home}
+		l.Workspace = foldersOf(ws)
 	}
 	// A script must not create DIR/custom beside DIR/public. Where DIR cannot be
 	// read-only because a writable mount lies in it, the plan is refused instead.
@@ -75,6 +75,10 @@ func (g *generation) layout(v *view, settings config.Settings, ws *workspace.Wor
 	var err error
 	l.Rules, err = g.compile(settings.Permissions)
 	return l, err
+}
+
+func foldersOf(w *workspace.Workspace) mounts.Workspace {
+	return mounts.Workspace{Work: w.Workspace, Uploads: w.Uploads, Outputs: w.Outputs, Tmp: w.Tmp, Home: w.Home}
 }
 
 func holdsWritable(folder string, l mounts.Layout) bool {
@@ -92,7 +96,7 @@ func operatorMounts(settings config.Settings) (list []mounts.Mount) {
 	return list
 }
 
-func (g *generation) plan(v *view, settings config.Settings, ws *workspace.Workspace, dir string) (*mounts.Plan, error) {
+func (g *generation) newPlan(v *view, settings config.Settings, ws *workspace.Workspace, dir string) (*mounts.Plan, error) {
 	l, err := g.layout(v, settings, ws, dir)
 	if err != nil {
 		return nil, err
@@ -103,7 +107,7 @@ func (g *generation) plan(v *view, settings config.Settings, ws *workspace.Works
 // checkPlans finds a bad mount before a caller does.
 func (s *Service) checkPlans(g *generation) error {
 	for _, sc := range g.scopes() {
-		if _, err := g.plan(g.view(sc.profile), g.settingsOf(sc), nil, ""); err != nil {
+		if _, err := g.newPlan(g.view(sc.profile), g.settingsOf(sc), nil, ""); err != nil {
 			return err
 		}
 	}

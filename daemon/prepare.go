@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"skilld/daemon/internal/support"
 	"skilld/images"
@@ -14,13 +15,17 @@ import (
 
 // prepared is a sandbox that is ready for its one run.
 type prepared struct {
+	outfit
+	built
+}
+
+// outfit is what a sandbox has besides its mount plan. It is cheap to find, so
+// each run finds its own.
+type outfit struct {
 	backend  string
 	features sandbox.Features
 	image    *images.Image
-	plan     *mounts.Plan
-	box      sandbox.Sandbox
-
-	env variables
+	env      variables
 	// extras are skilld's own read-only mounts, which rules do not govern.
 	extras   []sandbox.Mount
 	packages []*images.Packages
@@ -28,21 +33,53 @@ type prepared struct {
 	pythonStartUp bool
 }
 
+// built is the slow part, which can be made ahead.
+type built struct {
+	plan *mounts.Plan
+	box  sandbox.Sandbox
+}
+
+// prepare gives the run a sandbox, and a throwaway if it has no workspace.
 func (r *run) prepare(ctx context.Context) error {
 	layout, err := r.layout(r.skillView, r.settings, r.workspace, r.dir())
+	if err == nil && r.workspace != nil {
+		layout.Workspace.Home, err = r.privateHome()
+	}
 	if err != nil {
 		return hostError{err}
 	}
-	if layout.Workspace.Home, err = r.privateHome(); err != nil {
-		return hostError{err}
-	}
 	return r.service.backends.use(func(b *backend) error {
-		equip := func(p *prepared) error { return r.equip(ctx, b, p) }
-		if r.prepared, err = r.prepareOn(ctx, b, r.settings.Image, layout, equip); err == nil {
-			r.service.backends.chosen.Store(b)
+		p, err := r.outfitOn(ctx, b, r.settings.Image, func(p *prepared) error { return r.equip(ctx, b, p) })
+		if err != nil {
+			return err
 		}
-		return err
+		r.order = r.newOrder(b, p, layout)
+		if p.built, err = r.claimOrBuild(ctx, *r.order); err != nil {
+			_ = p.release()
+			return err
+		}
+		r.prepared = p
+		r.service.backends.chosen.Store(b)
+		return nil
 	})
+}
+
+func (r *run) claimOrBuild(ctx context.Context, o order) (_ built, err error) {
+	if p := r.service.claim(ctx, &o); p != nil {
+		if p.throwaway != nil {
+			r.workspace, r.record.RunID = p.throwaway, p.throwaway.Name
+		}
+		return p.built, nil
+	}
+	if r.request.Workspace == "" {
+		if r.workspace == nil {
+			if r.workspace, err = r.service.workspaces.Throwaway(r.caller.Profile, r.record.RunID); err != nil {
+				return built{}, err
+			}
+		}
+		o.layout.Workspace = foldersOf(r.workspace)
+	}
+	return build(ctx, o.backend, o.outfit, o.layout)
 }
 
 // equip adds the mounts and variables that go with the run's skill and grants.
@@ -60,7 +97,10 @@ func (r *run) equip(ctx context.Context, b *backend, p *prepared) (err error) {
 	}
 	if r.skill != nil {
 		p.env["SKILL_DIR"] = r.skill.ContainerDir
-		p.env.prepend("PYTHONPATH", ":", r.skill.ContainerDir)
+		// After a colon, the rest of the name would be a folder in the workspace.
+		if !strings.Contains(r.skill.ContainerDir, ":") {
+			p.env.prepend("PYTHONPATH", ":", r.skill.ContainerDir)
+		}
 		if err := r.service.startSafely(p, r.skill, r.commands, r.guarded()); err != nil {
 			return err
 		}
@@ -72,40 +112,51 @@ func (r *run) equip(ctx context.Context, b *backend, p *prepared) (err error) {
 	return r.service.addSupport(p, nil)
 }
 
-// prepareOn calls equip once the image is known, to add to the sandbox.
-func (s *Session) prepareOn(ctx context.Context, b *backend, image string, layout mounts.Layout, equip func(*prepared) error) (_ *prepared, err error) {
-	p := &prepared{backend: b.name}
-	if p.features, err = s.featuresOf(ctx, b); err != nil {
+// prepareOn makes a sandbox for skilld's own use.
+func (s *Session) prepareOn(ctx context.Context, b *backend, image string, layout mounts.Layout, equip func(*prepared) error) (*prepared, error) {
+	p, err := s.outfitOn(ctx, b, image, equip)
+	if err != nil {
 		return nil, err
 	}
-	layout.NoGate = p.features.Views
-	var spec sandbox.Spec
-	if p.plan, err = mounts.New(layout); err == nil {
-		spec.Mounts, err = p.plan.Mounts()
+	if p.built, err = build(ctx, b, p.outfit, layout); err != nil {
+		_ = p.release()
+		return nil, err
 	}
-	if err != nil {
-		return nil, planError(err)
+	return p, nil
+}
+
+// outfitOn calls equip once the image is known, to add to the sandbox.
+func (s *Session) outfitOn(ctx context.Context, b *backend, image string, equip func(*prepared) error) (_ *prepared, err error) {
+	p := &prepared{outfit: outfit{backend: b.name}}
+	if p.features, err = s.featuresOf(ctx, b); err != nil {
+		return nil, err
 	}
 	if p.image, err = s.imageFor(b, image); err != nil {
 		return nil, err
 	}
-	defer func() {
-		if err != nil {
-			_ = p.release()
-		}
-	}()
 	p.env = baseVariables(p.image.Env)
 	if err := equip(p); err != nil {
-		return nil, err
-	}
-	// They come first, so that an operator's mount at the same path wins.
-	spec.Mounts = append(p.extras, spec.Mounts...)
-	spec.Image = p.image.Root
-	spec.Image.Entries = append(slices.Clip(spec.Image.Entries), sandbox.Entry{Path: s.SkillsPath})
-	if p.box, err = b.Prepare(ctx, spec); err != nil {
+		_ = p.release()
 		return nil, err
 	}
 	return p, nil
+}
+
+func build(ctx context.Context, b *backend, o outfit, layout mounts.Layout) (_ built, err error) {
+	layout.NoGate = o.features.Views
+	var planned []sandbox.Mount
+	plan, err := mounts.New(layout)
+	if err == nil {
+		planned, err = plan.Mounts()
+	}
+	if err != nil {
+		return built{}, planError(err)
+	}
+	// The extras come first, so that an operator's mount at the same path wins.
+	spec := sandbox.Spec{Image: o.image.Root, Mounts: slices.Concat(o.extras, planned)}
+	spec.Image.Entries = append(slices.Clip(spec.Image.Entries), sandbox.Entry{Path: layout.SkillsPath})
+	box, err := b.Prepare(ctx, spec)
+	return built{plan, box}, err
 }
 
 // release lets the image and the packages be deleted again.

@@ -114,7 +114,7 @@ func (r *run) guarded() bool { return r.settings.Granted() || len(r.request.Secr
 // privateHome gives a guarded skill a HOME of its own in a kept workspace. Too
 // many programs load what they find there to tell each of them not to.
 func (r *run) privateHome() (string, error) {
-	if !r.guarded() || r.request.Workspace == "" {
+	if !r.guarded() {
 		return r.workspace.Home, nil
 	}
 	home := filepath.Join(r.workspace.Dir, fmt.Sprintf("home-%.12x", sha256.Sum256([]byte(r.skill.ID()))))

@@ -16,6 +16,8 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/pool"
+	"skilld/daemon/internal/queue"
 	"skilld/daemon/internal/workspace"
 	"skilld/images"
 	"skilld/internal/refusal"
@@ -49,6 +51,9 @@ type Service struct {
 	images     *images.Store
 	audit      *audit.Log
 	backends   *backends
+	queue      queue.Queue
+	pool       *pool.Pool[poolKey, *parked]
+	metrics    *metrics // nil unless long-lived
 	background sync.WaitGroup
 }
 
@@ -88,6 +93,10 @@ func New(options Options) (_ *Service, err error) {
 		s.audit.Close()
 		return nil, err
 	}
+	s.pool = s.newPool(cfg.Capacity.Pool)
+	if options.LongLived {
+		s.metrics = s.newMetrics()
+	}
 	s.adopt(g)
 	s.background.Go(s.Tidy)
 	return s, nil
@@ -123,6 +132,7 @@ func (s *Service) Tidy() {
 
 // Close releases the service once no request is under way.
 func (s *Service) Close() error {
+	s.pool.Close()
 	s.background.Wait()
 	err := errors.Join(s.backends.close(), s.current.Load().catalog.Close())
 	if s.options.LongLived {

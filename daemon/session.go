@@ -6,6 +6,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -138,6 +139,12 @@ func (e hostError) Unwrap() error { return e.error }
 func (s *Session) public(err error) error {
 	if err == nil || s.local != nil || errors.Is(err, context.Canceled) {
 		return err
+	}
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		if _, code := refusal.Of(err); code != "backend_unavailable" {
+			s.service.log.Error("the state disk is full", "error", err)
+			return refusal.Unavailable.Errorf("no_space", "the daemon's disk is full; remove workspaces or files, and try again")
+		}
 	}
 	class, code := refusal.Of(err)
 	if _, private := errors.AsType[hostError](err); !private && class != refusal.Internal {

@@ -2,14 +2,12 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"time"
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/workspace"
-	"skilld/internal/refusal"
 )
 
 // Workspaces lists the caller's workspaces. An operator who named no profile
@@ -25,8 +23,8 @@ func (s *Session) Workspaces(context.Context) (*client.WorkspaceList, error) {
 	}
 	list := &client.WorkspaceList{Workspaces: []client.Workspace{}}
 	for _, w := range found {
-		if workspaceExpires(w.Name) {
-			w.Expires = w.LastUsed.Add(connectionFilesKept)
+		if kept := s.keptFor(w.Name); kept > 0 && w.Expires.IsZero() {
+			w.Expires = w.LastUsed.Add(kept)
 		}
 		list.Workspaces = append(list.Workspaces, client.Workspace{Name: w.Name, Profile: w.Profile, Size: w.Size, LastUsed: w.LastUsed, Expires: w.Expires})
 	}
@@ -50,25 +48,21 @@ const connectionFilesKept = 24 * time.Hour
 // Its form makes it expire, so no process has to live to remove it.
 func ConnectionWorkspace() string { return "mcp-" + workspace.NewRunID() }
 
-func workspaceExpires(name string) bool {
-	id, ok := strings.CutPrefix(name, "mcp-")
-	return ok && workspace.IsRunID(id)
+// keptFor returns how long a workspace outlives its last use; zero is for ever.
+func (g *generation) keptFor(name string) time.Duration {
+	idle := g.Workspaces.IdleExpiry
+	if id, ok := strings.CutPrefix(name, "mcp-"); ok && workspace.IsRunID(id) && (idle == 0 || idle > connectionFilesKept) {
+		return connectionFilesKept
+	}
+	return idle
 }
 
-// ExpireWorkspaces removes the workspaces that MCP connections left and nobody
-// has used for a day. It measures every workspace, so it is no part of Tidy.
+// ExpireWorkspaces removes the workspaces that have been idle for too long. Only
+// a long-lived service does, since any command might have another configuration.
 func (s *Service) ExpireWorkspaces() {
-	found, err := s.workspaces.List("")
-	for _, w := range found {
-		if !workspaceExpires(w.Name) || time.Since(w.LastUsed) < connectionFilesKept {
-			continue
-		}
-		failed := s.workspaces.Remove(w.Profile, w.Name)
-		if failed == nil {
-			s.record(audit.Record{Event: audit.WorkspaceRemove, Caller: audit.Caller{Profile: w.Profile}, Workspace: w.Name, Status: "expired"})
-		} else if class, _ := refusal.Of(failed); class == refusal.Internal {
-			err = errors.Join(err, failed)
-		}
+	expired, err := s.workspaces.Expire(s.current.Load().keptFor)
+	for _, w := range expired {
+		s.record(audit.Record{Event: audit.WorkspaceRemove, Caller: audit.Caller{Profile: w.Profile}, Workspace: w.Name, Status: "expired"})
 	}
 	if err != nil {
 		s.log.Warn("cannot remove expired workspaces", "error", err)

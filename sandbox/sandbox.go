@@ -36,6 +36,8 @@ type Sandbox interface {
 	// output is written. Ending the context ends it with status Canceled. An
 	// error means that it did not start, or that the sandbox itself failed.
 	Run(ctx context.Context, p Process) (Result, error)
+	// Alive reports whether a sandbox that has not run is still there.
+	Alive() bool
 	// Close removes the sandbox, whether or not it ran.
 	Close() error
 }

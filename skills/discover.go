@@ -41,7 +41,7 @@ type candidate struct {
 	source, folder string
 	dir, file      string
 	at             string // dir, before symlinks are followed
-	inode          uint64 // of a dir that is held
+	inode          uint64 // of dir: a sandbox that is made ahead must not outlive a replacement
 	document       *document
 	unreadable     string // why there is no document
 }
@@ -172,6 +172,9 @@ func (s *search) load(p place, file string) place {
 	found := candidate{source: s.source.Name, folder: p.folder, dir: p.dir, file: file, at: s.source.Path}
 	if p.depth > 0 {
 		found.at = filepath.Join(s.source.Path, p.folder)
+	}
+	if info, err := os.Stat(p.dir); err == nil {
+		found.inode = info.Sys().(*syscall.Stat_t).Ino
 	}
 	name := filepath.Join(p.dir, file)
 	s.watcher.File(name)

@@ -116,14 +116,13 @@ func keepHouse(service *daemon.Service) (stop func()) {
 	var working sync.WaitGroup
 	working.Go(func() {
 		service.ExpireWorkspaces()
-		for tidy, expire := time.Tick(time.Minute), time.Tick(time.Hour); ; {
+		for tidy := time.Tick(time.Minute); ; {
 			select {
 			case <-stopped:
 				return
 			case <-tidy:
 				service.Tidy()
 				service.SweepSkills()
-			case <-expire:
 				service.ExpireWorkspaces()
 			case <-hangUps:
 				service.Reload()

@@ -18,5 +18,5 @@ func (c call) installSkill() error {
 	if err := q.check(); err != nil {
 		return err
 	}
-	return c.reply(c.InstallSkill(c.r.Context(), sized{body(c), c.r.ContentLength}, options))
+	return c.reply(c.InstallSkill(c.r.Context(), sized{c.body(), c.r.ContentLength}, options))
 }

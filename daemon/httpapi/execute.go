@@ -48,7 +48,7 @@ func (c call) execute() error {
 	if strings.Contains(strings.ToLower(strings.Join(c.r.Header.Values("Accept"), ",")), ndjson) {
 		return c.stream(ctx, request, stdin)
 	}
-	return c.reply(c.Stream(ctx, request, client.Streams{Stdin: stdin}))
+	return c.result(c.Stream(ctx, request, client.Streams{Stdin: stdin}))
 }
 
 // watchHangUp cancels a run whose client has gone. net/http notices that only
@@ -78,7 +78,7 @@ func (c call) readRequest(duplex bool) (request client.Request, stdin io.Reader,
 		return request, nil, errTooLarge
 	}
 	var data []byte
-	if limited := io.LimitReader(body(c), maxRequest+1); duplex {
+	if limited := io.LimitReader(c.body(), maxRequest+1); duplex {
 		if err := http.NewResponseController(c.w).EnableFullDuplex(); err != nil {
 			return request, nil, err
 		}
@@ -102,7 +102,7 @@ func (c call) readRequest(duplex bool) (request client.Request, stdin io.Reader,
 }
 
 func (c call) activate() error {
-	data, err := io.ReadAll(io.LimitReader(body(c), maxRequest+1))
+	data, err := io.ReadAll(io.LimitReader(c.body(), maxRequest+1))
 	if err != nil {
 		return err
 	}

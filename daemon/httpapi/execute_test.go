@@ -70,6 +70,15 @@ func TestStreamIsExact(t *testing.T) {
 	}
 }
 
+func TestLongOutputIsEncodedWhole(t *testing.T) {
+	r := newRig(t, withCommands)
+	data := strings.Repeat("€\x00\"stderr\":\"😀\n", 30_000)
+	result, err := r.Execute(t.Context(), client.Request{Command: "tee /dev/stderr", Stdin: data})
+	if err != nil || result.Stdout != data || result.Stderr != data {
+		t.Errorf("the output differs: %v", err)
+	}
+}
+
 func TestStreamGoesBothWaysAtOnce(t *testing.T) {
 	r := newRig(t, withCommands)
 	stdin, answers := io.Pipe()

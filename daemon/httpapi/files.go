@@ -92,7 +92,7 @@ func (c call) writeFile() error {
 	if err := q.check(); err != nil {
 		return err
 	}
-	return c.reply(c.WriteFile(c.r.Context(), c.name(), path, sized{body(c), c.r.ContentLength}))
+	return c.reply(c.WriteFile(c.r.Context(), c.name(), path, sized{c.body(), c.r.ContentLength}))
 }
 
 // sized lets the service refuse a body for its announced length.

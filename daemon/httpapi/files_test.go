@@ -42,6 +42,7 @@ func TestFiles(t *testing.T) {
 	r.want(r.ask("GET", "/v1/workspaces/"+throwaway.ID+"/files?path="+throwaway.Files[0].Path, ""), 200, "kept")
 	r.want(r.ask("GET", "/v1/workspaces", ""), 200, `"name":"w"`)
 	r.want(r.ask("DELETE", w, ""), 204, "")
+	r.want(r.ask("GET", w+"/list", ""), 200, `"files":[]`)
 	r.want(r.ask("DELETE", w, ""), 404, "workspace_not_found")
 	for _, event := range []string{"file_write", "file_delete", "workspace_remove"} {
 		if log := r.audit("--event", event); strings.Count(log, "\n") != 1 {

@@ -196,6 +196,17 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Health"}
         default: {$ref: "#/components/responses/Refusal"}
+  /metrics:
+    get:
+      operationId: getMetrics
+      summary: Get the daemon's metrics
+      responses:
+        "200":
+          description: The metrics, in Prometheus's text format.
+          content:
+            text/plain:
+              schema: {type: string}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/openapi.yaml:
     get:
       operationId: getOpenAPI

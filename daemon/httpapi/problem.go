@@ -17,6 +17,7 @@ var statuses = map[refusal.Class]int{
 	refusal.Conflict:        http.StatusConflict,
 	refusal.TooLarge:        http.StatusRequestEntityTooLarge,
 	refusal.Unavailable:     http.StatusServiceUnavailable,
+	refusal.Busy:            http.StatusTooManyRequests,
 }
 
 // Problem returns the document that the API answers an error with.
@@ -36,6 +37,9 @@ func writeProblem(w http.ResponseWriter, p *client.Error) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	if p.Status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	if p.Status == http.StatusTooManyRequests {
+		w.Header().Set("Retry-After", "1")
 	}
 	w.WriteHeader(p.Status)
 	_ = writeJSON(w, p)

@@ -3,7 +3,6 @@ package httpapi
 import (
 	_ "embed"
 	"encoding/json"
-	"errors"
 	"io"
 	"maps"
 	"net/http"
@@ -34,6 +33,7 @@ var routes = map[string]func(call) error{
 	"GET /v1/readiness/{name...}":        func(c call) error { return c.reply(c.Readiness(c.r.Context(), c.name())) },
 	"GET /v1/prompt":                     func(c call) error { return c.text(c.Prompt(c.r.Context())) },
 	"GET /v1/openapi.yaml":               func(c call) error { return c.text(openAPI, nil) },
+	"GET /metrics":                       func(c call) error { c.Metrics().ServeHTTP(c.w, c.r); return nil },
 	"GET /v1/workspaces":                 func(c call) error { return c.reply(c.Workspaces(c.r.Context())) },
 	"DELETE /v1/workspaces/{name}":       func(c call) error { return c.done(c.RemoveWorkspace(c.r.Context(), c.name())) },
 	"GET /v1/workspaces/{name}/files":    call.readFile,
@@ -55,7 +55,7 @@ func newHandler(service *daemon.Service, sessions *mcpapi.Sessions) http.Handler
 	})
 	mux.HandleFunc("/mcp", func(w http.ResponseWriter, r *http.Request) {
 		patient := r.WithContext(r.Context())
-		patient.Body = io.NopCloser(body{w: w, r: r})
+		patient.Body = io.NopCloser(call{w: w, r: r}.body())
 		if err := sessions.Serve(w, patient, peer(r)); err != nil {
 			writeProblem(w, Problem(err))
 		}
@@ -133,20 +133,4 @@ func writeJSON(w io.Writer, value any) error {
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	return encoder.Encode(value)
-}
-
-// body is a request's body that gives up on a client that stalls.
-type body call
-
-func (b body) Read(p []byte) (int, error) {
-	control := http.NewResponseController(b.w)
-	_ = control.SetReadDeadline(time.Now().Add(stall))
-	n, err := b.r.Body.Read(p)
-	if errors.Is(err, io.EOF) {
-		// The server now reads on, to notice a client that hangs up.
-		_ = control.SetReadDeadline(time.Time{})
-	} else if err != nil {
-		err = refusal.Invalid.Errorf("invalid_request", "the request's body broke off or stalled")
-	}
-	return n, err
 }

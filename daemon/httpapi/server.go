@@ -16,8 +16,11 @@ import (
 	"skilld/daemon/mcpapi"
 )
 
-// stall is how long a client may send or take nothing in mid-request.
-const stall = 30 * time.Second
+// In mid-request, a client has the time of a stall to send or take each piece.
+const (
+	stall = 30 * time.Second
+	piece = 64 << 10
+)
 
 type connKey struct{}
 
@@ -71,7 +74,7 @@ func (c patientConn) Write(p []byte) (written int, err error) {
 	for len(p) > written && err == nil {
 		var n int
 		_ = c.SetWriteDeadline(time.Now().Add(stall))
-		n, err = c.Conn.Write(p[written:min(len(p), written+64<<10)])
+		n, err = c.Conn.Write(p[written:min(len(p), written+piece)])
 		written += n
 	}
 	return written, err

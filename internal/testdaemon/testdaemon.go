@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -76,6 +77,8 @@ type Daemon struct {
 	Process     *os.Process
 	// Env is added to the environment of its commands. It starts as [NoEngines].
 	Env []string
+	// Wrapper, if set, is a command that executes the rest of its arguments.
+	Wrapper []string
 
 	t      testing.TB
 	exited chan struct{}
@@ -128,7 +131,8 @@ func (d *Daemon) Write(name, content string) {
 // and state. They are given right after the first word.
 func (d *Daemon) Command(args ...string) *exec.Cmd {
 	common := []string{args[0], "--config", filepath.Join(d.Dir, "skilld.yaml"), "--skills", filepath.Join(d.Dir, "skills"), "--state", filepath.Join(d.Dir, "state")}
-	cmd := exec.Command(Binary(d.t), append(common, args[1:]...)...)
+	words := slices.Concat(d.Wrapper, []string{Binary(d.t)}, common, args[1:])
+	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir, cmd.Env = d.Dir, append(os.Environ(), d.Env...)
 	return cmd
 }

@@ -175,6 +175,17 @@ func (s *box) conclude(last report, stopped sandbox.Status, limits *limiter) (sa
 	return result, nil
 }
 
+func (s *box) Alive() (alive bool) {
+	if raw, err := s.init.control.SyscallConn(); err == nil {
+		// A waiting first process says nothing, so anything to read is its end.
+		_ = raw.Control(func(fd uintptr) {
+			_, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
+			alive = errors.Is(err, unix.EAGAIN)
+		})
+	}
+	return alive && len(s.viewEnded) == 0
+}
+
 func (s *box) procs() watch.Procs { return watch.Procs{Dir: int(s.proc.Fd())} }
 
 // reap returns when the sandbox holds no process.

@@ -61,6 +61,9 @@ func startInit(user hostuser.User, group *cgroup.Group) (_ *initProcess, err err
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SETGID},
 		Setsid:      true,
 	}
+	if user.Borrowed && anyoneMayRunUs() {
+		attributes.Credential = &syscall.Credential{Uid: sandbox.UID, Gid: sandbox.GID}
+	}
 	if group != nil && group.Dir() != nil {
 		attributes.UseCgroupFD, attributes.CgroupFD = true, int(group.Dir().Fd())
 	}
@@ -74,6 +77,13 @@ func startInit(user hostuser.User, group *cgroup.Group) (_ *initProcess, err err
 		return nil, fmt.Errorf("create namespaces: %w", errors.Unwrap(err))
 	}
 	return &initProcess{process, control.(*net.UnixConn)}, nil
+}
+
+// anyoneMayRunUs says whether the first process can have the sandbox's ids from
+// its start. Taking them later means stopping each of its threads in turn.
+func anyoneMayRunUs() bool {
+	info, err := os.Stat("/proc/self/exe")
+	return err == nil && info.Mode()&0o005 == 0o005
 }
 
 // send queues a request. A failure ends the process and is told by the next

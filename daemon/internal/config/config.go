@@ -30,6 +30,8 @@ type Config struct {
 	Gate             string // auto or always
 	LogLevel         string // trace, debug, info, warn, error or off
 	Audit            Audit
+	Capacity         Capacity
+	Workspaces       Workspaces
 	UpstreamProxy    string // a URL or NoProxy; empty for the environment's
 	Dependencies     Dependencies
 	Expect           []Expectation
@@ -104,6 +106,7 @@ func Default() *Config {
 		Gate:       "auto",
 		LogLevel:   "info",
 		Audit:      Audit{MaxSize: 64 << 20, Keep: 8},
+		Capacity:   defaultCapacity(),
 
 		Dependencies: defaultDependencies(),
 	}

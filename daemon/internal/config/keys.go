@@ -40,6 +40,8 @@ func (d *decoder) config(v value, c *Config) {
 		"gate":              func(v value) { c.Gate = d.oneOf(v, "auto", "always") },
 		"log_level":         func(v value) { c.LogLevel = d.oneOf(v, "trace", "debug", "info", "warn", "error", "off") },
 		"audit":             orNull(func(v value) { d.audit(v, &c.Audit) }),
+		"capacity":          orNull(func(v value) { d.capacity(v, &c.Capacity) }),
+		"workspaces":        orNull(func(v value) { d.workspaces(v, &c.Workspaces) }),
 		"upstream_proxy":    func(v value) { c.UpstreamProxy = d.upstreamProxy(v) },
 		"dependencies":      orNull(func(v value) { d.dependencies(v, &c.Dependencies) }),
 		"profiles":          func(v value) { d.profiles(v, c) },

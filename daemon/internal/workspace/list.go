@@ -29,7 +29,8 @@ func (s *Store) List(profile string) ([]Info, error) {
 			return
 		}
 		if info, err := os.Lstat(dir); err == nil {
-			list = append(list, Info{owner, name, treeSize(dir), info.ModTime(), expires})
+			size, _ := treeSize(dir)
+			list = append(list, Info{owner, name, size, info.ModTime(), expires})
 		}
 	}
 

@@ -146,13 +146,12 @@ func removeAll(dir int, names ...string) error {
 
 // treeSize adds up the regular files that can be reached without changing
 // anything. A script may be at work, so it is a best effort.
-func treeSize(path string) int64 {
+func treeSize(path string) (size int64, err error) {
 	dir, err := unix.Open(path, openFolder, 0)
 	if err != nil {
-		return 0
+		return 0, err
 	}
 	defer unix.Close(dir)
-	var size int64
 	enter := func(dir int, name string) (bool, error) {
 		var st unix.Stat_t
 		if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
@@ -164,6 +163,9 @@ func treeSize(path string) int64 {
 		}
 		return st.Mode&unix.S_IFMT == unix.S_IFDIR, nil
 	}
-	_ = walker{enter: enter, leave: func(int, string) error { return nil }}.walk(dir, folders[:])
-	return size
+	names, err := readNames(dir)
+	if err == nil {
+		err = walker{enter: enter, leave: func(int, string) error { return nil }}.walk(dir, names)
+	}
+	return size, err
 }

@@ -106,6 +106,15 @@ func (s *box) accept(m wire.Message) error {
 	return s.layout.unstage()
 }
 
+func (s *box) Alive() bool {
+	select {
+	case <-s.conn.Messages: // a waiting first process says nothing
+		return false
+	default:
+		return len(s.layout.viewEnded) == 0
+	}
+}
+
 // lost explains why the first process no longer answers.
 func (s *box) lost() error {
 	s.doubt()

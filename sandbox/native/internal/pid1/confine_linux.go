@@ -12,11 +12,11 @@ const (
 	lastSignal        = 64
 )
 
-// becomeUser takes the sandbox's ids. A parent that is root leaves that to us,
-// so that a binary which only root may run can still be started. Capabilities
+// becomeUser takes the sandbox's ids. A parent that is root leaves that to us
+// when only root may run the binary. Capabilities
 // stay, as no id of this user namespace is 0.
 func becomeUser(uid, gid int, dropGroups bool) {
-	if dropGroups {
+	if dropGroups && syscall.Getuid() != uid {
 		must(syscall.Setgroups(nil), "setgroups")
 		must(syscall.Setresgid(gid, gid, gid), "setresgid")
 		must(syscall.Setresuid(uid, uid, uid), "setresuid")

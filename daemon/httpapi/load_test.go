@@ -1,0 +1,114 @@
+package httpapi_test
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"skilld/client"
+	"skilld/internal/testdaemon"
+)
+
+func (r rig) awaitMetric(line string) {
+	r.Helper()
+	r.Eventually(line, func() bool { return strings.Contains(r.ask("GET", "/metrics", "").body, "\n"+line+"\n") })
+}
+
+func TestAParkedSandboxIsNeverOutOfDate(t *testing.T) {
+	r := newRig(t, withCommands+"mounts: [{host_path: current, container_path: /data}]\n", "current/f", "1")
+	const look = "cat f /data/f /mnt/skills/*/*/f 2>/dev/null; ls /dev/shm; touch /dev/shm/left"
+	after := func(what, want string, change func()) {
+		t.Helper()
+		r.awaitMetric("skilld_pool_ready 1")
+		change()
+		if got := r.command("w", look).Stdout; got != want {
+			t.Errorf("after %s: got %q, want %q", what, got, want)
+		}
+	}
+	replace := func(folder string, files map[string]string) {
+		r.check(os.RemoveAll(r.Dir + "/old"))
+		r.check(os.Rename(r.Dir+"/"+folder, r.Dir+"/old"))
+		for name, content := range files {
+			r.Write(folder+"/"+name, content)
+		}
+	}
+	r.command("w", "printf w >f")
+	after("nothing", "w1", func() {})
+	r.awaitMetric(`skilld_pool_claims_total{result="hit"} 1`)
+	after("a mount was replaced", "w2", func() { replace("current", map[string]string{"f": "2"}) })
+	after("the workspace was removed", "2", func() { r.check(r.RemoveWorkspace(t.Context(), "w")) })
+	after("a skill was replaced", "2s", func() { replace("skills/custom/beta", map[string]string{"SKILL.md": skillFile("beta"), "f": "s"}) })
+	after("a skill was disabled", "2", func() { r.Write("skills/extensions_config.json", `{"skills": {"beta": {"enabled": false}}}`) })
+	after("the sandbox was killed", "2", func() {
+		r.Eventually("one sandbox", func() bool { return len(r.Children()) == 1 })
+		pid := r.Children()[0]
+		r.check(syscall.Kill(pid, syscall.SIGKILL))
+		r.Eventually("its end", func() bool { return testdaemon.Exited(pid) })
+	})
+	after("a reload", "", func() {
+		r.Write("skilld.yaml", withCommands)
+		r.check(r.Process.Signal(syscall.SIGHUP))
+		r.WaitForLog("reloaded")
+	})
+}
+
+func TestAParkedThrowawayKeepsItsOutputs(t *testing.T) {
+	r := newRig(t, withCommands)
+	r.command("", "touch first")
+	r.awaitMetric("skilld_pool_ready 1")
+	result := r.command("", "ls >../outputs/o; echo end >>../outputs/o")
+	if a := r.ask("GET", "/v1/workspaces/"+result.ID+"/files?path=../outputs/o", ""); a.body != "end\n" {
+		t.Errorf("got %q", a.body)
+	}
+	r.awaitMetric(`skilld_pool_claims_total{result="hit"} 1`)
+}
+
+func TestPastTheQueueRunsAreRefused(t *testing.T) {
+	r := newRig(t, withCommands+"capacity: {memory: 1536MiB, queue: 1}\n")
+	finish := r.hold()
+	queued := make(chan error)
+	go func() { _, err := r.Execute(t.Context(), client.Request{Command: "true"}); queued <- err }()
+	r.awaitMetric("skilld_queue_length 1")
+
+	refused := r.ask("POST", "/v1/execute", `{"command": "true"}`)
+	if r.want(refused, 429, `"code":"overloaded"`); refused.Header.Get("Retry-After") == "" {
+		t.Error("there is no Retry-After")
+	}
+	finish()
+	r.check(<-queued)
+	r.awaitMetric(`skilld_runs_total{status="ok"} 2`)
+	r.awaitMetric(`skilld_refusals_total{code="overloaded"} 1`)
+	r.awaitMetric("skilld_run_duration_seconds_count 2")
+}
+
+func TestWorkspaceQuota(t *testing.T) {
+	r := newRig(t, withCommands+"workspaces: {quota: 1MiB}\n")
+	if result := r.command("w", "head -c 700K /dev/zero >/tmp/a"); result.Status != client.StatusOK {
+		t.Errorf("within the quota: %+v", result)
+	}
+	_, err := r.WriteFile(t.Context(), "w", "b", strings.NewReader(strings.Repeat("x", 400<<10)))
+	r.wantCode(err, "file_too_large")
+	if result := r.command("w", "head -c 700K /dev/zero >b"); result.Status != client.StatusDiskLimit || !strings.Contains(result.Hint, "quota") {
+		t.Errorf("past the quota: %+v", result)
+	}
+	if result := r.command("w", "rm b /tmp/a"); result.Status != client.StatusOK {
+		t.Errorf("deleting in a full workspace: %+v", result)
+	}
+}
+
+func TestIdleWorkspacesExpire(t *testing.T) {
+	r := newRig(t, withCommands+"workspaces: {idle_expiry: 1h}\n")
+	r.command("idle", "true")
+	r.command("used", "true")
+	r.check(r.Process.Signal(syscall.SIGTERM))
+	r.Wait()
+	long := time.Now().Add(-2 * time.Hour)
+	r.check(os.Chtimes(r.Dir+"/state/workspaces/named/default/idle", long, long))
+	r.Start()
+	r.Eventually("the expiry", func() bool { return strings.Contains(r.audit("--status", "expired"), `"workspace":"idle"`) })
+	if list, err := r.Workspaces(t.Context()); err != nil || len(list.Workspaces) != 1 || list.Workspaces[0].Expires.IsZero() {
+		t.Errorf("got %+v, %v", list, err)
+	}
+}

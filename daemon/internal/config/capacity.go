@@ -1,0 +1,58 @@
+package config
+
+import (
+	"strings"
+	"time"
+
+	"github.com/docker/go-units"
+)
+
+// Capacity bounds what a daemon takes on.
+type Capacity struct {
+	Runs   int
+	Memory int64 // the sum of the runs' limits; the host's memory when zero
+	Queue  int
+	Wait   time.Duration
+	Pool   int
+}
+
+// Workspaces bounds named workspaces. A zero field sets no bound.
+type Workspaces struct {
+	Quota      int64
+	IdleExpiry time.Duration
+}
+
+func defaultCapacity() Capacity { return Capacity{Runs: 64, Queue: 256, Wait: time.Minute, Pool: 16} }
+
+func (d *decoder) capacity(v value, c *Capacity) {
+	count := func(into *int, least, most int64) func(value) {
+		return func(v value) {
+			n, _ := d.integer(v, least, most)
+			*into = int(n)
+		}
+	}
+	d.fields(v, fields{
+		"runs":   count(&c.Runs, 1, 4096),
+		"memory": func(v value) { c.Memory = d.size(v, 6*units.MiB, units.PiB) },
+		"queue":  count(&c.Queue, 0, 4096),
+		"wait":   func(v value) { c.Wait = d.duration(v) },
+		"pool":   count(&c.Pool, 0, 256),
+	})
+}
+
+func (d *decoder) workspaces(v value, w *Workspaces) {
+	d.fields(v, fields{
+		"quota":       func(v value) { w.Quota = d.size(v, units.KiB, units.PiB) },
+		"idle_expiry": func(v value) { w.IdleExpiry = d.duration(v) },
+	})
+}
+
+func (d *decoder) duration(v value) time.Duration {
+	const want = "a time such as 30s or 168h"
+	text := d.scalar(v, want)
+	duration, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(text)))
+	if text != "" && (err != nil || duration <= 0) {
+		d.fail(v, "cannot read %.80q; write %s", text, want)
+	}
+	return duration
+}

@@ -1,0 +1,171 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+	"time"
+
+	"skilld/daemon/internal/pool"
+	"skilld/daemon/internal/workspace"
+	"skilld/mounts"
+)
+
+// A daemon answers each run by preparing a sandbox for the next one like it.
+// The workspace is mounted then, not when the sandbox is claimed: an engine
+// cannot add a mount to a started container, and callers come back to the same
+// workspace.
+
+// poolKey is all that a sandbox is made from, but for what is on disk.
+type poolKey struct {
+	generation *generation
+	skills     *view
+	settings   string
+	image      string
+	extras     string
+	workspace  mounts.Workspace // zero for a throwaway
+}
+
+// parked is a sandbox that waits for its run.
+type parked struct {
+	built
+	throwaway *workspace.Workspace
+	// stamp tells whether the paths still lead to what was mounted. A mount keeps
+	// its inode, so the number cannot have been reused.
+	paths []string
+	stamp []os.FileInfo
+}
+
+// order is what it takes to make another sandbox like a run's.
+type order struct {
+	key     poolKey
+	backend *backend
+	profile string
+	outfit  outfit
+	layout  mounts.Layout
+}
+
+func (s *Service) newPool(size int) *pool.Pool[poolKey, *parked] {
+	if !s.options.LongLived {
+		size = 0
+	}
+	return pool.New[poolKey](pool.Options{Size: size, MaxAge: time.Minute, Delay: 2 * time.Millisecond}, s.unpark)
+}
+
+func (r *run) newOrder(b *backend, p *prepared, layout mounts.Layout) *order {
+	return &order{
+		key:     poolKey{r.generation, r.skillView, r.record.PolicyHash, p.image.Digest, fmt.Sprint(p.extras), layout.Workspace},
+		backend: b, profile: r.caller.Profile, outfit: p.outfit, layout: layout,
+	}
+}
+
+// claim returns a parked sandbox for the order, if there is one that is up to date.
+func (s *Service) claim(ctx context.Context, o *order) *parked {
+	p, found := s.pool.Take(ctx, o.key)
+	switch {
+	case !found:
+		s.metrics.claimed("miss")
+		return nil
+	case !p.box.Alive() || !sameFiles(p.stamp, stampOf(p.paths)):
+		s.metrics.claimed("stale")
+		s.background.Go(func() { s.unpark(p) })
+		return nil
+	}
+	s.metrics.claimed("hit")
+	return p
+}
+
+// reorder has the next sandbox made, and drops those that no run can claim any more.
+func (s *Service) reorder(o *order) {
+	if o.key.generation != s.current.Load() || o.layout.Dir != "" {
+		return
+	}
+	s.pool.Drop(func(key poolKey) bool { return key.skills.all != o.key.skills.all })
+	s.pool.Order(o.key, func() (*parked, error) { return s.park(*o) })
+}
+
+// park takes no hold on a named workspace, an image or packages, so all can be
+// removed meanwhile. The claim would notice.
+func (s *Service) park(o order) (_ *parked, err error) {
+	p := &parked{}
+	if o.key.workspace == (mounts.Workspace{}) {
+		if p.throwaway, err = s.workspaces.Throwaway(o.profile, workspace.NewRunID()); err != nil {
+			return nil, err
+		}
+		o.layout.Workspace = foldersOf(p.throwaway)
+	}
+	p.paths = o.hostPaths()
+	p.stamp = stampOf(p.paths)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if p.built, err = build(ctx, o.backend, o.outfit, o.layout); err == nil && !sameFiles(p.stamp, stampOf(p.paths)) {
+		err = errors.New("a mounted path changed")
+	}
+	if err != nil {
+		s.log.Debug("cannot prepare a sandbox ahead", "error", err)
+		s.unpark(p)
+		return nil, err
+	}
+	return p, nil
+}
+
+func (s *Service) unpark(p *parked) {
+	if p.box != nil {
+		if err := p.box.Close(); err != nil {
+			s.log.Warn("cannot remove a sandbox", "error", err)
+		}
+	}
+	if p.throwaway != nil {
+		s.release(p.throwaway)
+	}
+}
+
+// hostPaths lists what a sandbox shows or covers, as it is spelled. The skills'
+// folders are left out: a change to one makes a new view.
+func (o *order) hostPaths() []string {
+	w := o.layout.Workspace
+	paths := []string{w.Work, w.Uploads, w.Outputs, w.Tmp, w.Home}
+	for _, m := range o.layout.Mounts {
+		paths = append(paths, m.Host)
+	}
+	// Only an operator's mount can hold these, and there may be one for each skill.
+	if len(o.layout.Mounts) > 0 {
+		for _, p := range o.layout.Protected {
+			paths = append(paths, p.Host)
+		}
+	}
+	for _, p := range o.key.generation.protected {
+		paths = append(paths, p.Host)
+	}
+	for _, m := range o.outfit.extras {
+		paths = append(paths, m.Source)
+	}
+	for _, entry := range o.outfit.image.Root.Entries {
+		if entry.Source != "" {
+			paths = append(paths, entry.Source)
+		}
+	}
+	return paths
+}
+
+func stampOf(paths []string) []os.FileInfo {
+	stamp := make([]os.FileInfo, len(paths))
+	for i, path := range paths {
+		stamp[i], _ = os.Stat(path)
+	}
+	return stamp
+}
+
+// sameFiles compares owners too, since a mount is mapped to its owner.
+func sameFiles(a, b []os.FileInfo) bool {
+	return slices.EqualFunc(a, b, func(a, b os.FileInfo) bool {
+		if a == nil || b == nil {
+			return a == nil && b == nil
+		}
+		x, y := a.Sys().(*syscall.Stat_t), b.Sys().(*syscall.Stat_t)
+		return os.SameFile(a, b) && x.Uid == y.Uid && x.Gid == y.Gid
+	})
+}
