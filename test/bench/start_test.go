@@ -2,82 +2,71 @@ package bench
 
 import (
 	"fmt"
-	"os/exec"
+	"os"
 	"path/filepath"
-	"slices"
+	"strings"
 	"testing"
 	"time"
 
-	"skilld/client"
 	"skilld/internal/testdaemon"
+	"skilld/internal/testengine"
+	"skilld/internal/testimage"
 )
 
-// pause lets each way finish its clean-up before the next is timed.
-const pause = 30 * time.Millisecond
-
-var scripts = map[string]string{
-	"skills/public/hello/SKILL.md":         "---\nname: hello\ndescription: Greets.\n---\n",
-	"skills/public/hello/scripts/hello.sh": "echo hello\n",
+func eachScript(b *testing.B, run func(*testing.B, script)) {
+	b.Run("bash", func(b *testing.B) { run(b, bash) })
+	b.Run("python", func(b *testing.B) { run(b, python) })
 }
 
-// way is one way to run the script. It returns the script's output.
-type way struct {
-	name string
-	run  func() ([]byte, error)
+// BenchmarkNative times one paced run on the native backend.
+func BenchmarkNative(b *testing.B) {
+	d, other := testdaemon.Start(b, files), testdaemon.Start(b, files)
+	count := 0
+	eachScript(b, func(b *testing.B, s script) {
+		compare(b, []way{
+			command("no sandbox", s.interpreter, s.in(d)),
+			bubblewrap(d, s),
+			{name: "skilld run", run: func() ([]byte, error) { return d.Command("run", "hello", s.name).Output() }},
+			execute("execute", d, s, named),
+			execute("execute, throwaway", d, s, func() string { return "" }),
+			execute("execute, new workspace", other, s, func() string { count++; return fmt.Sprint("w", count) }),
+		}, "no sandbox", "bubblewrap")
+	})
 }
 
-func program(name string, args ...string) func() ([]byte, error) {
-	return func() ([]byte, error) { return exec.Command(name, args...).Output() }
-}
-
-// compare takes the ways in turn, so that all meet the same noise, and prints
-// each one's median as a ratio to every baseline's.
-func compare(b *testing.B, ways []way, baselines ...string) {
-	times := map[string][]time.Duration{}
-	for b.Loop() {
-		for _, w := range ways {
-			time.Sleep(pause)
-			began := time.Now()
-			out, err := w.run()
-			times[w.name] = append(times[w.name], time.Since(began))
-			if err != nil || string(out) != "hello\n" {
-				b.Fatalf("%s: %q, %v", w.name, out, err)
-			}
+// BenchmarkEngines times one paced run on Docker and containerd.
+func BenchmarkEngines(b *testing.B) {
+	image, docker := testengine.Image(b), testengine.Docker(b)
+	start := func(backend string, engine *testengine.Engine) *testdaemon.Daemon {
+		d := testdaemon.New(b, files)
+		d.Write("state/.keep", "")
+		if err := os.Symlink(testimage.StoreDir(b), filepath.Join(d.Dir, "state/images")); err != nil {
+			b.Fatal(err)
 		}
+		d.Env = append(d.Env, engine.Env...)
+		d.Start("--backend", backend, "--image", image.Name)
+		return d
 	}
-	percentile := func(name string, p int) float64 {
-		slices.Sort(times[name])
-		return times[name][(len(times[name])-1)*p/100].Seconds() * 1000
+	onDocker, onContainerd := start("docker", docker), start("containerd", testengine.Containerd(b))
+	viaClient := func(name string, args ...string) way {
+		return way{name, func() ([]byte, error) {
+			out, err := docker.Client(args...)
+			return []byte(strings.TrimSpace(out) + "\n"), err
+		}, func() { time.Sleep(100 * time.Millisecond) }}
 	}
-	for _, w := range ways {
-		fmt.Printf("%-24s median %7.2f ms  p99 %7.2f ms", w.name, percentile(w.name, 50), percentile(w.name, 99))
-		for _, base := range baselines {
-			fmt.Printf("  %6.2f x %s", percentile(w.name, 50)/percentile(base, 50), base)
-		}
-		fmt.Println()
+	run := []string{"run", "--rm", "--network=none", "--read-only", "--memory=1g", "--memory-swap=1g", "--cpus=1", "--pids-limit=256",
+		"--volume", filepath.Dir(bash.in(onDocker)) + ":/scripts:ro"}
+	if _, err := docker.Client(append(run, "--detach", "--name=kept", image.Root.Ref, "sleep", "3600")...); err != nil {
+		b.Fatal(err)
 	}
-}
-
-// BenchmarkStart times a one-line bash script.
-func BenchmarkStart(b *testing.B) {
-	bwrap, err := exec.LookPath("bwrap")
-	if err != nil {
-		b.Fatal("this needs bubblewrap: ", err)
-	}
-	d := testdaemon.Start(b, scripts)
-	script := filepath.Join(d.Dir, "skills/public/hello/scripts/hello.sh")
-	compare(b, []way{
-		{"no sandbox", program("bash", script)},
-		{"bubblewrap", program(bwrap, "--unshare-all", "--die-with-parent", "--new-session", "--ro-bind", "/usr", "/usr",
-			"--ro-bind", "/bin", "/bin", "--ro-bind", "/lib", "/lib", "--ro-bind-try", "/lib64", "/lib64",
-			"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--ro-bind", script, "/hello.sh", "bash", "/hello.sh")},
-		{"skilld run", func() ([]byte, error) { return d.Command("run", "--backend", "native", "hello", "hello").Output() }},
-		{"/v1/execute", func() ([]byte, error) {
-			result, err := d.Execute(b.Context(), client.Request{Skill: "hello", Script: "hello", Workspace: "w"})
-			if err != nil {
-				return nil, err
-			}
-			return []byte(result.Stdout), nil
-		}},
-	}, "no sandbox", "bubblewrap")
+	defer docker.Client("kill", "kept") //nolint:errcheck // the engine ends next
+	eachScript(b, func(b *testing.B, s script) {
+		compare(b, []way{
+			command("no sandbox", s.interpreter, s.in(onDocker)),
+			viaClient("docker run", append(run, image.Root.Ref, s.interpreter, "/scripts/"+s.name)...),
+			viaClient("docker exec", "exec", "kept", s.interpreter, "/scripts/"+s.name),
+			execute("execute on docker", onDocker, s, named),
+			execute("execute on containerd", onContainerd, s, named),
+		}, "no sandbox", "docker run")
+	})
 }

@@ -1,0 +1,156 @@
+package soak
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"skilld/client"
+	"skilld/internal/testdaemon"
+)
+
+var (
+	runs    = flag.Int("runs", 300, "mixed runs")
+	clients = flag.Int("clients", 64, "clients at once")
+	kills   = flag.Int("kills", 5, "times that the daemon is killed")
+)
+
+var files = map[string]string{"skilld.yaml": "version: 1\ncommands: true\nlimits: {memory: 128MiB, output: 16KiB}\ncapacity: {runs: 16}\n"}
+
+// kinds are run after `cat`, which prints the run's own token first.
+var kinds = []struct {
+	share   int
+	command string
+	limits  client.Limits
+	status  string
+	hint    string
+}{
+	{14, "", client.Limits{}, client.StatusOK, ""},
+	{1, "sleep 60", client.Limits{Timeout: "100ms"}, client.StatusTimeout, "timeout"},
+	{1, "head -c 200M /dev/zero | tail | sleep 60", client.Limits{Memory: "12MiB"}, client.StatusOutOfMemory, "memory"},
+	{1, "exec sh -c 'for i in 1 2 3 4 5 6 7 8 9; do sleep 60 & done'", client.Limits{PIDs: "6"}, client.StatusFailed, ""},
+	{1, "head -c 2M /dev/urandom", client.Limits{}, client.StatusOK, "cut"},
+	{1, "sleep 60", client.Limits{}, client.StatusCanceled, ""},
+}
+
+type cancelOnWrite func()
+
+func (cancel cancelOnWrite) Write(p []byte) (int, error) { cancel(); return len(p), nil }
+
+func mixedRun(ctx context.Context, d *testdaemon.Daemon, n int) error {
+	random := rand.New(rand.NewPCG(uint64(n), 0))
+	kind := kinds[0]
+	for pick, i := random.IntN(19), 0; pick >= 0; pick, i = pick-kind.share, i+1 {
+		kind = kinds[i]
+	}
+	token := fmt.Sprintf("<%d>", n)
+	request := client.Request{Command: "cat; " + kind.command, Stdin: token, Limits: kind.limits}
+	if w := random.IntN(6); w > 0 {
+		// A run in another's workspace would find another name there.
+		request.Workspace = fmt.Sprint("w", w)
+		request.Command = fmt.Sprintf(": >%[1]s; [ %[1]s = * ] || exit 99; %s", request.Workspace, request.Command)
+	}
+	if kind.status == client.StatusCanceled {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		if _, err := d.Stream(ctx, request, client.Streams{Stdout: cancelOnWrite(cancel)}); !errors.Is(err, context.Canceled) {
+			return fmt.Errorf("run %d was not canceled: %w", n, err)
+		}
+		return nil
+	}
+	result, err := d.Execute(ctx, request)
+	if err != nil {
+		return fmt.Errorf("run %d: %w", n, err)
+	}
+	// On a busy host the timeout can come before the first output.
+	own := strings.HasPrefix(result.Stdout, token) || kind.status == client.StatusTimeout && result.Stdout == ""
+	if !own || result.Status != kind.status || !strings.Contains(result.Hint, kind.hint) {
+		return fmt.Errorf("run %d (%s) got %s, exit %d, %.40q, %q, %q", n, request.Command, result.Status, result.ExitCode, result.Stdout, result.Stderr, result.Hint)
+	}
+	return nil
+}
+
+func TestMixedRuns(t *testing.T) {
+	d := testdaemon.Start(t, files)
+	if err := mixedRun(t.Context(), d, 0); err != nil {
+		t.Fatal(err)
+	}
+	before := settled(t, d, 1)
+
+	var next atomic.Int64
+	var working sync.WaitGroup
+	for range *clients {
+		working.Go(func() {
+			for n := next.Add(1); n <= int64(*runs) && !t.Failed(); n = next.Add(1) {
+				if err := mixedRun(t.Context(), d, int(n)); err != nil {
+					t.Error(err)
+				}
+			}
+		})
+	}
+	working.Wait()
+
+	after := settled(t, d, 2)
+	// The first count can include a sync of the audit log.
+	if after.goroutines = max(after.goroutines, before.goroutines); after != before {
+		t.Errorf("it held %+v before, and %+v after", before, after)
+	}
+	if ended := d.Metric("skilld_runs_total"); ended != *runs+1 {
+		t.Errorf("%d runs ended, not %d", ended, *runs+1)
+	}
+	t.Logf("%d runs; at rest: %+v; resident: %d MiB", *runs, before, d.Metric("process_resident_memory_bytes")>>20)
+	stop(t, d)
+}
+
+// stop ends the daemon, which a build with the race detector does not do cleanly after a race.
+func stop(t *testing.T, d *testdaemon.Daemon) {
+	if _ = d.Process.Signal(syscall.SIGTERM); d.Wait() != 0 {
+		t.Errorf("the daemon failed:\n%s", d.Log()[max(0, strings.Index(d.Log(), "DATA RACE")):])
+	}
+}
+
+type holdings struct{ descriptors, goroutines, mounts, cgroups, children, throwaways int }
+
+// settled empties the pool by the daemon's nth reload, and returns what it holds
+// once that stays the same.
+func settled(t *testing.T, d *testdaemon.Daemon, nth int) (now holdings) {
+	d.Eventually("the runs to end", func() bool { return d.Metric("skilld_runs_active") == 0 })
+	d.Close()
+	_ = d.Process.Signal(syscall.SIGHUP)
+	d.Eventually("the reload", func() bool { return strings.Count(d.Log(), "reloaded") == nth })
+	d.Eventually("the daemon to come to rest", func() bool {
+		last := now
+		time.Sleep(500 * time.Millisecond)
+		now = leftBy(d.Process.Pid, d.Dir)
+		now.children = len(d.Children())
+		now.descriptors, now.goroutines = d.Metric("process_open_fds"), d.Metric("go_goroutines")
+		return now == last && now.children == 0
+	})
+	return now
+}
+
+// leftBy counts what a daemon has on the host.
+func leftBy(pid int, dir string) (h holdings) {
+	mounts, _ := os.ReadFile("/proc/self/mountinfo")
+	h.mounts = strings.Count(string(mounts), dir)
+	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() && strings.HasPrefix(entry.Name(), "skilld-") && strings.Contains(entry.Name(), fmt.Sprintf("-%d-", pid)) {
+			h.cgroups++
+		}
+		return nil
+	})
+	live, _ := os.ReadDir(filepath.Join(dir, "state/workspaces/live"))
+	h.throwaways = len(live)
+	return h
+}
