@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// Variable, in its environment, makes the binary a sandbox's first process.
+	// Variable makes the binary a sandbox's first process when it is in its environment.
 	Variable = "_SKILLD_INIT"
 	// Name is what a process list calls it.
 	Name = "skilld-init"
