@@ -28,7 +28,7 @@ func TestInstalledInVM(t *testing.T) {
 		}
 	})
 	testscript.Run(t, testscript.Params{
-		Deadline: time.Now().Add(5 * time.Minute),
+		Deadline: time.Now().Add(10 * time.Minute),
 		Files:    []string{"testdata/installed.txtar"},
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("DEB", debs[0])

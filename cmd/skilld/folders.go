@@ -71,10 +71,11 @@ func findSkills(sources []skills.Source, dir string) ([]foundSkill, error) {
 	if dir == "" {
 		return found, nil
 	}
-	return beneath(found, dir)
+	return beneath(found, sources, dir)
 }
 
-func beneath(found []foundSkill, dir string) ([]foundSkill, error) {
+// beneath keeps the skills that lie in dir, or are linked from there.
+func beneath(found []foundSkill, sources []skills.Source, dir string) ([]foundSkill, error) {
 	top, err := filepath.Abs(dir)
 	if err == nil {
 		top, err = filepath.EvalSymlinks(top)
@@ -82,9 +83,16 @@ func beneath(found []foundSkill, dir string) ([]foundSkill, error) {
 	if err != nil {
 		return nil, refusal.Invalid.Errorf("invalid_usage", "%w", err)
 	}
+	roots := map[string]string{}
+	for _, source := range sources {
+		roots[source.Name], _ = filepath.EvalSymlinks(source.Path)
+	}
+	inside := func(name string) bool {
+		rel, err := filepath.Rel(top, name)
+		return err == nil && filepath.IsLocal(rel)
+	}
 	found = slices.DeleteFunc(found, func(s foundSkill) bool {
-		rel, err := filepath.Rel(top, s.Dir)
-		return err != nil || !filepath.IsLocal(rel)
+		return !inside(s.Dir) && !inside(filepath.Join(roots[s.Source], s.Folder))
 	})
 	if len(found) == 0 {
 		return nil, refusal.NotFound.Errorf("skill_not_found", "no skill of the sources lies in %s; to make that folder the source, give it with --skills", dir)

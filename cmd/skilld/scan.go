@@ -13,7 +13,6 @@ import (
 	"skilld/cmd/skilld/internal/cases"
 	"skilld/internal/refusal"
 	"skilld/internal/suggest"
-	"skilld/internal/text"
 	"skilld/internal/version"
 	"skilld/skills"
 	"skilld/skills/scan"
@@ -144,8 +143,12 @@ func printScans(reports []scan.Report, format string) error {
 	counts, blocked := map[scan.Severity]int{}, 0
 	for _, report := range reports {
 		for _, finding := range report.Findings {
-			finding.File = text.Printable(filepath.Join(report.Path, finding.File), "")
-			fmt.Println(finding)
+			finding.File = filepath.Join(report.Path, finding.File)
+			// To GitHub's runner, a line that starts so is a command.
+			if strings.HasPrefix(strings.TrimSpace(finding.File), "::") {
+				finding.File = "./" + finding.File
+			}
+			fmt.Println(cases.Printable(finding.String(), ""))
 			counts[finding.Severity]++
 		}
 		if report.Blocked {

@@ -50,7 +50,7 @@ func JUnit(results []Result) ([]byte, error) {
 		for n < len(rest) && rest[n].File == rest[0].File {
 			n++
 		}
-		suite := junitSuite{Name: printable(rest[0].Skill, ""), junitCounts: junitCount(rest[:n]), Skipped: Count(rest[:n]).Skipped}
+		suite := junitSuite{Name: Printable(rest[0].Skill, ""), junitCounts: junitCount(rest[:n]), Skipped: Count(rest[:n]).Skipped}
 		for _, r := range rest[:n] {
 			suite.Cases = append(suite.Cases, r.junit())
 		}
@@ -72,7 +72,7 @@ func junitCount(results []Result) junitCounts {
 func seconds(ms int64) string { return fmt.Sprintf("%.3f", float64(ms)/1000) }
 
 func (r Result) junit() junitCase {
-	c := junitCase{Name: printable(r.Name, ""), Class: printable(r.Skill, ""), File: r.File, Time: seconds(r.WallMS)}
+	c := junitCase{Name: Printable(r.Name, ""), Class: Printable(r.Skill, ""), File: r.File, Time: seconds(r.WallMS)}
 	note := &junitNote{Detail: r.detail()}
 	note.Message, _, _ = strings.Cut(note.Detail, "\n")
 	switch r.Outcome {

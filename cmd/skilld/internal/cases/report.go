@@ -32,11 +32,11 @@ func (s Summary) String() string {
 	return fmt.Sprintf("%d passed, %d failed, %d in error, %d skipped", s.Passed, s.Failed, s.Errors, s.Skipped)
 }
 
-func (r Result) title() string { return printable(r.Skill+"/"+r.Name, "") }
+func (r Result) title() string { return Printable(r.Skill+"/"+r.Name, "") }
 
-// printable also breaks the mark by which GitHub's runner finds a command
-// anywhere in a line.
-func printable(s, keep string) string {
+// Printable is [text.Printable], and also breaks the mark by which GitHub's
+// runner finds a command anywhere in a line.
+func Printable(s, keep string) string {
 	return strings.ReplaceAll(text.Printable(s, keep), "##[", `##\x5b`)
 }
 
@@ -56,7 +56,7 @@ func (r Result) detail() string {
 			parts = append(parts, "hint: "+r.Run.Hint)
 		}
 	}
-	return printable(strings.Join(parts, "\n"), "\n\t")
+	return Printable(strings.Join(parts, "\n"), "\n\t")
 }
 
 // Text returns the result for a terminal or a log. No line of it starts with a
@@ -66,9 +66,9 @@ func (r Result) Text() string {
 	case Passed:
 		return fmt.Sprintf("ok    %s (%d ms)\n", r.title(), r.WallMS)
 	case Skipped:
-		return fmt.Sprintf("skip  %s: %s\n", r.title(), printable(r.Messages[0], ""))
+		return fmt.Sprintf("skip  %s: %s\n", r.title(), Printable(r.Messages[0], ""))
 	}
-	verdict, where := "FAIL ", printable(r.File, "")
+	verdict, where := "FAIL ", Printable(r.File, "")
 	if r.Outcome == Errored {
 		verdict = "ERROR"
 	}
@@ -87,5 +87,5 @@ func (r Result) Annotation(file string) string {
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := func(s string) string { return strings.NewReplacer(":", "%3A", ",", "%2C").Replace(data.Replace(s)) }
 	return fmt.Sprintf("::error file=%s,line=%d,title=%s::%s\n",
-		property(printable(file, "")), max(r.Line, 1), property(r.title()), data.Replace(r.detail()))
+		property(Printable(file, "")), max(r.Line, 1), property(r.title()), data.Replace(r.detail()))
 }
