@@ -26,7 +26,7 @@ func (f *flags) sources(cmd *cobra.Command) (sources []skills.Source, err error)
 		return skills.ParseSources(f.Skills)
 	}
 	err = f.withSession(func(_ context.Context, s *daemon.Session, _ []string) error {
-		for _, source := range s.Config.Sources {
+		for _, source := range s.Sources {
 			sources = append(sources, skills.Source{Name: source.Name, Path: source.Path})
 		}
 		return nil

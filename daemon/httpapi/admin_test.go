@@ -87,7 +87,7 @@ func TestARunKeepsItsVersion(t *testing.T) {
 	for _, c := range []struct {
 		name, gate string
 		byHand     bool
-	}{{"installed", "", false}, {"by hand", "", true}, {"installed, gate", gated, false}} {
+	}{{"installed", "", false}, {"by hand", "", true}, {"installed, gate", gated, false}, {"by hand, gate", gated, true}} {
 		t.Run(c.name, func(t *testing.T) {
 			if c.gate != "" {
 				needFUSE(t)

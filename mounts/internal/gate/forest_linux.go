@@ -84,12 +84,12 @@ func (fs *forestFS) enter(name string) (rel string, err error) {
 		if fs.failure = fs.leave(); fs.failure != nil {
 			return "", unix.EIO
 		}
-		h, err := openHost(fs.Trees[tree])
+		h, err := fs.open(tree)
 		if err != nil {
 			return "", err
 		}
 		if fs.restore, fs.failure = actAs(h.owner); fs.failure != nil {
-			h.close()
+			fs.release(tree, h)
 			return "", unix.EIO
 		}
 		fs.host, fs.tree = h, tree
@@ -97,12 +97,34 @@ func (fs *forestFS) enter(name string) (rel string, err error) {
 	return strings.TrimPrefix(name[len(tree):], "/"), nil
 }
 
+// maxKept bounds the descriptors of a run that reads every skill.
+const maxKept = 16
+
+// open keeps the first trees open, the running skill's among them, so that they
+// outlast a move of their folders as a bind mount would.
+func (fs *forestFS) open(tree string) (*host, error) {
+	if h := fs.kept[tree]; h != nil {
+		return h, nil
+	}
+	h, err := openHost(fs.Trees[tree])
+	if err == nil && len(fs.kept) < maxKept {
+		fs.kept[tree] = h
+	}
+	return h, err
+}
+
+func (fs *forestFS) release(tree string, h *host) {
+	if fs.kept[tree] == nil {
+		h.close()
+	}
+}
+
 func (fs *forestFS) leave() error {
 	if fs.tree == "" {
 		return nil
 	}
+	fs.release(fs.tree, fs.host)
 	fs.tree = ""
-	fs.host.close()
 	return fs.restore()
 }
 

@@ -20,6 +20,7 @@ type forestFS struct {
 	tree    string // the current one, if any; see enter
 	host    *host
 	restore func() error
+	kept    map[string]*host
 
 	lastID uint64
 	leaves map[uint64]*leaf
@@ -50,6 +51,7 @@ func newForestFS(f *Forest, process fuse.Owner) *forestFS {
 		Forest:        f,
 		process:       process,
 		madeUp:        map[string]*madeUpFolder{},
+		kept:          map[string]*host{},
 		lastID:        root.id,
 		leaves:        map[uint64]*leaf{root.id: root},
 		byPath:        map[string]*leaf{},
@@ -72,6 +74,9 @@ func (fs *forestFS) close() error {
 		if n.opens > 0 && n.file.kind == unix.S_IFREG {
 			fs.budget.close(n.fd)
 		}
+	}
+	for _, h := range fs.kept {
+		defer h.close()
 	}
 	return fs.leave()
 }

@@ -8,7 +8,7 @@ import urllib.request
 class NoRedirects(urllib.request.HTTPRedirectHandler):
     """A redirect would take the token along."""
 
-    def redirect_request(self, *_):
+    def redirect_request(self, *_args: object, **_named: object) -> None:
         return None
 
 

@@ -11,7 +11,7 @@ parser.add_argument("file", nargs="?", default="/dev/stdin")
 args = parser.parse_args()
 
 
-def cell(text):
+def cell(text: str) -> str:
     return " ".join(text.splitlines()).replace("|", "\\|")
 
 
