@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -70,6 +71,8 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 	env := cmd.Flags().StringArray("env", nil, "set a variable, as `NAME=VALUE`, or as NAME to pass on your own")
 	secrets := cmd.Flags().StringArray("secret", nil, "pass your variable `NAME` to a script as a secret, which is kept out of output and records")
 	cmd.Flags().SetInterspersed(false)
+	// A short run then ends before the first collection.
+	cmd.PreRun = func(*cobra.Command, []string) { debug.SetGCPercent(400) }
 	cmd.RunE = f.withAPI(func(ctx context.Context, a api, args []string) (err error) {
 		r := request(args)
 		r.Workspace, r.Limits = f.workspace, f.Limits

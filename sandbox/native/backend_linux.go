@@ -61,6 +61,7 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 		}
 		return seccomp.Compile(profile)
 	})
+	go b.filter() //nolint:errcheck // it keeps its result for the first sandbox
 	if fuse, err := os.OpenFile("/dev/fuse", unix.O_RDWR, 0); err != nil {
 		b.features.Views = fmt.Errorf("%w; load the fuse module and make /dev/fuse mode 0666, or in a container pass --device /dev/fuse", err)
 	} else {

@@ -97,7 +97,7 @@ func (m *Idmaps) swappingNamespace(uid, gid int, user User) (*os.File, error) {
 	}
 	defer func() {
 		_ = process.Kill()
-		_, _ = process.Wait()
+		go process.Wait() //nolint:errcheck // only to reap it
 	}()
 	return os.Open(fmt.Sprintf("/proc/%d/ns/user", process.Pid))
 }
