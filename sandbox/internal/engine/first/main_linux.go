@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -119,6 +120,14 @@ func (p *process) startThreads() {
 	}
 	close(release)
 	holders.Wait()
+	// The runtime may have added one meanwhile, which would cost the run an update
+	// of its limits. A goroutine that ends while locked takes its thread along.
+	for count := p.procs.OwnThreads(); count > wire.Threads; count-- {
+		go runtime.LockOSThread()
+		for tries := 0; p.procs.OwnThreads() >= count && tries < 1000; tries++ {
+			time.Sleep(time.Millisecond)
+		}
+	}
 }
 
 // confine puts us out of the script's reach, and loads the filter that it will
