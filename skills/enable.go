@@ -73,6 +73,9 @@ func listedIn(s *Skill, state state) string {
 		return key
 	}
 	if state.fault == "" {
+		if state.content.disabled[foldName(s.ID())] {
+			return s.ID()
+		}
 		if _, listed := state.content.disabled[foldName(s.Name)]; listed {
 			return s.Name
 		}

@@ -162,7 +162,7 @@ func (s state) disables(skill *Skill) bool {
 		key, entry := s.entryOf(skill)
 		return key != "" && !entry.Enabled
 	case s.fault == "":
-		return s.content.disabled[name]
+		return s.content.disabled[name] || s.content.disabled[foldName(skill.ID())]
 	}
 	return slices.Contains(s.file.sources, skill.Source) || s.content != nil && s.content.words[name]
 }

@@ -92,7 +92,7 @@ func (f *flags) withAPI(use func(ctx context.Context, a api, args []string) erro
 		}
 		c, err := connect(f.Socket)
 		if err != nil {
-			return refusal.Invalid.Errorf("invalid_usage", "--socket: %w", err)
+			return refusal.Invalid.Errorf("invalid_usage", "--socket: %w; the token is taken from $SKILLD_TOKEN", err)
 		}
 		defer c.Close()
 		return use(cmd.Context(), c, args)

@@ -181,6 +181,9 @@ func (f *flags) pack(ctx context.Context, from string, options skills.FetchOptio
 	if err != nil {
 		return err
 	}
+	if _, err := os.Lstat(filepath.Join(from, options.Path, ".env")); err == nil {
+		note("warning: the archive holds the skill's .env file")
+	}
 	output := options.Skip
 	if output == "-" {
 		return bundle.Pack(os.Stdout)

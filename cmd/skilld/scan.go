@@ -1,8 +1,10 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -11,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"skilld/cmd/skilld/internal/cases"
+	"skilld/daemon"
 	"skilld/internal/refusal"
 	"skilld/internal/suggest"
 	"skilld/internal/version"
@@ -66,6 +69,10 @@ func (f *flags) scanAll(cmd *cobra.Command, args []string) (reports []scan.Repor
 	if len(args) == 0 {
 		args = []string{""}
 	}
+	exceptions, err := f.scanExceptions(cmd)
+	if err != nil {
+		return nil, err
+	}
 	seen := map[string]bool{}
 	for _, arg := range args {
 		found, err := f.skillsToScan(cmd, arg)
@@ -84,6 +91,12 @@ func (f *flags) scanAll(cmd *cobra.Command, args []string) (reports []scan.Repor
 			if err != nil {
 				return nil, err
 			}
+			if len(findings) > 0 && len(exceptions) > 0 {
+				if hash, err := skills.Hash(skill.Dir); err == nil && slices.Contains(exceptions, hash) {
+					note("%s: an exception covers its %d finding(s)", skill.Name, len(findings))
+					findings = nil
+				}
+			}
 			reports = append(reports, scan.Report{
 				Skill: skill.Name, Path: cases.Shown(skill.Dir), Blocked: scan.Blocks(findings), Findings: append([]scan.Finding{}, findings...),
 			})
@@ -96,11 +109,15 @@ func (f *flags) scanAll(cmd *cobra.Command, args []string) (reports []scan.Repor
 func (f *flags) skillsToScan(cmd *cobra.Command, arg string) ([]foundSkill, error) {
 	if info, err := os.Stat(arg); err == nil && info.IsDir() {
 		dir, err := filepath.Abs(arg)
+		if err == nil {
+			dir, err = filepath.EvalSymlinks(dir)
+		}
 		if err != nil {
 			return nil, err
 		}
 		// As one source, so that no skill beside public/ and custom/ is left out.
 		found, err := findSkills([]skills.Source{{Name: "public", Path: dir}}, "")
+		found = append(found, passedOver(dir, found)...)
 		if err == nil && len(found) == 0 {
 			found = []foundSkill{{Skill: &skills.Skill{Name: filepath.Base(dir), Dir: dir}}}
 		}
@@ -131,6 +148,38 @@ func (f *flags) skillsToScan(cmd *cobra.Command, arg string) ([]foundSkill, erro
 		return nil, refusal.NotFound.Errorf("skill_not_found", "the sources have no skill to scan")
 	}
 	return nil, refusal.NotFound.Errorf("skill_not_found", "%q is neither a folder nor a skill of the sources%s", arg, suggest.DidYouMean(arg, names))
+}
+
+// passedOver returns the skills that discovery skips and other agents load, as
+// in .claude/skills.
+func passedOver(dir string, known []foundSkill) (more []foundSkill) {
+	_ = filepath.WalkDir(dir, func(name string, item fs.DirEntry, err error) error {
+		if err != nil || !item.IsDir() {
+			return nil
+		}
+		covers := func(s foundSkill) bool { return s.Dir == name }
+		if slices.Contains([]string{".git", ".skilld", "node_modules"}, item.Name()) || slices.ContainsFunc(known, covers) {
+			return fs.SkipDir
+		}
+		if _, err := os.Stat(filepath.Join(name, "SKILL.md")); err != nil {
+			return nil
+		}
+		more = append(more, foundSkill{Skill: &skills.Skill{Name: item.Name(), Dir: name}})
+		return fs.SkipDir
+	})
+	return more
+}
+
+// scanExceptions returns the content hashes whose findings the operator accepts.
+func (f *flags) scanExceptions(cmd *cobra.Command) (hashes []string, err error) {
+	if f.Config == "" {
+		return nil, nil
+	}
+	err = f.withSession(func(_ context.Context, s *daemon.Session, _ []string) error {
+		hashes = s.Manage.ScanExceptions
+		return nil
+	})(cmd, nil)
+	return hashes, err
 }
 
 func printScans(reports []scan.Report, format string) error {

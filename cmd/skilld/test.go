@@ -131,6 +131,9 @@ func (t *testRun) writeJUnit(results []cases.Result) error {
 	}
 	report, err := cases.JUnit(results)
 	if err == nil {
+		err = os.MkdirAll(filepath.Dir(t.junit), 0o777)
+	}
+	if err == nil {
 		err = os.WriteFile(t.junit, report, 0o666)
 	}
 	if err != nil {

@@ -85,7 +85,7 @@ func (l *tcpListener) guard(next http.Handler) http.Handler {
 			return
 		}
 		if len(origins) > 1 || !slices.Contains(l.settings.Origins, strings.ToLower(origins[0])) {
-			turnAway(w, refusal.Forbidden.Errorf("origin_denied", "pages from %.100q may not use this daemon; the operator can add that to listen.origins", origins[0]))
+			turnAway(w, refusal.Forbidden.Errorf("origin_denied", "pages from %.100q may not use this daemon; listen.origins names the pages that may", origins[0]))
 			return
 		}
 		header := w.Header()

@@ -88,7 +88,7 @@ func newConnection(open func() (API, error), named, sessionID string) (*connecti
 		SetCacheable: func(_ context.Context, _ mcp.Request, cache *mcp.Cacheable) { cache.CacheScope = "private" },
 	})
 	c.addTools()
-	c.server.AddReceivingMiddleware(c.receive)
+	c.server.AddReceivingMiddleware(c.receive, dropNulls)
 	return c, nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"maps"
 	"reflect"
 	"sync"
 
@@ -35,7 +36,7 @@ type toolSet struct {
 
 var schemaCache = sync.OnceValue(mcp.NewSchemaCache)
 
-const whereFilesAre = "Paths are the sandbox's; a relative one starts at " + mounts.WorkspaceDir + "."
+const whereFilesAre = "Paths are the sandbox's; a relative one starts at " + mounts.WorkspaceDir + ", and ~ is not expanded."
 
 // tools has its input schemas spelled out, because inferred ones have lists of
 // types, which some models' APIs refuse.
@@ -220,4 +221,16 @@ func page[T any](items []T, offset int, size func(T) int) (shown []T, next int) 
 
 func invalid(format string, args ...any) error {
 	return refusal.Invalid.Errorf("invalid_request", format, args...)
+}
+
+// dropNulls takes a null argument as left out, which is what a model means by it.
+func dropNulls(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		var arguments map[string]json.RawMessage
+		if call, ok := request.(*mcp.CallToolRequest); ok && call.Params != nil && json.Unmarshal(call.Params.Arguments, &arguments) == nil && arguments != nil {
+			maps.DeleteFunc(arguments, func(_ string, value json.RawMessage) bool { return string(value) == "null" })
+			call.Params.Arguments, _ = json.Marshal(arguments)
+		}
+		return next(ctx, method, request)
+	}
 }
