@@ -161,7 +161,13 @@ func (r *run) openWorkspace() (err error) {
 	if r.workspace, err = r.service.workspaces.Open(r.caller.Profile, r.request.Workspace); err != nil {
 		return err
 	}
-	if room := r.workspace.Room(r.Config.Workspaces.Quota); room < r.limits.Disk {
+	quota := r.Config.Workspaces.Quota
+	room := r.workspace.Room(quota)
+	// Each run can overshoot a little, and that must not add up for ever.
+	if room < -quota {
+		return refusal.TooLarge.Errorf("quota_exceeded", "the workspace holds over twice its quota (workspaces.quota); delete files through the file API, or the workspace")
+	}
+	if room < r.limits.Disk {
 		r.limits.Disk, r.nearQuota = max(room, 1), true
 	}
 	return nil

@@ -80,7 +80,7 @@ func (s *Session) WriteFile(_ context.Context, workspace, path string, content i
 	}
 	var file mounts.File
 	err = s.withFilesOf(w, record, func(plan *mounts.Plan) (err error) {
-		limit := min(s.Resolve(s.caller.Profile, "", "").Limits.Disk, w.Room(s.Config.Workspaces.Quota))
+		limit := min(s.Resolve(s.caller.Profile, "", "").Limits.Disk, max(w.Room(s.Config.Workspaces.Quota), 0))
 		if sized, ok := content.(interface{ Size() int64 }); ok && sized.Size() > limit {
 			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is more than the %d that the disk limit and the workspace's quota leave", sized.Size(), limit)
 		}

@@ -12,10 +12,14 @@ import (
 
 // protections lists the host paths that decide what later runs may do.
 func (g *generation) protections(state, socket string) []mounts.Protected {
+	file := mounts.Protected{Host: g.File, As: mounts.ReadOnly, Optional: true}
+	if g.HoldsPassword() {
+		file.As = mounts.Secret
+	}
 	list := []mounts.Protected{
 		{Host: state, As: mounts.Secret},
 		{Host: socket, As: mounts.Secret, Optional: true},
-		{Host: g.File, As: mounts.ReadOnly, Optional: true},
+		file,
 	}
 	if self, err := os.Executable(); err == nil {
 		list = append(list, mounts.Protected{Host: self, As: mounts.ReadOnly, Optional: true})

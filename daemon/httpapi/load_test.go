@@ -96,6 +96,9 @@ func TestWorkspaceQuota(t *testing.T) {
 	if result := r.command("w", "rm b /tmp/a"); result.Status != client.StatusOK {
 		t.Errorf("deleting in a full workspace: %+v", result)
 	}
+	r.Write("state/workspaces/named/default/w/workspace/big", strings.Repeat("x", 3<<20))
+	_, err = r.Execute(t.Context(), client.Request{Command: "true", Workspace: "w"})
+	r.wantCode(err, "quota_exceeded")
 }
 
 func TestIdleWorkspacesExpire(t *testing.T) {

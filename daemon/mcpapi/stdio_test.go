@@ -185,6 +185,7 @@ func TestArguments(t *testing.T) {
 		{"list_files", args{"offset": 99}, false, `{"files":[]}`},
 		{"read_skill", args{"name": "dmeo"}, true, "demo"},
 		{"execute", nil, true, "give skill and script"},
+		{"execute", args{"command": "echo hi", "args": nil, "env": nil}, false, `"stdout":"hi\n"`},
 		{"execute", args{"command": "true", "workspace": "other"}, true, "workspace"},
 		{"execute", args{"command": "cat; echo $A", "stdin_base64": "aGk=", "env": args{"A": "<b>"}}, false, `"stdout":"hi<b>\n"`},
 		{"execute", args{"command": "sleep 30", "limits": args{"timeout": 0.2}}, true, `"status":"timeout"`},

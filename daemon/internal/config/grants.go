@@ -130,7 +130,9 @@ func (d *decoder) networkFields(n *Network) fields {
 		"allow": func(v value) {
 			for _, item := range d.list(v, `["api.example.com:443", "*.example.org"] or []`) {
 				text := strings.TrimSpace(d.scalar(item, "a host and port"))
-				if grant, err := proxy.ParseGrant(text); err == nil {
+				if host, _, _ := strings.Cut(text, ":"); strings.EqualFold(host, "localhost") {
+					d.fail(item, "localhost is the sandbox itself; for this machine write 127.0.0.1 and the port")
+				} else if grant, err := proxy.ParseGrant(text); err == nil {
 					n.Allow = append(n.Allow, grant)
 				} else if text != "" {
 					d.fail(item, "%v", err)
@@ -191,8 +193,8 @@ func (d *decoder) dependencies(v value, into *Dependencies) {
 	known := d.networkFields(&into.Network)
 	maps.Copy(known, fields{
 		"prepare":      func(v value) { into.OnFirstUse = d.oneOf(v, "manual", "on_first_use") == "on_first_use" },
-		"pip_index":    func(v value) { into.PipIndex = d.url(v, "https://pypi.example.com/simple/") },
-		"npm_registry": func(v value) { into.NPMRegistry = d.url(v, "https://npm.example.com/") },
+		"pip_index":    func(v value) { into.PipIndex = d.index(v, "https://pypi.example.com/simple/") },
+		"npm_registry": func(v value) { into.NPMRegistry = d.index(v, "https://npm.example.com/") },
 		"limits":       func(v value) { into.Limits = into.Limits.Override(d.limits(v)) },
 	})
 	d.fields(v, known)
@@ -219,4 +221,17 @@ func (d *decoder) url(v value, example string) *url.URL {
 		d.fail(v, "is not an http or https URL; write it like %s", example)
 	}
 	return &url.URL{}
+}
+
+func (d *decoder) index(v value, example string) *url.URL {
+	u := d.url(v, example)
+	if strings.EqualFold(u.Hostname(), "localhost") {
+		d.fail(v, "localhost is the installer's own sandbox; for this machine write 127.0.0.1")
+	}
+	return u
+}
+
+// HoldsPassword reports whether a URL in the file has credentials.
+func (c *Config) HoldsPassword() bool {
+	return strings.Contains(c.UpstreamProxy, "@") || c.Dependencies.PipIndex.User != nil || c.Dependencies.NPMRegistry.User != nil
 }

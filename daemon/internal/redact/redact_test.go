@@ -14,14 +14,16 @@ func setOf(secrets ...string) (s Set) {
 }
 
 func TestString(t *testing.T) {
-	set := setOf("abcd", "cdef", "p/w+\"x", "two\nlines")
+	set := setOf("abcd", "cdef", "p/w+\"x", "two\nlines", "k/ä&!@")
 	for text, want := range map[string]string{
-		"1 abcd 2":           "1 [redacted] 2",
-		"abcdef":             "[redacted]",
-		"abcdabcd":           "[redacted][redacted]",
-		"abc":                "abc",
-		"?key=p%2Fw%2B%22x&": "?key=[redacted]&",
-		`"two\nlines"`:       `"[redacted]"`,
+		"1 abcd 2":                            "1 [redacted] 2",
+		"abcdef":                              "[redacted]",
+		"abcdabcd":                            "[redacted][redacted]",
+		"abc":                                 "abc",
+		"k/%C3%A4%26%21%40 k%2F%C3%A4%26!%40": "[redacted] [redacted]",
+		`k/\u00e4&!@`:                         "[redacted]",
+		"?key=p%2Fw%2B%22x&":                  "?key=[redacted]&",
+		`"two\nlines"`:                        `"[redacted]"`,
 	} {
 		if got := set.String(text); got != want {
 			t.Errorf("%q became %q, want %q", text, got, want)

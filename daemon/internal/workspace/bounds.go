@@ -11,8 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Room returns how much more the workspace may take within a quota. It has none
-// while a script keeps a folder from being measured.
+// Room returns how much more the workspace may take within a quota; it is negative
+// past it. It has none while a script keeps a folder from being measured.
 func (w *Workspace) Room(quota int64) int64 {
 	if quota == 0 {
 		return math.MaxInt64
@@ -21,7 +21,7 @@ func (w *Workspace) Room(quota int64) int64 {
 	if errors.Is(err, fs.ErrPermission) {
 		return 0
 	}
-	return max(quota-size, 0)
+	return quota - size
 }
 
 // Expire deletes the named workspaces that have been idle for longer than they
