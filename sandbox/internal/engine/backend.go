@@ -114,7 +114,7 @@ func (b *backend) check(ctx context.Context) (features sandbox.Features, err err
 	if err := b.settle(); err != nil {
 		return features, err
 	}
-	features.Views = b.host.views
+	features.Views, features.Proxy = b.host.views, true
 	b.mu.Lock()
 	b.features, b.checked = features, time.Now()
 	b.mu.Unlock()

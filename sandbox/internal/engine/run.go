@@ -56,6 +56,13 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 		start.FileSize = size
 	}
 
+	if start.Proxy = p.Proxy != nil; start.Proxy {
+		listener := newProxyListener()
+		defer listener.Close()
+		go p.Proxy(listener)
+		go s.conn.Import(listener.dial)
+	}
+
 	began := time.Now()
 	unsent := make(chan error, 1)
 	go func() { // an engine that hangs must not keep us from the timeout

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"path"
 	"strings"
@@ -32,6 +33,14 @@ func (p *process) run(start wire.Start) {
 	if program == "" {
 		p.send(wire.Message{Missing: true})
 		return
+	}
+	if start.Proxy {
+		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: sandbox.ProxyPort})
+		if err != nil {
+			p.fail("network_unavailable", fmt.Errorf("cannot give the sandbox its proxy: %w", err))
+			return
+		}
+		go p.conn.Export(listener)
 	}
 	script, pipes, err := p.spawn(program, args, env, start.FileSize)
 	if err != nil {

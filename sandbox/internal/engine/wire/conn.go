@@ -15,6 +15,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 )
 
 // Stream names a flow of bytes in one direction.
@@ -31,9 +32,11 @@ const (
 const (
 	messageFrame = iota
 	dataFrame
-	endFrame    // the sender has no more
-	creditFrame // the receiver has passed on a chunk
-	refuseFrame // the receiver wants no more
+	endFrame     // the sender has no more
+	creditFrame  // the receiver has passed on a chunk
+	refuseFrame  // the receiver wants no more
+	openFrame    // the stream now carries a connection to the proxy
+	releaseFrame // skilld is done with that connection
 )
 
 const (
@@ -54,7 +57,8 @@ type Conn struct {
 
 	mu      sync.Mutex
 	w       io.Writer
-	streams [streamCount]stream
+	streams [allStreams]atomic.Pointer[stream] // nil for one that is not open
+	opened  chan Stream
 	gone    chan struct{}
 }
 
@@ -62,14 +66,19 @@ type stream struct {
 	chunks   chan []byte // nil ends it
 	inFlight chan struct{}
 	refused  chan struct{}
+	released chan struct{}
+}
+
+func newStream() *stream {
+	return &stream{make(chan []byte, window+1), make(chan struct{}, window), make(chan struct{}, 1), make(chan struct{}, 1)}
 }
 
 // New starts reading r.
 func New(r io.Reader, w io.Writer) *Conn {
 	messages := make(chan Message, 8)
-	c := &Conn{Messages: messages, w: w, gone: make(chan struct{})}
-	for i := range c.streams {
-		c.streams[i] = stream{make(chan []byte, window+1), make(chan struct{}, window), make(chan struct{}, 1)}
+	c := &Conn{Messages: messages, w: w, opened: make(chan Stream, allStreams), gone: make(chan struct{})}
+	for id := range streamCount {
+		c.streams[id].Store(newStream())
 	}
 	go func() {
 		buffered := bufio.NewReader(r)
@@ -78,8 +87,11 @@ func New(r io.Reader, w io.Writer) *Conn {
 		}
 		close(c.gone)
 		close(messages)
-		for _, s := range c.streams {
-			close(s.chunks)
+		close(c.opened)
+		for id := range c.streams {
+			if s := c.streams[id].Load(); s != nil {
+				close(s.chunks)
+			}
 		}
 	}()
 	return c
@@ -94,14 +106,25 @@ func (c *Conn) readFrame(r io.Reader, messages chan<- Message) (ok bool) {
 		return false
 	}
 	kind, id, size := header[0], Stream(header[1]), binary.BigEndian.Uint32(header[2:])
-	if id >= streamCount || size > maxMessage || kind != messageFrame && size > chunkSize {
+	if id >= allStreams || size > maxMessage || kind != messageFrame && size > chunkSize {
 		return false
 	}
 	payload := make([]byte, size)
 	if _, err := io.ReadFull(r, payload); err != nil {
 		return false
 	}
-	switch s := c.streams[id]; kind {
+	s := c.streams[id].Load()
+	if s == nil && kind == openFrame {
+		c.streams[id].Store(newStream())
+		return offer(c.opened, id)
+	}
+	// What was under way when a connection ended is dropped.
+	if s == nil {
+		return true
+	}
+	switch kind {
+	case releaseFrame:
+		return offer(s.released, struct{}{})
 	case messageFrame:
 		var m Message
 		return json.Unmarshal(payload, &m) == nil && offer(messages, m)
@@ -160,7 +183,7 @@ func (c *Conn) Send(m Message) error {
 func (c *Conn) CopyFrom(id Stream, r io.Reader) {
 	defer c.signal(endFrame, id)
 	frame := make([]byte, headerSize+chunkSize)
-	for s := c.streams[id]; ; {
+	for s := c.streams[id].Load(); ; {
 		n, err := r.Read(frame[headerSize:])
 		if n > 0 {
 			select {
@@ -181,7 +204,7 @@ func (c *Conn) CopyFrom(id Stream, r io.Reader) {
 // CopyTo writes a stream to w. It reports false if the other side went away
 // before the stream's end.
 func (c *Conn) CopyTo(id Stream, w io.Writer) (whole bool) {
-	for chunk := range c.streams[id].chunks {
+	for chunk := range c.streams[id].Load().chunks {
 		if chunk == nil {
 			return true
 		}

@@ -9,7 +9,7 @@ import (
 const (
 	// Version changes with any change to frames or messages. The two sides are
 	// different builds when skilld does not run on Linux.
-	Version = 1
+	Version = 2
 	// Variable makes the binary a container's first process when it is set.
 	Variable = "_SKILLD_CONTAINER"
 	// Threads is how many threads the first process starts and then keeps to, so
@@ -72,6 +72,8 @@ type Start struct {
 	Env      [][]byte
 	Dir      []byte
 	NoStdin  bool
+	// Proxy asks for the connections to [sandbox.ProxyPort].
+	Proxy bool
 	// Limits include the first process's own threads and memory.
 	Limits   sandbox.Limits
 	FileSize int64 // 0 for no limit
