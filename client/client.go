@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"syscall"
 )
 
 // Client talks to one daemon. It is safe for concurrent use.
@@ -34,13 +35,30 @@ func New(socket string, options ...Option) *Client {
 	c.http.Transport = &http.Transport{
 		MaxIdleConnsPerHost: 16,
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", socket)
+			conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
+			if err != nil {
+				return nil, err
+			}
+			return readOn{conn}, nil
 		},
 	}
 	for _, option := range options {
 		option(c)
 	}
 	return c
+}
+
+// readOn leaves a broken connection for the next read to report. A daemon that
+// refuses a request hangs up on the rest of its body, and the refusal is still
+// there to be read.
+type readOn struct{ net.Conn }
+
+func (c readOn) Write(p []byte) (int, error) {
+	n, err := c.Conn.Write(p)
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
+		return len(p), nil
+	}
+	return n, err
 }
 
 // Close closes idle connections.

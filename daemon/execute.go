@@ -57,7 +57,7 @@ func (s *Session) Stream(ctx context.Context, request client.Request, streams cl
 	if err := r.resolve(); err != nil {
 		return nil, r.refused(err)
 	}
-	leave, err := s.service.queue.Enter(ctx, s.caller.Profile, r.limits.Memory)
+	leave, err := r.admit(ctx)
 	if err != nil {
 		return nil, r.refused(err)
 	}
@@ -79,6 +79,23 @@ func (s *Session) Stream(ctx context.Context, request client.Request, streams cl
 	err = r.secrets.concealError(err)
 	r.recordEnd(result, err)
 	return result, s.public(err)
+}
+
+// admit waits for the run's turn, and returns the function that ends it. What
+// was allowed before a wait may not be any more, so it resolves the run again.
+func (r *run) admit(ctx context.Context) (leave func(), err error) {
+	queued, reserved := time.Now(), r.limits.Memory
+	if leave, err = r.service.queue.Enter(ctx, r.caller.Profile, reserved); err != nil || time.Since(queued) < time.Millisecond {
+		return leave, err
+	}
+	// The caller was identified under the old configuration.
+	if err = r.resolve(); err == nil && (r.service.current.Load() != r.generation || r.limits.Memory > reserved) {
+		err = refusal.Busy.Errorf("overloaded", "the configuration changed while the run waited; send it again")
+	}
+	if err != nil {
+		leave()
+	}
+	return leave, err
 }
 
 // finish gives up the run's workspace and sandbox, and orders the next one.

@@ -84,6 +84,10 @@ func (r *run) noRouteHint(stderr []byte) string {
 }
 
 func (r *run) grantHint(targets ...string) string {
+	// Lines pasted in would replace the grants that there are.
+	if r.network != nil {
+		return "The operator can add that to the skill's network.allow. A server of the script's own is at localhost."
+	}
 	lines := configLines(r.skill, map[string]any{"network": map[string]any{"allow": targets}}, yaml.FlowStyle)
 	return "The operator can allow it by adding `" + lines + "` to the configuration."
 }

@@ -37,7 +37,7 @@ var symptoms = sync.OnceValue(func() []symptom {
 			`in _execute_child\n(?:.*\n){1,3}FileNotFoundError: [^:\n]*: '([\w./+-]{1,100})'|spawn(?:Sync)? ([\w./+-]{1,100}) ENOENT`),
 			"The program $1$2$3$4 is missing." + install},
 		{regexp.MustCompile(`(?m)env: \W?([\w.+-]{1,100})\W?: No such file`), "The interpreter $1 is missing." + install},
-		{regexp.MustCompile(`Unknown file extension "\.[cm]?ts"`),
+		{regexp.MustCompile(`Unknown file extension "\.[cm]?ts"|(?m)\.[cm]?ts:\d+\n.*\n.*\n\nSyntaxError: .*\n +at (?:wrapSafe|internalCompileFunction|Object\.compileFunction) `),
 			"This Node cannot run TypeScript. The operator can add tsx to packages.npm, or use an image with bun or Node 22.18 or later."},
 	}
 })

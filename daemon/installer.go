@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
@@ -54,9 +56,26 @@ var installers = map[string]installer{
 		interpreter: "node", result: "node_modules",
 		command: []string{"npm", "install", "--omit=dev", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--fetch-retry-mintimeout=1000", "--fetch-retry-maxtimeout=5000"},
 		settings: func(d config.Dependencies) (*url.URL, variables) {
-			return d.NPMRegistry, variables{"npm_config_registry": d.NPMRegistry.String()}
+			env := variables{"npm_config_registry": d.NPMRegistry.String()}
+			// npm sends the URL's password for metadata only, not for the packages' files.
+			if user := d.NPMRegistry.User; user != nil {
+				env["npm_config_//"+d.NPMRegistry.Host+"/:_auth"] = basicAuth(user)
+			}
+			return d.NPMRegistry, env
 		},
 	},
+}
+
+func basicAuth(user *url.Userinfo) string {
+	password, _ := user.Password()
+	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
+}
+
+// failedBuild is kept for the runs that waited for the build, which would
+// otherwise each repeat it in turn.
+type failedBuild struct {
+	at  time.Time
+	err error
 }
 
 // install returns a set, and whether it had to be built.
@@ -69,9 +88,17 @@ func (s *Session) install(ctx context.Context, b *backend, image *images.Image, 
 	if w.skill != nil {
 		info.Skill, record.Skill = w.skill.Dir, w.skill.Name
 	}
+	asked, key := time.Now(), [2]string{info.ID, nameOf(w.skill)}
 	set, err = s.service.images.AddPackages(ctx, info, func(scratch string) (string, error) {
+		if last, ok := s.service.failedBuilds.Load(key); ok && last.(failedBuild).at.After(asked) {
+			return "", last.(failedBuild).err
+		}
 		built = true
-		return filepath.Join("workspace", installers[w.Installer].result), s.runInstaller(ctx, b, w, scratch, log, &record)
+		err := s.runInstaller(ctx, b, w, scratch, log, &record)
+		if err != nil && ctx.Err() == nil {
+			s.service.failedBuilds.Store(key, failedBuild{time.Now(), err})
+		}
+		return filepath.Join("workspace", installers[w.Installer].result), err
 	})
 	if err != nil {
 		record.Status, record.Error = "failed", err.Error()
@@ -111,6 +138,9 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 		secrets = secrets.With(password)
 	} else if index.User != nil {
 		secrets = secrets.With(index.User.Username())
+	}
+	if index.User != nil {
+		secrets = secrets.With(basicAuth(index.User))
 	}
 	tail := &capture{limit: 4 << 10}
 	both := &lockedWriter{Writer: io.MultiWriter(tail, log)}

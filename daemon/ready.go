@@ -23,6 +23,11 @@ func (s *Session) Readiness(ctx context.Context, name string) (*client.Readiness
 	if err != nil {
 		return nil, s.public(err)
 	}
+	leave, err := s.service.queue.Enter(ctx, s.caller.Profile, min(256<<20, s.Resolve(s.caller.Profile, skill.Name, skill.ID()).Limits.Memory))
+	if err != nil {
+		return nil, s.public(err)
+	}
+	defer leave()
 	c, err := s.check(ctx, v, skill, map[string]bool{})
 	if err != nil {
 		return nil, s.public(err)

@@ -79,6 +79,7 @@ func (s *secretValues) add(name, value string) {
 // takeSecrets comes before all else, so that no refusal records one of the
 // request's. A request with too much of them is recorded without its words.
 func (r *run) takeSecrets() error {
+	r.secrets = secretValues{}
 	tooLong := func(value string) bool { return len(value) > config.MaxSecretSize }
 	if len(r.request.Secrets) > maxSecrets || slices.ContainsFunc(slices.Collect(maps.Values(r.request.Secrets)), tooLong) {
 		r.record = audit.Record{RunID: r.record.RunID}

@@ -41,20 +41,21 @@ type Options struct {
 
 // Service runs scripts under one configuration. It is safe for concurrent use.
 type Service struct {
-	options    Options
-	log        hclog.Logger
-	state      string
-	socket     Socket
-	current    atomic.Pointer[generation]
-	reloading  sync.Mutex
-	workspaces *workspace.Store
-	images     *images.Store
-	audit      *audit.Log
-	backends   *backends
-	queue      queue.Queue
-	pool       *pool.Pool[poolKey, *parked]
-	metrics    *metrics // nil unless long-lived
-	background sync.WaitGroup
+	options      Options
+	log          hclog.Logger
+	state        string
+	socket       Socket
+	current      atomic.Pointer[generation]
+	reloading    sync.Mutex
+	workspaces   *workspace.Store
+	images       *images.Store
+	audit        *audit.Log
+	backends     *backends
+	queue        queue.Queue
+	pool         *pool.Pool[poolKey, *parked]
+	metrics      *metrics // nil unless long-lived
+	background   sync.WaitGroup
+	failedBuilds sync.Map // by the set's ID and skill
 }
 
 // Socket says where and for whom a daemon listens.

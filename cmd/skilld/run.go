@@ -145,7 +145,7 @@ func (f *flags) run(ctx context.Context, a api, request client.Request) error {
 	if broken, ok := errors.AsType[streamError](context.Cause(ctx)); ok {
 		return broken
 	}
-	if errors.Is(err, syscall.EPIPE) {
+	if failed, ok := errors.AsType[*os.PathError](err); ok && errors.Is(failed, syscall.EPIPE) {
 		return exitStatus(128 + int(syscall.SIGPIPE))
 	}
 	if err != nil {

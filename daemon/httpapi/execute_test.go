@@ -79,6 +79,18 @@ func TestLongOutputIsEncodedWhole(t *testing.T) {
 	}
 }
 
+func TestARefusalReachesAClientThatIsStillSending(t *testing.T) {
+	r := newRig(t, "version: 1\n")
+	var calls sync.WaitGroup
+	for range 20 {
+		calls.Go(func() {
+			_, err := r.Stream(t.Context(), client.Request{Command: "cat"}, client.Streams{Stdin: io.LimitReader(zeros{}, 64<<20), Stdout: io.Discard})
+			r.wantCode(err, "commands_disabled")
+		})
+	}
+	calls.Wait()
+}
+
 func TestStreamGoesBothWaysAtOnce(t *testing.T) {
 	r := newRig(t, withCommands)
 	stdin, answers := io.Pipe()

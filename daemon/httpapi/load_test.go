@@ -83,6 +83,21 @@ func TestPastTheQueueRunsAreRefused(t *testing.T) {
 	r.awaitMetric("skilld_run_duration_seconds_count 2")
 }
 
+func TestAQueuedRunIsCheckedAgain(t *testing.T) {
+	r := newRig(t, withCommands+"capacity: {runs: 1}\n")
+	finish := r.hold()
+	queued := make(chan error)
+	go func() {
+		_, err := r.Execute(t.Context(), client.Request{Skill: "alpha", Script: "bash"})
+		queued <- err
+	}()
+	r.awaitMetric("skilld_queue_length 1")
+	r.Write("skills/extensions_config.json", `{"skills": {"alpha": {"enabled": false}}}`)
+	finish()
+	r.wantCode(<-queued, "skill_disabled")
+	r.awaitMetric("skilld_runs_active 0")
+}
+
 func TestWorkspaceQuota(t *testing.T) {
 	r := newRig(t, withCommands+"workspaces: {quota: 1MiB}\n")
 	if result := r.command("w", "head -c 700K /dev/zero >/tmp/a"); result.Status != client.StatusOK {

@@ -48,18 +48,18 @@ func (r rig) overTCP(ctx context.Context, method, path, body string, header ...s
 }
 
 func (r rig) remote(scheme string, options ...client.Option) *client.Client {
-	c, err := client.NewRemote(scheme+"://"+r.tcpAddress(), append(options, client.WithToken("secret"))...)
+	c, err := client.NewRemote(scheme+"://"+r.tcpAddress(), append(options, client.WithToken("sixteen-characters"))...)
 	r.check(err)
 	r.Cleanup(func() { c.Close() })
 	return c
 }
 
 func TestTCPNeedsATokenAndAKnownOriginAndHost(t *testing.T) {
-	r := newRig(t, tcpConfig("hosts: [Skilld.Test], origins: ['https://App.test:443/']"), "far.token", "secret")
+	r := newRig(t, tcpConfig("hosts: [Skilld.Test], origins: ['https://App.test:443/']"), "far.token", "sixteen-characters")
 	for _, path := range []string{"/v1/skills", "/v1/health", "/mcp", "/absent"} {
 		r.want(r.overTCP(t.Context(), http.MethodGet, path, ""), 401, "unknown_caller")
 		r.want(r.overTCP(t.Context(), http.MethodGet, path, "", "Authorization", "Bearer wrong"), 401, "invalid_token")
-		r.want(r.overTCP(t.Context(), http.MethodGet, path, "", "Authorization", "Bearer secret", "Origin", "https://other.test"), 403, "origin_denied")
+		r.want(r.overTCP(t.Context(), http.MethodGet, path, "", "Authorization", "Bearer sixteen-characters", "Origin", "https://other.test"), 403, "origin_denied")
 	}
 	for header, want := range map[[2]string]string{
 		{"Host", "localhost:1"}: "alpha", {"Host", "[::1]:1"}: "alpha", {"Host", "SKILLD.test."}: "alpha",
@@ -67,7 +67,7 @@ func TestTCPNeedsATokenAndAKnownOriginAndHost(t *testing.T) {
 		{"Origin", "https://app.test"}: "alpha", {"Origin", "http://app.test"}: "origin_denied",
 		{"Origin", "null"}: "origin_denied", {"Origin", ""}: "origin_denied", {"Origin", "http://" + r.tcpAddress()}: "origin_denied",
 	} {
-		if got := r.overTCP(t.Context(), http.MethodGet, "/v1/skills", "", "Authorization", "Bearer secret", header[0], header[1]); !strings.Contains(got.body, want) {
+		if got := r.overTCP(t.Context(), http.MethodGet, "/v1/skills", "", "Authorization", "Bearer sixteen-characters", header[0], header[1]); !strings.Contains(got.body, want) {
 			t.Errorf("%q: got %s", header, got.body)
 		}
 	}
@@ -110,7 +110,7 @@ func selfSigned(t *testing.T) (cert, key string, trust *tls.Config) {
 func TestTLS(t *testing.T) {
 	cert, key, trust := selfSigned(t)
 	r := newRig(t, tcpConfig("tls_cert: etc/cert.pem, tls_key: etc/key.pem")+"mounts: [{host_path: etc, container_path: /conf}]\n",
-		"far.token", "secret", "etc/cert.pem", cert, "etc/key.pem", key, "etc/plain", "plain")
+		"far.token", "sixteen-characters", "etc/cert.pem", cert, "etc/key.pem", key, "etc/plain", "plain")
 	var stdout strings.Builder
 	_, err := r.remote("https", client.WithTLS(trust)).Stream(t.Context(), client.Request{Command: "cat - /conf/key.pem /conf/plain"},
 		client.Streams{Stdin: strings.NewReader("in "), Stdout: &stdout})
@@ -123,13 +123,13 @@ func TestTLS(t *testing.T) {
 	if _, err := r.remote("https").Skills(t.Context()); err == nil {
 		t.Error("the client trusts an unknown certificate")
 	}
-	if got := r.overTCP(t.Context(), http.MethodGet, "/v1/skills", "", "Authorization", "Bearer secret"); strings.Contains(got.body, "alpha") {
+	if got := r.overTCP(t.Context(), http.MethodGet, "/v1/skills", "", "Authorization", "Bearer sixteen-characters"); strings.Contains(got.body, "alpha") {
 		t.Error("plain HTTP is served")
 	}
 	conn, err := tls.Dial("tcp", r.tcpAddress(), trust)
 	r.check(err)
 	defer conn.Close()
-	fmt.Fprint(conn, "GET /v1/skills HTTP/1.0\r\nHost: skilld.test\r\nAuthorization: Bearer secret\r\n\r\n")
+	fmt.Fprint(conn, "GET /v1/skills HTTP/1.0\r\nHost: skilld.test\r\nAuthorization: Bearer sixteen-characters\r\n\r\n")
 	if got, _ := io.ReadAll(conn); !strings.Contains(string(got), "alpha") {
 		t.Errorf("the certificate's own name gets %s", got)
 	}
@@ -145,10 +145,10 @@ func TestTLS(t *testing.T) {
 }
 
 func TestHangingUpOnTCPCancels(t *testing.T) {
-	r := newRig(t, tcpConfig(""), "far.token", "secret")
+	r := newRig(t, tcpConfig(""), "far.token", "sixteen-characters")
 	rpc := func(ctx context.Context, session, body string) answer {
 		return r.overTCP(ctx, http.MethodPost, "/mcp", body,
-			"Authorization", "Bearer secret", "Content-Type", "application/json", "Accept", "*/*", "Mcp-Session-Id", session)
+			"Authorization", "Bearer sixteen-characters", "Content-Type", "application/json", "Accept", "*/*", "Mcp-Session-Id", session)
 	}
 	session := rpc(t.Context(), "", `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}`).Header.Get("Mcp-Session-Id")
 	callTool := func(ctx context.Context, command string) {
@@ -183,10 +183,11 @@ func TestHangingUpOnTCPCancels(t *testing.T) {
 func TestUnsafeListenersAreRefused(t *testing.T) {
 	t.Parallel()
 	for config, cause := range map[string]string{
-		"listen: {address: '127.0.0.1:0'}\n":              "give a profile a token_file",
-		tcpConfig("tls_cert: far.token, tls_key: absent"): "cannot use tls_cert",
+		"listen: {address: '127.0.0.1:0'}\n":                                           "give a profile a token_file",
+		"listen: {address: '127.0.0.1:0'}\nprofiles: {a: {token_file: short.token}}\n": "could be guessed",
+		tcpConfig("tls_cert: far.token, tls_key: absent"):                              "cannot use tls_cert",
 	} {
-		d := testdaemon.New(t, map[string]string{"skilld.yaml": config, "far.token": "secret"})
+		d := testdaemon.New(t, map[string]string{"skilld.yaml": config, "short.token": "x", "far.token": "sixteen-characters"})
 		out, err := d.Command("serve", "--socket", d.Socket).CombinedOutput()
 		if _, left := os.Stat(d.Socket); err == nil || left == nil || !strings.Contains(string(out), cause) {
 			t.Errorf("%s: got %s", config, out)

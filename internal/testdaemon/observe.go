@@ -51,6 +51,6 @@ func (d *Daemon) Children() (pids []int) {
 // Exited reports whether a process has ended, reaped or not.
 func Exited(pid int) bool {
 	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*", pid))
-	_, err := os.Readlink(fmt.Sprintf("/proc/%d/ns/mnt", pid))
-	return os.IsNotExist(err) && len(threads) <= 1
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	return err != nil || strings.Contains(string(status), "State:\tZ") && len(threads) <= 1
 }

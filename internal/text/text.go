@@ -9,6 +9,6 @@ import (
 // Decode returns data as UTF-8 with no byte order mark. Data is UTF-8 unless
 // its mark says UTF-16; bytes that are not valid become U+FFFD.
 func Decode(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)
+	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), unicode.UTF8.NewDecoder()), data)
 	return text, err
 }

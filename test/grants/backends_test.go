@@ -43,7 +43,7 @@ func testExampleAPI(s *site) {
 	if result.Status != client.StatusFailed || !slices.Equal(result.Denials, want) || other.requests.Load() != 0 {
 		s.t.Errorf("the second server got %d requests, and the result is %+v", other.requests.Load(), result)
 	}
-	s.contains(result.Hint, "skills: {public/api-get: {network: {allow: ['"+other.host+"']}}}")
+	s.contains(result.Hint, other.host+". The operator can add that to the skill's network.allow")
 	s.contains(s.cli(0, "audit", "--event", "connect"), "connected="+granted.host)
 	log := s.cli(0, "audit", "--json")
 	s.contains(log, `"secret_names":["API_TOKEN"]`, `"received_bytes":`, `"path":"`+other.host+`"`)

@@ -18,8 +18,9 @@ import (
 // line in Settings.apply and Settings.Hash.
 
 const (
-	version      = 1
-	maxTokenSize = 4096
+	version        = 1
+	maxTokenSize   = 4096
+	minRemoteToken = 16
 )
 
 func (d *decoder) config(v value, c *Config) {
@@ -54,6 +55,11 @@ func (d *decoder) config(v value, c *Config) {
 		d.listen(listen, &c.Listen)
 		if len(c.TokenFiles()) == 0 {
 			d.fail(listen, "only a token admits a caller on TCP; give a profile a token_file")
+		}
+		for _, name := range c.Profiles() {
+			if p := c.profiles[name]; p.tokenHash != nil && p.shortToken {
+				d.fail(listen, "the token of the profile %.80q could be guessed over TCP; give it %d characters or more, as `openssl rand -hex 32` does", name, minRemoteToken)
+			}
 		}
 	}
 	// Expectations name profiles, which may stand later in the file.
@@ -264,7 +270,7 @@ func (d *decoder) token(v value, p *profile, others map[string]*profile) {
 		return
 	}
 	hash := sha256.Sum256([]byte(token))
-	p.tokenHash = hash[:]
+	p.tokenHash, p.shortToken = hash[:], len(token) < minRemoteToken
 	for name, other := range others {
 		if bytes.Equal(other.tokenHash, p.tokenHash) {
 			d.fail(v, "the profile %.80q has the same token; give each its own", name)

@@ -7,7 +7,7 @@ import (
 )
 
 func TestListen(t *testing.T) {
-	dir := inFolder(t, map[string]string{"a.token": "secret"})
+	dir := inFolder(t, map[string]string{"a.token": "sixteen-characters"})
 	const profile = "profiles: {a: {token_file: a.token}}\n"
 	equal(t, "the default", load(t, profile).Listen, Listen{})
 	for text, want := range map[string]Listen{

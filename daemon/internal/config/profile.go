@@ -20,11 +20,12 @@ const DefaultProfile = "default"
 
 type profile struct {
 	scope
-	admin     bool
-	uids      []uint32
-	tokenFile string
-	tokenHash []byte   // nil without a token
-	use       []string // nil means all skills
+	admin      bool
+	uids       []uint32
+	tokenFile  string
+	shortToken bool
+	tokenHash  []byte   // nil without a token
+	use        []string // nil means all skills
 }
 
 func (c *Config) profile(name string) *profile {

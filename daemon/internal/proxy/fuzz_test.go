@@ -8,7 +8,7 @@ import (
 
 // FuzzCanonicalHost checks that a host has one spelling, which is plain text.
 func FuzzCanonicalHost(f *testing.F) {
-	for _, host := range []string{"API.Example.com.", "bücher.example", "xn--bcher-kva.example", "::ffff:192.0.2.1", "0x7f.1", "ａ。example"} {
+	for _, host := range []string{"API.Example.com.", "bücher.example", "xn--bcher-kva.example", "::ffff:192.0.2.1", "0x7f.1", "e\xff", "ａ。example"} {
 		f.Add(host)
 	}
 	f.Fuzz(func(t *testing.T, host string) {

@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/net/idna"
 )
@@ -136,7 +137,7 @@ func canonicalHost(host string) (string, error) {
 	if addr, err := netip.ParseAddr(host); err == nil && addr.Zone() == "" {
 		return addr.Unmap().String(), nil
 	}
-	if len(host) > 4*maxName {
+	if len(host) > 4*maxName || !utf8.ValidString(host) {
 		return "", notName
 	}
 	// Real names have underscores, which the strict rules forbid.
