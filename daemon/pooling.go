@@ -19,6 +19,9 @@ import (
 // cannot add a mount to a started container, and callers come back to the same
 // workspace.
 
+// answerFirst holds background work back until the answer to a run is out.
+const answerFirst = 2 * time.Millisecond
+
 // poolKey is all that a sandbox is made from, but for what is on disk.
 type poolKey struct {
 	generation *generation
@@ -52,7 +55,7 @@ func (s *Service) newPool(size int) *pool.Pool[poolKey, *parked] {
 	if !s.options.LongLived {
 		size = 0
 	}
-	return pool.New[poolKey](pool.Options{Size: size, MaxAge: time.Minute, Delay: 2 * time.Millisecond}, s.unpark)
+	return pool.New[poolKey](pool.Options{Size: size, MaxAge: time.Minute, Delay: answerFirst}, s.unpark)
 }
 
 func (r *run) newOrder(b *backend, p *prepared, layout mounts.Layout) *order {

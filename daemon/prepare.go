@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"time"
 
 	"skilld/daemon/internal/support"
 	"skilld/images"
@@ -203,6 +204,9 @@ func (s *Session) imageFor(b *backend, name string) (*images.Image, error) {
 // discard takes a sandbox down, off the request's path.
 func (s *Service) discard(p *prepared) {
 	s.background.Go(func() {
+		if s.options.LongLived {
+			time.Sleep(answerFirst)
+		}
 		if err := p.close(); err != nil {
 			s.log.Warn("cannot remove a sandbox", "backend", p.backend, "error", err)
 		}

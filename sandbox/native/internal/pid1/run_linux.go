@@ -26,7 +26,12 @@ func (p *process) run(dir string, stdio []int) {
 	must(syscall.Getrusage(syscall.RUSAGE_CHILDREN, &used), "getrusage")
 	cpu := (used.Utime.Nano() + used.Stime.Nano()) / 1000
 	send(Message{Kind: Exited, Args: []string{Number(status), Number(cpu), Number(used.Maxrss)}})
-	syscall.Exit(0)
+	// Exiting takes the namespaces down, which would compete with the answer.
+	for {
+		if n, _, err := receive(make([]byte, 1), nil); n <= 0 || err != nil {
+			syscall.Exit(0)
+		}
+	}
 }
 
 // choose returns the first command whose program exists.
