@@ -9,13 +9,11 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"skilld/daemon/internal/audit"
-	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/redact"
@@ -32,9 +30,9 @@ type installer struct {
 	interpreter string
 	command     []string
 	result      string // the folder that it fills
-	// settings returns its index, and the variables that point it there. Unlike
+	// settings returns the variables that point it to its index. Unlike
 	// arguments, they keep a password out of the process list.
-	settings func(config.Dependencies) (*url.URL, variables)
+	settings func(index *url.URL) variables
 }
 
 var installers = map[string]installer{
@@ -44,24 +42,24 @@ var installers = map[string]installer{
 			"python3", "-m", "pip", "install", "--target=python", "--requirement=" + manifest.Requirements, "--constraint=" + manifest.Constraints,
 			"--no-input", "--no-cache-dir", "--disable-pip-version-check", "--no-warn-script-location", "--no-warn-conflicts", "--progress-bar=off", "--retries=2",
 		},
-		settings: func(d config.Dependencies) (*url.URL, variables) {
-			env := variables{"PIP_INDEX_URL": d.PipIndex.String(), "PIP_EXTRA_INDEX_URL": "", "PIP_CONFIG_FILE": os.DevNull}
-			if d.PipIndex.Scheme == "http" {
-				env["PIP_TRUSTED_HOST"] = d.PipIndex.Host
+		settings: func(index *url.URL) variables {
+			env := variables{"PIP_INDEX_URL": index.String(), "PIP_EXTRA_INDEX_URL": "", "PIP_CONFIG_FILE": os.DevNull}
+			if index.Scheme == "http" {
+				env["PIP_TRUSTED_HOST"] = index.Host
 			}
-			return d.PipIndex, env
+			return env
 		},
 	},
 	manifest.NPM: {
 		interpreter: "node", result: "node_modules",
 		command: []string{"npm", "install", "--omit=dev", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--fetch-retry-mintimeout=1000", "--fetch-retry-maxtimeout=5000"},
-		settings: func(d config.Dependencies) (*url.URL, variables) {
-			env := variables{"npm_config_registry": d.NPMRegistry.String()}
+		settings: func(index *url.URL) variables {
+			env := variables{"npm_config_registry": index.String()}
 			// npm sends the URL's password for metadata only, not for the packages' files.
-			if user := d.NPMRegistry.User; user != nil {
-				env["npm_config_//"+d.NPMRegistry.Host+"/:_auth"] = basicAuth(user)
+			if user := index.User; user != nil {
+				env["npm_config_//"+index.Host+"/:_auth"] = basicAuth(user)
 			}
-			return d.NPMRegistry, env
+			return env
 		},
 	},
 }
@@ -114,8 +112,12 @@ func (s *Session) install(ctx context.Context, b *backend, image *images.Image, 
 // So the result depends on the manifest alone, and skills can share it.
 func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratch string, log io.Writer, record *audit.Record) error {
 	tool := installers[w.Installer]
-	index, env := tool.settings(s.Dependencies)
-	way, err := indexNetwork(index, s.Dependencies.Network)
+	places, err := s.indexOf(ctx, b, w.Installer, w.image)
+	if err != nil {
+		return err
+	}
+	index, env := places[0], tool.settings(places[0])
+	way, err := indexNetwork(places, s.Dependencies.Network)
 	if err != nil {
 		return err
 	}
@@ -186,20 +188,6 @@ func installerCause(result sandbox.Result, report proxy.Report) string {
 		return fmt.Sprintf("the installer could not reach %q: %s", report.Failures[0].Target, report.Failures[0].Cause)
 	}
 	return fmt.Sprintf("the installer exited with %d", result.ExitCode)
-}
-
-func indexNetwork(index *url.URL, more config.Network) (*network, error) {
-	grant, err := proxy.GrantOf(index)
-	if err != nil {
-		return nil, err
-	}
-	more.Allow = append(slices.Clone(more.Allow), grant)
-	// This index keeps its files on a second host.
-	if grant.String() == "pip.test:443" {
-		files, _ := proxy.ParseGrant("filehosted.example.com:443")
-		more.Allow = append(more.Allow, files)
-	}
-	return newNetwork(more)
 }
 
 func installerFolders(scratch string, files map[string][]byte, result string) (w mounts.Workspace, err error) {

@@ -41,7 +41,7 @@ type Packages struct{ Pip, NPM []string }
 // Dependencies says when and from where packages are installed.
 type Dependencies struct {
 	OnFirstUse  bool
-	PipIndex    *url.URL
+	PipIndex    *url.URL // nil for the installer's own
 	NPMRegistry *url.URL
 	// Network is what an installer may reach besides its index.
 	Network Network
@@ -51,11 +51,7 @@ type Dependencies struct {
 func defaultDependencies() Dependencies {
 	limits := policy.DefaultLimits()
 	limits.Timeout, limits.Memory, limits.CPUs, limits.PIDs, limits.Disk = 15*time.Minute, 4*units.GiB, 2, 512, 16*units.GiB
-	return Dependencies{
-		PipIndex:    &url.URL{Scheme: "https", Host: "pip.test", Path: "/simple/"},
-		NPMRegistry: &url.URL{Scheme: "https", Host: "npmreg.example.com", Path: "/"},
-		Limits:      limits,
-	}
+	return Dependencies{Limits: limits}
 }
 
 // Value reads the secret as it is now. Its errors hold none of it.
@@ -233,5 +229,6 @@ func (d *decoder) index(v value, example string) *url.URL {
 
 // HoldsPassword reports whether a URL in the file has credentials.
 func (c *Config) HoldsPassword() bool {
-	return strings.Contains(c.UpstreamProxy, "@") || c.Dependencies.PipIndex.User != nil || c.Dependencies.NPMRegistry.User != nil
+	has := func(index *url.URL) bool { return index != nil && index.User != nil }
+	return strings.Contains(c.UpstreamProxy, "@") || has(c.Dependencies.PipIndex) || has(c.Dependencies.NPMRegistry)
 }

@@ -1,0 +1,50 @@
+package daemon
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strings"
+
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/proxy"
+	"skilld/internal/refusal"
+)
+
+// indexOf returns an installer's index, and then any other place that it keeps
+// files at. Where the operator names none, the image's installer knows its own.
+func (s *Session) indexOf(ctx context.Context, b *backend, installer, image string) (places []*url.URL, err error) {
+	given, key := s.Dependencies.PipIndex, "pip_index"
+	ask := []string{"python3", "-I", "-c", `from pip._internal.models.index import PyPI as i; print(i.simple_url, "https://" + i.file_storage_domain)`}
+	if installer == manifest.NPM {
+		given, key = s.Dependencies.NPMRegistry, "npm_registry"
+		ask = []string{"npm", "config", "get", "registry", "--no-update-notifier"}
+	}
+	if given != nil {
+		return []*url.URL{given}, nil
+	}
+	out, _, err := s.tryWith(ctx, b, trial{settings: config.Settings{Image: image}}, ask)
+	for word := range strings.FieldsSeq(out) {
+		if place, bad := url.Parse(word); bad == nil && place.Host != "" {
+			places = append(places, place)
+		}
+	}
+	if err != nil || len(places) == 0 {
+		return nil, refusal.Unavailable.Errorf("prepare_failed",
+			"%s in the image %s does not name its index (%v); install it there, or set dependencies.%s", installer, image, s.public(err), key)
+	}
+	return places, nil
+}
+
+func indexNetwork(places []*url.URL, more config.Network) (*network, error) {
+	more.Allow = slices.Clone(more.Allow)
+	for _, place := range places {
+		grant, err := proxy.GrantOf(place)
+		if err != nil {
+			return nil, err
+		}
+		more.Allow = append(more.Allow, grant)
+	}
+	return newNetwork(more)
+}
