@@ -86,7 +86,7 @@ func TestMixedRuns(t *testing.T) {
 	if err := mixedRun(t.Context(), d, 0); err != nil {
 		t.Fatal(err)
 	}
-	before := settled(t, d, 1)
+	before := settled(d, 1)
 
 	var next atomic.Int64
 	var working sync.WaitGroup
@@ -101,7 +101,7 @@ func TestMixedRuns(t *testing.T) {
 	}
 	working.Wait()
 
-	after := settled(t, d, 2)
+	after := settled(d, 2)
 	// The first count can include a sync of the audit log.
 	if after.goroutines = max(after.goroutines, before.goroutines); after != before {
 		t.Errorf("it held %+v before, and %+v after", before, after)
@@ -124,7 +124,7 @@ type holdings struct{ descriptors, goroutines, mounts, cgroups, children, throwa
 
 // settled empties the pool by the daemon's nth reload, and returns what it holds
 // once that stays the same.
-func settled(t *testing.T, d *testdaemon.Daemon, nth int) (now holdings) {
+func settled(d *testdaemon.Daemon, nth int) (now holdings) {
 	d.Eventually("the runs to end", func() bool { return d.Metric("skilld_runs_active") == 0 })
 	d.Close()
 	_ = d.Process.Signal(syscall.SIGHUP)
@@ -144,7 +144,7 @@ func settled(t *testing.T, d *testdaemon.Daemon, nth int) (now holdings) {
 func leftBy(pid int, dir string) (h holdings) {
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
 	h.mounts = strings.Count(string(mounts), dir)
-	_ = filepath.WalkDir("/sys/fs/cgroup", func(path string, entry fs.DirEntry, _ error) error {
+	_ = filepath.WalkDir("/sys/fs/cgroup", func(_ string, entry fs.DirEntry, _ error) error {
 		if entry != nil && entry.IsDir() && strings.HasPrefix(entry.Name(), "skilld-") && strings.Contains(entry.Name(), fmt.Sprintf("-%d-", pid)) {
 			h.cgroups++
 		}
