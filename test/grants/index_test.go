@@ -20,6 +20,7 @@ import (
 type index struct {
 	*httptest.Server
 	downloads atomic.Int64
+	password  atomic.Value // wanted for every request, once set
 }
 
 // The first two stand in for the packages that the example skills use.
@@ -71,7 +72,13 @@ func newIndex(t testing.TB) *index {
 		i.downloads.Add(1)
 		writeTarball(w, tarballs[r.PathValue("name")])
 	})
-	i.Server = httptest.NewServer(mux)
+	i.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, given, _ := r.BasicAuth(); i.password.Load() != nil && given != i.password.Load() {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		mux.ServeHTTP(w, r)
+	}))
 	t.Cleanup(i.Close)
 	return i
 }

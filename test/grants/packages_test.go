@@ -2,8 +2,10 @@ package grants
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -79,6 +81,37 @@ func TestAFailedBuildLeavesNothing(t *testing.T) {
 		t.Errorf("left behind: %v; downloads from the other index: %d", left, elsewhere.downloads.Load())
 	}
 	s.wantOutput(s.run("", "broken", "x"), "1\n")
+}
+
+func TestAnIndexThatWantsAPassword(t *testing.T) {
+	t.Parallel()
+	s, index := newSite(t), newIndex(t)
+	index.password.Store("open-sesame")
+	s.configure(strings.ReplaceAll(index.config(""), "http://", "http://me:open-sesame@"))
+	s.skill("public/private", map[string]string{
+		"requirements.txt": "alpha\n", "package.json": `{"dependencies": {"delta": "*"}}`, "scripts/x.cjs": "console.log(require('delta'))",
+	})
+	s.lacks(s.cli(0, "images", "prepare"), "sesame")
+	s.wantOutput(s.run("", "private", "x"), "delta\n")
+}
+
+func TestRunsThatWaitedShareAFailedBuild(t *testing.T) {
+	t.Parallel()
+	s, index := newSite(t), newIndex(t)
+	s.configure(index.config("prepare: on_first_use"))
+	s.skill("public/typo", map[string]string{"requirements.txt": "alhpa\n", "scripts/x.py": ""})
+	s.Start()
+	var runs sync.WaitGroup
+	for range 3 {
+		runs.Go(func() {
+			_, err := s.Execute(t.Context(), client.Request{Skill: "typo", Script: "x"})
+			s.contains(fmt.Sprint(err), "No matching distribution")
+		})
+	}
+	runs.Wait()
+	if builds := strings.Count(s.cli(0, "audit", "--event", "prepare"), "\n"); builds != 1 {
+		t.Errorf("there were %d builds", builds)
+	}
 }
 
 // BenchmarkPreparedStart alternates between two skills with the same empty script.
