@@ -125,6 +125,17 @@ for _ in range(150):
 		defer os.Chmod(filepath.Join(f.work, "d"), 0o700) //nolint:errcheck // so that it can be removed
 		f.want(f.bash(`mkdir -m 300 d; for i in {1..150}; do head -c 2M /dev/zero >d/$i; sleep 0.02; done`), sandbox.DiskLimit, "")
 	}},
+	{"disk while another frees space", func(f *fixture) {
+		f.process.Limits.Disk = 4 << 20
+		other := f.write(f.folder(), "other", string(make([]byte, 64<<20)), 0o600)
+		f.process.Stdout = onWrite(func([]byte) { os.Remove(other) })
+		f.want(f.python(`
+import tempfile, time
+print(flush=True); time.sleep(0.1)
+held = [tempfile.TemporaryFile(dir=".", buffering=0) for _ in range(4)]
+for file in held: file.write(b"x" * (2 << 20))
+time.sleep(20)`), sandbox.DiskLimit, "")
+	}},
 	{"files from before do not count as disk", func(f *fixture) {
 		f.process.Limits.Disk = 1 << 20
 		f.write(f.work, "old", string(make([]byte, 3<<20)), 0o600)

@@ -17,6 +17,8 @@ const (
 	leastSize = 4096
 	// File times come from a clock that lags by up to a scheduler tick.
 	clockLag = 10 * time.Millisecond
+	// How often deleted files are looked for when the volumes give no cause.
+	unlinkedEvery = 500 * time.Millisecond
 )
 
 // Disk measures what a run has added to its writable mounts: the size of new
@@ -28,10 +30,11 @@ type Disk struct {
 	before  map[fileID]int64  // sizes when first seen, of files older than the run
 	largest int64             // of those, or -1 if the baseline was cut short
 	volumes map[uint64]string // a root on each file system
-	free    int64             // over all volumes, at the start
+	free    int64             // over all volumes, the most that there has been
 
-	used, grown int64 // at the last walk: ours, and that of the volumes
-	nextWalk    time.Time
+	used, grown       int64 // at the last walk: ours, and that of the volumes
+	nextWalk          time.Time
+	lookedForUnlinked time.Time
 }
 
 // Unlinked reports the bytes in deleted files that the run still holds on the
@@ -59,6 +62,7 @@ func NewDisk(mounts []sandbox.Mount, limit int64) *Disk {
 		d.largest = -1
 	}
 	d.start = time.Now().Add(-clockLag)
+	d.lookedForUnlinked = d.start
 	return d
 }
 
@@ -69,7 +73,7 @@ func (d *Disk) FileSizeLimit() (int64, bool) { return d.limit + d.largest + 1, d
 // Exceeded is to be called every few milliseconds. It walks the mounts for at
 // most a twentieth of the time, unless their volumes are filling up.
 func (d *Disk) Exceeded(unlinked Unlinked) bool {
-	grown := d.free - d.freeSpace()
+	grown := d.growth()
 	if time.Now().Before(d.nextWalk) && d.used+grown-d.grown <= d.limit {
 		return false
 	}
@@ -82,7 +86,7 @@ func (d *Disk) Exceeded(unlinked Unlinked) bool {
 // ExceededAtEnd is the last check. A large tree is walked only if its volume
 // gives cause.
 func (d *Disk) ExceededAtEnd() bool {
-	grown := d.free - d.freeSpace()
+	grown := d.growth()
 	if d.largest < 0 && d.used+grown-d.grown <= d.limit/2 {
 		return false
 	}
@@ -99,20 +103,23 @@ func (d *Disk) measure(grown int64, unlinked Unlinked) bool {
 		}
 		return d.used <= d.limit
 	})
-	if d.used > d.limit {
-		return true
+	if d.used <= d.limit && unlinked != nil && (grown > d.limit || time.Since(d.lookedForUnlinked) > unlinkedEvery) {
+		d.lookedForUnlinked = time.Now()
+		held, sureOfHeld := unlinked(func(device uint64) bool { return d.volumes[device] != "" })
+		d.used, sure = d.used+held, sure && sureOfHeld
 	}
-	if grown <= d.limit {
-		return false
-	}
-	// The volumes lost more than we found. That is someone else's doing, unless
-	// this run keeps files where we cannot see them.
-	if sure && unlinked != nil {
-		var held int64
-		held, sure = unlinked(func(device uint64) bool { return d.volumes[device] != "" })
-		d.used += held
-	}
-	return !sure || d.used > d.limit
+	// What the volumes lost beyond that is someone else's doing, unless this run
+	// keeps files where we cannot see them.
+	return d.used > d.limit || !sure && grown > d.limit
+}
+
+// growth returns how far the volumes' free space is below its peak. Counted from
+// the start, what others delete would hide what the run writes.
+func (d *Disk) growth() int64 {
+	free := d.freeSpace()
+	d.free = max(d.free, free)
+	d.grown = min(d.grown, d.free-free)
+	return d.free - free
 }
 
 func (d *Disk) added(f file) int64 {
