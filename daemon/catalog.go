@@ -25,8 +25,8 @@ func (s *Service) newCatalog(g *generation) (*skills.Catalog, error) {
 
 func (g *generation) catalogOptions() skills.Options {
 	return skills.Options{
-		Sources: g.sources, SkillsPath: g.SkillsPath, StateFile: g.ExtensionsConfig,
-		Language: g.Manage.Language, Profiles: append(g.Profiles(), config.DefaultProfile),
+		Sources: g.sources, SkillsPath: g.cfg.SkillsPath, StateFile: g.cfg.ExtensionsConfig,
+		Language: g.cfg.Manage.Language, Profiles: append(g.cfg.Profiles(), config.DefaultProfile),
 	}
 }
 
@@ -73,7 +73,7 @@ func (g *generation) view(profile string) *view {
 	if cached, ok := g.views.Load(profile); ok && cached.(*view).all == all {
 		return cached.(*view)
 	}
-	uses := func(s *skills.Skill) bool { return g.Uses(profile, s.Name, s.ID()) && s.OnChannel(profile) }
+	uses := func(s *skills.Skill) bool { return g.cfg.Uses(profile, s.Name, s.ID()) && s.OnChannel(profile) }
 	v := &view{Snapshot: all.Filter(uses), all: all, protected: slices.Clone(g.protected)}
 	for _, file := range all.StateFiles {
 		// A script that creates one can only disable skills.

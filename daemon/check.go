@@ -36,7 +36,7 @@ func (f *findings) add(level, subject, format string, args ...any) {
 // configuration's `expect` assertions.
 func (s *Service) CheckPolicy() ([]Finding, error) {
 	g := s.current.Load()
-	if g.File == "" {
+	if g.cfg.File == "" {
 		return nil, refusal.Invalid.Errorf("invalid_config", "there is no policy to check; give the configuration with --config FILE")
 	}
 	found := findings{}
@@ -58,9 +58,9 @@ func (s *Service) CheckPolicy() ([]Finding, error) {
 			g.checkSkillsReadable(sc.profile, &found)
 		}
 	}
-	uses.report(g.File, &found)
+	uses.report(g.cfg.File, &found)
 	g.checkSkillKeys(&found)
-	for _, e := range g.Expect {
+	for _, e := range g.cfg.Expect {
 		s.checkExpectation(e, &found)
 	}
 	return found, nil
@@ -68,12 +68,12 @@ func (s *Service) CheckPolicy() ([]Finding, error) {
 
 func (g *generation) checkSkillsReadable(profile string, found *findings) {
 	for _, skill := range g.view(profile).Skills {
-		rules, err := g.compile(g.Resolve(profile, skill.Name, skill.ID()).Permissions)
+		rules, err := g.compile(g.cfg.Resolve(profile, skill.Name, skill.ID()).Permissions)
 		if err != nil || !skill.Enabled {
 			continue
 		}
 		if d := rules.Decide(policy.Read, skill.Location); !d.Allowed() {
-			found.add(levelError, fmt.Sprintf("%s:%d", g.File, d.By.Rule.Line),
+			found.add(levelError, fmt.Sprintf("%s:%d", g.cfg.File, d.By.Rule.Line),
 				"the skill %s is listed for the profile %s, but %q makes it unreadable; allow read of %q before that rule",
 				skill.Name, profile, d.By.Pattern, skill.ContainerDir+"/**")
 		}
@@ -88,7 +88,7 @@ func (g *generation) checkSkillKeys(found *findings) {
 	for _, skill := range slices.Concat(snapshot.Skills, snapshot.Failed) {
 		known = append(known, skill.Name, skill.ID())
 	}
-	for _, key := range g.SkillKeys() {
+	for _, key := range g.cfg.SkillKeys() {
 		if !slices.Contains(known, key.Key) {
 			found.add(levelWarning, key.String(), "there are settings for %q, but no such skill%s", key.Key, suggest.DidYouMean(key.Key, known))
 		}

@@ -53,7 +53,7 @@ func (u *patternUses) add(g *generation, sc scope, rules *policy.Rules) {
 	var aboveSkills []string
 	for _, skill := range g.view(sc.profile).folders {
 		present = append(present, skill.Container)
-		for dir := path.Dir(skill.Container); len(dir) >= len(g.SkillsPath); dir = path.Dir(dir) {
+		for dir := path.Dir(skill.Container); len(dir) >= len(g.cfg.SkillsPath); dir = path.Dir(dir) {
 			aboveSkills = append(aboveSkills, dir)
 		}
 	}
@@ -110,7 +110,7 @@ func (u *patternUses) report(file string, found *findings) {
 // what earlier calls found in each host path.
 func (g *generation) checkOpenFolders(settings config.Settings, rules *policy.Rules, plan *mounts.Plan, folders map[string][]string, found *findings) {
 	told := map[policy.Match]bool{}
-	place := func(d policy.Decision) string { return fmt.Sprintf("%s:%d", g.File, d.By.Rule.Line) }
+	place := func(d policy.Decision) string { return fmt.Sprintf("%s:%d", g.cfg.File, d.By.Rule.Line) }
 	for _, d := range rules.OpenFolders(func(path string) bool { return isFolder(plan, path) }) {
 		told[d.By] = true
 		found.add(levelError, place(d), "%q denies %s on the folder alone, and leaves its contents open; write %q", d.By.Pattern, d.Operation, d.Path+"/**")

@@ -135,7 +135,7 @@ func (s *Session) examine(ctx context.Context, b *backend, p *prepared, found *f
 // try runs a program of skilld's choosing with the caller's mounts, and returns
 // its output. With gate set, all goes through a gate that has no rules.
 func (s *Session) try(ctx context.Context, b *backend, gate bool, args ...string) (string, *prepared, error) {
-	return s.tryWith(ctx, b, trial{settings: s.Resolve(s.caller.Profile, "", ""), gate: gate}, args)
+	return s.tryWith(ctx, b, trial{settings: s.cfg.Resolve(s.caller.Profile, "", ""), gate: gate}, args)
 }
 
 // trial describes the sandbox of a try. It has no network and no secrets.

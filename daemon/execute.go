@@ -116,7 +116,7 @@ func (r *run) resolve() (err error) {
 	}
 	r.skillView = r.skills()
 	if r.request.Command != "" {
-		r.settings = r.Resolve(r.caller.Profile, "", "")
+		r.settings = r.cfg.Resolve(r.caller.Profile, "", "")
 		if !r.settings.Commands {
 			return refusal.Forbidden.Errorf("commands_disabled", "free-form commands are off; run a skill's script, or have the operator set `commands: true`")
 		}
@@ -126,7 +126,7 @@ func (r *run) resolve() (err error) {
 		if r.skill, err = r.lookup(r.skillView, r.request.Skill); err != nil {
 			return err
 		}
-		r.settings = r.Resolve(r.caller.Profile, r.skill.Name, r.skill.ID())
+		r.settings = r.cfg.Resolve(r.caller.Profile, r.skill.Name, r.skill.ID())
 		if err := r.resolveGrants(); err != nil {
 			return err
 		}
@@ -139,7 +139,7 @@ func (r *run) resolve() (err error) {
 		r.wanted, r.badManifest = wantedBy(r.skill, script.Path, r.settings)
 	}
 	// Otherwise the script gets its chance: the image may have all that it needs.
-	if r.badManifest != nil && r.Dependencies.OnFirstUse {
+	if r.badManifest != nil && r.cfg.Dependencies.OnFirstUse {
 		return r.badManifest
 	}
 	r.record.PolicyHash = r.settings.Hash()
@@ -171,7 +171,7 @@ func (r *run) openWorkspace() (err error) {
 	if r.workspace, err = r.service.workspaces.Open(r.caller.Profile, r.request.Workspace); err != nil {
 		return err
 	}
-	quota := r.Config.Workspaces.Quota
+	quota := r.cfg.Workspaces.Quota
 	room := r.workspace.Room(quota)
 	// Each run can overshoot a little, and that must not add up for ever.
 	if room < -quota {

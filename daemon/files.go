@@ -52,7 +52,7 @@ func (s *Session) planFor(w *workspace.Workspace, skillName string) (*mounts.Pla
 		}
 		name, id = skill.Name, skill.ID()
 	}
-	return s.newPlan(v, s.Resolve(s.caller.Profile, name, id), w, s.dir())
+	return s.newPlan(v, s.cfg.Resolve(s.caller.Profile, name, id), w, s.dir())
 }
 
 // ReadFile opens a file. The result is an [*os.File], so it can seek.
@@ -80,7 +80,7 @@ func (s *Session) WriteFile(_ context.Context, workspace, path string, content i
 	}
 	var file mounts.File
 	err = s.withFilesOf(w, record, func(plan *mounts.Plan) (err error) {
-		limit := min(s.Resolve(s.caller.Profile, "", "").Limits.Disk, max(w.Room(s.Config.Workspaces.Quota), 0))
+		limit := min(s.cfg.Resolve(s.caller.Profile, "", "").Limits.Disk, max(w.Room(s.cfg.Workspaces.Quota), 0))
 		if sized, ok := content.(interface{ Size() int64 }); ok && sized.Size() > limit {
 			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is more than the %d that the disk limit and the workspace's quota leave", sized.Size(), limit)
 		}

@@ -23,7 +23,7 @@ import (
 // generation is one reading of the configuration, with what follows from it.
 // A request keeps the generation that it started with.
 type generation struct {
-	*config.Config
+	cfg       *config.Config // not embedded: Session would export all of it
 	sources   []skills.Source
 	catalog   *skills.Catalog
 	protected []mounts.Protected
@@ -36,7 +36,7 @@ type generation struct {
 type scope struct{ profile, skill string }
 
 func (s *Service) newGeneration(cfg *config.Config) (_ *generation, err error) {
-	g := &generation{Config: cfg}
+	g := &generation{cfg: cfg}
 	if g.sources, err = s.options.sources(cfg); err != nil {
 		return nil, err
 	}
@@ -61,8 +61,8 @@ func (s *Service) newGeneration(cfg *config.Config) (_ *generation, err error) {
 
 // adopt puts a generation in force, and returns the one before.
 func (s *Service) adopt(g *generation) *generation {
-	s.log.SetLevel(hclog.LevelFromString(g.LogLevel))
-	s.queue.SetCapacity(s.capacity(g.Capacity))
+	s.log.SetLevel(hclog.LevelFromString(g.cfg.LogLevel))
+	s.queue.SetCapacity(s.capacity(g.cfg.Capacity))
 	defer s.pool.Drop(func(key poolKey) bool { return key.generation != g })
 	return s.current.Swap(g)
 }
@@ -79,9 +79,9 @@ func (s *Service) Reload() {
 		record.Status, record.Error = "failed", err.Error()
 		s.log.Error("reload failed; the old configuration stays in force", "error", err)
 	} else {
-		record.PolicyHash = g.Resolve(config.DefaultProfile, "", "").Hash()
+		record.PolicyHash = g.cfg.Resolve(config.DefaultProfile, "", "").Hash()
 		// Requests under way can still use the old catalog.
-		if err := errors.Join(s.adopt(g).catalog.Close(), s.audit.SetOptions(s.auditOptions(g.Config))); err != nil {
+		if err := errors.Join(s.adopt(g).catalog.Close(), s.audit.SetOptions(s.auditOptions(g.cfg))); err != nil {
 			s.log.Warn("after the reload", "error", err)
 		}
 		s.log.Info("reloaded the configuration")
@@ -97,10 +97,10 @@ func (s *Service) reread() (*generation, error) {
 	}
 	old := s.current.Load()
 	for key, changed := range map[string]bool{
-		"listen":        !reflect.DeepEqual(cfg.Listen, old.Listen),
-		"capacity.pool": cfg.Capacity.Pool != old.Capacity.Pool,
-		"state":         cfg.State != old.State, "socket": cfg.Socket != old.Socket, "socket_mode": cfg.SocketMode != old.SocketMode,
-		"socket_group": cfg.SocketGroup != old.SocketGroup, "backend": cfg.Backend != old.Backend, "runtime": cfg.Runtime != old.Runtime,
+		"listen":        !reflect.DeepEqual(cfg.Listen, old.cfg.Listen),
+		"capacity.pool": cfg.Capacity.Pool != old.cfg.Capacity.Pool,
+		"state":         cfg.State != old.cfg.State, "socket": cfg.Socket != old.cfg.Socket, "socket_mode": cfg.SocketMode != old.cfg.SocketMode,
+		"socket_group": cfg.SocketGroup != old.cfg.SocketGroup, "backend": cfg.Backend != old.cfg.Backend, "runtime": cfg.Runtime != old.cfg.Runtime,
 	} {
 		if changed {
 			return nil, refusal.Invalid.Errorf("invalid_config", "a change of %s needs a restart", key)
@@ -111,13 +111,13 @@ func (s *Service) reread() (*generation, error) {
 
 // scopes returns every combination that the file gives settings to.
 func (g *generation) scopes() (scopes []scope) {
-	profiles := g.Profiles()
+	profiles := g.cfg.Profiles()
 	if !slices.Contains(profiles, config.DefaultProfile) {
 		profiles = append([]string{config.DefaultProfile}, profiles...)
 	}
 	for _, profile := range profiles {
 		scopes = append(scopes, scope{profile: profile})
-		for _, key := range g.SkillKeys() {
+		for _, key := range g.cfg.SkillKeys() {
 			if key.Profile == "" || key.Profile == profile {
 				scopes = append(scopes, scope{profile, key.Key})
 			}
@@ -127,12 +127,12 @@ func (g *generation) scopes() (scopes []scope) {
 }
 
 func (g *generation) settingsOf(sc scope) config.Settings {
-	return g.Resolve(sc.profile, sc.skill, sc.skill)
+	return g.cfg.Resolve(sc.profile, sc.skill, sc.skill)
 }
 
 // checkRules refuses a pattern that can match nothing in any run.
 func (g *generation) checkRules() error {
-	everything := mounts.Layout{SkillsPath: g.SkillsPath}
+	everything := mounts.Layout{SkillsPath: g.cfg.SkillsPath}
 	var all []policy.Rule
 	seen := map[string]bool{}
 	for _, sc := range g.scopes() {

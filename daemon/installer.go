@@ -117,7 +117,7 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 		return err
 	}
 	index, env := places[0], tool.settings(places[0])
-	way, err := indexNetwork(places, s.Dependencies.Network)
+	way, err := indexNetwork(places, s.cfg.Dependencies.Network)
 	if err != nil {
 		return err
 	}
@@ -125,7 +125,7 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 	if err != nil {
 		return hostError{err}
 	}
-	p, err := s.prepareOn(ctx, b, w.image, mounts.Layout{SkillsPath: s.SkillsPath, Workspace: folders}, func(p *prepared) error {
+	p, err := s.prepareOn(ctx, b, w.image, mounts.Layout{SkillsPath: s.cfg.SkillsPath, Workspace: folders}, func(p *prepared) error {
 		if w.id(p.image) != record.Packages[0] {
 			return refusal.Conflict.Errorf("prepare_failed", "the image %s changed while its packages were prepared; try again", p.image.Name)
 		}
@@ -149,7 +149,7 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 	stdout, stderr := secrets.Writer(both), secrets.Writer(both)
 	process := sandbox.Process{
 		Commands: [][]string{tool.command}, Env: p.env.list(env), Dir: mounts.WorkspaceDir,
-		Stdout: stdout, Stderr: stderr, Limits: sandboxLimits(s.Dependencies.Limits),
+		Stdout: stdout, Stderr: stderr, Limits: sandboxLimits(s.cfg.Dependencies.Limits),
 	}
 	finish := s.serve(way, &process, *record, secrets)
 	result, err := p.box.Run(ctx, process)

@@ -12,8 +12,8 @@ import (
 
 // protections lists the host paths that decide what later runs may do.
 func (g *generation) protections(state, socket string) []mounts.Protected {
-	file := mounts.Protected{Host: g.File, As: mounts.ReadOnly, Optional: true}
-	if g.HoldsPassword() {
+	file := mounts.Protected{Host: g.cfg.File, As: mounts.ReadOnly, Optional: true}
+	if g.cfg.HoldsPassword() {
 		file.As = mounts.Secret
 	}
 	list := []mounts.Protected{
@@ -24,13 +24,13 @@ func (g *generation) protections(state, socket string) []mounts.Protected {
 	if self, err := os.Executable(); err == nil {
 		list = append(list, mounts.Protected{Host: self, As: mounts.ReadOnly, Optional: true})
 	}
-	for _, file := range slices.Concat(g.TokenFiles(), g.Listen.Files()) {
+	for _, file := range slices.Concat(g.cfg.TokenFiles(), g.cfg.Listen.Files()) {
 		list = append(list, mounts.Protected{Host: file, As: mounts.Secret})
 	}
-	for _, secret := range g.Secrets() {
+	for _, secret := range g.cfg.Secrets() {
 		list = append(list, mounts.Protected{Host: secret.File, As: mounts.Secret})
 	}
-	for _, file := range g.CAFiles() {
+	for _, file := range g.cfg.CAFiles() {
 		list = append(list, mounts.Protected{Host: file, As: mounts.ReadOnly})
 	}
 	for _, source := range g.sources {
@@ -51,7 +51,7 @@ func (g *generation) outOfImage() (paths []string) {
 	self, _ := os.Executable()
 	for _, p := range g.protected {
 		// A ca_file may be the host's own bundle, which other skills need.
-		isBundle := p.As == mounts.ReadOnly && slices.Contains(g.CAFiles(), p.Host)
+		isBundle := p.As == mounts.ReadOnly && slices.Contains(g.cfg.CAFiles(), p.Host)
 		if p.As != mounts.Pinned && p.Host != "" && p.Host != self && !isBundle {
 			paths = append(paths, p.Host)
 		}
@@ -63,8 +63,8 @@ func (g *generation) outOfImage() (paths []string) {
 // that only maps and explains.
 func (g *generation) layout(v *view, settings config.Settings, ws *workspace.Workspace, dir string) (mounts.Layout, error) {
 	l := mounts.Layout{
-		SkillsPath: g.SkillsPath, Skills: v.folders, Dir: dir, Mounts: operatorMounts(settings),
-		Protected: slices.Clip(v.protected), ForceGate: g.Gate == "always", NoHomeUploads: !settings.Commands,
+		SkillsPath: g.cfg.SkillsPath, Skills: v.folders, Dir: dir, Mounts: operatorMounts(settings),
+		Protected: slices.Clip(v.protected), ForceGate: g.cfg.Gate == "always", NoHomeUploads: !settings.Commands,
 	}
 	if ws != nil {
 		l.Workspace = foldersOf(ws)

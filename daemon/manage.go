@@ -76,7 +76,7 @@ type change struct {
 }
 
 func (s *Session) manager() (*skills.Manager, error) {
-	if s.local == nil && !s.Admin(s.caller.Profile) {
+	if s.local == nil && !s.cfg.Admin(s.caller.Profile) {
 		return nil, refusal.Forbidden.Errorf("admin_required",
 			"only a profile with `admin: true` may manage skills, and %q is none; the operator can also use `skilld skills` without --socket", s.caller.Profile)
 	}
@@ -84,7 +84,7 @@ func (s *Session) manager() (*skills.Manager, error) {
 }
 
 func (s *Session) manage(event audit.Event, name string, do func(*change) (skills.Installed, error)) (_ *client.ManagedSkill, err error) {
-	c := &change{session: s, record: audit.Record{Event: event, Caller: s.caller, Skill: name}, scanner: scanner{Manage: s.Manage}}
+	c := &change{session: s, record: audit.Record{Event: event, Caller: s.caller, Skill: name}, scanner: scanner{Manage: s.cfg.Manage}}
 	if c.Manager, err = s.manager(); err != nil {
 		return nil, s.refuse(c.record, err)
 	}

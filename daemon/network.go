@@ -121,12 +121,12 @@ func (s *Session) serve(n *network, process *sandbox.Process, record audit.Recor
 
 func (g *generation) upstream() func(*url.URL) (*url.URL, error) {
 	settings := httpproxy.FromEnvironment()
-	switch g.UpstreamProxy {
+	switch g.cfg.UpstreamProxy {
 	case "":
 	case config.NoProxy:
 		return nil
 	default:
-		settings.HTTPProxy, settings.HTTPSProxy = g.UpstreamProxy, g.UpstreamProxy
+		settings.HTTPProxy, settings.HTTPSProxy = g.cfg.UpstreamProxy, g.cfg.UpstreamProxy
 	}
 	return settings.ProxyFunc()
 }

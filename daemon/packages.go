@@ -96,7 +96,7 @@ func (s *Session) attachPackages(ctx context.Context, b *backend, p *prepared, l
 		mount := sandbox.Mount{Source: set.Dir, Target: pythonPackages}
 		if w.Installer == manifest.NPM {
 			// ES modules ignore NODE_PATH, but both kinds look in each folder above a script.
-			mount.Target = path.Join(path.Dir(s.SkillsPath), "node_modules")
+			mount.Target = path.Join(path.Dir(s.cfg.SkillsPath), "node_modules")
 			p.env.prepend("PATH", ":", mount.Target+"/.bin")
 		} else {
 			p.env.prepend("PATH", ":", pythonPackages+"/bin")
@@ -112,12 +112,12 @@ func (s *Session) attachPackages(ctx context.Context, b *backend, p *prepared, l
 // wantedByAll returns the sets of all of a skill's scripts, each once.
 func (s *Session) wantedByAll(profile string, skill *skills.Skill) (all []wanted, err error) {
 	if skill == nil {
-		if settings := s.Resolve(profile, "", ""); settings.Commands {
+		if settings := s.cfg.Resolve(profile, "", ""); settings.Commands {
 			return wantedBy(nil, "", settings)
 		}
 		return nil, nil
 	}
-	settings := s.Resolve(profile, skill.Name, skill.ID())
+	settings := s.cfg.Resolve(profile, skill.Name, skill.ID())
 	files, err := skill.Files(settings.Scripts)
 	seen := map[string]bool{}
 	for _, script := range files.Scripts {
@@ -217,7 +217,7 @@ func (s *Session) prepareSet(ctx context.Context, b *backend, w wanted, log io.W
 // use. A set that was made for a skill outside these sources stays for as long
 // as that skill's folder does, since another configuration may use it.
 func (s *Session) PrunePackages() ([]images.PackagesInfo, error) {
-	needed, known := map[string]bool{}, map[string]bool{"": s.File != ""}
+	needed, known := map[string]bool{}, map[string]bool{"": s.cfg.File != ""}
 	for _, sc := range s.scopes() {
 		if sc.skill != "" {
 			continue

@@ -90,7 +90,7 @@ func (r *run) equip(ctx context.Context, b *backend, p *prepared) (err error) {
 			return err
 		}
 	}
-	if r.unprepared, err = r.attachPackages(ctx, b, p, r.wanted, r.Dependencies.OnFirstUse); err != nil {
+	if r.unprepared, err = r.attachPackages(ctx, b, p, r.wanted, r.cfg.Dependencies.OnFirstUse); err != nil {
 		return err
 	}
 	for _, set := range p.packages {
@@ -182,7 +182,7 @@ func planError(err error) error {
 
 func (g *generation) featuresOf(ctx context.Context, b *backend) (sandbox.Features, error) {
 	features, err := b.Features(ctx)
-	if err == nil && g.RequireCgroups && features.Cgroups != nil {
+	if err == nil && g.cfg.RequireCgroups && features.Cgroups != nil {
 		err = refusal.Unavailable.Errorf("cgroups_required", "`require_cgroups` is set, and there is no cgroup to enforce limits: %w", features.Cgroups)
 	}
 	return features, err
@@ -193,7 +193,7 @@ func (s *Session) imageFor(b *backend, name string) (*images.Image, error) {
 	case name != images.HostName:
 	case b.name == nativeBackend:
 		return s.hostImage()
-	case s.Overrides.Image == images.HostName:
+	case s.cfg.Overrides.Image == images.HostName:
 		return nil, refusal.Invalid.Errorf("invalid_image", "only the native backend can show the host's programs; give the %s backend an OCI image", b.name)
 	default:
 		name = images.Default

@@ -23,7 +23,7 @@ func (s *Session) Readiness(ctx context.Context, name string) (*client.Readiness
 	if err != nil {
 		return nil, s.public(err)
 	}
-	leave, err := s.service.queue.Enter(ctx, s.caller.Profile, min(256<<20, s.Resolve(s.caller.Profile, skill.Name, skill.ID()).Limits.Memory))
+	leave, err := s.service.queue.Enter(ctx, s.caller.Profile, min(256<<20, s.cfg.Resolve(s.caller.Profile, skill.Name, skill.ID()).Limits.Memory))
 	if err != nil {
 		return nil, s.public(err)
 	}
@@ -53,7 +53,7 @@ func (c *checkup) lacks(kind, name, format string, args ...any) {
 // check notes in found which programs each kind of sandbox has, so that looking at
 // many skills takes few sandboxes.
 func (s *Session) check(ctx context.Context, v *view, skill *skills.Skill, found map[string]bool) (*checkup, error) {
-	c := &checkup{Session: s, skill: skill, settings: s.Resolve(s.caller.Profile, skill.Name, skill.ID()), add: map[string]any{}}
+	c := &checkup{Session: s, skill: skill, settings: s.cfg.Resolve(s.caller.Profile, skill.Name, skill.ID()), add: map[string]any{}}
 	c.Readiness = client.Readiness{Skill: skill.ID(), Image: c.settings.Image, Missing: []client.Need{}}
 	if err := checkGrantee(v, skill, c.settings); err != nil {
 		c.lacks("grant", skill.Name, "%v", err)
@@ -122,7 +122,7 @@ func (c *checkup) checkImage(ctx context.Context, b *backend, found map[string]b
 		c.lacks("packages", "manifest", "%v", badManifest)
 	}
 	for _, w := range absent {
-		if !c.Dependencies.OnFirstUse {
+		if !c.cfg.Dependencies.OnFirstUse {
 			c.lacks("packages", w.Installer, "the %s packages of %s are not prepared; run %s", w.Installer, strings.Join(w.From, ", "), w.remedy())
 		}
 	}

@@ -39,7 +39,7 @@ func checkSecrets(secrets, env map[string]string, command bool) error {
 
 // checkSecretNames holds the operator's secrets to the names that a request may use.
 func (g *generation) checkSecretNames() error {
-	for _, secret := range g.Secrets() {
+	for _, secret := range g.cfg.Secrets() {
 		if checkVariable(secret.Name) != nil {
 			return refusal.Invalid.Errorf("invalid_config",
 				"%s: a secret cannot be named %.80q: use letters, digits and _, and no variable that steers a loader, an interpreter or the proxy", secret.Position, secret.Name)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -21,6 +22,7 @@ import (
 	"skilld/daemon/internal/workspace"
 	"skilld/images"
 	"skilld/internal/refusal"
+	"skilld/skills"
 )
 
 // Options are the operator's flags, which win over the configuration file.
@@ -122,6 +124,14 @@ func (s *Service) Socket() Socket { return s.socket }
 
 // Images returns the store of OCI images.
 func (s *Service) Images() *images.Store { return s.images }
+
+// Sources returns the skills' sources.
+func (s *Service) Sources() []skills.Source { return slices.Clone(s.current.Load().sources) }
+
+// ScanExceptions returns the content hashes whose findings the operator accepts.
+func (s *Service) ScanExceptions() []string {
+	return slices.Clone(s.current.Load().cfg.Manage.ScanExceptions)
+}
 
 // Tidy removes expired outputs and what a skilld that died left behind. New
 // does it once; a daemon repeats it.

@@ -68,10 +68,10 @@ func (g *generation) identify(peer Peer) (string, error) {
 	case peer.Token == "":
 		return "", refusal.Unauthenticated.Errorf("unknown_caller", "send a profile's token, as `Authorization: Bearer TOKEN`")
 	// Without profiles, the configuration lets everybody in.
-	case len(g.TokenFiles()) == 0:
+	case len(g.cfg.TokenFiles()) == 0:
 		return "", refusal.Unauthenticated.Errorf("invalid_token", "the bearer token belongs to no profile")
 	}
-	return g.Identify(*cmp.Or(peer.UID, new(uint32)), peer.UID != nil, peer.Token)
+	return g.cfg.Identify(*cmp.Or(peer.UID, new(uint32)), peer.UID != nil, peer.Token)
 }
 
 // TCP says where and how a daemon listens for other machines.
@@ -81,10 +81,10 @@ type TCP = config.Listen
 // there is to be none.
 func (s *Service) TCP() (TCP, error) {
 	g := s.current.Load()
-	if g.Listen.Address != "" && len(g.TokenFiles()) == 0 {
-		return TCP{}, refusal.Invalid.Errorf("invalid_config", "%s: listen: only a token admits a caller on TCP; give a profile a token_file", g.File)
+	if g.cfg.Listen.Address != "" && len(g.cfg.TokenFiles()) == 0 {
+		return TCP{}, refusal.Invalid.Errorf("invalid_config", "%s: listen: only a token admits a caller on TCP; give a profile a token_file", g.cfg.File)
 	}
-	return g.Listen, nil
+	return g.cfg.Listen, nil
 }
 
 // Local returns a session of the operator, who may take any profile.
@@ -97,7 +97,7 @@ func (s *Service) Local(local Local) (_ *Session, err error) {
 		}
 		session.folder = local.Dir
 	}
-	return session, session.CheckProfile(session.caller.Profile)
+	return session, session.cfg.CheckProfile(session.caller.Profile)
 }
 
 // Delegate returns a session for an agent that the operator started. It has the

@@ -70,7 +70,7 @@ func (s *Session) lookup(v *view, name string) (*skills.Skill, error) {
 }
 
 func (s *Session) filesOf(skill *skills.Skill) (skills.Files, error) {
-	return skill.Files(s.Resolve(s.caller.Profile, skill.Name, skill.ID()).Scripts)
+	return skill.Files(s.cfg.Resolve(s.caller.Profile, skill.Name, skill.ID()).Scripts)
 }
 
 func (s *Session) problems(v *view) []client.Problem {

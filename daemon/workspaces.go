@@ -50,7 +50,7 @@ func ConnectionWorkspace() string { return "mcp-" + workspace.NewRunID() }
 
 // keptFor returns how long a workspace outlives its last use; zero is for ever.
 func (g *generation) keptFor(name string) time.Duration {
-	idle := g.Workspaces.IdleExpiry
+	idle := g.cfg.Workspaces.IdleExpiry
 	if id, ok := strings.CutPrefix(name, "mcp-"); ok && workspace.IsRunID(id) && (idle == 0 || idle > connectionFilesKept) {
 		return connectionFilesKept
 	}

@@ -25,10 +25,8 @@ func (f *flags) sources(cmd *cobra.Command) (sources []skills.Source, err error)
 	if len(f.Skills) > 0 || f.Config == "" {
 		return skills.ParseSources(f.Skills)
 	}
-	err = f.withSession(func(_ context.Context, s *daemon.Session, _ []string) error {
-		for _, source := range s.Sources {
-			sources = append(sources, skills.Source{Name: source.Name, Path: source.Path})
-		}
+	err = f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
+		sources = s.Sources()
 		return nil
 	})(cmd, nil)
 	return sources, err

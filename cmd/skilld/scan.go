@@ -175,8 +175,8 @@ func (f *flags) scanExceptions(cmd *cobra.Command) (hashes []string, err error) 
 	if f.Config == "" {
 		return nil, nil
 	}
-	err = f.withSession(func(_ context.Context, s *daemon.Session, _ []string) error {
-		hashes = s.Manage.ScanExceptions
+	err = f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
+		hashes = s.ScanExceptions()
 		return nil
 	})(cmd, nil)
 	return hashes, err
