@@ -11,12 +11,12 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/internal/suggest"
+	"skilld/internal/yamlfile"
 )
 
 const (
 	maxValues     = 100_000 // counted with aliases expanded
 	bytesPerValue = 64      // long text counts as several values
-	maxMergeDepth = 32
 	maxProblems   = 20
 )
 
@@ -91,31 +91,22 @@ func (d *decoder) spend(n *yaml.Node) bool {
 	if d.stopped() {
 		return false
 	}
-	d.budget -= 1 + len(target(n).Value)/bytesPerValue
+	d.budget -= 1 + len(yamlfile.Unalias(n).Value)/bytesPerValue
 	if d.budget < 0 {
 		d.report(n.Line, fmt.Sprintf("the file has more than %d values once its aliases are expanded", maxValues))
 	}
 	return d.budget >= 0
 }
 
-func target(n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		return n.Alias
-	}
-	return n
-}
-
-func isNull(n *yaml.Node) bool { return target(n).ShortTag() == "!!null" }
-
 // expect returns v's node if it is of this kind; want describes a right value.
 // Null is never taken as absent here, since absent is often the wider choice.
 func (d *decoder) expect(v value, kind yaml.Kind, want string) *yaml.Node {
-	n := target(v.node)
+	n := yamlfile.Unalias(v.node)
 	switch tag := n.ShortTag(); {
 	case !d.spend(v.node):
 	case !strings.HasPrefix(tag, "!!") || tag == "!!binary":
 		d.fail(v, "YAML tags are not supported; put text that starts with ! in quotes")
-	case isNull(n):
+	case yamlfile.IsNull(n):
 		d.fail(v, "has no value; write %s, or remove it", want)
 	case n.Kind != kind:
 		found := map[yaml.Kind]string{yaml.ScalarNode: "a single value", yaml.SequenceNode: "a list", yaml.MappingNode: "a map"}
@@ -139,59 +130,20 @@ func (d *decoder) list(v value, example string) []value {
 	return items
 }
 
-// entries returns a map's own keys and then those that `<<` merges in. Of two
-// with one name the first counts.
-func (d *decoder) entries(v value, depth int) ([]entry, bool) {
-	n := d.expect(v, yaml.MappingNode, "a map of `key: value`")
-	if n == nil {
-		return nil, false
+// entries returns a map's entries, and whether v is a map.
+func (d *decoder) entries(v value) (entries []entry, ok bool) {
+	pairs, ok := yamlfile.Maps{
+		Map: func(n *yaml.Node) *yaml.Node {
+			return d.expect(value{n, v.path}, yaml.MappingNode, "a map of `key: value`")
+		},
+		Key:  func(n *yaml.Node) *yaml.Node { return d.expect(value{n, v.path}, yaml.ScalarNode, "a key") },
+		Fail: func(n *yaml.Node, format string, args ...any) { d.fail(value{n, v.path}, format, args...) },
+	}.Pairs(v.node)
+	for _, p := range pairs {
+		path := join(v.path, p.Key.Value)
+		entries = append(entries, entry{p.Key.Value, value{p.Key, path}, value{p.Value, path}})
 	}
-	var own, merged []entry
-	lines := map[string]int{}
-	for pair := range slices.Chunk(n.Content, 2) {
-		key := d.expect(value{pair[0], v.path}, yaml.ScalarNode, "a key")
-		if key == nil {
-			continue
-		}
-		if first, seen := lines[key.Value]; seen {
-			d.fail(value{pair[0], v.path}, "the key %.80q is already on line %d; keep one of them", key.Value, first)
-			continue
-		}
-		lines[key.Value] = pair[0].Line
-		if key.ShortTag() == "!!merge" {
-			merged = d.merge(value{pair[1], v.path}, depth+1)
-			continue
-		}
-		path := join(v.path, key.Value)
-		own = append(own, entry{key.Value, value{pair[0], path}, value{pair[1], path}})
-	}
-	for _, e := range merged {
-		if _, seen := lines[e.name]; !seen {
-			lines[e.name] = e.key.node.Line
-			own = append(own, e)
-		}
-	}
-	return own, true
-}
-
-func (d *decoder) merge(v value, depth int) []entry {
-	if depth > maxMergeDepth {
-		d.fail(v, "merge keys loop, or nest deeper than %d", maxMergeDepth)
-		return nil
-	}
-	sources := []*yaml.Node{v.node}
-	if n := target(v.node); n.Kind == yaml.SequenceNode {
-		sources = n.Content
-	}
-	var merged []entry
-	for _, source := range sources {
-		if d.stopped() {
-			break
-		}
-		entries, _ := d.entries(value{source, v.path}, depth)
-		merged = append(merged, entries...)
-	}
-	return merged
+	return entries, ok
 }
 
 // join extends a path for messages, quoting a key that could garble one.
@@ -208,7 +160,7 @@ func join(path, key string) string {
 // fields decodes a map with known keys, and reports whether all was well.
 func (d *decoder) fields(v value, known fields, required ...string) bool {
 	before := len(d.problems)
-	entries, ok := d.entries(v, 0)
+	entries, ok := d.entries(v)
 	if !ok {
 		return false
 	}
@@ -239,7 +191,7 @@ func (d *decoder) unknownKey(v value, name string, known []string) {
 // orNull lets a key be left without a value, where that grants nothing.
 func orNull(decode func(value)) func(value) {
 	return func(v value) {
-		if !isNull(v.node) {
+		if !yamlfile.IsNull(v.node) {
 			decode(v)
 		}
 	}

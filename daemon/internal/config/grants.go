@@ -14,6 +14,7 @@ import (
 
 	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/proxy"
+	"skilld/internal/yamlfile"
 	"skilld/policy"
 )
 
@@ -142,10 +143,10 @@ func (d *decoder) networkFields(n *Network) fields {
 // result is not nil.
 func (d *decoder) secrets(v value) []Secret {
 	secrets := []Secret{}
-	entries, _ := d.entries(v, 0)
+	entries, _ := d.entries(v)
 	for _, e := range entries {
 		s := Secret{Name: e.name, Position: d.at(e.key)}
-		if target(e.value.node).Value != "" {
+		if yamlfile.Unalias(e.value.node).Value != "" {
 			d.fail(e.value, "a secret is not written here; say where it is kept, as {env: NAME} or {file: PATH}")
 			continue
 		}
@@ -197,7 +198,7 @@ func (d *decoder) dependencies(v value, into *Dependencies) {
 }
 
 func (d *decoder) upstreamProxy(v value) string {
-	if strings.EqualFold(target(v.node).Value, NoProxy) {
+	if strings.EqualFold(yamlfile.Unalias(v.node).Value, NoProxy) {
 		return NoProxy
 	}
 	return d.url(v, "http://proxy.example.com:3128, or none").String()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/docker/go-units"
 
+	"skilld/internal/yamlfile"
 	"skilld/policy"
 )
 
@@ -151,7 +152,7 @@ func (d *decoder) permissions(v value) []policy.Rule {
 
 func (d *decoder) rule(v value) policy.Rule {
 	// As in deepagents, a rule without a mode allows.
-	r := policy.Rule{Mode: policy.Allow, File: d.file, Line: target(v.node).Line}
+	r := policy.Rule{Mode: policy.Allow, File: d.file, Line: yamlfile.Unalias(v.node).Line}
 	ok := d.fields(v, fields{
 		"operations": func(v value) {
 			for _, item := range d.list(v, "[read, write]") {
@@ -200,7 +201,7 @@ func (d *decoder) limits(v value) policy.Limits {
 
 func (d *decoder) skills(v value) map[string]skillEntry {
 	skills := map[string]skillEntry{}
-	entries, _ := d.entries(v, 0)
+	entries, _ := d.entries(v)
 	for _, e := range entries {
 		if strings.ContainsAny(d.scalar(e.key, "a skill's name or source/folder"), "*?") {
 			d.fail(e.key, "patterns do not work here; write a skill's name or source/folder")
@@ -213,7 +214,7 @@ func (d *decoder) skills(v value) map[string]skillEntry {
 }
 
 func (d *decoder) profiles(v value, c *Config) {
-	entries, ok := d.entries(v, 0)
+	entries, ok := d.entries(v)
 	if ok && len(entries) == 0 {
 		d.fail(v, "is empty, which would let every caller in; add a profile, or remove it")
 	}

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -15,6 +14,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"skilld/internal/text"
+	"skilld/internal/yamlfile"
 )
 
 const maxFileSize = 1 << 20
@@ -49,53 +49,11 @@ func (d *decoder) parse(c *Config) *yaml.Node {
 		d.report(0, "the file is empty; for the defaults, write `version: 1`")
 		return nil
 	}
-	var root *yaml.Node
-	documents := yaml.NewDecoder(strings.NewReader(content))
-	for {
-		var document yaml.Node
-		err := documents.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF):
-			return root
-		case err != nil:
-			d.syntax(err, content)
-			return nil
-		case isNull(document.Content[0]):
-			// A stray `---` holds nothing that could be lost.
-		case root != nil:
-			d.report(document.Line, "a second YAML document starts here; remove the `---` and join the two")
-			return nil
-		default:
-			root = document.Content[0]
-		}
+	root, mistake := yamlfile.Parse(content, "check the indentation, quotes and brackets from here on")
+	if mistake != nil {
+		d.report(mistake.Line, mistake.Text)
 	}
-}
-
-// syntax reports a parser's error, which has its line only in its text.
-func (d *decoder) syntax(err error, content string) {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	line := 1 // which the parser leaves out
-	if rest, ok := strings.CutPrefix(message, "line "); ok {
-		number, cause, _ := strings.Cut(rest, ": ")
-		line, _ = strconv.Atoi(number)
-		message = cause
-	}
-	if rest, ok := strings.CutPrefix(message, "unknown anchor '"); ok {
-		before, _, _ := strings.Cut(content, "*"+strings.TrimSuffix(rest, "' referenced"))
-		line = 1 + strings.Count(before, "\n")
-	}
-	hint := "check the indentation, quotes and brackets from here on"
-	switch {
-	case strings.Contains(message, "anchor"), strings.Contains(message, "alphabetic or numeric"):
-		hint = "put a pattern that starts with * in quotes"
-	case strings.Contains("\n"+content, "\n```"):
-		hint = "remove the ``` lines"
-	case strings.Contains(content, "\u00a0"):
-		hint = "the file has no-break spaces (U+00A0); replace them with plain ones"
-	case strings.Contains(content, "\n\t"):
-		hint = "indent with spaces, not tabs"
-	}
-	d.report(line, fmt.Sprintf("not valid YAML: %.200s; %s", message, hint))
+	return root
 }
 
 // folderOf returns the real folder of a file, so that ".." in a relative path

@@ -3,6 +3,8 @@ package config
 import (
 	"encoding/hex"
 	"strings"
+
+	"skilld/internal/yamlfile"
 )
 
 // Manage says how skills are chosen and installed.
@@ -23,7 +25,7 @@ func (d *decoder) manageFields(m *Manage) fields {
 // scan reads a mode alone, or a map with one.
 func (d *decoder) scan(v value, m *Manage) {
 	mode := func(v value) { m.Scan = d.oneOf(v, "block", "warn", "off") }
-	if len(target(v.node).Content) == 0 && target(v.node).ShortTag() != "!!map" {
+	if len(yamlfile.Unalias(v.node).Content) == 0 && yamlfile.Unalias(v.node).ShortTag() != "!!map" {
 		mode(v)
 		return
 	}

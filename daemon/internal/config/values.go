@@ -15,6 +15,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"skilld/internal/suggest"
+	"skilld/internal/yamlfile"
 )
 
 // Each reader here reports its own problem and then returns a zero value.
@@ -49,7 +50,7 @@ func (d *decoder) scalar(v value, want string) string {
 // text is scalar for a value that is unlikely to be a number or a boolean.
 func (d *decoder) text(v value, want string) string {
 	s := d.scalar(v, want)
-	if s != "" && slices.Contains([]string{"!!bool", "!!int", "!!float"}, target(v.node).ShortTag()) {
+	if s != "" && slices.Contains([]string{"!!bool", "!!int", "!!float"}, yamlfile.Unalias(v.node).ShortTag()) {
 		d.fail(v, "expected %s, found a number or a boolean; put it in quotes if it is meant as text", want)
 		return ""
 	}

@@ -11,6 +11,7 @@ import (
 
 	"skilld/client"
 	"skilld/internal/text"
+	"skilld/internal/yamlfile"
 	"skilld/mounts"
 	"skilld/policy"
 )
@@ -60,7 +61,7 @@ func (r *reader) cases(list *yaml.Node) (all []testCase) {
 
 // filled returns the items of a list, which would test nothing if it were empty.
 func (r *reader) filled(n *yaml.Node, what string) []*yaml.Node {
-	if is(n, yaml.SequenceNode) && len(unalias(n).Content) == 0 {
+	if is(n, yaml.SequenceNode) && len(yamlfile.Unalias(n).Content) == 0 {
 		r.fail(n, "expected %s, found an empty list", what)
 	}
 	return r.list(n, what)
@@ -80,8 +81,8 @@ func (r *reader) testCase(n *yaml.Node) testCase {
 		"stdin": func(n *yaml.Node) { c.stdin = r.content(n) },
 		"env": func(n *yaml.Node) {
 			c.request.Env = map[string]string{}
-			for _, p := range r.pairs(n, "a map of NAME: value", 0) {
-				c.request.Env[p.key.Value], _ = r.text(p.value)
+			for _, p := range r.pairs(n, "a map of NAME: value") {
+				c.request.Env[p.Key.Value], _ = r.text(p.Value)
 			}
 		},
 		"files":  func(n *yaml.Node) { c.files = r.inputs(n) },
@@ -129,19 +130,19 @@ func (r *reader) place(n *yaml.Node) string {
 
 func (r *reader) inputs(n *yaml.Node) (files []inputFile) {
 	lines := map[string]int{}
-	for _, p := range r.pairs(n, "a map such as {a.txt: hello, b.png: {from: tests/b.png}}", 0) {
-		file := inputFile{r.place(p.key), r.content(p.value)}
+	for _, p := range r.pairs(n, "a map such as {a.txt: hello, b.png: {from: tests/b.png}}") {
+		file := inputFile{r.place(p.Key), r.content(p.Value)}
 		if first := lines[file.path]; first > 0 {
-			r.fail(p.key, "line %d gives the same file", first)
+			r.fail(p.Key, "line %d gives the same file", first)
 		}
-		lines[file.path] = p.key.Line
+		lines[file.path] = p.Key.Line
 		files = append(files, file)
 	}
 	return files
 }
 
 func (r *reader) limits(n *yaml.Node) (l client.Limits) {
-	if is(n, yaml.MappingNode) && len(unalias(n).Content) == 0 {
+	if is(n, yaml.MappingNode) && len(yamlfile.Unalias(n).Content) == 0 {
 		return l
 	}
 	known := keys{}
@@ -216,23 +217,23 @@ func (r *reader) fileChecks(n *yaml.Node) (checks []fileCheck) {
 		}
 		return checks
 	}
-	for _, p := range r.pairs(n, what, 0) {
-		check := fileCheck{path: r.place(p.key)}
-		if is(p.value, yaml.MappingNode) {
-			r.fields(p.value, "an expected file", keys{
+	for _, p := range r.pairs(n, what) {
+		check := fileCheck{path: r.place(p.Key)}
+		if is(p.Value, yaml.MappingNode) {
+			r.fields(p.Value, "an expected file", keys{
 				"from":     func(n *yaml.Node) { check.equals = new(r.from(n)) },
 				"contains": func(n *yaml.Node) { check.contains = r.parts(n) },
 				"exists":   func(n *yaml.Node) { check.absent = r.choice(n, "true", "false") == "false" },
 			})
 		} else {
-			check.equals = new(r.content(p.value))
+			check.equals = new(r.content(p.Value))
 		}
 		if check.absent && (check.equals != nil || check.contains != nil) {
-			r.fail(p.key, "a file with `exists: false` has no content to check")
+			r.fail(p.Key, "a file with `exists: false` has no content to check")
 		}
 		checks = append(checks, check)
 	}
-	if is(n, yaml.MappingNode) && len(unalias(n).Content) == 0 {
+	if is(n, yaml.MappingNode) && len(yamlfile.Unalias(n).Content) == 0 {
 		r.fail(n, "expected %s, found an empty map", what)
 	}
 	return checks

@@ -2,9 +2,7 @@ package cases
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -13,11 +11,11 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"skilld/internal/suggest"
+	"skilld/internal/yamlfile"
 )
 
 const (
 	maxValues   = 200_000 // with aliases expanded
-	maxMerges   = 16
 	maxProblems = 20
 )
 
@@ -44,51 +42,20 @@ func (r *reader) fail(n *yaml.Node, format string, args ...any) {
 
 // document returns the file's one document, or nil.
 func (r *reader) document(source string) *yaml.Node {
-	var root *yaml.Node
-	for decoder := yaml.NewDecoder(strings.NewReader(source)); ; {
-		var next yaml.Node
-		switch err := decoder.Decode(&next); {
-		case errors.Is(err, io.EOF):
-			if root == nil {
-				r.fail(&yaml.Node{Line: 1}, "the file is empty; it needs a list under `cases`")
-			}
-			return root
-		case err != nil:
-			r.syntax(err, source)
-			return nil
-		case next.Content[0].ShortTag() == "!!null":
-		case root != nil:
-			r.fail(&next, "a second YAML document starts here; remove the `---` and join the two")
-			return nil
-		default:
-			root = next.Content[0]
-		}
+	root, mistake := yamlfile.Parse(source, "text with a colon, or that starts with a sign, goes in quotes")
+	if mistake != nil {
+		r.fail(&yaml.Node{Line: mistake.Line}, "%s", mistake.Text)
+	} else if root == nil {
+		r.fail(&yaml.Node{Line: 1}, "the file is empty; it needs a list under `cases`")
 	}
+	return root
 }
 
-// syntax reports a parser's error, which has its line only in its text.
-func (r *reader) syntax(err error, source string) {
-	at := yaml.Node{Line: 1}
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if _, err := fmt.Sscanf(message, "line %d:", &at.Line); err == nil {
-		_, message, _ = strings.Cut(message, ": ")
-	}
-	hint := "text with a colon, or that starts with a sign, goes in quotes"
-	for _, likely := range [][2]string{{"\u00a0", "replace the no-break spaces"}, {"\n\t", "indent with spaces, not tabs"}, {"\n```", "remove the ``` lines"}} {
-		if strings.Contains("\n"+source, likely[0]) {
-			hint = likely[1]
-		}
-	}
-	r.fail(&at, "not valid YAML: %.200s; %s", message, hint)
-}
-
-func unalias(n *yaml.Node) *yaml.Node { return cmp.Or(n.Alias, n) }
-
-func is(n *yaml.Node, kind yaml.Kind) bool { return unalias(n).Kind == kind }
+func is(n *yaml.Node, kind yaml.Kind) bool { return yamlfile.Unalias(n).Kind == kind }
 
 // want returns the node that n stands for, or nil if it is of another kind.
 func (r *reader) want(n *yaml.Node, kind yaml.Kind, what string) *yaml.Node {
-	value := unalias(n)
+	value := yamlfile.Unalias(n)
 	r.visited += 1 + len(value.Value)/1024
 	switch {
 	case r.visited > maxValues:
@@ -139,44 +106,13 @@ func (r *reader) list(n *yaml.Node, what string) []*yaml.Node {
 	return n.Content
 }
 
-type pair struct{ key, value *yaml.Node }
-
-// pairs returns a map's own entries, and then those that `<<` adds.
-func (r *reader) pairs(n *yaml.Node, what string, merges int) []pair {
-	if merges > maxMerges {
-		r.fail(n, "merge keys loop, or nest deeper than %d", maxMerges)
-		return nil
-	}
-	if n = r.want(n, yaml.MappingNode, what); n == nil {
-		return nil
-	}
-	var own, merged []pair
-	seen := map[string]int{}
-	for entry := range slices.Chunk(n.Content, 2) {
-		key, value := r.want(entry[0], yaml.ScalarNode, "a key"), entry[1]
-		switch {
-		case key == nil:
-			continue
-		case seen[key.Value] > 0:
-			r.fail(key, "the key %.80q is already on line %d", key.Value, seen[key.Value])
-		case key.ShortTag() != "!!merge":
-			own = append(own, pair{key, value})
-		case is(value, yaml.SequenceNode):
-			for _, source := range r.list(value, what) {
-				merged = append(merged, r.pairs(source, what, merges+1)...)
-			}
-		default:
-			merged = r.pairs(value, what, merges+1)
-		}
-		seen[key.Value] = key.Line
-	}
-	for _, p := range merged {
-		if seen[p.key.Value] == 0 {
-			seen[p.key.Value] = p.key.Line
-			own = append(own, p)
-		}
-	}
-	return own
+func (r *reader) pairs(n *yaml.Node, what string) []yamlfile.Pair {
+	pairs, _ := yamlfile.Maps{
+		Map:  func(n *yaml.Node) *yaml.Node { return r.want(n, yaml.MappingNode, what) },
+		Key:  func(n *yaml.Node) *yaml.Node { return r.want(n, yaml.ScalarNode, "a key") },
+		Fail: r.fail,
+	}.Pairs(n)
+	return pairs
 }
 
 // keys says what to do with each key that a map may have.
@@ -186,20 +122,20 @@ type keys map[string]func(*yaml.Node)
 func (r *reader) fields(n *yaml.Node, what string, known keys, required ...string) {
 	names := slices.Sorted(maps.Keys(known))
 	before := len(r.problems)
-	pairs := r.pairs(n, what+", a map of "+strings.Join(names, ", "), 0)
+	pairs := r.pairs(n, what+", a map of "+strings.Join(names, ", "))
 	for _, p := range pairs {
-		if read := known[p.key.Value]; read != nil {
-			read(p.value)
+		if read := known[p.Key.Value]; read != nil {
+			read(p.Value)
 			continue
 		}
-		hint := cmp.Or(suggest.DidYouMean(p.key.Value, names), "; its keys are "+strings.Join(names, ", "))
-		r.fail(p.key, "unknown key %.80q in %s%s", p.key.Value, what, hint)
+		hint := cmp.Or(suggest.DidYouMean(p.Key.Value, names), "; its keys are "+strings.Join(names, ", "))
+		r.fail(p.Key, "unknown key %.80q in %s%s", p.Key.Value, what, hint)
 	}
 	if len(r.problems) > before || r.visited > maxValues {
 		return
 	}
 	for _, name := range required {
-		if !slices.ContainsFunc(pairs, func(p pair) bool { return p.key.Value == name }) {
+		if !slices.ContainsFunc(pairs, func(p yamlfile.Pair) bool { return p.Key.Value == name }) {
 			r.fail(n, "%s needs the key %s", what, name)
 		}
 	}
