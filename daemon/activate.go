@@ -9,12 +9,12 @@ import (
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"unicode"
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/mounts"
 	"skilld/skills"
 )
@@ -84,7 +84,7 @@ func hashSkillFile(skill *skills.Skill) string {
 		return ""
 	}
 	defer root.Close()
-	file, err := root.OpenFile(path.Base(skill.Location), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	file, _, err := regular.Open(root.OpenFile, path.Base(skill.Location))
 	if err != nil {
 		return ""
 	}

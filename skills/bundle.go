@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/skills/internal/bundle"
 	"skilld/skills/internal/frontmatter"
 	"skilld/skills/internal/origin"
@@ -108,7 +109,7 @@ func documentOf(files *bundle.Bundle) (*document, error) {
 		file = files.Files[i]
 	}
 	if len(file.Data) > maxFileSize {
-		return nil, fmt.Errorf("%s: %w", name, errTooLarge)
+		return nil, fmt.Errorf("%s: %w", name, regular.TooLarge(maxFileSize))
 	}
 	doc := parseDocument(file.Data)
 	if located, ok := errors.AsType[*frontmatter.Error](doc.err); ok {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"time"
 
+	"skilld/internal/regular"
 	"skilld/skills/internal/watch"
 )
 
@@ -47,7 +48,7 @@ func (c *cache[T]) load(name string, read func() ([]byte, error)) (*T, error) {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() {
-		return nil, errNotRegular
+		return nil, regular.ErrNotRegular
 	}
 	stamp := watch.StampOf(info)
 	entry := c.old[name]

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/internal/text"
 	"skilld/skills/internal/disk"
 	"skilld/skills/internal/jsonedit"
@@ -122,7 +123,7 @@ func (e edit) apply(ctx context.Context, enabled bool) error {
 		return err
 	}
 	defer lock.Close()
-	before, err := readFile(os.OpenFile, e.file.path)
+	before, err := regular.Read(os.OpenFile, e.file.path, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		before, err = []byte("{\n  \"skills\": {}\n}\n"), nil
 	}

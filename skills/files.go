@@ -12,6 +12,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/skills/internal/interpreter"
 )
 
@@ -149,7 +150,7 @@ func (t *tree) isProgram(name string) bool {
 	if interpreter.Known(name) {
 		return true
 	}
-	file, info, err := openRegular(t.root.OpenFile, name)
+	file, info, err := regular.Open(inside(t.root), name)
 	if err != nil {
 		return false
 	}

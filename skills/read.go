@@ -2,13 +2,14 @@ package skills
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"slices"
 	"strings"
 	"syscall"
+
+	"skilld/internal/regular"
 )
 
 const (
@@ -18,33 +19,17 @@ const (
 	maxDepth      = 16       // folders below a source, or below a skill when listing it
 )
 
-var (
-	errNotRegular = errors.New("it is not a regular file")
-	errTooLarge   = fmt.Errorf("it is larger than the limit of %d MiB", maxFileSize>>20)
-	errEscapes    = errors.New("it is a symlink that is absolute or leaves the skill's folder, so it would not open in a sandbox")
-)
+var errEscapes = errors.New("it is a symlink that is absolute or leaves the skill's folder, so it would not open in a sandbox")
 
-// opener is os.OpenFile, or the same method of an os.Root.
-type opener func(name string, flag int, perm fs.FileMode) (*os.File, error)
-
-// openRegular opens a file without waiting, as a FIFO would have it.
-func openRegular(open opener, name string) (*os.File, fs.FileInfo, error) {
-	file, err := open(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if escapes(err) {
-		return nil, nil, errEscapes
+// inside opens files in a skill's folder, and words the refusal of a way out.
+func inside(root *os.Root) regular.Opener {
+	return func(name string, flag int, perm fs.FileMode) (*os.File, error) {
+		file, err := root.OpenFile(name, flag, perm)
+		if escapes(err) {
+			return nil, errEscapes
+		}
+		return file, err
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	info, err := file.Stat()
-	if err == nil && !info.Mode().IsRegular() {
-		err = errNotRegular
-	}
-	if err != nil {
-		file.Close()
-		return nil, nil, err
-	}
-	return file, info, nil
 }
 
 // escapes recognises os.Root's refusal of a path. It is not exported, but is
@@ -54,33 +39,17 @@ func escapes(err error) bool {
 	return err != nil && !fromKernel
 }
 
-func readFile(open opener, name string) ([]byte, error) {
-	file, info, err := openRegular(open, name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if info.Size() > maxFileSize {
-		return nil, errTooLarge
-	}
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if len(data) > maxFileSize {
-		return nil, errTooLarge
-	}
-	return data, err
-}
-
 func readSkillFile(dir, name string) ([]byte, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
 	}
 	defer root.Close()
-	return readFile(root.OpenFile, name)
+	return regular.Read(inside(root), name, maxFileSize)
 }
 
 // readDir returns a folder's entries by name, and whether it has more.
-func readDir(open opener, dir string) (entries []fs.DirEntry, cut bool, err error) {
+func readDir(open regular.Opener, dir string) (entries []fs.DirEntry, cut bool, err error) {
 	file, err := open(dir, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return nil, false, err

@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/internal/suggest"
 	"skilld/skills/internal/interpreter"
 )
@@ -183,7 +184,7 @@ func (t *tree) script(name string) (*Script, error) {
 			"%s of skill %q may not be run: it is outside the `scripts` patterns %q; the operator can add it to that key of the configuration",
 			name, t.skill.Name, t.patterns)
 	}
-	file, info, err := openRegular(t.root.OpenFile, name)
+	file, info, err := regular.Open(inside(t.root), name)
 	if errors.Is(err, errEscapes) {
 		return nil, refusal.Forbidden.Errorf("script_not_allowed", "%s of skill %q may not be run: %w", name, t.skill.Name, err)
 	}

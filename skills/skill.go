@@ -9,13 +9,12 @@
 package skills
 
 import (
-	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"strings"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/skills/internal/frontmatter"
 	"skilld/skills/internal/store"
 )
@@ -112,16 +111,8 @@ func printable(name string) string {
 	return name
 }
 
-// cause returns err's text without the host path that package os puts in it.
-func cause(err error) string {
-	for {
-		inner, ok := errors.AsType[*fs.PathError](err)
-		if !ok {
-			return err.Error()
-		}
-		err = inner.Err
-	}
-}
+// cause words an error without its host path.
+func cause(err error) string { return regular.Cause(err).Error() }
 
 // within reports whether name is dir or lies beneath it.
 func within(name, dir string) bool {

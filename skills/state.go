@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"skilld/internal/regular"
 	"skilld/internal/text"
 )
 
@@ -93,7 +94,7 @@ func (c *Catalog) readStates() []state {
 		if !file.required && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)) {
 			continue
 		}
-		content, err := parsed.load(file.path, func() ([]byte, error) { return readFile(os.OpenFile, file.path) })
+		content, err := parsed.load(file.path, func() ([]byte, error) { return regular.Read(os.OpenFile, file.path, maxFileSize) })
 		if err != nil {
 			states = append(states, state{file: file, fault: "the file cannot be read: " + cause(err)})
 			continue

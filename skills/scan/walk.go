@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"skilld/internal/regular"
 	"skilld/internal/text"
 )
 
@@ -58,10 +59,7 @@ func (w *walk) unscanned(severity Severity, name, why string) {
 }
 
 func (w *walk) unreadable(name string, err error) {
-	if inner, ok := errors.AsType[*fs.PathError](err); ok {
-		err = inner.Err
-	}
-	w.unscanned(High, name, "it cannot be read: "+visible(err.Error()))
+	w.unscanned(High, name, "it cannot be read: "+visible(regular.Cause(err).Error()))
 }
 
 func (w *walk) overdue() error {

@@ -1,18 +1,13 @@
 package config
 
 import (
-	"errors"
-	"fmt"
-	"io"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 
-	"github.com/docker/go-units"
 	"gopkg.in/yaml.v3"
 
+	"skilld/internal/regular"
 	"skilld/internal/text"
 	"skilld/internal/yamlfile"
 )
@@ -73,34 +68,10 @@ func folderOf(file string) (string, error) {
 // ReadText reads a regular file of at most limit bytes. Its errors hold
 // neither the path nor any of the content.
 func ReadText(path string, limit int64) (string, error) {
-	data, err := readRegular(path, limit)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return "", pathErr.Err
-	}
+	data, err := regular.Read(os.OpenFile, path, limit)
 	if err != nil {
 		return "", err
 	}
 	data, err = text.Decode(data)
 	return string(data), err
-}
-
-func readRegular(path string, limit int64) ([]byte, error) {
-	// Without O_NONBLOCK, opening a FIFO waits for a writer.
-	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
-	}
-	data, err := io.ReadAll(io.LimitReader(f, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("it is larger than %s", units.BytesSize(float64(limit)))
-	}
-	return data, err
 }

@@ -288,7 +288,7 @@ func TestBounds(t *testing.T) {
 	}
 	for file, want := range map[string]string{
 		"merges": "once its aliases are expanded", "lists": "once its aliases are expanded", "loop": "merge keys loop",
-		"deep": "max depth", "large": "larger than 1MiB", "many": "there are more problems",
+		"deep": "max depth", "large": "larger than the limit of 1 MiB", "many": "there are more problems",
 		"fifo": "not a regular file", "token": "not a regular file", ".": "not a regular file",
 		"missing": "missing: cannot read the configuration: no such file",
 	} {

@@ -14,8 +14,8 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 
+	"skilld/internal/regular"
 	"skilld/internal/text"
 )
 
@@ -88,33 +88,29 @@ func foldersOf(script string) []string {
 	return folders
 }
 
-// head returns up to limit bytes of a file as text with LF line ends, and whether
-// that is all of it.
-func (t tree) head(name string, limit int64) (content string, whole bool, err error) {
-	// Without O_NONBLOCK, opening a FIFO waits for a writer.
-	file, err := t.root.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+// head returns the start of a file as text.
+func (t tree) head(name string, limit int64) (string, error) {
+	file, _, err := regular.Open(t.root.OpenFile, name)
 	if err != nil {
-		return "", false, fmt.Errorf("%s: %w", text.Printable(name, ""), errors.Unwrap(err))
+		return asText(name, nil, err)
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		return "", false, fmt.Errorf("%s: it is not a regular file", text.Printable(name, ""))
-	}
-	data, err := io.ReadAll(io.LimitReader(file, limit+1))
-	if err != nil {
-		return "", false, fmt.Errorf("%s: %w", text.Printable(name, ""), errors.Unwrap(err))
-	}
-	whole = int64(len(data)) <= limit
-	data, err = text.Decode(data)
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), whole, err
+	data, err := io.ReadAll(io.LimitReader(file, limit))
+	return asText(name, data, regular.Cause(err))
 }
 
 func (t tree) read(name string, limit int64) (string, error) {
-	content, whole, err := t.head(name, limit)
-	if err == nil && !whole {
-		return "", fmt.Errorf("%s: it is larger than the limit of %d MiB", text.Printable(name, ""), limit>>20)
+	data, err := regular.Read(t.root.OpenFile, name, limit)
+	return asText(name, data, err)
+}
+
+// asText turns the outcome of a read into text with LF line ends.
+func asText(name string, data []byte, err error) (string, error) {
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", text.Printable(name, ""), err)
 	}
-	return content, err
+	data, err = text.Decode(data)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
 }
 
 // each calls use for every file of this name that counts.

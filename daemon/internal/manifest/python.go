@@ -176,7 +176,7 @@ func (r *pipReader) scriptBlock(script string) error {
 	if extension := strings.ToLower(path.Ext(script)); r.root == nil || extension != ".py" && extension != "" {
 		return nil
 	}
-	content, _, err := r.head(script, scriptHead)
+	content, err := r.head(script, scriptHead)
 	if err != nil || !strings.Contains(content, "# /// script") {
 		return err
 	}

@@ -3,14 +3,11 @@
 package cases
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"os"
-	"syscall"
 
 	"skilld/client"
+	"skilld/internal/regular"
 )
 
 // maxContent bounds a file that a case supplies or compares.
@@ -58,39 +55,18 @@ func (c content) read(skill *os.Root) ([]byte, error) {
 	if c.from == "" {
 		return []byte(c.text), nil
 	}
-	return readRegular(skill, c.from, maxContent)
+	return readFile(skill, c.from, maxContent)
 }
 
-// openRegular opens a file through the skill's root, which no ".." or symlink
-// can leave.
-func openRegular(skill *os.Root, name string) (*os.File, error) {
-	file, err := skill.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
-	if inner, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("cannot read %.200q in the skill's folder: %w", name, inner.Err)
-	}
+// readFile reads through the skill's root, which no ".." or symlink can leave.
+func readFile(skill *os.Root, name string, limit int64) ([]byte, error) {
+	data, err := regular.Read(skill.OpenFile, name, limit)
 	if err != nil {
-		return nil, err
+		return nil, unreadable(name, err)
 	}
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
-		file.Close()
-		return nil, fmt.Errorf("%.200q is not a regular file", name)
-	}
-	return file, nil
+	return data, nil
 }
 
-func readRegular(skill *os.Root, name string, limit int64) ([]byte, error) {
-	file, err := openRegular(skill, name)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return readUpTo(file, name, limit)
-}
-
-func readUpTo(r io.Reader, name string, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("%.200q is larger than the limit of %d MiB", name, limit>>20)
-	}
-	return data, err
+func unreadable(name string, err error) error {
+	return fmt.Errorf("cannot read %.200q in the skill's folder: %w", name, err)
 }

@@ -10,6 +10,7 @@ import (
 
 	"skilld/client"
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 )
 
 // checker holds a run against what a case expects.
@@ -121,9 +122,9 @@ func (c *checker) file(ctx context.Context, check fileCheck) error {
 	if check.equals == nil && check.contains == nil {
 		return nil
 	}
-	got, err := readUpTo(file, check.path, maxContent)
+	got, err := regular.ReadAll(file, maxContent)
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot read %.200q: %w", check.path, err)
 	}
 	return c.text(check.path, got, check.textCheck)
 }

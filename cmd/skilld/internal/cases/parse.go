@@ -10,6 +10,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"skilld/client"
+	"skilld/internal/regular"
 	"skilld/internal/text"
 	"skilld/internal/yamlfile"
 	"skilld/mounts"
@@ -20,7 +21,7 @@ const maxFileSize = 1 << 20
 
 // load reads a cases file of a skill. With any problem, there is no case.
 func load(skill *os.Root, name string) ([]testCase, []problem) {
-	data, err := readRegular(skill, name, maxFileSize)
+	data, err := readFile(skill, name, maxFileSize)
 	if err == nil {
 		data, err = text.Decode(data)
 	}
@@ -106,8 +107,8 @@ func (r *reader) from(n *yaml.Node) content {
 	if name == "" {
 		return content{}
 	}
-	if file, err := openRegular(r.skill, name); err != nil {
-		r.fail(n, "%v; a path starts at the skill's folder, as in tests/input.csv, and stays inside it", err)
+	if file, _, err := regular.Open(r.skill.OpenFile, name); err != nil {
+		r.fail(n, "%v; a path starts at the skill's folder, as in tests/input.csv, and stays inside it", unreadable(name, err))
 	} else {
 		file.Close()
 	}
