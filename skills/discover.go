@@ -10,6 +10,7 @@ import (
 	"slices"
 	"syscall"
 
+	"skilld/internal/subpath"
 	"skilld/skills/internal/frontmatter"
 	"skilld/skills/internal/store"
 	"skilld/skills/internal/watch"
@@ -230,11 +231,11 @@ func (s *search) follow(p place) string {
 		s.report(Error, p, "the symlink leads nowhere: %s", cause(err))
 	case p.skill != nil:
 		// A skill is mounted whole, so its symlinks stay symlinks.
-		if !within(target, p.skill.dir) {
+		if !subpath.Within(target, p.skill.dir) {
 			s.report(Warning, p, "the symlink leaves the skill's folder, so it is not searched and may not open in a sandbox")
 		}
 	case !isDir:
-	case within(p.dir, target) || within(s.root, target):
+	case subpath.Within(p.dir, target) || subpath.Within(s.root, target):
 		s.report(Warning, p, "the symlink is not followed: it leads to a folder that holds it")
 	default:
 		return target

@@ -13,6 +13,7 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/internal/regular"
+	"skilld/internal/subpath"
 	"skilld/skills/internal/interpreter"
 )
 
@@ -120,7 +121,7 @@ func (t *tree) listedAs(name string, entry fs.DirEntry) (fs.FileMode, bool) {
 			return 0, false
 		}
 		target := t.real(name)
-		isLoop := target == "." || within(t.real(path.Dir(name)), target)
+		isLoop := target == "." || subpath.Within(t.real(path.Dir(name)), target)
 		if isLoop || t.inNested(target) {
 			return 0, false
 		}
@@ -143,7 +144,7 @@ func (t *tree) real(name string) string {
 }
 
 func (t *tree) inNested(name string) bool {
-	return slices.ContainsFunc(t.skill.nested, func(dir string) bool { return within(name, dir) })
+	return slices.ContainsFunc(t.skill.nested, func(dir string) bool { return subpath.Within(name, dir) })
 }
 
 func (t *tree) isProgram(name string) bool {

@@ -11,7 +11,6 @@ package skills
 import (
 	"fmt"
 	"path"
-	"strings"
 
 	"skilld/internal/refusal"
 	"skilld/internal/regular"
@@ -113,8 +112,3 @@ func printable(name string) string {
 
 // cause words an error without its host path.
 func cause(err error) string { return regular.Cause(err).Error() }
-
-// within reports whether name is dir or lies beneath it.
-func within(name, dir string) bool {
-	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
-}

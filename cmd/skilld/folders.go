@@ -11,6 +11,7 @@ import (
 
 	"skilld/daemon"
 	"skilld/internal/refusal"
+	"skilld/internal/subpath"
 	"skilld/skills"
 )
 
@@ -85,12 +86,8 @@ func beneath(found []foundSkill, sources []skills.Source, dir string) ([]foundSk
 	for _, source := range sources {
 		roots[source.Name], _ = filepath.EvalSymlinks(source.Path)
 	}
-	inside := func(name string) bool {
-		rel, err := filepath.Rel(top, name)
-		return err == nil && filepath.IsLocal(rel)
-	}
 	found = slices.DeleteFunc(found, func(s foundSkill) bool {
-		return !inside(s.Dir) && !inside(filepath.Join(roots[s.Source], s.Folder))
+		return !subpath.Within(s.Dir, top) && !subpath.Within(filepath.Join(roots[s.Source], s.Folder), top)
 	})
 	if len(found) == 0 {
 		return nil, refusal.NotFound.Errorf("skill_not_found", "no skill of the sources lies in %s; to make that folder the source, give it with --skills", dir)

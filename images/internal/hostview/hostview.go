@@ -12,9 +12,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
 
 	"skilld/internal/refusal"
+	"skilld/internal/subpath"
 	"skilld/sandbox"
 )
 
@@ -83,7 +83,7 @@ func Build(host Host) (*View, error) {
 // sandbox has there.
 func (b *builder) governing(name string) (sandbox.Entry, bool) {
 	for _, entry := range slices.Backward(b.Entries) {
-		if within(name, entry.Path) {
+		if subpath.Within(name, entry.Path) {
 			return entry, true
 		}
 	}
@@ -97,7 +97,7 @@ func (b *builder) shown(name string) bool {
 }
 
 func (b *builder) isHidden(name string) bool {
-	return slices.ContainsFunc(b.hidden, func(dir string) bool { return within(name, dir) })
+	return slices.ContainsFunc(b.hidden, func(dir string) bool { return subpath.Within(name, dir) })
 }
 
 // add appends an entry unless the view has something at its path already.
@@ -156,7 +156,7 @@ func (b *builder) openCovers() {
 	}
 	for i := 0; i < len(b.Entries); i++ {
 		dir := b.Entries[i]
-		if dir.Source == "" || !slices.ContainsFunc(wanted, func(name string) bool { return name != dir.Path && within(name, dir.Path) }) {
+		if dir.Source == "" || !slices.ContainsFunc(wanted, func(name string) bool { return name != dir.Path && subpath.Within(name, dir.Path) }) {
 			continue
 		}
 		items := []sandbox.Entry{{Path: dir.Path}}
@@ -183,12 +183,6 @@ func (b *builder) reachable(dir string) bool {
 	return true
 }
 
-// within reports whether name is dir or lies beneath it.
-func within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 func withinAny(name string, dirs ...string) bool {
-	return slices.ContainsFunc(dirs, func(dir string) bool { return within(name, dir) })
+	return slices.ContainsFunc(dirs, func(dir string) bool { return subpath.Within(name, dir) })
 }

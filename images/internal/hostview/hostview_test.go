@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"skilld/internal/refusal"
+	"skilld/internal/subpath"
 	"skilld/sandbox"
 )
 
@@ -120,7 +121,7 @@ func (h *fakeHost) build(env map[string]string, hidden ...string) {
 	}
 	for i, entry := range h.view.Entries {
 		for _, above := range h.view.Entries[:i] {
-			if above.Source != "" && within(entry.Path, above.Path) && (entry.Source != "" || entry.Link != "" || entry.Data != nil) {
+			if above.Source != "" && subpath.Within(entry.Path, above.Path) && (entry.Source != "" || entry.Link != "" || entry.Data != nil) {
 				h.t.Errorf("%s cannot be made inside the mount at %s", entry.Path, above.Path)
 			}
 		}
@@ -140,7 +141,7 @@ func (h *fakeHost) open(name string) (string, string) {
 		next := path.Join(at, part)
 		var entry sandbox.Entry
 		for _, e := range h.view.Entries {
-			if within(next, e.Path) {
+			if subpath.Within(next, e.Path) {
 				entry = e
 			}
 		}
@@ -345,7 +346,7 @@ func TestUnreadableInstallationIsPassedOver(t *testing.T) {
 		if found := h.view.Programs[0]; found.Path != "/usr/bin/python3" || len(found.PassedOver) != 1 {
 			t.Errorf("with %s closed: %+v", closed, found)
 		}
-		if slices.ContainsFunc(h.view.Entries, func(e sandbox.Entry) bool { return within(e.Path, "/opt") }) {
+		if slices.ContainsFunc(h.view.Entries, func(e sandbox.Entry) bool { return subpath.Within(e.Path, "/opt") }) {
 			t.Errorf("with %s closed, a part of the installation is left", closed)
 		}
 	}

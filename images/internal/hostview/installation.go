@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/internal/subpath"
 	"skilld/sandbox"
 )
 
@@ -107,7 +108,7 @@ func (b *builder) checkProgram(in *installation) error {
 		}
 		text, _ := io.ReadAll(io.LimitReader(segment.Open(), 4096))
 		loader := strings.TrimRight(string(text), "\x00")
-		if resolved, _ := b.resolve(loader); !b.shown(resolved) && !within(resolved, prefixOf(in.executable)) {
+		if resolved, _ := b.resolve(loader); !b.shown(resolved) && !subpath.Within(resolved, prefixOf(in.executable)) {
 			return fmt.Errorf("it needs the loader %s, which the sandbox lacks", loader)
 		}
 	}
@@ -177,7 +178,7 @@ func (b *builder) showBase(in *installation, executable string) error {
 
 // isShared reports whether a prefix holds a user's or the host's other things.
 func (b *builder) isShared(prefix string) bool {
-	return within(b.home, prefix) || path.Base(prefix) == ".local" || path.Dir(prefix) == "/home" ||
+	return subpath.Within(b.home, prefix) || path.Base(prefix) == ".local" || path.Dir(prefix) == "/home" ||
 		slices.Contains([]string{"/", "/root", "/opt", "/var", "/srv"}, prefix)
 }
 
