@@ -187,16 +187,11 @@ func makePlain(dir string) (size int64, err error) {
 // PrunePackages deletes the sets that are unwanted and that no process uses, and
 // returns them.
 func (s *Store) PrunePackages(unwanted func(PackagesInfo) bool) (deleted []PackagesInfo, err error) {
-	trash, err := s.newWork()
+	trash, done, err := s.startDeleting()
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, trash.Close()) }()
-	lock, err := lockFolder(s.dir, unix.LOCK_EX)
-	if err != nil {
-		return nil, err
-	}
-	defer lock.Close()
+	defer func() { err = errors.Join(err, done()) }()
 	dirs, err := s.list(packagesDir)
 	for _, dir := range dirs {
 		info, damaged := readJSON[PackagesInfo](filepath.Join(dir, packagesFile))

@@ -34,18 +34,25 @@ func (s *Store) Prune() ([]Info, error) {
 	return s.collect(func(string) bool { return true })
 }
 
-func (s *Store) collect(chosen func(dir string) bool) (deleted []Info, err error) {
-	trash, err := s.newWork()
-	if err != nil {
-		return nil, err
+// startDeleting locks the store, and returns a folder to move things into. Done
+// unlocks, and only then does the slow part.
+func (s *Store) startDeleting() (trash *work, done func() error, err error) {
+	if trash, err = s.newWork(); err != nil {
+		return nil, nil, err
 	}
-	// The slow part comes after the store is unlocked.
-	defer func() { err = errors.Join(err, trash.Close()) }()
 	lock, err := lockFolder(s.dir, unix.LOCK_EX)
 	if err != nil {
+		return nil, nil, errors.Join(err, trash.Close())
+	}
+	return trash, func() error { return errors.Join(lock.Close(), trash.Close()) }, nil
+}
+
+func (s *Store) collect(chosen func(dir string) bool) (deleted []Info, err error) {
+	trash, done, err := s.startDeleting()
+	if err != nil {
 		return nil, err
 	}
-	defer lock.Close()
+	defer func() { err = errors.Join(err, done()) }()
 
 	tags, err := s.tags()
 	if err != nil {

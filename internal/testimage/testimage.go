@@ -10,8 +10,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
+
+	"github.com/rogpeppe/go-internal/lockedfile"
 )
 
 // Variable names a ready-made tar to use in place of building one.
@@ -71,14 +72,11 @@ var cached = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	// The tests of several packages run at once.
-	lock, err := os.Open(dir)
+	unlock, err := lockedfile.MutexAt(filepath.Join(dir, "lock")).Lock()
 	if err != nil {
 		return "", err
 	}
-	defer lock.Close()
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return "", err
-	}
+	defer unlock()
 	sum := sha256.Sum256([]byte(strings.Join(args, "\n")))
 	path := filepath.Join(dir, fmt.Sprintf("rootfs-%x.tar", sum[:6]))
 	if _, err := os.Stat(path); err == nil {
