@@ -15,17 +15,6 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// Export writes a stored image, as it runs, to a tar that both `docker load` and
-// containerd's import accept.
-func (s *Store) Export(imageName string, w io.Writer) error {
-	image, err := s.Get(imageName)
-	if err != nil {
-		return err
-	}
-	defer image.Close()
-	return image.Root.Archive(w)
-}
-
 // engineConfig describes the flattened image and nothing else. An engine would
 // act on the original's volumes, entry point, user, health check and variables.
 func engineConfig(digest, layer v1.Hash) ([]byte, error) {

@@ -127,7 +127,7 @@ func TestExport(t *testing.T) {
 	if len(image.Env) != 2 || image.Env[0] != "A=2" || image.Env[1] != "PATH=/opt/bin" {
 		t.Errorf("the variables are %q", image.Env)
 	}
-	must(t, store.Export("x", &exported))
+	must(t, image.Root.Archive(&exported))
 	path := saveFile(t, exported.Bytes())
 
 	tag, err := name.NewTag(image.Root.Ref)

@@ -52,21 +52,6 @@ func (t *table) mayGive(verdict Mode, dir string, from int, except []string) (Ma
 	return Match{}, false
 }
 
-// Literals returns, sorted, the path that each pattern spells out before its
-// first wildcard: /a/b for /a/b, /a/b/** and /a/b/*.md. The root is left out.
-func (r *Rules) Literals() []string {
-	var paths []string
-	for _, m := range r.patterns() {
-		for _, g := range m.globs() {
-			if path, _ := g.literal(); path != "" {
-				paths = append(paths, path)
-			}
-		}
-	}
-	slices.Sort(paths)
-	return slices.Compact(paths)
-}
-
 // Outside returns the patterns that can match none of the roots and nothing
 // beneath one.
 func (r *Rules) Outside(roots []string) []Match {

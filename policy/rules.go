@@ -2,9 +2,6 @@ package policy
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
-	"fmt"
 	"slices"
 
 	"skilld/internal/refusal"
@@ -100,14 +97,4 @@ func (t *table) first(path string) int {
 	}
 	at := t.run(path)
 	return slices.IndexFunc(t.spans, func(s span) bool { return at.has(s.last) })
-}
-
-// Hash identifies what the rules say, wherever they are written.
-func (r *Rules) Hash() string {
-	h := sha256.New()
-	fmt.Fprintln(h, "skilld rules 1")
-	for _, m := range r.patterns() {
-		fmt.Fprintf(h, "%s %s %x\n", m.Rule.Mode, m.Rule.Operations, m.Pattern)
-	}
-	return hex.EncodeToString(h.Sum(nil))
 }

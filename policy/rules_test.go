@@ -101,23 +101,6 @@ func TestFirstMatchDecides(t *testing.T) {
 	}
 }
 
-func TestHashFollowsMeaning(t *testing.T) {
-	seen := map[string]bool{}
-	for _, lines := range [][]string{
-		nil, {"deny r /a"}, {"deny w /a"}, {"allow r /a"}, {"deny r /a /b"}, {"deny r /a", "allow r /a"}, {"allow r /a", "deny r /a"},
-	} {
-		hash := compile(t, lines...).Hash()
-		if seen[hash] {
-			t.Errorf("%q repeats a hash", lines)
-		}
-		seen[hash] = true
-	}
-	moved, _ := Compile([]Rule{{Operations: []Operation{Write, Read}, Paths: []string{"/a"}, File: "other", Line: 9}})
-	if moved.Hash() != compile(t, "allow rw /a").Hash() {
-		t.Error("the same rule, written elsewhere, has another hash")
-	}
-}
-
 func TestUniform(t *testing.T) {
 	for _, c := range []struct {
 		rules  []string
@@ -164,9 +147,6 @@ func TestFindings(t *testing.T) {
 	}
 	if want := []string{"read/w/s", "write/w/s", "read/w/t", "write/w/t"}; !slices.Equal(open, want) {
 		t.Errorf("OpenFolders = %q; want %q", open, want)
-	}
-	if got, want := strings.Join(r.Literals(), " "), "/etc /w/f /w/pub /w/pub/x /w/s /w/t /w/u /w/v"; got != want {
-		t.Errorf("Literals = %s; want %s", got, want)
 	}
 }
 

@@ -12,14 +12,14 @@ import (
 	"skilld/skills/internal/watch"
 )
 
-// DefaultPath is where a sandbox shows the sources.
-const DefaultPath = "/mnt/skills"
+// defaultPath is where a sandbox shows the sources.
+const defaultPath = "/mnt/skills"
 
 // Options configure a [Catalog].
 type Options struct {
 	// Sources are in rising order of precedence.
 	Sources []Source
-	// SkillsPath is [DefaultPath] when empty.
+	// SkillsPath is /mnt/skills when empty.
 	SkillsPath string
 	// StateFile replaces the search for extensions_config.json. It must exist.
 	StateFile string
@@ -60,7 +60,7 @@ func NewCatalog(options Options) (*Catalog, error) {
 	}
 	c := &Catalog{
 		sources:    slices.Clone(options.Sources),
-		skillsPath: path.Clean(cmp.Or(options.SkillsPath, DefaultPath)),
+		skillsPath: path.Clean(cmp.Or(options.SkillsPath, defaultPath)),
 		documents:  newCache(parseDocument),
 		parsed:     newCache(parseState),
 		manifests:  newCache(parseManifest),
