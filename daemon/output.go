@@ -39,10 +39,7 @@ func (c *capture) bytes() []byte {
 		marker = nil
 	}
 	room := c.limit - len(marker)
-	head, tail := c.head[:room/2], c.tail[len(c.tail)-(room-room/2):]
-	for i := 1; i < utf8.UTFMax && len(tail) > 0 && !utf8.RuneStart(tail[0]); i++ {
-		tail = tail[1:]
-	}
+	head, tail := c.head[:room/2], text.Tail(c.tail, room-room/2)
 	return slices.Concat(head[:text.Whole(head)], marker, tail)
 }
 

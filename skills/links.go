@@ -51,13 +51,14 @@ func (v *validation) links(file string) {
 
 func (v *validation) linksOf(page string) []markdown.Link {
 	data, err := readSkillFile(v.skill.Dir, page)
-	if err == nil {
-		data, err = text.Decode(data)
-	}
 	if err != nil {
 		return nil
 	}
-	return markdown.Links(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)))
+	content, err := text.DecodeLines(data)
+	if err != nil {
+		return nil
+	}
+	return markdown.Links(content)
 }
 
 // linkedFile returns the relative path that a link names, if it names one.

@@ -133,7 +133,7 @@ func (f *flags) printPrepared(outcomes []daemon.PreparedPackages) (err error) {
 		failed = failed || o.Error != ""
 		for _, remark := range append(o.Notes, o.Error) {
 			if remark != "" && !f.json {
-				note("%s", text.Printable(remark, "\n\t"))
+				note("%s", remark)
 			}
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"skilld/client"
 	"skilld/internal/refusal"
+	"skilld/internal/text"
 )
 
 const (
@@ -176,14 +177,12 @@ func (f *flags) explain(request client.Request, result *client.Result) {
 	where := ""
 	for _, flag := range [][2]string{{"config", f.Config}, {"state", f.State}, {"profile", f.Profile}, {"socket", f.Socket}} {
 		if flag[1] != "" {
-			where += " --" + flag[0] + " " + shellWord(flag[1])
+			where += " --" + flag[0] + " " + text.ShellWord(flag[1])
 		}
 	}
 	note("%d output file(s) are kept for an hour; fetch the first with: skilld workspaces get%s %s %s",
-		len(result.Files), where, result.Workspace, shellWord(result.Files[0].Path))
+		len(result.Files), where, result.Workspace, text.ShellWord(result.Files[0].Path))
 }
-
-func shellWord(s string) string { return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'" }
 
 func exitStatusOf(result *client.Result) exitStatus {
 	switch result.Status {

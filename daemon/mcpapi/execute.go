@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -110,10 +109,7 @@ func (c call) shorten(ctx context.Context, result *client.Result, stream string,
 	if len(data) <= limit {
 		return
 	}
-	head, tail := data[:text.Whole(data[:limit/2])], data[len(data)-limit/2:]
-	for i := 1; i < utf8.UTFMax && !utf8.RuneStart(tail[0]); i++ {
-		tail = tail[1:]
-	}
+	head, tail := data[:text.Whole(data[:limit/2])], text.Tail(data, limit/2)
 	*shown = fmt.Sprintf("%s\n[... %d bytes cut ...]\n%s", head, len(data)-len(head)-len(tail), tail)
 	*exact, result.Truncated = nil, true
 

@@ -1,11 +1,6 @@
 package text
 
-import (
-	"strconv"
-	"strings"
-	"unicode"
-	"unicode/utf8"
-)
+import "unicode/utf8"
 
 // Whole returns the length of data without a character that is cut off at its end.
 func Whole(data []byte) int {
@@ -17,15 +12,12 @@ func Whole(data []byte) int {
 	return len(data)
 }
 
-// Printable escapes what could steer a terminal, except the characters in keep.
-func Printable(s, keep string) string {
-	var out strings.Builder
-	for _, c := range s {
-		if (unicode.IsControl(c) || unicode.Is(unicode.Bidi_Control, c)) && !strings.ContainsRune(keep, c) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
-		} else {
-			out.WriteRune(c)
-		}
+// Tail returns at most the last size bytes of data, without a character that is
+// cut off at their start.
+func Tail(data []byte, size int) []byte {
+	data = data[max(len(data)-size, 0):]
+	for i := 1; i < utf8.UTFMax && len(data) > 0 && !utf8.RuneStart(data[0]); i++ {
+		data = data[1:]
 	}
-	return out.String()
+	return data
 }

@@ -1,7 +1,10 @@
-// Package text turns the bytes of a file that a person saved into text.
+// Package text turns the bytes of a file that a person saved into text, and
+// keeps text whole and harmless where it is cut, shown or pasted.
 package text
 
 import (
+	"strings"
+
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -11,4 +14,10 @@ import (
 func Decode(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), unicode.UTF8.NewDecoder()), data)
 	return text, err
+}
+
+// DecodeLines is [Decode] with every line end made LF.
+func DecodeLines(data []byte) (string, error) {
+	data, err := Decode(data)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
 }

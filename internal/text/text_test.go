@@ -15,3 +15,11 @@ func TestDecode(t *testing.T) {
 		}
 	}
 }
+
+func TestTailSplitsNoCharacter(t *testing.T) {
+	for size, want := range []string{"", "b", "b", "b", "€b", "a€b", "a€b"} {
+		if got := Tail([]byte("a€b"), size); string(got) != want {
+			t.Errorf("%d bytes: got %q, want %q", size, got, want)
+		}
+	}
+}

@@ -13,7 +13,6 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"skilld/internal/regular"
 	"skilld/internal/text"
@@ -109,8 +108,7 @@ func asText(name string, data []byte, err error) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", text.Printable(name, ""), err)
 	}
-	data, err = text.Decode(data)
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
+	return text.DecodeLines(data)
 }
 
 // each calls use for every file of this name that counts.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/internal/text"
 	"skilld/sandbox"
 )
 
@@ -78,8 +79,7 @@ func (b *builder) alias(name string, in *installation, dirs []string) {
 	entry := sandbox.Entry{Path: linkDir + "/" + name, Link: in.path}
 	if in.venv {
 		// Python looks for pyvenv.cfg beside the name that it was started by.
-		quoted := "'" + strings.ReplaceAll(in.path, "'", `'\''`) + "'"
-		entry = sandbox.Entry{Path: entry.Path, Data: []byte("#!/bin/sh\nexec " + quoted + " \"$@\"\n"), Mode: 0o755}
+		entry = sandbox.Entry{Path: entry.Path, Data: []byte("#!/bin/sh\nexec " + text.ShellWord(in.path) + " \"$@\"\n"), Mode: 0o755}
 	}
 	b.add(entry)
 }

@@ -3,7 +3,6 @@
 package frontmatter
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"sort"
@@ -77,44 +76,41 @@ func Parse(data []byte) ([]Field, []Note, error) {
 // Body returns what follows the frontmatter, with no blank lines around it.
 func Body(data []byte) (string, error) {
 	_, body, err := cut(data)
-	body = bytes.TrimRight(bytes.TrimLeft(body, "\n"), " \t\n")
-	if len(body) == 0 {
+	body = strings.TrimRight(strings.TrimLeft(body, "\n"), " \t\n")
+	if body == "" {
 		return "", err
 	}
-	return string(body) + "\n", nil
+	return body + "\n", nil
 }
 
 // cut splits a file. The head keeps its line numbers: fences become blank lines.
-func cut(data []byte) (head string, body []byte, err error) {
-	if data, err = text.Decode(data); err != nil {
-		return "", nil, err
-	}
-	if bytes.IndexByte(data, '\r') >= 0 {
-		data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-		data = bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+func cut(data []byte) (head, body string, err error) {
+	content, err := text.DecodeLines(data)
+	if err != nil {
+		return "", "", err
 	}
 	start, offset, opening := 0, 0, 0
-	for line := range bytes.Lines(data) {
+	for line := range strings.Lines(content) {
 		if offset+len(line) > maxSize && opening > 0 {
-			return "", nil, errorAt(opening, "the frontmatter has no closing --- line within the limit of %d KiB", maxSize>>10)
+			return "", "", errorAt(opening, "the frontmatter has no closing --- line within the limit of %d KiB", maxSize>>10)
 		}
-		trimmed := string(bytes.TrimRight(line, " \t\n"))
+		trimmed := strings.TrimRight(line, " \t\n")
 		switch {
 		case opening > 0 && (trimmed == "---" || trimmed == "..."):
-			return strings.Repeat("\n", opening) + string(data[start:offset]), data[offset+len(line):], nil
+			return strings.Repeat("\n", opening) + content[start:offset], content[offset+len(line):], nil
 		case opening > 0:
 		case trimmed == "---":
-			opening = 1 + bytes.Count(data[:offset], []byte("\n"))
+			opening = 1 + strings.Count(content[:offset], "\n")
 			start = offset + len(line)
 		case trimmed != "":
-			return "", nil, &Error{1, ErrMissing}
+			return "", "", &Error{1, ErrMissing}
 		}
 		offset += len(line)
 	}
 	if opening == 0 {
-		return "", nil, &Error{1, ErrMissing}
+		return "", "", &Error{1, ErrMissing}
 	}
-	return "", nil, errorAt(opening, "the frontmatter has no closing --- line")
+	return "", "", errorAt(opening, "the frontmatter has no closing --- line")
 }
 
 // parseYAML returns the top node. It expands no alias.

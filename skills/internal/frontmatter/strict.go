@@ -16,8 +16,8 @@ func Unportable(data []byte) (notes []Note) {
 	if err != nil {
 		return nil
 	}
-	data, _ = text.Decode(data) // cut has decoded it once
-	lines := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), "\n")
+	content, _ := text.DecodeLines(data) // cut has decoded it once
+	lines := strings.Split(content, "\n")
 	if !strings.HasPrefix(lines[0], "---") {
 		notes = append(notes, Note{Line: 1, Message: "the --- must be the file's first line"})
 	}

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"skilld/internal/text"
+
 	"github.com/rogpeppe/go-internal/diff"
 )
 
@@ -74,5 +76,5 @@ func tail(s string) string {
 	if len(s) <= shownBytes {
 		return s
 	}
-	return "…" + strings.ToValidUTF8(s[len(s)-shownBytes:], "")
+	return "…" + string(text.Tail([]byte(s), shownBytes))
 }
