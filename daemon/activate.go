@@ -14,7 +14,6 @@ import (
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/internal/refusal"
-	"skilld/internal/regular"
 	"skilld/mounts"
 	"skilld/skills"
 )
@@ -61,35 +60,6 @@ func splitActivation(message string, known []*skills.Skill) (name, rest string) 
 		}
 	}
 	return command[:end], strings.TrimLeftFunc(command[end:], unicode.IsSpace)
-}
-
-// readInstructions returns a skill's text with the hash of the SKILL.md that it
-// came from, even while the file is being edited.
-func readInstructions(skill *skills.Skill) (instructions, hash string, err error) {
-	for range 3 {
-		before := hashSkillFile(skill)
-		if instructions, err = skill.Instructions(); err != nil {
-			return "", "", err
-		}
-		if hash = hashSkillFile(skill); hash != "" && hash == before {
-			return instructions, hash, nil
-		}
-	}
-	return "", "", refusal.Conflict.Errorf("skill_broken", "skill %q keeps changing while it is read; try again", skill.Name)
-}
-
-func hashSkillFile(skill *skills.Skill) string {
-	root, err := os.OpenRoot(skill.Dir)
-	if err != nil {
-		return ""
-	}
-	defer root.Close()
-	file, _, err := regular.Open(root.OpenFile, path.Base(skill.Location))
-	if err != nil {
-		return ""
-	}
-	defer file.Close()
-	return hashFile(file)
 }
 
 // hashFile leaves the file's position alone. It returns nothing for a file that

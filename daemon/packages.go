@@ -10,12 +10,12 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/manifest"
 	"skilld/images"
 	"skilld/internal/refusal"
+	"skilld/internal/text"
 	"skilld/sandbox"
 	"skilld/skills"
 )
@@ -62,14 +62,7 @@ func (w wanted) remedy() string {
 	if w.skill == nil {
 		return "`skilld images prepare`"
 	}
-	return "`skilld images prepare " + shellWord(w.skill.ID()) + "`"
-}
-
-func shellWord(word string) string {
-	if strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789/._-") == "" {
-		return word
-	}
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+	return "`skilld images prepare " + text.ShellWord(w.skill.ID()) + "`"
 }
 
 // attachPackages adds the sets that are there to a sandbox that is being
@@ -182,15 +175,6 @@ func (s *Session) PreparePackages(ctx context.Context, name string, log io.Write
 		}
 	}
 	return outcomes, nil
-}
-
-// findForOperator is lookup, except that the operator also finds a disabled skill.
-func (s *Session) findForOperator(v *view, name string) (*skills.Skill, error) {
-	skill, err := s.lookup(v, name)
-	if _, code := refusal.Of(err); code == "skill_disabled" && s.local != nil {
-		return v.Find(name)
-	}
-	return skill, err
 }
 
 func (s *Session) prepareSet(ctx context.Context, b *backend, w wanted, log io.Writer, outcome *PreparedPackages) error {

@@ -27,11 +27,7 @@ func (s *Session) Skills(context.Context) (*client.SkillList, error) {
 // Skill returns the skill with this name or source/folder. Only the operator
 // can read a disabled one.
 func (s *Session) Skill(_ context.Context, name string) (*client.SkillDetail, error) {
-	v := s.skills()
-	skill, err := s.lookup(v, name)
-	if _, code := refusal.Of(err); code == "skill_disabled" && s.local != nil {
-		skill, err = v.Find(name)
-	}
+	skill, err := s.findForOperator(s.skills(), name)
 	if err != nil {
 		return nil, s.public(err)
 	}
@@ -45,7 +41,7 @@ func (s *Session) load(skill *skills.Skill, event audit.Event) (*client.SkillDet
 	if err != nil {
 		return nil, "", err
 	}
-	instructions, hash, err := readInstructions(skill)
+	instructions, hash, err := skill.Instructions()
 	if err != nil {
 		return nil, "", err
 	}
@@ -65,6 +61,15 @@ func (s *Session) lookup(v *view, name string) (*skills.Skill, error) {
 	skill, err := v.Lookup(name)
 	if err != nil && len(s.sources) == 0 {
 		return nil, fmt.Errorf("%w; %s", err, noSources)
+	}
+	return skill, err
+}
+
+// findForOperator is lookup, except that the operator also finds a disabled skill.
+func (s *Session) findForOperator(v *view, name string) (*skills.Skill, error) {
+	skill, err := s.lookup(v, name)
+	if _, code := refusal.Of(err); code == "skill_disabled" && s.local != nil {
+		return v.Find(name)
 	}
 	return skill, err
 }

@@ -28,7 +28,7 @@ func TestSavedFormsGiveTheCleanResult(t *testing.T) {
 			s, _ := files{"s/a/SKILL.md": content}.load(t)
 			wantProblems(t, s)
 			equal(t, s.Skills[0].Description, "Café\ntwo")
-			body, err := s.Skills[0].Instructions()
+			body, _, err := s.Skills[0].Instructions()
 			must(t, err)
 			equal(t, body, "One\n---\nTwo\n")
 		})
@@ -151,7 +151,7 @@ func TestBrokenSkillIsReportedAndAffectsNoOther(t *testing.T) {
 func TestFileAtTheSizeLimitLoads(t *testing.T) {
 	content := md("a") + strings.Repeat("y", maxFileSize-len(md("a")))
 	s, _ := files{"s/a/SKILL.md": content}.load(t)
-	body, err := s.Skills[0].Instructions()
+	body, _, err := s.Skills[0].Instructions()
 	must(t, err)
 	equal(t, strings.HasSuffix(content, "---\n"+strings.TrimSpace(body)), true)
 }

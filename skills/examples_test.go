@@ -15,7 +15,7 @@ func TestExamplesLoadCleanly(t *testing.T) {
 		must(t, err)
 		found, err := skill.Script(script, nil)
 		must(t, err)
-		body, err := skill.Instructions()
+		body, _, err := skill.Instructions()
 		must(t, err)
 		if !strings.Contains(body, found.Path) {
 			t.Errorf("the instructions of %s do not mention %s", name, found.Path)

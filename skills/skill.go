@@ -9,6 +9,7 @@
 package skills
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"path"
 
@@ -54,16 +55,16 @@ type Skill struct {
 func (s *Skill) ID() string { return path.Join(s.Source, s.Folder) }
 
 // Instructions reads the text that follows the frontmatter, with LF line ends.
-func (s *Skill) Instructions() (string, error) {
+// The hash is the SHA-256, in hex, of the file that it came from.
+func (s *Skill) Instructions() (body, hash string, err error) {
 	data, err := readSkillFile(s.Dir, path.Base(s.Location))
-	if err != nil {
-		return "", s.unreadable(err)
+	if err == nil {
+		body, err = frontmatter.Body(data)
 	}
-	body, err := frontmatter.Body(data)
 	if err != nil {
-		return "", s.unreadable(err)
+		return "", "", s.unreadable(err)
 	}
-	return body, nil
+	return body, fmt.Sprintf("%x", sha256.Sum256(data)), nil
 }
 
 func (s *Skill) unreadable(err error) error {
