@@ -31,7 +31,7 @@ func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
 		}
 	}
 	served := []string{"GET /v1/health"}
-	for _, pattern := range slices.Concat(slices.Collect(maps.Keys(routes)), slices.Collect(maps.Keys(adminRoutes))) {
+	for pattern := range routes {
 		served = append(served, strings.ReplaceAll(pattern, "...", ""))
 	}
 	slices.Sort(described)

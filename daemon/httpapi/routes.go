@@ -4,11 +4,11 @@ import (
 	_ "embed"
 	"encoding/json"
 	"io"
-	"maps"
 	"net/http"
 	"strings"
 	"time"
 
+	"skilld/client"
 	"skilld/daemon"
 	"skilld/daemon/mcpapi"
 	"skilld/internal/refusal"
@@ -43,6 +43,14 @@ var routes = map[string]func(call) error{
 	"GET /v1/workspaces/{name}/list":     call.list,
 	"GET /v1/workspaces/{name}/glob":     call.glob,
 	"GET /v1/workspaces/{name}/grep":     call.grep,
+
+	// For an admin profile.
+	"POST /v1/skills":                 call.installSkill,
+	"DELETE /v1/skills/{name...}":     func(c call) error { return c.reply(c.RemoveSkill(c.r.Context(), c.name())) },
+	"POST /v1/skills/{name}/rollback": func(c call) error { return c.reply(c.RollBackSkill(c.r.Context(), c.name())) },
+	"POST /v1/skills/{name}/enable":   func(c call) error { return c.reply(c.EnableSkill(c.r.Context(), c.name())) },
+	"POST /v1/skills/{name}/disable":  func(c call) error { return c.reply(c.DisableSkill(c.r.Context(), c.name())) },
+	"GET /v1/installed":               func(c call) error { return c.reply(c.InstalledSkills(c.r.Context())) },
 }
 
 func newHandler(service *daemon.Service, sessions *mcpapi.Sessions) http.Handler {
@@ -60,9 +68,7 @@ func newHandler(service *daemon.Service, sessions *mcpapi.Sessions) http.Handler
 			writeProblem(w, Problem(err))
 		}
 	})
-	all := maps.Clone(routes)
-	maps.Copy(all, adminRoutes)
-	for pattern, handle := range all {
+	for pattern, handle := range routes {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			session, err := service.Identify(peer(r))
 			if err == nil {
@@ -102,6 +108,15 @@ func peer(r *http.Request) daemon.Peer {
 		p.Token = strings.TrimSpace(token)
 	}
 	return p
+}
+
+func (c call) installSkill() error {
+	q := c.query()
+	options := client.InstallOptions{Force: q.flag("force"), Path: q.text("path", ""), Origin: q.text("origin", "")}
+	if err := q.check(); err != nil {
+		return err
+	}
+	return c.reply(c.InstallSkill(c.r.Context(), sized{c.body(), c.r.ContentLength}, options))
 }
 
 func (c call) name() string { return c.r.PathValue("name") }

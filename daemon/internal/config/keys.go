@@ -31,6 +31,8 @@ func (d *decoder) config(v value, c *Config) {
 		"version":           d.version,
 		"sources":           func(v value) { c.Sources = d.sources(v) },
 		"skills_path":       func(v value) { c.SkillsPath = d.mountPoint(v) },
+		"language":          func(v value) { c.Manage.Language = d.oneOf(v, "en", "zh") },
+		"scan":              func(v value) { d.scan(v, &c.Manage) },
 		"backend":           func(v value) { c.Backend = d.oneOf(v, "auto", "native", "docker", "containerd") },
 		"state":             func(v value) { c.State = d.hostPath(v) },
 		"socket":            func(v value) { c.Socket = d.hostPath(v) },
@@ -50,7 +52,6 @@ func (d *decoder) config(v value, c *Config) {
 		"listen":            orNull(func(v value) { listen = v }),
 		"expect":            orNull(func(v value) { expect = v }),
 	})
-	maps.Copy(known, d.manageFields(&c.Manage))
 	d.fields(v, known)
 	if listen.node != nil {
 		d.listen(listen, &c.Listen)
@@ -227,9 +228,9 @@ func (d *decoder) profiles(v value, c *Config) {
 		maps.Copy(known, fields{
 			"uids":       orNull(func(v value) { p.uids = d.uids(v, e.name, owners) }),
 			"token_file": func(v value) { d.token(v, p, c.profiles) },
+			"admin":      func(v value) { p.admin = d.boolean(v) },
 			"use":        func(v value) { p.use = d.patterns(v, `["ticket-*", "custom/**"] or []`) },
 		})
-		maps.Copy(known, d.adminFields(&p.admin))
 		d.fields(e.value, known)
 		c.profiles[e.name] = p
 	}

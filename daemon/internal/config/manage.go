@@ -15,13 +15,6 @@ type Manage struct {
 	ScanExceptions []string
 }
 
-func (d *decoder) manageFields(m *Manage) fields {
-	return fields{
-		"language": func(v value) { m.Language = d.oneOf(v, "en", "zh") },
-		"scan":     func(v value) { d.scan(v, m) },
-	}
-}
-
 // scan reads a mode alone, or a map with one.
 func (d *decoder) scan(v value, m *Manage) {
 	mode := func(v value) { m.Scan = d.oneOf(v, "block", "warn", "off") }
@@ -51,10 +44,6 @@ func (d *decoder) sha256(v value) string {
 		d.fail(v, "%.80q is not 64 hex digits; the refusal of the skill gives its hash", written)
 	}
 	return hash
-}
-
-func (d *decoder) adminFields(admin *bool) fields {
-	return fields{"admin": func(v value) { *admin = d.boolean(v) }}
 }
 
 // Admin reports whether a profile may manage skills through a door. Without
