@@ -79,13 +79,7 @@ type TCP = config.Listen
 
 // TCP returns the settings of the TCP listener, whose address is empty when
 // there is to be none.
-func (s *Service) TCP() (TCP, error) {
-	g := s.current.Load()
-	if g.cfg.Listen.Address != "" && len(g.cfg.TokenFiles()) == 0 {
-		return TCP{}, refusal.Invalid.Errorf("invalid_config", "%s: listen: only a token admits a caller on TCP; give a profile a token_file", g.cfg.File)
-	}
-	return g.cfg.Listen, nil
-}
+func (s *Service) TCP() TCP { return s.current.Load().cfg.Listen }
 
 // Local returns a session of the operator, who may take any profile.
 func (s *Service) Local(local Local) (_ *Session, err error) {

@@ -12,6 +12,7 @@ import (
 
 	"skilld/client"
 	"skilld/daemon"
+	"skilld/daemon/mcpapi"
 	"skilld/internal/refusal"
 )
 
@@ -67,14 +68,15 @@ func (f *flags) addLimits(cmd *cobra.Command) {
 
 // api is what both the service and a daemon's client offer.
 type api interface {
-	Stream(context.Context, client.Request, client.Streams) (*client.Result, error)
-	Skills(context.Context) (*client.SkillList, error)
-	Skill(ctx context.Context, name string) (*client.SkillDetail, error)
-	Prompt(context.Context) (string, error)
+	mcpapi.API
+	Readiness(ctx context.Context, name string) (*client.Readiness, error)
 	Workspaces(context.Context) (*client.WorkspaceList, error)
-	RemoveWorkspace(ctx context.Context, name string) error
-	ReadFile(ctx context.Context, workspace, path string) (io.ReadCloser, error)
-	WriteFile(ctx context.Context, workspace, path string, content io.Reader) (*client.FileInfo, error)
+	InstallSkill(context.Context, io.Reader, client.InstallOptions) (*client.ManagedSkill, error)
+	InstalledSkills(context.Context) (*client.InstalledList, error)
+	RemoveSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
+	RollBackSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
+	EnableSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
+	DisableSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
 }
 
 type runE = func(cmd *cobra.Command, args []string) error

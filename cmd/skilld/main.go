@@ -61,9 +61,7 @@ func rootCommand(f *flags) *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err) })
 	f.addCommon(root)
 	root.AddCommand(runCommand(f), execCommand(f), serveCommand(f), doctorCommand(f), pathCommand(f),
-		skillsCommand(f), workspacesCommand(f), policyCommand(f), auditCommand(f), imagesCommand(f))
-	root.AddCommand(mcpCommands(f)...)
-	root.AddCommand(testCommands(f)...)
+		skillsCommand(f), workspacesCommand(f), policyCommand(f), auditCommand(f), imagesCommand(f), mcpCommand(f), testCommand(f))
 	return root
 }
 

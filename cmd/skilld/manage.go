@@ -19,20 +19,6 @@ import (
 	"skilld/skills/scan"
 )
 
-// admin is what both the service and a daemon's client offer to manage skills.
-type admin interface {
-	InstallSkill(context.Context, io.Reader, client.InstallOptions) (*client.ManagedSkill, error)
-	InstalledSkills(context.Context) (*client.InstalledList, error)
-	RemoveSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
-	RollBackSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
-	EnableSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
-	DisableSkill(ctx context.Context, name string) (*client.ManagedSkill, error)
-}
-
-func (f *flags) withAdmin(use func(ctx context.Context, a admin, args []string) error) runE {
-	return f.withAPI(func(ctx context.Context, a api, args []string) error { return use(ctx, a.(admin), args) })
-}
-
 func manageCommands(f *flags) []*cobra.Command {
 	commands := []*cobra.Command{
 		installCommand(f),
@@ -41,18 +27,18 @@ func manageCommands(f *flags) []*cobra.Command {
 			Short:   "List the installed skills with their origins and content hashes",
 			Example: "  skilld skills installed --skills ./skills",
 			Args:    arguments(0, 0),
-			RunE:    f.withAdmin(f.listInstalled),
+			RunE:    f.withAPI(f.listInstalled),
 		},
-		changeCommand(f, "rollback", "rolled back", "Return to the version that the last install replaced", admin.RollBackSkill),
-		changeCommand(f, "remove", "removed", "Delete a skill of the custom source", admin.RemoveSkill),
-		changeCommand(f, "enable", "enabled", "Scan a skill, and enable it", admin.EnableSkill),
-		changeCommand(f, "disable", "disabled", "Hide a skill from all callers and scripts", admin.DisableSkill),
+		changeCommand(f, "rollback", "rolled back", "Return to the version that the last install replaced", api.RollBackSkill),
+		changeCommand(f, "remove", "removed", "Delete a skill of the custom source", api.RemoveSkill),
+		changeCommand(f, "enable", "enabled", "Scan a skill, and enable it", api.EnableSkill),
+		changeCommand(f, "disable", "disabled", "Hide a skill from all callers and scripts", api.DisableSkill),
 	}
 	for _, cmd := range commands {
 		f.addCaller(cmd)
 		_ = cmd.Flags().MarkHidden("profile") // the operator may manage under any
 	}
-	return append(commands, packCommand(f), validateCommand(f))
+	return append(commands, packCommand(f), validateCommand(f), scanCommand(f))
 }
 
 func addFetchFlags(cmd *cobra.Command, options *skills.FetchOptions) {
@@ -70,7 +56,7 @@ func installCommand(f *flags) *cobra.Command {
   skilld skills install --skills ./skills https://github.com/OWNER/REPO/tree/main/skills/report
   skilld skills install --skills ./skills OWNER/REPO --ref v2 --path skills/report --force`,
 		Args: arguments(1, 1),
-		RunE: f.withAdmin(func(ctx context.Context, a admin, args []string) error {
+		RunE: f.withAPI(func(ctx context.Context, a api, args []string) error {
 			// The fetch is made here, so that a daemon needs no host path, network or git.
 			bundle, err := skills.Fetch(ctx, args[0], options)
 			if err != nil {
@@ -95,13 +81,13 @@ func installCommand(f *flags) *cobra.Command {
 	return cmd
 }
 
-func changeCommand(f *flags, name, done, short string, change func(admin, context.Context, string) (*client.ManagedSkill, error)) *cobra.Command {
+func changeCommand(f *flags, name, done, short string, change func(api, context.Context, string) (*client.ManagedSkill, error)) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     name + " SKILL",
 		Short:   short,
 		Example: "  skilld skills " + name + " --skills ./skills report",
 		Args:    arguments(1, 1),
-		RunE: f.withAdmin(func(ctx context.Context, a admin, args []string) error {
+		RunE: f.withAPI(func(ctx context.Context, a api, args []string) error {
 			skill, err := change(a, ctx, args[0])
 			if err != nil {
 				return err
@@ -131,7 +117,7 @@ func (f *flags) printChange(done string, skill *client.ManagedSkill, withOrigin 
 	return printTable(rows)
 }
 
-func (f *flags) listInstalled(ctx context.Context, a admin, _ []string) error {
+func (f *flags) listInstalled(ctx context.Context, a api, _ []string) error {
 	list, err := a.InstalledSkills(ctx)
 	if err != nil {
 		return err

@@ -16,7 +16,7 @@ import (
 	"skilld/policy"
 )
 
-func mcpCommands(f *flags) []*cobra.Command {
+func mcpCommand(f *flags) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "mcp",
 		Short: "Serve one MCP client on stdin and stdout",
@@ -40,7 +40,7 @@ removed at the end, or a day later if it holds outputs.`,
 				return usageError(cmd, errors.New("limits cannot go with --socket: the daemon's own configuration decides"))
 			}
 			return f.withAPI(func(ctx context.Context, a api, _ []string) error {
-				return mcpapi.Serve(ctx, os.Stdin, os.Stdout, func() (mcpapi.API, error) { return a.(mcpapi.API), nil }, f.workspace)
+				return mcpapi.Serve(ctx, os.Stdin, os.Stdout, func() (mcpapi.API, error) { return a, nil }, f.workspace)
 			})(cmd, args)
 		},
 	}
@@ -49,7 +49,7 @@ removed at the end, or a day later if it holds outputs.`,
 	f.addPlace(cmd)
 	f.addSandbox(cmd)
 	f.addLimits(cmd)
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func (f *flags) mcpAlone(ctx context.Context, service *daemon.Service, _ []string) error {

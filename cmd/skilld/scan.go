@@ -21,7 +21,7 @@ import (
 	"skilld/skills/scan"
 )
 
-func scanCommands(f *flags) []*cobra.Command {
+func scanCommand(f *flags) *cobra.Command {
 	var format, failOn string
 	cmd := &cobra.Command{
 		Use:   "scan [flags] [DIR|SKILL...]",
@@ -62,7 +62,7 @@ The exit status is 1 if a finding is as grave as --fail-on.`,
 	cmd.Flags().StringVar(&failOn, "fail-on", "high", "least `SEVERITY` that makes the exit status 1: high, medium, low or never")
 	_ = cmd.RegisterFlagCompletionFunc("format", cobra.FixedCompletions([]string{"text", "json", "sarif"}, cobra.ShellCompDirectiveNoFileComp))
 	_ = cmd.RegisterFlagCompletionFunc("fail-on", cobra.FixedCompletions([]string{"high", "medium", "low", "never"}, cobra.ShellCompDirectiveNoFileComp))
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func (f *flags) scanAll(cmd *cobra.Command, args []string) (reports []scan.Report, err error) {

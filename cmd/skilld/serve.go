@@ -90,10 +90,7 @@ func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string
 // listen opens the Unix socket and then, if it is configured, the TCP listener.
 // It returns what is open even when it fails.
 func (f *flags) listen(service *daemon.Service) ([]net.Listener, error) {
-	settings, err := service.TCP()
-	if err != nil {
-		return nil, err
-	}
+	settings := service.TCP()
 	socket, err := httpapi.Listen(service.Socket())
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func skillsCommand(f *flags) *cobra.Command {
 		f.addCaller(cmd)
 	}
 	f.addSandbox(commands[1]) // show looks into a sandbox
-	return group("skills", "Look at and manage skills", slices.Concat(commands, manageCommands(f), scanCommands(f))...)
+	return group("skills", "Look at and manage skills", slices.Concat(commands, manageCommands(f))...)
 }
 
 func (f *flags) listSkills(ctx context.Context, a api, _ []string) error {
@@ -88,7 +88,11 @@ func (f *flags) showSkill(ctx context.Context, a api, args []string) error {
 	if err != nil {
 		return err
 	}
-	ready := readiness(ctx, a, s.ID)
+	// That no sandbox can be asked need not keep a skill from being shown.
+	ready, err := a.Readiness(ctx, s.ID)
+	if err != nil {
+		note("warning: cannot tell whether the skill is ready: %v", err)
+	}
 	if f.json {
 		return printJSON(struct {
 			*client.SkillDetail
@@ -124,22 +128,6 @@ func (f *flags) showSkill(ctx context.Context, a api, args []string) error {
 	}
 	_, err = fmt.Printf("\n%s\n", text.Printable(strings.TrimSpace(s.Instructions), "\n\t"))
 	return err
-}
-
-// readiness is nil where no sandbox can be asked, which need not keep a skill
-// from being shown.
-func readiness(ctx context.Context, a api, id string) *client.Readiness {
-	checker, ok := a.(interface {
-		Readiness(context.Context, string) (*client.Readiness, error)
-	})
-	if !ok {
-		return nil
-	}
-	ready, err := checker.Readiness(ctx, id)
-	if err != nil {
-		note("warning: cannot tell whether the skill is ready: %s", text.Printable(err.Error(), "\n"))
-	}
-	return ready
 }
 
 // completeSkill completes a skill's name and, if scripts is set, then its script.

@@ -31,7 +31,7 @@ type testRun struct {
 	junit, filter string
 }
 
-func testCommands(f *flags) []*cobra.Command {
+func testCommand(f *flags) *cobra.Command {
 	t := &testRun{flags: f}
 	cmd := &cobra.Command{
 		Use:   "test [flags] [DIR]",
@@ -56,7 +56,7 @@ is no case to run.`,
 	cmd.Flags().StringVar(&t.junit, "junit", "", "also write a JUnit XML report to `FILE`")
 	cmd.Flags().StringVar(&t.filter, "run", "", "run only the cases whose SKILL/NAME this `REGEXP` matches")
 	cmd.Flags().IntVarP(&t.runner.Jobs, "jobs", "j", runtime.GOMAXPROCS(0), "`NUMBER` of cases to run at once")
-	return []*cobra.Command{cmd}
+	return cmd
 }
 
 func (t *testRun) start(cmd *cobra.Command, args []string) (err error) {
