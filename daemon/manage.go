@@ -151,24 +151,3 @@ func managedSkill(i skills.Installed) *client.ManagedSkill {
 		Name: i.Name, ID: i.ID, Enabled: i.Enabled, Origin: i.Origin, SHA256: i.SHA256, Installed: i.Time, CanRollBack: i.CanRollBack,
 	}
 }
-
-// SweepSkills deletes the versions of skills that were in use when they were
-// replaced, and no longer are. A daemon does it now and then.
-func (s *Service) SweepSkills() {
-	g := s.current.Load()
-	// An idle profile's view would hold old versions for ever.
-	all := g.catalog.Snapshot()
-	g.views.Range(func(profile, cached any) bool {
-		if cached.(*view).all != all {
-			g.views.CompareAndDelete(profile, cached)
-		}
-		return true
-	})
-	manager, err := skills.NewManager(g.catalogOptions())
-	if err == nil {
-		err = manager.Sweep()
-	}
-	if err != nil {
-		s.log.Debug("cannot delete old versions of skills", "error", err)
-	}
-}

@@ -101,7 +101,7 @@ func New(options Options) (_ *Service, err error) {
 		s.metrics = s.newMetrics()
 	}
 	s.adopt(g)
-	s.background.Go(s.Tidy)
+	s.background.Go(s.tidy)
 	return s, nil
 }
 
@@ -131,14 +131,6 @@ func (s *Service) Sources() []skills.Source { return slices.Clone(s.current.Load
 // ScanExceptions returns the content hashes whose findings the operator accepts.
 func (s *Service) ScanExceptions() []string {
 	return slices.Clone(s.current.Load().cfg.Manage.ScanExceptions)
-}
-
-// Tidy removes expired outputs and what a skilld that died left behind. New
-// does it once; a daemon repeats it.
-func (s *Service) Tidy() {
-	if err := errors.Join(s.workspaces.Sweep(), s.audit.Recover()); err != nil {
-		s.log.Warn("cannot tidy the state folder", "error", err)
-	}
 }
 
 // Close releases the service once no request is under way.

@@ -57,18 +57,6 @@ func (g *generation) keptFor(name string) time.Duration {
 	return idle
 }
 
-// ExpireWorkspaces removes the workspaces that have been idle for too long. Only
-// a long-lived service does, since any command might have another configuration.
-func (s *Service) ExpireWorkspaces() {
-	expired, err := s.workspaces.Expire(s.current.Load().keptFor)
-	for _, w := range expired {
-		s.record(audit.Record{Event: audit.WorkspaceRemove, Caller: audit.Caller{Profile: w.Profile}, Workspace: w.Name, Status: "expired"})
-	}
-	if err != nil {
-		s.log.Warn("cannot remove expired workspaces", "error", err)
-	}
-}
-
 func (s *Service) release(w *workspace.Workspace) {
 	if err := w.Release(); err != nil {
 		s.log.Warn("cannot release a workspace", "name", w.Name, "error", err)

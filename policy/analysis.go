@@ -84,7 +84,7 @@ func (r *Rules) Shadowed() []Match {
 		atRoot := t.first("/")
 		for want, m := range t.matches {
 			s.budget = searchBudget
-			earlier := func(g int) bool { return t.matches[g].Index < m.Index }
+			earlier := func(g int) bool { return t.matches[g].index < m.index }
 			if fires[m] || (s.at.has(t.spans[want].last) && !earlier(atRoot)) || s.finds(want, earlier) {
 				fires[m] = true
 			}

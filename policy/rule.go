@@ -64,7 +64,7 @@ func (r Rule) Validate() error {
 // Match is one pattern of one rule. The zero Match stands for no rule.
 type Match struct {
 	Rule    *Rule
-	Index   int // of the rule in its list, from 0
+	index   int // of the rule in its list, from 0
 	Pattern string
 }
 
@@ -78,7 +78,7 @@ func (m Match) String() string {
 
 func (m Match) place() string {
 	if m.Rule.File == "" {
-		return fmt.Sprintf("rule %d", m.Index+1)
+		return fmt.Sprintf("rule %d", m.index+1)
 	}
 	return fmt.Sprintf("%s:%d", m.Rule.File, m.Rule.Line)
 }

@@ -30,7 +30,7 @@ func Compile(list []Rule) (*Rules, error) {
 	for i := range r.list {
 		rule := &r.list[i]
 		if err := rule.Validate(); err != nil {
-			return nil, refusal.Invalid.Errorf("invalid_rule", "%s: %w", Match{Rule: rule, Index: i}.place(), err)
+			return nil, refusal.Invalid.Errorf("invalid_rule", "%s: %w", Match{Rule: rule, index: i}.place(), err)
 		}
 		rule.Mode = cmp.Or(rule.Mode, Allow)
 		rule.Operations = slices.Compact(slices.Sorted(slices.Values(rule.Operations)))

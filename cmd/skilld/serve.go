@@ -7,7 +7,6 @@ import (
 	"os/signal"
 	"sync"
 	"syscall"
-	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 	"github.com/spf13/cobra"
@@ -109,25 +108,21 @@ func (f *flags) listen(service *daemon.Service) ([]net.Listener, error) {
 func keepHouse(service *daemon.Service) (stop func()) {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
-	stopped := make(chan struct{})
+	ctx, cancel := context.WithCancel(context.Background())
 	var working sync.WaitGroup
+	working.Go(func() { service.KeepHouse(ctx) })
 	working.Go(func() {
-		service.ExpireWorkspaces()
-		for tidy := time.Tick(time.Minute); ; {
+		for {
 			select {
-			case <-stopped:
+			case <-ctx.Done():
 				return
-			case <-tidy:
-				service.Tidy()
-				service.SweepSkills()
-				service.ExpireWorkspaces()
 			case <-hangUps:
 				service.Reload()
 			}
 		}
 	})
 	return func() {
-		close(stopped)
+		cancel()
 		working.Wait()
 	}
 }

@@ -163,7 +163,9 @@ func TestIdleSessionExpiresAndLeavesItsFiles(t *testing.T) {
 	})
 	d.change(func(s *session) { s.lastUsed = time.Now().Add(-idleFor) })
 	d.host.Eventually("the session to expire", func() bool { return d.count() == 0 })
-	d.service.ExpireWorkspaces()
+	once, cancel := context.WithCancel(t.Context())
+	cancel()
+	d.service.KeepHouse(once)
 	if _, err := os.Stat(filepath.Join(folder, "workspace/f")); err != nil {
 		t.Error(err)
 	}
