@@ -2,19 +2,12 @@ package daemon
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
-	"io"
-	"os"
-	"path"
-	"path/filepath"
 	"strings"
 	"unicode"
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/internal/refusal"
-	"skilld/mounts"
 	"skilld/skills"
 )
 
@@ -60,41 +53,4 @@ func splitActivation(message string, known []*skills.Skill) (name, rest string) 
 		}
 	}
 	return command[:end], strings.TrimLeftFunc(command[end:], unicode.IsSpace)
-}
-
-// hashFile leaves the file's position alone. It returns nothing for a file that
-// cannot be read, or is far larger than a SKILL.md may be.
-func hashFile(file *os.File) string {
-	const limit = 16 << 20
-	hash := sha256.New()
-	if n, err := io.Copy(hash, io.NewSectionReader(file, 0, limit)); err != nil || n == limit {
-		return ""
-	}
-	return hex.EncodeToString(hash.Sum(nil))
-}
-
-// recordIfSkill records the reading of a SKILL.md by the file API, by whichever
-// link or mount it was reached.
-func (s *Session) recordIfSkill(plan *mounts.Plan, workspace, name string, file *os.File) {
-	found, err := plan.Stat(name)
-	if err != nil {
-		return
-	}
-	opened, err := file.Stat()
-	if err != nil {
-		return
-	}
-	host, _ := plan.HostPath(found.Path)
-	for _, skill := range s.skills().Skills {
-		if !strings.HasPrefix(found.Path, skill.ContainerDir) && !strings.HasPrefix(host, skill.Dir) {
-			continue
-		}
-		if info, err := os.Stat(filepath.Join(skill.Dir, path.Base(skill.Location))); err == nil && os.SameFile(info, opened) {
-			s.service.record(audit.Record{
-				Event: audit.SkillRead, Caller: s.caller, Workspace: workspace,
-				Skill: skill.Name, SkillSHA256: hashFile(file), Path: skill.Location,
-			})
-			return
-		}
-	}
 }

@@ -2,12 +2,20 @@ package daemon
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
 	"skilld/internal/refusal"
+	"skilld/mounts"
 )
 
 func (s *Service) auditOptions(cfg *config.Config) audit.Options {
@@ -66,4 +74,41 @@ func (s *Service) Audit(ctx context.Context, filter AuditFilter, follow bool, ea
 		return audit.Follow(ctx, s.state, filter, each)
 	}
 	return audit.Read(ctx, s.state, filter, each)
+}
+
+// recordIfSkill records the reading of a SKILL.md by the file API, by whichever
+// link or mount it was reached.
+func (s *Session) recordIfSkill(plan *mounts.Plan, workspace, name string, file *os.File) {
+	found, err := plan.Stat(name)
+	if err != nil {
+		return
+	}
+	opened, err := file.Stat()
+	if err != nil {
+		return
+	}
+	host, _ := plan.HostPath(found.Path)
+	for _, skill := range s.skills().Skills {
+		if !strings.HasPrefix(found.Path, skill.ContainerDir) && !strings.HasPrefix(host, skill.Dir) {
+			continue
+		}
+		if info, err := os.Stat(filepath.Join(skill.Dir, path.Base(skill.Location))); err == nil && os.SameFile(info, opened) {
+			s.service.record(audit.Record{
+				Event: audit.SkillRead, Caller: s.caller, Workspace: workspace,
+				Skill: skill.Name, SkillSHA256: hashFile(file), Path: skill.Location,
+			})
+			return
+		}
+	}
+}
+
+// hashFile leaves the file's position alone. It returns nothing for a file that
+// cannot be read, or is far larger than a SKILL.md may be.
+func hashFile(file *os.File) string {
+	const limit = 16 << 20
+	hash := sha256.New()
+	if n, err := io.Copy(hash, io.NewSectionReader(file, 0, limit)); err != nil || n == limit {
+		return ""
+	}
+	return hex.EncodeToString(hash.Sum(nil))
 }

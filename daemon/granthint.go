@@ -11,6 +11,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"skilld/daemon/internal/proxy"
+	"skilld/skills"
 )
 
 // maxHinted is how many hosts one hint names.
@@ -105,4 +106,16 @@ func (r *run) variableHints() []string {
 	}
 	return []string{fmt.Sprintf("The skill asks for %s, which this run did not have. Pass it in the request's secrets, or have the operator add `%s` to the configuration.",
 		strings.Join(missing, ", "), configLines(r.skill, map[string]any{"secrets": secrets}, yaml.FlowStyle))}
+}
+
+// configLines writes keys of a skill's entry as the configuration would have them.
+func configLines(skill *skills.Skill, keys map[string]any, style yaml.Style) string {
+	var root yaml.Node
+	_ = root.Encode(map[string]any{"skills": map[string]any{skill.ID(): keys}}) // text, lists and maps always can be
+	root.Content[1].Style = style
+	var out strings.Builder
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	_ = encoder.Encode(&root)
+	return strings.TrimSpace(out.String())
 }

@@ -13,6 +13,22 @@ import (
 	"skilld/skills"
 )
 
+// Options are the operator's flags, which win over the configuration file.
+type Options struct {
+	Config  string   // the file; none when empty
+	Skills  []string // each DIR or NAME=DIR
+	State   string
+	Socket  string
+	Backend string
+	Image   string
+	Limits  client.Limits
+	// LongLived is for a daemon: it trades a slower start and Close for faster
+	// requests, and checks at once what a run would otherwise find.
+	LongLived bool
+	LogLevel  string
+	Logger    hclog.Logger // its level is set from LogLevel or the file
+}
+
 // load reads the configuration file, and lays the flags over it.
 func (o Options) load() (cfg *config.Config, err error) {
 	cfg = config.Default()

@@ -193,39 +193,3 @@ func (c *checkup) lines(style yaml.Style) string {
 	}
 	return configLines(c.skill, c.add, style)
 }
-
-// configLines writes keys of a skill's entry as the configuration would have them.
-func configLines(skill *skills.Skill, keys map[string]any, style yaml.Style) string {
-	var root yaml.Node
-	_ = root.Encode(map[string]any{"skills": map[string]any{skill.ID(): keys}}) // text, lists and maps always can be
-	root.Content[1].Style = style
-	var out strings.Builder
-	encoder := yaml.NewEncoder(&out)
-	encoder.SetIndent(2)
-	_ = encoder.Encode(&root)
-	return strings.TrimSpace(out.String())
-}
-
-// checkSkills adds a finding for each enabled skill.
-func (s *Session) checkSkills(ctx context.Context, v *view, found *findings) {
-	programs := map[string]bool{}
-	for _, skill := range v.Skills {
-		if !skill.Enabled {
-			continue
-		}
-		c, err := s.check(ctx, v, skill, programs)
-		if err != nil {
-			found.add(levelWarning, skill.ID(), "cannot be checked: %v", err)
-			continue
-		}
-		if c.Ready {
-			found.add(levelOK, skill.ID(), "ready on the image %s", c.Image)
-		}
-		for _, need := range c.Missing {
-			found.add(levelWarning, skill.ID(), "not ready: %s", need.Message)
-		}
-		if lines := c.lines(yaml.FlowStyle); lines != "" {
-			found.add(levelWarning, skill.ID(), "add to the configuration: %s", lines)
-		}
-	}
-}

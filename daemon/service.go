@@ -15,8 +15,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"skilld/client"
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/pool"
 	"skilld/daemon/internal/queue"
 	"skilld/daemon/internal/workspace"
@@ -24,22 +24,6 @@ import (
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
-
-// Options are the operator's flags, which win over the configuration file.
-type Options struct {
-	Config  string   // the file; none when empty
-	Skills  []string // each DIR or NAME=DIR
-	State   string
-	Socket  string
-	Backend string
-	Image   string
-	Limits  client.Limits
-	// LongLived is for a daemon: it trades a slower start and Close for faster
-	// requests, and checks at once what a run would otherwise find.
-	LongLived bool
-	LogLevel  string
-	Logger    hclog.Logger // its level is set from LogLevel or the file
-}
 
 // Service runs scripts under one configuration. It is safe for concurrent use.
 type Service struct {
@@ -66,6 +50,9 @@ type Socket struct {
 	Mode  fs.FileMode
 	Group string
 }
+
+// TCP says where and how a daemon listens for other machines.
+type TCP = config.Listen
 
 // New reads the configuration and opens the state folder.
 func New(options Options) (_ *Service, err error) {
@@ -121,6 +108,10 @@ func stateFolder(given string) (string, error) {
 
 // Socket returns where a daemon with this configuration listens.
 func (s *Service) Socket() Socket { return s.socket }
+
+// TCP returns the settings of the TCP listener, whose address is empty when
+// there is to be none.
+func (s *Service) TCP() TCP { return s.current.Load().cfg.Listen }
 
 // Images returns the store of OCI images.
 func (s *Service) Images() *images.Store { return s.images }

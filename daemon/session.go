@@ -74,13 +74,6 @@ func (g *generation) identify(peer Peer) (string, error) {
 	return g.cfg.Identify(*cmp.Or(peer.UID, new(uint32)), peer.UID != nil, peer.Token)
 }
 
-// TCP says where and how a daemon listens for other machines.
-type TCP = config.Listen
-
-// TCP returns the settings of the TCP listener, whose address is empty when
-// there is to be none.
-func (s *Service) TCP() TCP { return s.current.Load().cfg.Listen }
-
 // Local returns a session of the operator, who may take any profile.
 func (s *Service) Local(local Local) (_ *Session, err error) {
 	session := &Session{service: s, generation: s.current.Load(), local: &local}

@@ -2,7 +2,6 @@ package images
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -155,12 +154,4 @@ func (s *Store) add(ctx context.Context, work *work, ref name.Reference, image *
 		return Info{}, fmt.Errorf("%w: remove the image, prune, and try again", err)
 	}
 	return stored.info(named.Name), os.Rename(filepath.Join(work.dir, "name"), s.tagFile(ref))
-}
-
-func writeJSON(name string, value any) error {
-	file, err := os.Create(name)
-	if err != nil {
-		return err
-	}
-	return errors.Join(json.NewEncoder(file).Encode(value), file.Sync(), file.Close())
 }

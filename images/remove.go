@@ -83,17 +83,3 @@ func (s *Store) collect(chosen func(dir string) bool) (deleted []Info, err error
 	}
 	return deleted, err
 }
-
-// take moves a folder into w, unless someone has a lock on it.
-func (w *work) take(dir string) (bool, error) {
-	lock, err := lockFolder(dir, unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	defer lock.Close()
-	err = os.Rename(dir, filepath.Join(w.dir, filepath.Base(dir)))
-	return err == nil, err
-}

@@ -105,6 +105,14 @@ func readJSON[T any](file string) (*T, error) {
 	return value, nil
 }
 
+func writeJSON(name string, value any) error {
+	file, err := os.Create(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(json.NewEncoder(file).Encode(value), file.Sync(), file.Close())
+}
+
 // Get returns a stored image, which nothing deletes until it is closed. Besides
 // its names, an image answers to any name with @ and its digest.
 func (s *Store) Get(imageName string) (*Image, error) {

@@ -2,6 +2,7 @@ package images
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -46,4 +47,18 @@ func (w *work) Close() error {
 		err = os.RemoveAll(w.dir)
 	}
 	return errors.Join(err, w.lock.Close())
+}
+
+// take moves a folder into w, unless someone has a lock on it.
+func (w *work) take(dir string) (bool, error) {
+	lock, err := lockFolder(dir, unix.LOCK_EX|unix.LOCK_NB)
+	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	if err != nil {
+		return false, err
+	}
+	defer lock.Close()
+	err = os.Rename(dir, filepath.Join(w.dir, filepath.Base(dir)))
+	return err == nil, err
 }

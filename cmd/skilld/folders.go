@@ -94,3 +94,12 @@ func beneath(found []foundSkill, sources []skills.Source, dir string) ([]foundSk
 	}
 	return found, nil
 }
+
+// folderOf returns the host folder of a skill of the sources.
+func (f *flags) folderOf(cmd *cobra.Command, name string) (folder string, err error) {
+	err = f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
+		folder, err = s.SkillFolder(name)
+		return err
+	})(cmd, nil)
+	return folder, err
+}

@@ -58,11 +58,3 @@ assertions. The exit status is 1 if there is an error.`,
 	})
 	return group("policy", "Test and explain the read and write rules", check, explain)
 }
-
-// addScope is for commands that ask about a run that does not take place.
-func (f *flags) addScope(cmd *cobra.Command) func() daemon.Scope {
-	f.addProfile(cmd)
-	f.addPlace(cmd)
-	skill := cmd.Flags().String("skill", "", "with the mounts and rules of the skill `NAME`")
-	return func() daemon.Scope { return daemon.Scope{Skill: *skill, Workspace: f.workspace} }
-}

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -47,7 +46,8 @@ func skillsCommand(f *flags) *cobra.Command {
 		f.addCaller(cmd)
 	}
 	f.addSandbox(commands[1]) // show looks into a sandbox
-	return group("skills", "Look at and manage skills", slices.Concat(commands, manageCommands(f))...)
+	commands = append(commands, packCommand(f), validateCommand(f), scanCommand(f))
+	return group("skills", "Look at and manage skills", append(commands, manageCommands(f)...)...)
 }
 
 func (f *flags) listSkills(ctx context.Context, a api, _ []string) error {

@@ -77,15 +77,6 @@ func (f *flags) foldersToValidate(cmd *cobra.Command, args []string) (folders []
 	return folders, nil
 }
 
-// folderOf returns the host folder of a skill of the sources.
-func (f *flags) folderOf(cmd *cobra.Command, name string) (folder string, err error) {
-	err = f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
-		folder, err = s.SkillFolder(name)
-		return err
-	})(cmd, nil)
-	return folder, err
-}
-
 func (f *flags) printValidations(all []skills.Validation, strict bool) (err error) {
 	invalid := 0
 	for i, v := range all {

@@ -35,3 +35,11 @@ func (b *patientBody) Read(p []byte) (int, error) {
 	}
 	return n, err
 }
+
+// sized lets the service refuse a body for its announced length.
+type sized struct {
+	io.Reader
+	size int64
+}
+
+func (s sized) Size() int64 { return s.size }

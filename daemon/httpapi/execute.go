@@ -4,13 +4,11 @@ import (
 	"bufio"
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"mime"
 	"net"
 	"net/http"
-	"reflect"
 	"strings"
 	"time"
 
@@ -18,8 +16,6 @@ import (
 
 	"skilld/client"
 	"skilld/internal/refusal"
-	"skilld/internal/suggest"
-	"skilld/internal/text"
 )
 
 const (
@@ -99,61 +95,4 @@ func (c call) readRequest(duplex bool) (request client.Request, stdin io.Reader,
 	}
 	err = decodeObject(data, &request)
 	return request, stdin, err
-}
-
-func (c call) activate() error {
-	data, err := io.ReadAll(io.LimitReader(c.body(), maxRequest+1))
-	if err != nil {
-		return err
-	}
-	if len(data) > maxRequest {
-		return errTooLarge
-	}
-	var request struct {
-		Message *string `json:"message"`
-	}
-	if err := decodeObject(data, &request); err != nil {
-		return err
-	}
-	if request.Message == nil {
-		return invalid("the field message is missing")
-	}
-	return c.reply(c.Activate(c.r.Context(), *request.Message))
-}
-
-func decodeObject[T any](data []byte, request *T) (err error) {
-	if data, err = text.Decode(data); err != nil {
-		return invalid("the request is not text: %w", err)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	decoder.DisallowUnknownFields()
-	if err = decoder.Decode(request); err == nil {
-		if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
-			return invalid("there is more after the request's JSON object")
-		}
-		return nil
-	}
-	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
-		return invalid("the field %.80q cannot take a JSON %.20s there; GET /v1/openapi.yaml gives the types", wrong.Field, wrong.Value)
-	}
-	// encoding/json has no type for this error.
-	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		return invalid("a request has no field %.80s%s", field, suggest.DidYouMean(strings.Trim(field, `"`), fieldNames(reflect.TypeFor[T]())))
-	}
-	return invalid("the request must be one JSON object: %.200v", err)
-}
-
-func fieldNames(t reflect.Type) (names []string) {
-	for field := range t.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		names = append(names, name)
-		if field.Type.Kind() == reflect.Struct {
-			names = append(names, fieldNames(field.Type)...)
-		}
-	}
-	return names
-}
-
-func invalid(format string, args ...any) error {
-	return refusal.Invalid.Errorf("invalid_request", format, args...)
 }

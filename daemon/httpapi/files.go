@@ -1,73 +1,13 @@
 package httpapi
 
 import (
-	"cmp"
 	"io"
-	"maps"
 	"net/http"
-	"net/url"
-	"slices"
-	"strconv"
 	"time"
 
 	"skilld/client"
-	"skilld/internal/suggest"
 	"skilld/mounts"
 )
-
-// query reads a request's parameters, and keeps the first thing wrong with them.
-type query struct {
-	values url.Values
-	known  []string
-	err    error
-}
-
-func (c call) query() *query {
-	values, err := url.ParseQuery(c.r.URL.RawQuery)
-	if err != nil {
-		err = invalid("cannot read the query: %w", err)
-	}
-	return &query{values: values, err: err}
-}
-
-func (q *query) text(key, otherwise string) string {
-	q.known = append(q.known, key)
-	return cmp.Or(q.values.Get(key), otherwise)
-}
-
-func (q *query) required(key string) string {
-	value := q.text(key, "")
-	if value == "" {
-		q.err = cmp.Or(q.err, invalid("the query parameter %s is missing", key))
-	}
-	return value
-}
-
-func (q *query) flag(key string) bool {
-	value, err := strconv.ParseBool(q.text(key, "false"))
-	if err != nil {
-		q.err = cmp.Or(q.err, invalid("%s must be true or false", key))
-	}
-	return value
-}
-
-func (q *query) count(key string) int {
-	value, err := strconv.ParseUint(q.text(key, "0"), 10, 31)
-	if err != nil {
-		q.err = cmp.Or(q.err, invalid("%s must be a whole number", key))
-	}
-	return int(value)
-}
-
-// check is called after all parameters are read.
-func (q *query) check() error {
-	for _, key := range slices.Sorted(maps.Keys(q.values)) {
-		if !slices.Contains(q.known, key) {
-			return invalid("this route has no query parameter %.80q%s", key, suggest.DidYouMean(key, q.known))
-		}
-	}
-	return q.err
-}
 
 func (c call) readFile() error {
 	q := c.query()
@@ -94,14 +34,6 @@ func (c call) writeFile() error {
 	}
 	return c.reply(c.WriteFile(c.r.Context(), c.name(), path, sized{c.body(), c.r.ContentLength}))
 }
-
-// sized lets the service refuse a body for its announced length.
-type sized struct {
-	io.Reader
-	size int64
-}
-
-func (s sized) Size() int64 { return s.size }
 
 func (c call) deleteFile() error {
 	q := c.query()

@@ -73,3 +73,7 @@ func (w *asProblems) Write(p []byte) (int, error) {
 	}
 	return w.ResponseWriter.Write(p)
 }
+
+func invalid(format string, args ...any) error {
+	return refusal.Invalid.Errorf("invalid_request", format, args...)
+}

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"skilld/client"
 	"skilld/daemon"
 	"skilld/daemon/mcpapi"
 	"skilld/internal/refusal"
@@ -108,15 +107,6 @@ func peer(r *http.Request) daemon.Peer {
 		p.Token = strings.TrimSpace(token)
 	}
 	return p
-}
-
-func (c call) installSkill() error {
-	q := c.query()
-	options := client.InstallOptions{Force: q.flag("force"), Path: q.text("path", ""), Origin: q.text("origin", "")}
-	if err := q.check(); err != nil {
-		return err
-	}
-	return c.reply(c.InstallSkill(c.r.Context(), sized{c.body(), c.r.ContentLength}, options))
 }
 
 func (c call) name() string { return c.r.PathValue("name") }

@@ -1,7 +1,6 @@
 package config
 
 import (
-	"strings"
 	"time"
 
 	"github.com/docker/go-units"
@@ -45,14 +44,4 @@ func (d *decoder) workspaces(v value, w *Workspaces) {
 		"quota":       func(v value) { w.Quota = d.size(v, units.KiB, units.PiB) },
 		"idle_expiry": func(v value) { w.IdleExpiry = d.duration(v) },
 	})
-}
-
-func (d *decoder) duration(v value) time.Duration {
-	const want = "a time such as 30s or 168h"
-	text := d.scalar(v, want)
-	duration, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(text)))
-	if text != "" && (err != nil || duration <= 0) {
-		d.fail(v, "cannot read %.80q; write %s", text, want)
-	}
-	return duration
 }

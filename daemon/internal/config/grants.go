@@ -8,14 +8,11 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/docker/go-units"
 
-	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/proxy"
 	"skilld/internal/yamlfile"
-	"skilld/policy"
 )
 
 // MaxSecretSize is the limit on one secret, in bytes.
@@ -34,25 +31,6 @@ type Network struct {
 type Secret struct {
 	Name, Env, File string
 	Position
-}
-
-// Packages are what the operator adds to those that a skill names.
-type Packages struct{ Pip, NPM []string }
-
-// Dependencies says when and from where packages are installed.
-type Dependencies struct {
-	OnFirstUse  bool
-	PipIndex    *url.URL // nil for the installer's own
-	NPMRegistry *url.URL
-	// Network is what an installer may reach besides its index.
-	Network Network
-	Limits  policy.Limits
-}
-
-func defaultDependencies() Dependencies {
-	limits := policy.DefaultLimits()
-	limits.Timeout, limits.Memory, limits.CPUs, limits.PIDs, limits.Disk = 15*time.Minute, 4*units.GiB, 2, 512, 16*units.GiB
-	return Dependencies{Limits: limits}
 }
 
 // Value reads the secret as it is now. Its errors hold none of it.
@@ -167,65 +145,11 @@ func (d *decoder) secrets(v value) []Secret {
 	return secrets
 }
 
-func (d *decoder) packages(v value) (p Packages) {
-	list := func(into *[]string, example string, check func(string) error) func(value) {
-		return func(v value) {
-			for _, item := range d.list(v, example) {
-				text := strings.TrimSpace(d.scalar(item, "a package"))
-				if err := check(text); err != nil && text != "" {
-					d.fail(item, "%v", err)
-				}
-				*into = append(*into, text)
-			}
-		}
-	}
-	d.fields(v, fields{
-		"pip": list(&p.Pip, `["requests", "pandas>=2"]`, manifest.CheckPip),
-		"npm": list(&p.NPM, `["tsx", "sharp@^0.34"]`, manifest.CheckNPM),
-	})
-	return p
-}
-
-func (d *decoder) dependencies(v value, into *Dependencies) {
-	known := d.networkFields(&into.Network)
-	maps.Copy(known, fields{
-		"prepare":      func(v value) { into.OnFirstUse = d.oneOf(v, "manual", "on_first_use") == "on_first_use" },
-		"pip_index":    func(v value) { into.PipIndex = d.index(v, "https://pypi.example.com/simple/") },
-		"npm_registry": func(v value) { into.NPMRegistry = d.index(v, "https://npm.example.com/") },
-		"limits":       func(v value) { into.Limits = into.Limits.Override(d.limits(v)) },
-	})
-	d.fields(v, known)
-}
-
 func (d *decoder) upstreamProxy(v value) string {
 	if strings.EqualFold(yamlfile.Unalias(v.node).Value, NoProxy) {
 		return NoProxy
 	}
 	return d.url(v, "http://proxy.example.com:3128, or none").String()
-}
-
-// url never repeats the value, which may hold a password. The result is not nil.
-func (d *decoder) url(v value, example string) *url.URL {
-	text := strings.TrimSpace(d.scalar(v, "a URL"))
-	u, err := url.Parse(text)
-	if err == nil {
-		_, err = proxy.GrantOf(u)
-	}
-	if err == nil && (u.Scheme == "http" || u.Scheme == "https") {
-		return u
-	}
-	if text != "" {
-		d.fail(v, "is not an http or https URL; write it like %s", example)
-	}
-	return &url.URL{}
-}
-
-func (d *decoder) index(v value, example string) *url.URL {
-	u := d.url(v, example)
-	if strings.EqualFold(u.Hostname(), "localhost") {
-		d.fail(v, "localhost is the installer's own sandbox; for this machine write 127.0.0.1")
-	}
-	return u
 }
 
 // HoldsPassword reports whether a URL in the file has credentials.

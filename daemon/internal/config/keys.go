@@ -14,7 +14,7 @@ import (
 	"skilld/policy"
 )
 
-// This file is the schema: a key is one line in the map of the level that
+// The schema starts here: a key is one line in the map of the level that
 // takes it. A per-run key also needs its field in Layer and Settings, and its
 // line in Settings.apply and Settings.Hash.
 

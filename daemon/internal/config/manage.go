@@ -45,10 +45,3 @@ func (d *decoder) sha256(v value) string {
 	}
 	return hash
 }
-
-// Admin reports whether a profile may manage skills through a door. Without
-// profiles none may, since every agent is then the same caller.
-func (c *Config) Admin(profile string) bool {
-	p := c.profile(profile)
-	return p != nil && p.admin
-}

@@ -121,3 +121,10 @@ func (c *Config) TokenFiles() []string {
 	slices.Sort(files)
 	return files
 }
+
+// Admin reports whether a profile may manage skills through a door. Without
+// profiles none may, since every agent is then the same caller.
+func (c *Config) Admin(profile string) bool {
+	p := c.profile(profile)
+	return p != nil && p.admin
+}

@@ -2,18 +2,21 @@ package config
 
 import (
 	"io/fs"
+	"net/url"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
 	"github.com/docker/go-units"
 	"gopkg.in/yaml.v3"
 
+	"skilld/daemon/internal/proxy"
 	"skilld/internal/suggest"
 	"skilld/internal/yamlfile"
 )
@@ -205,4 +208,30 @@ func (d *decoder) unique(lines map[string]int, key string, v value, what string)
 		return
 	}
 	lines[key] = v.node.Line
+}
+
+// url never repeats the value, which may hold a password. The result is not nil.
+func (d *decoder) url(v value, example string) *url.URL {
+	text := strings.TrimSpace(d.scalar(v, "a URL"))
+	u, err := url.Parse(text)
+	if err == nil {
+		_, err = proxy.GrantOf(u)
+	}
+	if err == nil && (u.Scheme == "http" || u.Scheme == "https") {
+		return u
+	}
+	if text != "" {
+		d.fail(v, "is not an http or https URL; write it like %s", example)
+	}
+	return &url.URL{}
+}
+
+func (d *decoder) duration(v value) time.Duration {
+	const want = "a time such as 30s or 168h"
+	text := d.scalar(v, want)
+	duration, err := time.ParseDuration(strings.ToLower(strings.TrimSpace(text)))
+	if text != "" && (err != nil || duration <= 0) {
+		d.fail(v, "cannot read %.80q; write %s", text, want)
+	}
+	return duration
 }

@@ -1,0 +1,45 @@
+package httpapi
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"reflect"
+	"strings"
+
+	"skilld/internal/suggest"
+	"skilld/internal/text"
+)
+
+func decodeObject[T any](data []byte, request *T) (err error) {
+	if data, err = text.Decode(data); err != nil {
+		return invalid("the request is not text: %w", err)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.DisallowUnknownFields()
+	if err = decoder.Decode(request); err == nil {
+		if len(bytes.TrimSpace(data[decoder.InputOffset():])) > 0 {
+			return invalid("there is more after the request's JSON object")
+		}
+		return nil
+	}
+	if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok && wrong.Field != "" {
+		return invalid("the field %.80q cannot take a JSON %.20s there; GET /v1/openapi.yaml gives the types", wrong.Field, wrong.Value)
+	}
+	// encoding/json has no type for this error.
+	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
+		return invalid("a request has no field %.80s%s", field, suggest.DidYouMean(strings.Trim(field, `"`), fieldNames(reflect.TypeFor[T]())))
+	}
+	return invalid("the request must be one JSON object: %.200v", err)
+}
+
+func fieldNames(t reflect.Type) (names []string) {
+	for field := range t.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		names = append(names, name)
+		if field.Type.Kind() == reflect.Struct {
+			names = append(names, fieldNames(field.Type)...)
+		}
+	}
+	return names
+}

@@ -1,0 +1,36 @@
+package httpapi
+
+import (
+	"io"
+
+	"skilld/client"
+)
+
+func (c call) activate() error {
+	data, err := io.ReadAll(io.LimitReader(c.body(), maxRequest+1))
+	if err != nil {
+		return err
+	}
+	if len(data) > maxRequest {
+		return errTooLarge
+	}
+	var request struct {
+		Message *string `json:"message"`
+	}
+	if err := decodeObject(data, &request); err != nil {
+		return err
+	}
+	if request.Message == nil {
+		return invalid("the field message is missing")
+	}
+	return c.reply(c.Activate(c.r.Context(), *request.Message))
+}
+
+func (c call) installSkill() error {
+	q := c.query()
+	options := client.InstallOptions{Force: q.flag("force"), Path: q.text("path", ""), Origin: q.text("origin", "")}
+	if err := q.check(); err != nil {
+		return err
+	}
+	return c.reply(c.InstallSkill(c.r.Context(), sized{c.body(), c.r.ContentLength}, options))
+}
