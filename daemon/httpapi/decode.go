@@ -4,14 +4,35 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"reflect"
 	"strings"
 
+	"skilld/internal/refusal"
 	"skilld/internal/suggest"
 	"skilld/internal/text"
 )
 
-func decodeObject[T any](data []byte, request *T) (err error) {
+const maxRequest = 16 << 20
+
+var errTooLarge = refusal.TooLarge.Errorf("request_too_large", "a request is limited to 16 MiB; put larger input in a workspace file")
+
+// readObject reads a body that is one JSON object into the struct that request points to.
+func (c call) readObject(request any) error {
+	if c.r.ContentLength > maxRequest {
+		return errTooLarge
+	}
+	data, err := io.ReadAll(io.LimitReader(c.body(), maxRequest+1))
+	if err != nil {
+		return err
+	}
+	return decodeObject(data, request)
+}
+
+func decodeObject(data []byte, request any) (err error) {
+	if len(data) > maxRequest {
+		return errTooLarge
+	}
 	if data, err = text.Decode(data); err != nil {
 		return invalid("the request is not text: %w", err)
 	}
@@ -28,7 +49,7 @@ func decodeObject[T any](data []byte, request *T) (err error) {
 	}
 	// encoding/json has no type for this error.
 	if field, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		return invalid("a request has no field %.80s%s", field, suggest.DidYouMean(strings.Trim(field, `"`), fieldNames(reflect.TypeFor[T]())))
+		return invalid("a request has no field %.80s%s", field, suggest.DidYouMean(strings.Trim(field, `"`), fieldNames(reflect.TypeOf(request).Elem())))
 	}
 	return invalid("the request must be one JSON object: %.200v", err)
 }

@@ -15,20 +15,19 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/client"
-	"skilld/internal/refusal"
 )
 
-const (
-	maxRequest = 16 << 20
-	// In a body of this type the request is the first line, and the rest is stdin.
-	requestAndStdin = "application/vnd.skilld.request-stdin"
-)
+// In a body of this type the request is the first line, and the rest is stdin.
+const requestAndStdin = "application/vnd.skilld.request-stdin"
 
-var errTooLarge = refusal.TooLarge.Errorf("request_too_large", "a request is limited to 16 MiB; put larger input in a workspace file")
-
-func (c call) execute() error {
-	media, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
-	request, stdin, err := c.readRequest(media == requestAndStdin)
+func (c call) execute() (err error) {
+	var request client.Request
+	var stdin io.Reader
+	if media, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); media == requestAndStdin {
+		stdin, err = c.readFirstLine(&request)
+	} else {
+		err = c.readObject(&request)
+	}
 	if err != nil {
 		return c.Refused(err)
 	}
@@ -69,30 +68,18 @@ func watchHangUp(ctx context.Context, conn net.Conn, cancel func()) {
 	}
 }
 
-func (c call) readRequest(duplex bool) (request client.Request, stdin io.Reader, err error) {
-	if !duplex && c.r.ContentLength > maxRequest {
-		return request, nil, errTooLarge
+// readFirstLine reads the request of a body whose rest is stdin.
+func (c call) readFirstLine(request *client.Request) (stdin io.Reader, err error) {
+	if err := http.NewResponseController(c.w).EnableFullDuplex(); err != nil {
+		return nil, err
 	}
-	var data []byte
-	if limited := io.LimitReader(c.body(), maxRequest+1); duplex {
-		if err := http.NewResponseController(c.w).EnableFullDuplex(); err != nil {
-			return request, nil, err
-		}
-		// The run can end before the body does.
-		c.w.Header().Set("Connection", "close")
-		lines := bufio.NewReader(limited)
-		data, err = lines.ReadBytes('\n')
-		ahead, _ := lines.Peek(lines.Buffered())
-		stdin = io.MultiReader(bytes.NewReader(ahead), c.r.Body)
-	} else {
-		data, err = io.ReadAll(limited)
+	// The run can end before the body does.
+	c.w.Header().Set("Connection", "close")
+	lines := bufio.NewReader(io.LimitReader(c.body(), maxRequest+1))
+	data, err := lines.ReadBytes('\n')
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
 	}
-	switch {
-	case len(data) > maxRequest:
-		return request, nil, errTooLarge
-	case err != nil && !errors.Is(err, io.EOF):
-		return request, nil, err
-	}
-	err = decodeObject(data, &request)
-	return request, stdin, err
+	ahead, _ := lines.Peek(lines.Buffered())
+	return io.MultiReader(bytes.NewReader(ahead), c.r.Body), decodeObject(data, request)
 }

@@ -1,23 +1,14 @@
 package httpapi
 
 import (
-	"io"
-
 	"skilld/client"
 )
 
 func (c call) activate() error {
-	data, err := io.ReadAll(io.LimitReader(c.body(), maxRequest+1))
-	if err != nil {
-		return err
-	}
-	if len(data) > maxRequest {
-		return errTooLarge
-	}
 	var request struct {
 		Message *string `json:"message"`
 	}
-	if err := decodeObject(data, &request); err != nil {
+	if err := c.readObject(&request); err != nil {
 		return err
 	}
 	if request.Message == nil {
