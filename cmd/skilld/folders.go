@@ -2,12 +2,9 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/spf13/cobra"
 
 	"skilld/daemon"
 	"skilld/internal/refusal"
@@ -22,15 +19,11 @@ type foundSkill struct {
 }
 
 // sources returns those of --skills, or else those of the configuration.
-func (f *flags) sources(cmd *cobra.Command) (sources []skills.Source, err error) {
+func (f *flags) sources() ([]skills.Source, error) {
 	if len(f.Skills) > 0 || f.Config == "" {
 		return skills.ParseSources(f.Skills)
 	}
-	err = f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
-		sources = s.Sources()
-		return nil
-	})(cmd, nil)
-	return sources, err
+	return ask(f, (*daemon.Service).Sources)
 }
 
 // findSkills returns the skills of the sources by ID: all, or those beneath dir.
@@ -96,10 +89,11 @@ func beneath(found []foundSkill, sources []skills.Source, dir string) ([]foundSk
 }
 
 // folderOf returns the host folder of a skill of the sources.
-func (f *flags) folderOf(cmd *cobra.Command, name string) (folder string, err error) {
-	err = f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
-		folder, err = s.SkillFolder(name)
-		return err
-	})(cmd, nil)
-	return folder, err
+func (f *flags) folderOf(name string) (string, error) {
+	service, done, err := f.open()
+	if err != nil {
+		return "", err
+	}
+	defer done()
+	return service.SkillFolder(name)
 }

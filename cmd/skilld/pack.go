@@ -23,7 +23,7 @@ func packCommand(f *flags) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			from := args[0]
 			if _, err := os.Stat(from); err != nil && (len(f.Skills) > 0 || f.Config != "") {
-				if from, err = f.folderOf(cmd, from); err != nil {
+				if from, err = f.folderOf(from); err != nil {
 					return err
 				}
 			}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -69,9 +68,11 @@ func (f *flags) scanAll(cmd *cobra.Command, args []string) (reports []scan.Repor
 	if len(args) == 0 {
 		args = []string{""}
 	}
-	exceptions, err := f.scanExceptions(cmd)
-	if err != nil {
-		return nil, err
+	var exceptions []string
+	if f.Config != "" {
+		if exceptions, err = ask(f, (*daemon.Service).ScanExceptions); err != nil {
+			return nil, err
+		}
 	}
 	seen := map[string]bool{}
 	for _, arg := range args {
@@ -123,7 +124,7 @@ func (f *flags) skillsToScan(cmd *cobra.Command, arg string) ([]foundSkill, erro
 		}
 		return found, err
 	}
-	sources, err := f.sources(cmd)
+	sources, err := f.sources()
 	if err != nil {
 		return nil, err
 	}
@@ -168,18 +169,6 @@ func passedOver(dir string, known []foundSkill) (more []foundSkill) {
 		return fs.SkipDir
 	})
 	return more
-}
-
-// scanExceptions returns the content hashes whose findings the operator accepts.
-func (f *flags) scanExceptions(cmd *cobra.Command) (hashes []string, err error) {
-	if f.Config == "" {
-		return nil, nil
-	}
-	err = f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
-		hashes = s.ScanExceptions()
-		return nil
-	})(cmd, nil)
-	return hashes, err
 }
 
 func printScans(reports []scan.Report, format string) error {

@@ -72,16 +72,31 @@ func (f *flags) withSession(use func(ctx context.Context, s *daemon.Session, arg
 
 func (f *flags) withService(use func(ctx context.Context, s *daemon.Service, args []string) error) runE {
 	return func(cmd *cobra.Command, args []string) error {
-		f.Logger = hclog.New(&hclog.LoggerOptions{Name: "skilld", DisableTime: !f.LongLived, JSONFormat: f.LongLived && f.json})
-		service, err := daemon.New(f.Options)
+		service, done, err := f.open()
 		if err != nil {
 			return err
 		}
-		defer func() {
-			if err := service.Close(); err != nil {
-				f.Logger.Warn(fmt.Sprint("on closing: ", err))
-			}
-		}()
+		defer done()
 		return use(cmd.Context(), service, args)
 	}
+}
+
+// ask opens a service for one question.
+func ask[T any](f *flags, question func(*daemon.Service) T) (answer T, err error) {
+	service, done, err := f.open()
+	if err != nil {
+		return answer, err
+	}
+	defer done()
+	return question(service), nil
+}
+
+func (f *flags) open() (_ *daemon.Service, done func(), _ error) {
+	f.Logger = hclog.New(&hclog.LoggerOptions{Name: "skilld", DisableTime: !f.LongLived, JSONFormat: f.LongLived && f.json})
+	service, err := daemon.New(f.Options)
+	return service, func() {
+		if err := service.Close(); err != nil {
+			f.Logger.Warn(fmt.Sprint("on closing: ", err))
+		}
+	}, err
 }

@@ -66,7 +66,7 @@ func (t *testRun) start(cmd *cobra.Command, args []string) (err error) {
 	if t.runner.Filter, err = regexp.Compile(t.filter); err != nil {
 		return usageError(cmd, fmt.Errorf("--run: %w", err))
 	}
-	sources, err := t.sources(cmd)
+	sources, err := t.sources()
 	if err != nil {
 		return err
 	}

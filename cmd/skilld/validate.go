@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,10 +45,7 @@ With no argument it checks all sources, or else the working folder. The exit sta
 func (f *flags) foldersToValidate(cmd *cobra.Command, args []string) (folders []string, err error) {
 	configured := len(f.Skills) > 0 || f.Config != ""
 	if len(args) == 0 && configured {
-		err = f.withService(func(_ context.Context, s *daemon.Service, _ []string) error {
-			folders = s.SkillFolders()
-			return nil
-		})(cmd, nil)
+		folders, err = ask(f, (*daemon.Service).SkillFolders)
 		if err == nil && len(folders) == 0 {
 			err = refusal.NotFound.Errorf("skill_not_found", "the sources hold no skill")
 		}
@@ -68,7 +64,7 @@ func (f *flags) foldersToValidate(cmd *cobra.Command, args []string) (folders []
 		case !configured:
 			return nil, refusal.NotFound.Errorf("skill_not_found", "there is no folder %q; to name a skill, give --skills or --config", arg)
 		default:
-			if arg, err = f.folderOf(cmd, arg); err != nil {
+			if arg, err = f.folderOf(arg); err != nil {
 				return nil, err
 			}
 		}
