@@ -17,7 +17,7 @@ type Source struct {
 	Optional bool
 }
 
-const sourceNameRule = "use up to 64 letters, digits, '-', '_' and '.', starting with a letter or digit"
+const sourceNameRule = "use up to 64 of A-Z, a-z, 0-9, '.', '_' and '-', with no '.' first"
 
 // ParseSources turns the values of --skills, each DIR or NAME=DIR, into sources
 // with absolute paths. DIR gives DIR/public and DIR/custom where either exists,
@@ -127,7 +127,7 @@ func checkSources(sources []Source) error {
 func validSourceName(name string) bool {
 	for i, c := range name {
 		plain := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
-		if !plain && (i == 0 || !strings.ContainsRune("-_.", c)) {
+		if !plain && c != '-' && c != '_' && (c != '.' || i == 0) {
 			return false
 		}
 	}

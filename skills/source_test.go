@@ -16,6 +16,7 @@ func TestParseSources(t *testing.T) {
 	}.write(t)
 	t.Chdir(dir)
 	for values, want := range map[string]string{
+		"_x=flat":          "_x=flat",
 		"both":             "public=both/public custom=both/custom",
 		"half":             "public=half/public custom=half/custom?",
 		"half custom=flat": "public=half/public custom=flat",
