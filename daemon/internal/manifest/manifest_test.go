@@ -96,6 +96,8 @@ func TestRefusals(t *testing.T) {
 		{"pyproject.toml", "a = " + strings.Repeat("[", maxManifest/2), "pyproject.toml"},
 		{"pyproject.toml", "[tool.poetry.dependencies]\na = '^1'", "project.dependencies"},
 		{"scripts/x.py", "# /// script\n# dependencies = [\n# ///\n", "scripts/x.py: in the script block"},
+		{"pyproject.toml", "[project]\nname =\u00a0'a'", "line 2 is not valid TOML; replace its no-break spaces"},
+		{"package.json", "{\n\"name\": \"a\",\n}", "package.json: line 3: not valid JSON"},
 		{"package.json", `{"dependencies": ["a"]}`, "cannot be a JSON array"},
 		{"package.json", `{"dependencies": {"a": "file:../a"}}`, "local path"},
 		{"package.json", `{"dependencies": {"../a": "1"}}`, "not a package's name"},

@@ -103,7 +103,11 @@ func parsePackage(content string) (*nodePackage, error) {
 		if wrong, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 			return nil, fmt.Errorf("%.80q cannot be a JSON %s", cmp.Or(wrong.Field, "the file"), wrong.Value)
 		}
-		return nil, fmt.Errorf("not valid JSON: %w", err)
+		line := 1
+		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+			line += strings.Count(content[:max(syntax.Offset-1, 0)], "\n")
+		}
+		return nil, fmt.Errorf("line %d: not valid JSON: %w", line, err)
 	}
 	// Of the tools for development, this one is needed to run a script.
 	if version, ok := p.Dev["tsx"].(string); ok {

@@ -211,6 +211,10 @@ func decodeTOML(content string, into any) error {
 	err := toml.Unmarshal([]byte(content), into)
 	if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := at.Position()
+		// The parser would name the first byte of it, as "Â".
+		if lines := strings.Split(content, "\n"); line <= len(lines) && strings.Contains(lines[line-1], "\u00a0") {
+			return fmt.Errorf("line %d is not valid TOML; replace its no-break spaces (U+00A0) with plain ones", line)
+		}
 		return fmt.Errorf("line %d: %.200s", line, err.Error())
 	}
 	return err
