@@ -15,9 +15,8 @@ import (
 )
 
 // A daemon answers each run by preparing a sandbox for the next one like it.
-// The workspace is mounted then, not when the sandbox is claimed: an engine
-// cannot add a mount to a started container, and callers come back to the same
-// workspace.
+// A named workspace is attached when the sandbox is claimed, so that any can
+// claim it. Where backend or layout does not allow that, it is mounted ahead.
 
 // answerFirst holds background work back until the answer to a run is out.
 const answerFirst = 2 * time.Millisecond
@@ -29,7 +28,8 @@ type poolKey struct {
 	settings   string
 	image      string
 	extras     string
-	workspace  mounts.Workspace // zero for a throwaway
+	throwaway  bool
+	workspace  mounts.Workspace // a named one that is mounted ahead
 }
 
 // parked is a sandbox that waits for its run.
@@ -59,26 +59,40 @@ func (s *Service) newPool(size int) *pool.Pool[poolKey, *parked] {
 }
 
 func (r *run) newOrder(b *backend, p *prepared, layout mounts.Layout) *order {
-	return &order{
-		key:     poolKey{r.generation, r.skillView, r.record.PolicyHash, p.image.Digest, fmt.Sprint(p.extras), layout.Workspace},
-		backend: b, profile: r.caller.Profile, outfit: p.outfit, layout: layout,
+	key := poolKey{r.generation, r.skillView, r.record.PolicyHash, p.image.Digest, fmt.Sprint(p.extras), r.request.Workspace == "", layout.Workspace}
+	if p.features.Attach && layout.Attachable() {
+		key.workspace = mounts.Workspace{}
 	}
+	return &order{key: key, backend: b, profile: r.caller.Profile, outfit: p.outfit, layout: layout}
 }
 
 // claim returns a parked sandbox for the order, if there is one that is up to date.
 func (s *Service) claim(ctx context.Context, o *order) *parked {
+	if o.layout.Dir != "" {
+		return nil
+	}
 	p, found := s.pool.Take(ctx, o.key)
 	switch {
 	case !found:
 		s.metrics.claimed("miss")
 		return nil
-	case !p.box.Alive() || !sameFiles(p.stamp, stampOf(p.paths)):
+	case !p.box.Alive() || !sameFiles(p.stamp, stampOf(p.paths)) || !p.attach(o.layout.Workspace):
 		s.metrics.claimed("stale")
 		s.background.Go(func() { s.unpark(p) })
 		return nil
 	}
 	s.metrics.claimed("hit")
 	return p
+}
+
+// attach mounts the workspace, if that is still to do. After a failure, the run
+// builds a sandbox of its own and meets the cause.
+func (p *parked) attach(w mounts.Workspace) bool {
+	if len(p.plan.Later()) == 0 {
+		return true
+	}
+	late, ok := p.plan.Attach(w)
+	return ok && p.box.Attach(late) == nil
 }
 
 // reorder has the next sandbox made, and drops those that no run can claim any more.
@@ -94,7 +108,8 @@ func (s *Service) reorder(o *order) {
 // removed meanwhile. The claim would notice.
 func (s *Service) park(o order) (_ *parked, err error) {
 	p := &parked{}
-	if o.key.workspace == (mounts.Workspace{}) {
+	o.layout.Workspace = o.key.workspace
+	if o.key.throwaway {
 		if p.throwaway, err = s.workspaces.Throwaway(o.profile, workspace.NewRunID()); err != nil {
 			return nil, err
 		}

@@ -154,7 +154,7 @@ func build(ctx context.Context, b *backend, o outfit, layout mounts.Layout) (_ b
 		return built{}, planError(err)
 	}
 	// The extras come first, so that an operator's mount at the same path wins.
-	spec := sandbox.Spec{Image: o.image.Root, Mounts: slices.Concat(o.extras, planned)}
+	spec := sandbox.Spec{Image: o.image.Root, Mounts: slices.Concat(o.extras, planned), Later: plan.Later()}
 	spec.Image.Entries = append(slices.Clip(spec.Image.Entries), sandbox.Entry{Path: layout.SkillsPath})
 	box, err := b.Prepare(ctx, spec)
 	return built{plan, box}, err

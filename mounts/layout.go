@@ -5,6 +5,7 @@ package mounts
 
 import (
 	"path"
+	"slices"
 
 	"skilld/internal/refusal"
 	"skilld/policy"
@@ -19,6 +20,9 @@ const (
 	OutputsDir   = UserData + "/outputs"
 	tmpDir       = "/tmp"
 )
+
+// In the order of [Workspace.folders].
+var workspaceTargets = [...]string{WorkspaceDir, UploadsDir, OutputsDir, tmpDir, sandbox.Home}
 
 // Layout is all that a [Plan] is made from. A relative host path starts at the
 // process's working folder.
@@ -57,6 +61,8 @@ type Workspace struct {
 	Work, Uploads, Outputs string
 	Tmp, Home              string // not governed by rules
 }
+
+func (w Workspace) folders() []string { return []string{w.Work, w.Uploads, w.Outputs, w.Tmp, w.Home} }
 
 // Mount is an operator's folder or file.
 type Mount struct {
@@ -109,8 +115,7 @@ func (l Layout) checkContainerPaths() error {
 		if err := checkTarget("container_path", m.Container); err != nil {
 			return err
 		}
-		switch m.Container {
-		case WorkspaceDir, UploadsDir, OutputsDir, tmpDir, sandbox.Home:
+		if slices.Contains(workspaceTargets[:], m.Container) {
 			return invalidMount("container_path %q is a folder of the workspace; choose a path beneath it or elsewhere", m.Container)
 		}
 		if overlap(m.Container, l.SkillsPath) {

@@ -6,7 +6,6 @@ import (
 	"sync"
 
 	"skilld/mounts/internal/guard"
-	"skilld/sandbox"
 )
 
 // role says why an entry is in a plan.
@@ -39,6 +38,7 @@ type Plan struct {
 	pins       map[string]string   // container path to host path
 	points     []*entry            // those that need a mount point in the workspace
 	skills     *enforcer           // of all of skillsPath
+	guarded    []string            // host paths that are shielded or pinned wherever they show
 	denials    guard.Recorder
 	skeleton   func() map[string][]string
 
@@ -114,15 +114,9 @@ func (p *Plan) sorted() []*entry {
 const wholeHost = "is the host's root, which cannot be mounted; name the folders that the script needs"
 
 func (p *planner) addWorkspace() error {
-	w := p.Workspace
-	for _, e := range []*entry{
-		{source: w.Work, target: WorkspaceDir, governed: true},
-		{source: w.Uploads, target: UploadsDir, governed: true},
-		{source: w.Outputs, target: OutputsDir, governed: true},
-		{source: w.Tmp, target: tmpDir},
-		{source: w.Home, target: sandbox.Home},
-	} {
-		e.role, e.dir, e.writable = workspaceRole, true, true
+	for i, source := range p.Workspace.folders() {
+		target := workspaceTargets[i]
+		e := &entry{source: source, target: target, role: workspaceRole, dir: true, writable: true, governed: within(target, UserData)}
 		if e.target == WorkspaceDir && p.Dir != "" {
 			r := p.host.trace(p.Dir)
 			if r.err != nil {

@@ -68,6 +68,10 @@ func (p *planner) protect() error {
 	maps.Copy(secret, p.invisible)
 	p.shield(secret, true)
 	p.shield(readOnly, false)
+	p.guarded = slices.AppendSeq(slices.AppendSeq(p.guarded, maps.Keys(secret)), maps.Keys(readOnly))
+	for _, r := range absent {
+		p.guarded = append(p.guarded, r.absent)
+	}
 	return p.checkAbsent(absent)
 }
 
@@ -150,7 +154,7 @@ func (p *planner) pin() error {
 		if done[host] {
 			continue
 		}
-		done[host] = true
+		done[host], p.guarded = true, append(p.guarded, host)
 		for e, container := range p.holding(host) {
 			top := p.cover(container)
 			if !e.writable || top.role == shieldRole {

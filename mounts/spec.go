@@ -1,7 +1,6 @@
 package mounts
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -14,13 +13,13 @@ import (
 // Mounts returns the mounts of a [sandbox.Spec], and makes the mount points
 // that they need in the workspace's own folders. With no visible skill,
 // skills_path gets a Hide, so an image built from entries needs an empty folder
-// there.
+// there. A plan with no workspace leaves that out: see [Plan.Later].
 func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	mounts := make([]sandbox.Mount, 0, len(p.entries)+len(p.pins)+1)
 	skills := map[string]string{}
 	for _, e := range p.entries {
 		if e.source == "" {
-			return nil, fmt.Errorf("the layout has no host folder for %s", e.target)
+			continue
 		}
 		if e.role == skillRole && !e.hidden {
 			skills[e.target] = e.source
@@ -49,6 +48,16 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	}
 	slices.SortFunc(mounts, func(a, b sandbox.Mount) int { return strings.Compare(a.Target, b.Target) })
 	return mounts, nil
+}
+
+// Later returns [sandbox.Spec.Later].
+func (p *Plan) Later() (targets []string) {
+	for _, target := range workspaceTargets {
+		if p.entries[target].source == "" {
+			targets = append(targets, target)
+		}
+	}
+	return targets
 }
 
 func (e *entry) mount() sandbox.Mount {

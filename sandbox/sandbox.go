@@ -32,6 +32,9 @@ type Backend interface {
 
 // Sandbox is one prepared, single-use sandbox.
 type Sandbox interface {
+	// Attach adds mounts at the folders of [Spec.Later], before Run. An error,
+	// which Run may be the one to tell, spoils the sandbox.
+	Attach(mounts []Mount) error
 	// Run runs the process and returns when nothing of it is left and its
 	// output is written. Ending the context ends it with status Canceled. An
 	// error means that it did not start, or that the sandbox itself failed.
@@ -52,6 +55,8 @@ type Features struct {
 	Views error
 	// Proxy says that the backend heeds [Process.Proxy].
 	Proxy bool
+	// Attach says that the backend heeds [Spec.Later].
+	Attach bool
 }
 
 // Process is what a sandbox runs.

@@ -11,6 +11,9 @@ type Spec struct {
 	Image Image
 	// Mounts are applied in order, on top of the image: parents come first.
 	Mounts []Mount
+	// Later lists the folders at which [Sandbox.Attach] will mount. None of Mounts
+	// may lie in one.
+	Later []string
 }
 
 // Image is a root file system. The backend adds /proc and /dev.

@@ -41,11 +41,21 @@ func TestAParkedSandboxIsNeverOutOfDate(t *testing.T) {
 	after("the workspace was removed", "2", func() { r.check(r.RemoveWorkspace(t.Context(), "w")) })
 	after("a skill was replaced", "2s", func() { replace("skills/custom/beta", map[string]string{"SKILL.md": skillFile("beta"), "f": "s"}) })
 	after("a skill was disabled", "2", func() { r.Write("skills/extensions_config.json", `{"skills": {"beta": {"enabled": false}}}`) })
-	after("the sandbox was killed", "2", func() {
-		r.Eventually("one sandbox", func() bool { return len(r.Children()) == 1 })
-		pid := r.Children()[0]
+	kill := func(pid int) {
 		r.check(syscall.Kill(pid, syscall.SIGKILL))
 		r.Eventually("its end", func() bool { return testdaemon.Exited(pid) })
+	}
+	for i, which := range []string{"first", "second"} {
+		after("the sandbox's "+which+" process was killed", "2", func() {
+			r.Eventually("one sandbox", func() bool { return len(r.Sandboxed()) == 2 })
+			kill(r.Sandboxed()[i])
+		})
+	}
+	after("all the daemon's processes were killed", "2", func() {
+		for _, pid := range r.Descendants() {
+			_ = syscall.Kill(pid, syscall.SIGKILL)
+			r.Eventually("its end", func() bool { return testdaemon.Exited(pid) })
+		}
 	})
 	after("a reload", "", func() {
 		r.Write("skilld.yaml", withCommands)

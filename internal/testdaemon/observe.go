@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -35,17 +36,27 @@ func (d *Daemon) Metric(name string) int {
 	return int(sum)
 }
 
-// Children returns the daemon's processes: on the native backend, one for each sandbox.
-func (d *Daemon) Children() (pids []int) {
-	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", d.Process.Pid))
-	for _, list := range lists {
-		text, _ := os.ReadFile(list)
-		for word := range strings.FieldsSeq(string(text)) {
-			pid, _ := strconv.Atoi(word)
-			pids = append(pids, pid)
+// Descendants returns the daemon's processes, parents first.
+func (d *Daemon) Descendants() []int {
+	pids := []int{d.Process.Pid}
+	for i := 0; i < len(pids); i++ {
+		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pids[i]))
+		for _, list := range lists {
+			text, _ := os.ReadFile(list)
+			for word := range strings.FieldsSeq(string(text)) {
+				pid, _ := strconv.Atoi(word)
+				pids = append(pids, pid)
+			}
 		}
 	}
-	return pids
+	return pids[1:]
+}
+
+// Sandboxed returns the processes in native sandboxes, parents first. A parked
+// sandbox has two.
+func (d *Daemon) Sandboxed() []int {
+	network := func(pid int) string { link, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", pid)); return link }
+	return slices.DeleteFunc(d.Descendants(), func(pid int) bool { return network(pid) == "" || network(pid) == network(d.Process.Pid) })
 }
 
 // Exited reports whether a process has ended, reaped or not.

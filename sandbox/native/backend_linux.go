@@ -12,7 +12,7 @@ import (
 	"skilld/sandbox/internal/hostuser"
 	"skilld/sandbox/internal/seccomp"
 	"skilld/sandbox/native/internal/cgroup"
-	"skilld/sandbox/native/internal/pid1"
+	"skilld/sandbox/native/internal/puppet"
 )
 
 // New returns the backend. It looks at the host on first use.
@@ -28,6 +28,7 @@ type backend struct {
 	user     hostuser.User
 	filter   func() ([]byte, error)
 	idmaps   hostuser.Idmaps
+	origins  origins
 }
 
 func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
@@ -43,8 +44,8 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 	if b.user, err = hostuser.Choose(); err != nil {
 		return unavailable(err)
 	}
-	b.idmaps.Variable = pid1.Variable
-	b.features.Proxy = true
+	b.idmaps.Variable = puppet.Variable
+	b.features.Proxy, b.features.Attach = true, true
 	var absent []string
 	if b.cgroups, b.features.Cgroups = b.findCgroups(ctx); b.cgroups != nil {
 		b.features.EnforcedBy = b.cgroups.Name()
@@ -85,11 +86,7 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (_ sandbox.San
 			return nil, err
 		}
 	}
-	if s.init, err = startInit(b.user, s.group); err != nil {
-		return nil, explainSetUp(err)
-	}
-	defer context.AfterFunc(ctx, s.init.kill)()
-	if err := s.build(spec); err != nil {
+	if err := s.build(ctx, spec); err != nil {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -99,6 +96,7 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (_ sandbox.San
 }
 
 func (b *backend) Close() error {
+	b.origins.close()
 	b.idmaps.Close()
 	return nil
 }

@@ -3,11 +3,9 @@ package native
 import (
 	"context"
 	"errors"
-	"net"
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -16,7 +14,7 @@ import (
 	"skilld/sandbox"
 	"skilld/sandbox/internal/watch"
 	"skilld/sandbox/native/internal/cgroup"
-	"skilld/sandbox/native/internal/pid1"
+	"skilld/sandbox/native/internal/remote"
 )
 
 const (
@@ -30,7 +28,11 @@ type box struct {
 	*backend
 	mounts    []sandbox.Mount
 	group     *cgroup.Group // nil under a watchdog
-	init      *initProcess
+	origin    *origin
+	init      *remote.Process // pid 1
+	handle    *remote.Handle  // of init
+	script    *remote.Process // until its exec
+	streams   *streams
 	proc, shm *os.File
 	views     sync.WaitGroup
 	viewEnded chan error
@@ -39,9 +41,9 @@ type box struct {
 	closed    sync.Once
 }
 
-// report is the first process's last word.
+// report is what the first process said last.
 type report struct {
-	pid1.Message
+	ending
 	err error
 }
 
@@ -58,32 +60,27 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	}
 	if p.Proxy != nil {
 		listener, err := s.listen()
+		if call, ok := errors.AsType[*remote.Error](err); ok && call.Stage == aMount {
+			return sandbox.Result{}, explain(err)
+		}
 		if err != nil {
 			return sandbox.Result{}, refusal.Unavailable.Errorf("network_unavailable", "cannot give the sandbox its proxy: %w", err)
 		}
 		defer listener.Close()
 		go p.Proxy(listener)
 	}
-	streams, err := openStreams(p, s.user)
-	if err != nil {
-		return sandbox.Result{}, err
-	}
-	defer streams.finish()
-
-	s.init.send(pid1.Env, nil, p.Env...)
-	for _, command := range p.Commands {
-		s.init.send(pid1.Command, nil, command...)
-	}
+	s.streams.connect(p)
+	defer s.streams.finish()
 	began := time.Now()
-	s.init.send(pid1.Start, streams.theirs, p.Dir)
-	streams.handedOver()
-
+	if err := s.start(p, limits.rlimits); err != nil {
+		return sandbox.Result{}, explain(err)
+	}
 	last, stopped, err := s.supervise(ctx, limits)
 	wall := time.Since(began)
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	if last.Kind == pid1.Missing {
+	if call, ok := errors.AsType[*remote.Error](last.err); ok && call.Stage == noProgram {
 		missing := &sandbox.MissingProgramError{}
 		for _, command := range p.Commands {
 			missing.Programs = append(missing.Programs, command[0])
@@ -95,28 +92,11 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	return result, err
 }
 
-func (s *box) listen() (net.Listener, error) {
-	s.init.send(pid1.Listen, nil, pid1.Number(sandbox.ProxyPort))
-	fds, err := s.init.receiveFDs(1)
-	if err != nil {
-		return nil, err
-	}
-	socket := os.NewFile(uintptr(fds[0]), "proxy")
-	defer socket.Close()
-	return net.FileListener(socket)
-}
-
 // supervise waits until no process of the script is left. If it had to stop
 // them, it says why: by a status, or by an error when a limit or view failed.
 func (s *box) supervise(ctx context.Context, limits *limiter) (last report, stopped sandbox.Status, err error) {
 	reported := make(chan report, 1)
-	go func() {
-		m, err := s.init.receive()
-		if err != nil {
-			s.reap()
-		}
-		reported <- report{m, err}
-	}()
+	go func() { reported <- s.awaitEnd() }()
 	timeout, check := time.NewTimer(limits.Timeout), time.NewTicker(checkEvery)
 	defer timeout.Stop()
 	defer check.Stop()
@@ -137,22 +117,34 @@ func (s *box) supervise(ctx context.Context, limits *limiter) (last report, stop
 		case err = <-s.viewEnded:
 		}
 	}
-	s.init.signalAll(unix.SIGKILL)
+	s.init.SignalAll(unix.SIGKILL)
 	// The first process may be throttled, or stuck starting the script.
-	defer time.AfterFunc(killGrace, s.init.kill).Stop()
+	defer time.AfterFunc(killGrace, s.handle.Kill).Stop()
 	return <-reported, stopped, err
+}
+
+func (s *box) awaitEnd() report {
+	data, _, err := s.init.Receive(0)
+	if err != nil {
+		s.reap()
+		return report{err: err}
+	}
+	// An exec closes the socket, so a process that speaks never became the script.
+	if err := s.script.Await(); !errors.Is(err, remote.ErrGone) {
+		return report{err: err}
+	}
+	return report{ending: remote.Decode[ending](data)}
 }
 
 func (s *box) conclude(last report, stopped sandbox.Status, limits *limiter) (sandbox.Result, error) {
 	result := sandbox.Result{Status: stopped, ExitCode: 128 + int(unix.SIGKILL)}
-	var status syscall.WaitStatus
-	if last.Kind == pid1.Exited {
-		status = syscall.WaitStatus(last.Int(0))
+	status := last.status
+	if last.err == nil {
 		result.ExitCode = status.ExitStatus()
 		if status.Signaled() {
 			result.ExitCode = 128 + int(status.Signal())
 		}
-		limits.addTotals(time.Duration(last.Int(1))*time.Microsecond, last.Int(2)<<10)
+		limits.addTotals(time.Duration(last.usage.Utime.Nano()+last.usage.Stime.Nano()), last.usage.Maxrss<<10)
 	}
 	exceeded, err := limits.finish(&result)
 	switch {
@@ -161,11 +153,11 @@ func (s *box) conclude(last report, stopped sandbox.Status, limits *limiter) (sa
 	case stopped != "":
 	case exceeded != "":
 		result.Status = exceeded
-	case errors.Is(last.err, errInitGone):
+	case errors.Is(last.err, remote.ErrGone):
 		return result, last.err
 	case last.err != nil:
-		return result, refusal.Unavailable.Errorf("start_failed", "cannot %w", last.err)
-	case status.Signaled() && status.Signal() == unix.SIGXFSZ && limits.fileSizeLimited:
+		return result, explain(last.err)
+	case status.Signaled() && status.Signal() == unix.SIGXFSZ && limits.rlimits[unix.RLIMIT_FSIZE] != 0:
 		result.Status = sandbox.DiskLimit
 	case result.ExitCode == 0:
 		result.Status = sandbox.OK
@@ -175,32 +167,24 @@ func (s *box) conclude(last report, stopped sandbox.Status, limits *limiter) (sa
 	return result, nil
 }
 
-func (s *box) Alive() (alive bool) {
-	if raw, err := s.init.control.SyscallConn(); err == nil {
-		// A waiting first process says nothing, so anything to read is its end.
-		_ = raw.Control(func(fd uintptr) {
-			_, _, err := unix.Recvfrom(int(fd), make([]byte, 1), unix.MSG_PEEK|unix.MSG_DONTWAIT)
-			alive = errors.Is(err, unix.EAGAIN)
-		})
-	}
-	return alive && len(s.viewEnded) == 0
-}
+// A waiting process says nothing, so anything to read is its end.
+func (s *box) Alive() bool { return s.init.Silent() && s.script.Silent() && len(s.viewEnded) == 0 }
 
 func (s *box) procs() watch.Procs { return watch.Procs{Dir: int(s.proc.Fd())} }
 
 // reap returns when the sandbox holds no process.
-func (s *box) reap() {
-	s.reaped.Do(func() {
-		s.init.kill()
-		_, _ = s.init.process.Wait()
-	})
-}
+func (s *box) reap() { s.reaped.Do(s.handle.Reap) }
 
 func (s *box) Close() (err error) {
 	s.closed.Do(func() {
 		if s.init != nil {
-			s.init.control.Close()
+			s.init.Close()
+			s.script.Close()
 			s.reap()
+			s.origins.release(s.origin)
+		}
+		if s.streams != nil {
+			s.streams.finish()
 		}
 		s.proc.Close()
 		s.shm.Close()

@@ -1,161 +1,215 @@
 package native
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"skilld/internal/refusal"
 	"skilld/sandbox"
-	"skilld/sandbox/internal/hostuser"
-	"skilld/sandbox/native/internal/pid1"
+	"skilld/sandbox/native/internal/puppet"
+	"skilld/sandbox/native/internal/remote"
 )
 
-// build has the first process make the file system and enter it.
-func (s *box) build(spec sandbox.Spec) error {
-	if s.group != nil {
-		var tasks []int
-		for _, f := range s.group.Tasks() {
-			tasks = append(tasks, int(f.Fd()))
+// What a failed call says is at fault.
+const (
+	everySandbox remote.Stage = iota // the host
+	aMount
+	theScript
+	noProgram
+)
+
+// Parts of /proc that tell of the host or its kernel's secrets.
+var (
+	maskedFolders = []string{"acpi", "asound", "scsi"}
+	maskedFiles   = []string{
+		"cmdline", "interrupts", "kallsyms", "kcore", "key-users", "keys", "kmsg", "latency_stats", "sched_debug", "timer_list", "timer_stats",
+	}
+)
+
+// fork makes the sandbox's first process, and returns the steps that are left to it.
+func (s *box) fork(spec sandbox.Spec) (left []step, err error) {
+	if s.origin, err = s.origins.acquire(s.user); err != nil {
+		return nil, explainSetUp(err)
+	}
+	steps := append(entrySteps(spec.Image.Entries), mountSteps(spec.Mounts)...)
+	t, err := s.templateFor(s.origin, steps, spec.Later)
+	if err == nil {
+		var cgroup *os.File
+		if s.group != nil {
+			cgroup = s.group.Dir()
 		}
-		s.init.send(pid1.Join, tasks)
+		s.init, s.handle, err = t.Spawn(everySandbox, unix.CLONE_NEWNS|unix.CLONE_NEWPID, cgroup)
 	}
-	groups := ""
-	if s.user.Borrowed {
-		groups = pid1.DropGroups
+	if errors.Is(err, remote.ErrGone) {
+		s.origins.retire(s.origin)
 	}
-	s.init.send(pid1.Begin, nil, pid1.Number(sandbox.UID), pid1.Number(sandbox.GID), groups)
-	for _, entry := range spec.Image.Entries {
-		if err := s.addEntry(entry); err != nil {
-			return buildError(err)
-		}
+	if err != nil {
+		s.origins.release(s.origin)
+		s.origin = nil
+		return nil, explain(err)
 	}
-	for _, mount := range spec.Mounts {
-		if err := s.addMount(mount); err != nil {
-			return buildError(err)
-		}
+	for _, i := range t.deferred {
+		left = append(left, steps[i])
 	}
-	filter, err := s.filter()
+	return left, nil
+}
+
+// build makes the sandbox, up to a confined process that waits to become the script.
+func (s *box) build(ctx context.Context, spec sandbox.Spec) error {
+	left, err := s.fork(spec)
+	if errors.Is(err, remote.ErrGone) { // something killed a template, or its origin
+		left, err = s.fork(spec)
+	}
 	if err != nil {
 		return err
 	}
-	s.init.send(pid1.Enter, nil, string(filter))
-	fds, err := s.init.receiveFDs(2)
+	defer context.AfterFunc(ctx, s.handle.Kill)()
+	if s.streams, err = openStreams(s.user); err != nil {
+		return err
+	}
+	if err := s.isolate(); err != nil {
+		return err
+	}
+	if err := s.confine(); err != nil {
+		return err
+	}
+	if err := s.mount(s.origin, left); err != nil {
+		return explain(err)
+	}
+	p := s.init.Program()
+	p.Doing(everySandbox, "open /proc")
+	p.Done(locate(p, "/proc", 0, 0), locate(p, "/dev/shm", 0, 0))
+	_ = p.Send()
+	_, fds, err := s.init.Receive(2)
 	if err != nil {
-		return buildError(err)
+		return explain(err)
 	}
 	s.proc, s.shm = os.NewFile(uintptr(fds[0]), "/proc"), os.NewFile(uintptr(fds[1]), "/dev/shm")
-	return nil
+	return explain(s.script.Await())
 }
 
-// buildError tells a host that allows no sandbox from a mount that is at fault.
-func buildError(err error) error {
-	step, ok := errors.AsType[*stepError](err)
-	if errors.Is(err, errInitGone) || ok && step.general {
-		return explainSetUp(err)
-	}
-	return refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)
-}
-
-func (s *box) addEntry(e sandbox.Entry) error {
-	switch {
-	case e.Source != "":
-		return s.bind(sandbox.Mount{Source: e.Source, Target: e.Path}, false)
-	case e.Link != "":
-		s.init.send(pid1.Link, nil, e.Path, e.Link)
-	case e.Data != nil:
-		s.init.send(pid1.File, nil, e.Path, pid1.Number(uint32(cmp.Or(e.Mode.Perm(), 0o644))), string(e.Data))
-	default:
-		s.init.send(pid1.Folder, nil, e.Path)
-	}
-	return nil
-}
-
-func (s *box) addMount(m sandbox.Mount) error {
-	switch {
-	case m.Kind == sandbox.Pin:
-		s.init.send(pid1.Pin, nil, m.Target, access(m))
-	case m.Kind == sandbox.Hide:
-		s.init.send(pid1.Hide, nil, m.Target)
-	case m.View != nil:
-		return s.mountView(m, m.View)
-	default:
-		return s.bind(m, true)
-	}
-	return nil
-}
-
-func (s *box) bind(m sandbox.Mount, asOwner bool) error {
-	if !s.user.Borrowed {
-		s.init.send(pid1.Bind, nil, m.Target, access(m), m.Source)
-		return nil
-	}
-	// The borrowed user may not be able to reach the source, so we open it.
-	tree, err := hostuser.DetachedCopy(m.Source, m.Writable)
-	if err != nil {
-		return fmt.Errorf("open the source of %s: %w", m.Target, err)
-	}
-	defer unix.Close(tree)
-	if asOwner {
-		if err := s.idmaps.Apply(tree, s.user); err != nil {
-			if m.Fallback != nil && s.features.Views == nil {
-				return s.mountView(m, m.Fallback())
-			}
-			// Without the mapping a script can still read what everyone can.
-			if m.Writable {
-				return fmt.Errorf("a script could not write to %s: its file system has no idmapped mounts (%w), "+
-					"and FUSE cannot stand in; run skilld as the folder's owner", m.Target, err)
-			}
+// isolate gives the first process the rest of its namespaces, and its child.
+func (s *box) isolate() error {
+	p := s.init.Program()
+	if s.group != nil {
+		p.Doing(everySandbox, "join the cgroup")
+		for _, tasks := range s.group.Tasks() {
+			p.Call(unix.SYS_WRITE, p.Give(int(tasks.Fd())), "0", 1)
 		}
 	}
-	s.init.send(pid1.Bind, []int{tree}, m.Target)
-	return nil
-}
+	p.Doing(everySandbox, "create namespaces")
+	if s.user.Borrowed {
+		// Capabilities stay, as no id of this user namespace is 0.
+		p.Call(unix.SYS_SETRESUID, sandbox.UID, sandbox.UID, sandbox.UID)
+	}
+	p.Call(unix.SYS_UNSHARE, unix.CLONE_NEWNET|unix.CLONE_NEWIPC|unix.CLONE_NEWUTS|unix.CLONE_NEWCGROUP)
 
-func (s *box) mountView(m sandbox.Mount, view sandbox.View) error {
-	if err := s.features.Views; err != nil {
-		return fmt.Errorf("%s needs FUSE: %w", m.Target, err)
-	}
-	rootType := uint32(unix.S_IFDIR)
-	if info, err := os.Stat(m.Source); err == nil && !info.IsDir() {
-		rootType = unix.S_IFREG
-	}
-	if !s.user.Borrowed {
-		s.init.send(pid1.View, nil, m.Target, access(m), pid1.Number(rootType), pid1.Number(sandbox.UID), pid1.Number(sandbox.GID))
-		fds, err := s.init.receiveFDs(1)
-		if err == nil {
-			s.serve(view, m.Target, fds[0], sandbox.UID, sandbox.GID)
-		}
+	p.Doing(everySandbox, "bring up the loopback interface")
+	request := struct {
+		name  [unix.IFNAMSIZ]byte
+		flags uint16
+		_     [22]byte
+	}{name: [unix.IFNAMSIZ]byte{'l', 'o'}, flags: unix.IFF_UP}
+	p.Call(unix.SYS_IOCTL, p.Call(unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0), unix.SIOCSIFFLAGS, remote.Ref(p, request))
+
+	const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+	p.Doing(everySandbox, "mount /dev/pts, /dev/shm and /proc")
+	p.Call(unix.SYS_MOUNT, "devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "ptmxmode=666,max=64")
+	p.Call(unix.SYS_MOUNT, "tmpfs", "/dev/shm", "tmpfs", inert, "mode=1777")
+	// hidepid keeps the first process, which the script may not trace, out of sight.
+	p.Call(unix.SYS_MOUNT, "proc", "/proc", "proc", inert, "hidepid=ptraceable")
+
+	if err := s.forkScript(p); err != nil {
 		return err
 	}
-	dev, mount, err := pid1.NewView(access(m), rootType, s.user.UID, s.user.GID)
-	if err != nil {
-		return fmt.Errorf("mount FUSE at %s: %w", m.Target, err)
+
+	p.Doing(everySandbox, "mask parts of /proc")
+	p.Call(unix.SYS_MOUNT, 0, "/proc", 0, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|inert, 0)
+	for _, name := range maskedFolders {
+		p.Call(unix.SYS_MOUNT, emptyFolder, "/proc/"+name, 0, unix.MS_BIND, 0)
+		p.Tolerate(unix.ENOENT)
 	}
-	defer unix.Close(mount)
-	s.serve(view, m.Target, dev, s.user.UID, s.user.GID)
-	s.init.send(pid1.Bind, []int{mount}, m.Target)
+	for _, name := range maskedFiles {
+		p.Call(unix.SYS_MOUNT, closedFile, "/proc/"+name, 0, unix.MS_BIND, 0)
+		p.Tolerate(unix.ENOENT)
+	}
+	return p.Send()
+}
+
+// Attach does not wait: a mount that fails ends the first process, and Run tells why.
+func (s *box) Attach(mounts []sandbox.Mount) error {
+	o := s.origin
+	if !s.user.Borrowed {
+		// The sandbox's own may have an outdated view of the host by now.
+		var err error
+		if o, err = s.origins.acquire(s.user); err != nil {
+			return explainSetUp(err)
+		}
+		defer s.origins.release(o)
+	}
+	s.mounts = slices.Concat(s.mounts, mounts)
+	err := s.mount(o, mountSteps(mounts))
+	if err != nil {
+		s.handle.Kill()
+	}
+	return explain(err)
+}
+
+// mount has the first process take steps.
+func (s *box) mount(o *origin, steps []step) error {
+	for batch := range slices.Chunk(steps, puppet.MaxFDs) {
+		if err := s.mountBatch(o, batch); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-func (s *box) serve(view sandbox.View, target string, dev, uid, gid int) {
-	s.views.Go(func() {
-		// A nil error is an unmount, which comes only when the sandbox ends.
-		if err := view.Serve(os.NewFile(uintptr(dev), "/dev/fuse"), uint32(uid), uint32(gid)); err != nil {
-			select {
-			case s.viewEnded <- fmt.Errorf("the file system at %s failed: %w", target, err):
-			default:
+func (s *box) mountBatch(o *origin, steps []step) error {
+	mounts, err := s.copies(o, steps, (*step).plain)
+	if err != nil {
+		return err
+	}
+	defer remote.CloseFDs(mounts...)
+	p := s.init.Program()
+	for i, m := range steps {
+		switch m.Kind {
+		case sandbox.Pin:
+			p.Doing(aMount, "pin "+m.Target)
+			pin(p, m.Target, m.Writable)
+		case sandbox.Hide:
+			p.Doing(aMount, "hide "+m.Target)
+			hide(p, m.Target)
+		case sandbox.Bind:
+			if mounts[i] < 0 {
+				if mounts[i], err = s.newView(m); err != nil {
+					return err
+				}
 			}
+			p.Doing(aMount, "mount at "+m.Target)
+			attach(p, p.Give(mounts[i]), m.Target)
+		default:
+			return fmt.Errorf("%s: unknown kind of mount", m.Target)
 		}
-	})
+	}
+	return p.Send()
 }
 
-func access(m sandbox.Mount) string {
-	if m.Writable {
-		return pid1.Writable
+// explain tells a host that allows no sandbox from a mount that is at fault.
+func explain(err error) error {
+	call, ok := errors.AsType[*remote.Error](err)
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, remote.ErrGone) || ok && call.Stage == everySandbox:
+		return explainSetUp(err)
+	case ok && call.Stage == theScript:
+		return refusal.Unavailable.Errorf("start_failed", "cannot %w", err)
 	}
-	return pid1.ReadOnly
+	return refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)
 }

@@ -8,7 +8,6 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/watch"
-	"skilld/sandbox/native/internal/pid1"
 )
 
 // cpuBurst is how much of its CPU allowance a script can save up under the
@@ -19,10 +18,10 @@ const cpuBurst = 100 * time.Millisecond
 // as there is one, and otherwise as a watchdog over the sandbox's /proc.
 type limiter struct {
 	sandbox.Limits
-	box             *box
-	disk            *watch.Disk
-	fileSizeLimited bool
-	throttles       bool // CPU falls to the watchdog
+	box       *box
+	disk      *watch.Disk
+	rlimits   map[int]int64
+	throttles bool // CPU falls to the watchdog
 
 	usage   sandbox.Usage
 	hitPIDs bool
@@ -39,17 +38,13 @@ func (s *box) newLimiter(limits sandbox.Limits) (*limiter, error) {
 	l.throttles = (s.group == nil || !s.cgroups.LimitsCPU()) && limits.CPUs < float64(runtime.NumCPU())
 	l.credit = l.allowance(cpuBurst)
 
-	rlimit := func(resource int, value int64) {
-		s.init.send(pid1.Limit, nil, pid1.Number(resource), pid1.Number(value))
-	}
 	// A limit of 1, unlike 0, also keeps a core dump from a host's pipe handler.
-	rlimit(unix.RLIMIT_CORE, 1)
+	l.rlimits = map[int]int64{unix.RLIMIT_CORE: 1}
 	if size, known := l.disk.FileSizeLimit(); known {
-		l.fileSizeLimited = true
-		rlimit(unix.RLIMIT_FSIZE, size)
+		l.rlimits[unix.RLIMIT_FSIZE] = size
 	}
 	if s.group == nil {
-		rlimit(unix.RLIMIT_NPROC, limits.PIDs+s.procs().OwnThreads())
+		l.rlimits[unix.RLIMIT_NPROC] = limits.PIDs
 		return l, nil
 	}
 	return l, s.group.Limit(limits)
@@ -122,9 +117,9 @@ func (l *limiter) throttle() {
 	l.sampled, l.sampledCPU = now, l.usage.CPU
 	switch {
 	case l.credit < 0: // again on each check, as a timer can wake a stopped process
-		l.box.init.signalAll(unix.SIGSTOP)
+		l.box.init.SignalAll(unix.SIGSTOP)
 	case l.paused:
-		l.box.init.signalAll(unix.SIGCONT)
+		l.box.init.SignalAll(unix.SIGCONT)
 	}
 	l.paused = l.credit < 0
 }

@@ -18,7 +18,7 @@ import (
 	"skilld/images"
 	"skilld/sandbox"
 	"skilld/sandbox/native/internal/cgroup"
-	"skilld/sandbox/native/internal/pid1"
+	"skilld/sandbox/native/internal/puppet"
 	"skilld/sandbox/sandboxtest"
 )
 
@@ -69,7 +69,7 @@ func TestFirstProcessRefusesToStartByHand(t *testing.T) {
 	defer mounts.Close()
 	for name, flags := range map[string]uintptr{"plainly": 0, "as pid 1": syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID} {
 		cmd := exec.Command("/proc/self/exe")
-		cmd.Env, cmd.ExtraFiles = []string{pid1.Variable + "=1"}, []*os.File{mounts, mounts}
+		cmd.Env, cmd.ExtraFiles = []string{puppet.Variable + "=1"}, []*os.File{mounts, mounts}
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: flags}
 		out, _ := cmd.CombinedOutput()
 		if cmd.ProcessState.ExitCode() != 125 || !strings.Contains(string(out), "not in a mount namespace of its own") {
@@ -79,11 +79,11 @@ func TestFirstProcessRefusesToStartByHand(t *testing.T) {
 }
 
 func TestFirstProcessImportsNextToNothing(t *testing.T) {
-	if _, err := os.Stat("internal/pid1"); err != nil {
+	if _, err := os.Stat("internal/puppet"); err != nil {
 		t.Skip("needs the source")
 	}
-	pkg, err := build.ImportDir("internal/pid1", 0)
-	if want := []string{"errors", "strconv", "syscall", "unsafe"}; err != nil || !slices.Equal(pkg.Imports, want) {
+	pkg, err := build.ImportDir("internal/puppet", 0)
+	if want := []string{"syscall", "unsafe"}; err != nil || !slices.Equal(pkg.Imports, want) {
 		t.Errorf("it imports %v (%v); any but %v delays every sandbox", pkg.Imports, err, want)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hostuser"
+	"skilld/sandbox/native/internal/remote"
 )
 
 // streams are a script's stdin, stdout and stderr. They are always pipes, so
@@ -22,15 +23,18 @@ type streams struct {
 	copying sync.WaitGroup
 }
 
-func openStreams(p sandbox.Process, user hostuser.User) (*streams, error) {
+func openStreams(user hostuser.User) (*streams, error) {
 	s := &streams{}
 	for i := range 3 {
 		if err := s.addPipe(i == 0, user); err != nil {
-			s.handedOver()
 			s.finish()
 			return nil, fmt.Errorf("make a pipe: %w", err)
 		}
 	}
+	return s, nil
+}
+
+func (s *streams) connect(p sandbox.Process) {
 	if p.Stdin == nil {
 		s.ours[0].Close()
 	} else {
@@ -41,7 +45,6 @@ func openStreams(p sandbox.Process, user hostuser.User) (*streams, error) {
 	}
 	s.copying.Go(func() { drain(p.Stdout, s.ours[1]) })
 	s.copying.Go(func() { drain(p.Stderr, s.ours[2]) })
-	return s, nil
 }
 
 func (s *streams) addPipe(input bool, user hostuser.User) error {
@@ -63,11 +66,15 @@ func (s *streams) addPipe(input bool, user hostuser.User) error {
 }
 
 // handedOver closes our copies of the script's ends.
-func (s *streams) handedOver() { closeFDs(s.theirs...) }
+func (s *streams) handedOver() {
+	remote.CloseFDs(s.theirs...)
+	s.theirs = nil
+}
 
 // finish passes on what is still in the pipes. It does not wait for their end:
 // a script may have handed one to another sandbox.
 func (s *streams) finish() {
+	s.handedOver()
 	for _, pipe := range s.ours {
 		_ = pipe.SetDeadline(time.Now())
 	}

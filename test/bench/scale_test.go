@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -113,8 +114,15 @@ func BenchmarkMemory(b *testing.B) {
 		w.settle()
 		time.Sleep(time.Second)
 		b.ReportMetric(mebibytes(b, d.Process.Pid, "status", "VmRSS"), "idle-MiB")
-		b.ReportMetric(mebibytes(b, d.Children()[0], "status", "RssAnon"), "parked-private-MiB")
-		b.ReportMetric(mebibytes(b, d.Children()[0], "smaps_rollup", "Pss"), "parked-proportional-MiB")
+		var parked, all float64
+		for _, pid := range d.Descendants() {
+			share := mebibytes(b, pid, "smaps_rollup", "Pss")
+			if all += share; slices.Contains(d.Sandboxed(), pid) {
+				parked += share
+			}
+		}
+		b.ReportMetric(parked, "parked-MiB")
+		b.ReportMetric(all-parked, "origin-and-templates-MiB")
 		for _, size := range []string{"128M", "1G"} {
 			if _, err := d.Execute(b.Context(), client.Request{Command: "yes | head -c " + size}); err != nil {
 				b.Fatal(err)

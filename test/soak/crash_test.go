@@ -45,11 +45,10 @@ func TestKills(t *testing.T) {
 		working.Go(func() { _, _ = d.Execute(t.Context(), client.Request{Command: "sleep 60 & sleep 60"}) })
 
 		time.Sleep(time.Duration(random.IntN(300_000)) * time.Microsecond)
-		dead, sandboxes := d.Process.Pid, d.Children()
+		dead, sandboxes := d.Process.Pid, d.Descendants()
 		_ = d.Process.Kill()
 		d.Wait()
 		working.Wait()
-		// All in a sandbox ends before its first process does.
 		d.Eventually("the sandboxes to end", func() bool {
 			for _, pid := range sandboxes {
 				if !testdaemon.Exited(pid) {

@@ -133,8 +133,12 @@ func settled(d *testdaemon.Daemon, nth int) (now holdings) {
 		last := now
 		time.Sleep(500 * time.Millisecond)
 		now = leftBy(d.Process.Pid, d.Dir)
-		now.children = len(d.Children())
+		now.children = len(d.Descendants())
 		now.descriptors, now.goroutines = d.Metric("process_open_fds"), d.Metric("go_goroutines")
+		// The count includes some of the goroutines that gather it.
+		for range 20 {
+			now.goroutines = min(now.goroutines, d.Metric("go_goroutines"))
+		}
 		return now == last && now.children == 0
 	})
 	return now

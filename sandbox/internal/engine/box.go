@@ -106,6 +106,10 @@ func (s *box) accept(m wire.Message) error {
 	return s.layout.unstage()
 }
 
+func (s *box) Attach([]sandbox.Mount) error {
+	return fmt.Errorf("%s cannot add a mount to a started container", s.name)
+}
+
 func (s *box) Alive() bool {
 	select {
 	case <-s.conn.Messages: // a waiting first process says nothing

@@ -34,7 +34,7 @@ type Group struct {
 	files   []*os.File
 	removed bool
 
-	cpu, memory, oomKills, pids, refusedForks counter
+	cpu, memory, oomKills, refusedForks counter
 
 	cpuUnit   time.Duration
 	cpuBefore int64
@@ -102,8 +102,8 @@ func (g *Group) Dir() *os.File { return g.dir }
 // group, and the script must be started from it. The group owns the files.
 func (g *Group) Tasks() []*os.File { return g.tasks }
 
-// Limit sets the limits of memory, processes and, if [Tree.LimitsCPU], CPU. The
-// tasks that are already in the group are not counted against l.PIDs.
+// Limit sets the limits of memory, processes and, if [Tree.LimitsCPU], CPU. One
+// task, the sandbox's first process, is not counted against l.PIDs.
 func (g *Group) Limit(l sandbox.Limits) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -114,11 +114,8 @@ func (g *Group) Limit(l sandbox.Limits) error {
 	if l.Memory <= 0 || l.PIDs <= 0 || l.CPUs <= 0 || math.IsNaN(l.CPUs) {
 		return fmt.Errorf("limits must be positive: memory %d, pids %d, cpus %v", l.Memory, l.PIDs, l.CPUs)
 	}
-	present, err := g.pids.read()
+	err := write(g.in(g.tree.pids), "pids.max", 1+min(l.PIDs, mostPIDs-1))
 	if err != nil {
-		return err
-	}
-	if err := write(g.in(g.tree.pids), "pids.max", present+min(l.PIDs, mostPIDs-present)); err != nil {
 		return err
 	}
 	if g.tree.v2 {

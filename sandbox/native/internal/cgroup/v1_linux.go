@@ -47,7 +47,6 @@ func (g *Group) openV1() error {
 		g.watch(&g.cpu, t.cpuacct, "cpuacct.usage", ""),
 		g.watch(&g.memory, t.memory, "memory.max_usage_in_bytes", ""),
 		g.watch(&g.oomKills, t.memory, "memory.oom_control", "oom_kill"),
-		g.watch(&g.pids, t.pids, "pids.current", ""),
 		g.watch(&g.refusedForks, t.pids, "pids.events", "max"),
 	)
 }

@@ -162,7 +162,6 @@ func (g *Group) openV2() (err error) {
 		g.watch(&g.cpu, parent, "cpu.stat", "usage_usec"),
 		g.watch(&g.memory, parent, memory, ""),
 		g.watch(&g.oomKills, parent, "memory.events", "oom_kill"),
-		g.watch(&g.pids, parent, "pids.current", ""),
 		g.watch(&g.refusedForks, parent, "pids.events", "max"),
 	)
 }

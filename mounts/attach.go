@@ -1,0 +1,36 @@
+package mounts
+
+import (
+	"slices"
+
+	"skilld/sandbox"
+)
+
+// Attachable reports whether the layout can be planned with no Workspace, and
+// get one later from [Plan.Attach].
+func (l Layout) Attachable() bool {
+	return l.Dir == "" && !slices.ContainsFunc(l.Mounts, func(m Mount) bool {
+		return slices.ContainsFunc(workspaceTargets[:], func(target string) bool { return within(m.Container, target) })
+	})
+}
+
+// Attach gives a workspace to a plan that was made without one and is not yet in
+// use, and returns the mounts for [sandbox.Sandbox.Attach]. It reports false if
+// the workspace holds something protected, and so needs a plan of its own.
+func (p *Plan) Attach(w Workspace) ([]sandbox.Mount, bool) {
+	sources, host := w.folders(), hostTracer{}
+	for i, folder := range sources {
+		sources[i] = host.trace(folder).end
+		if slices.ContainsFunc(p.guarded, func(path string) bool { return within(path, sources[i]) }) {
+			return nil, false
+		}
+	}
+	var mounts []sandbox.Mount
+	for i, target := range workspaceTargets {
+		e := p.entries[target]
+		e.source = sources[i]
+		p.add(e)
+		mounts = append(mounts, e.mount())
+	}
+	return mounts, true
+}

@@ -1,0 +1,206 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox/native/internal/puppet"
+)
+
+const (
+	maxPacket = 32 << 10
+	maxReply  = 1 << 10
+	// askTimeout is for a puppet that hangs on a dead file system.
+	askTimeout = 30 * time.Second
+)
+
+// Process is skilld's end of a puppet. A puppet exits when this end is closed.
+type Process struct {
+	control *os.File
+	raw     syscall.RawConn
+	base    uintptr
+
+	asking sync.Mutex
+	lost   bool // an answer may still come, and would be taken for the next one's
+}
+
+// ErrGone means that a puppet will not answer.
+var ErrGone = errors.New("a process that builds or holds the sandbox ended unexpectedly")
+
+// Error is a call that failed.
+type Error struct {
+	Stage Stage
+	What  string
+	Cause error
+}
+
+func (e *Error) Error() string { return e.What + ": " + e.Cause.Error() }
+func (e *Error) Unwrap() error { return e.Cause }
+
+// newProcess also returns the other end of the socket.
+func newProcess() (p *Process, theirs int, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, -1, fmt.Errorf("socketpair: %w", err)
+	}
+	p = &Process{}
+	if p.control, p.raw, err = pollable(pair[0]); err != nil {
+		unix.Close(pair[1])
+		return nil, -1, err
+	}
+	return p, pair[1], nil
+}
+
+// pollable takes over a descriptor, so that waiting on it holds no thread.
+func pollable(fd int) (*os.File, syscall.RawConn, error) {
+	if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK); err != nil {
+		unix.Close(fd)
+		return nil, nil, err
+	}
+	file := os.NewFile(uintptr(fd), puppet.Name)
+	raw, err := file.SyscallConn()
+	return file, raw, err
+}
+
+// Send queues the program. A failure ends the puppet and is told by the next
+// [Process.Receive], so a whole file system can be asked for without waiting.
+// The only error is that of a program that is too large, or has a NUL in a text.
+func (p *Program) Send() error { return p.send(false) }
+
+func (p *Program) send(survive bool) error {
+	defer CloseFDs(p.owned...)
+	data, err := p.encode(survive)
+	if err != nil && survive {
+		return err
+	}
+	var rights []byte
+	if len(p.fds) > 0 {
+		rights = unix.UnixRights(p.fds...)
+	}
+	sent := err == nil
+	for ; sent && len(data) > 0; rights = nil {
+		size := min(len(data), maxPacket)
+		sent, data = p.to.write(data[:size], rights), data[size:]
+	}
+	if !sent {
+		// Nothing may run in a sandbox that missed a step.
+		_ = p.to.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
+	}
+	return err
+}
+
+func (p *Process) write(packet, rights []byte) (sent bool) {
+	_ = p.raw.Write(func(fd uintptr) bool {
+		err := unix.Sendmsg(int(fd), packet, rights, nil, unix.MSG_NOSIGNAL)
+		sent = err == nil
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return sent
+}
+
+// Ask performs a program that ends in an answer with count descriptors. It is for
+// a puppet that many use: they take turns, and a failure does not end it.
+func (p *Program) Ask(count int) ([]int, error) {
+	p.to.asking.Lock()
+	defer p.to.asking.Unlock()
+	if p.to.lost {
+		CloseFDs(p.owned...)
+		return nil, ErrGone
+	}
+	_ = p.to.control.SetDeadline(time.Now().Add(askTimeout))
+	if err := p.send(true); err != nil {
+		return nil, err
+	}
+	_, fds, err := p.to.Receive(count)
+	p.to.lost = errors.Is(err, ErrGone)
+	return fds, err
+}
+
+// Receive awaits an answer with count descriptors, or an [Error].
+func (p *Process) Receive(count int) (data []byte, fds []int, err error) {
+	packet, fds := p.read(count)
+	reply := Decode[puppet.Reply](packet)
+	data = packet[len(packet)-int(reply.Length):]
+	switch {
+	case len(packet) == 0:
+		err = ErrGone
+	case reply.Errno != 0:
+		err = &Error{Stage(reply.Stage), string(data), syscall.Errno(reply.Errno)}
+	case len(fds) != count:
+		err = fmt.Errorf("receive descriptors from the sandbox: %w", unix.EMFILE)
+	default:
+		return data, fds, nil
+	}
+	CloseFDs(fds...)
+	return nil, nil, err
+}
+
+// Await is [Process.Receive] for an empty answer.
+func (p *Process) Await() error {
+	_, _, err := p.Receive(0)
+	return err
+}
+
+// Decode returns what [Put] placed in a puppet, and [Program.Answer] sent back.
+func Decode[T any](data []byte) T {
+	var value [1]T
+	copy(bytesOf(value[:]), data)
+	return value[0]
+}
+
+// read returns nothing when the puppet is gone.
+func (p *Process) read(maxFDs int) (packet []byte, fds []int) {
+	buffer, control := make([]byte, maxReply), make([]byte, unix.CmsgSpace(4*maxFDs))
+	_ = p.raw.Read(func(fd uintptr) bool {
+		n, controlLen, _, _, err := unix.Recvmsg(int(fd), buffer, control, unix.MSG_CMSG_CLOEXEC)
+		// This only says that it left programs unread. Its last word comes next.
+		if errors.Is(err, unix.ECONNRESET) {
+			n, controlLen, _, _, err = unix.Recvmsg(int(fd), buffer, control, unix.MSG_CMSG_CLOEXEC)
+		}
+		if err == nil {
+			packet = buffer[:n]
+			if headers, _ := unix.ParseSocketControlMessage(control[:controlLen]); len(headers) > 0 {
+				fds, _ = unix.ParseUnixRights(&headers[0])
+			}
+		}
+		return !errors.Is(err, unix.EAGAIN)
+	})
+	return packet, fds
+}
+
+// SignalAll has a puppet that supervises send a signal to all other processes of
+// its pid namespace.
+func (p *Process) SignalAll(signal syscall.Signal) { p.write([]byte{byte(signal)}, nil) }
+
+// Silent reports whether the puppet is there and has not said anything.
+func (p *Process) Silent() (silent bool) {
+	_ = p.raw.Control(func(fd uintptr) { silent = !readable(fd) })
+	return silent
+}
+
+func readable(fd uintptr) bool {
+	n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 0)
+	return err == nil && n > 0
+}
+
+// Close may be called on nil.
+func (p *Process) Close() {
+	if p != nil {
+		p.control.Close()
+	}
+}
+
+// CloseFDs closes descriptors, but for negative ones.
+func CloseFDs(fds ...int) {
+	for _, fd := range fds {
+		if fd >= 0 {
+			unix.Close(fd)
+		}
+	}
+}

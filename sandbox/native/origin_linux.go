@@ -1,0 +1,165 @@
+package native
+
+import (
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/internal/hostuser"
+	"skilld/sandbox/native/internal/remote"
+)
+
+const (
+	// originLife bounds how long templates keep a deleted image or skill on disk.
+	originLife   = time.Minute
+	originIdle   = 500 * time.Millisecond // with no sandbox, parked or running
+	maxTemplates = 32
+)
+
+// origin is the puppet from which templates are forked, and the only one that
+// sees the host's files. All that descends from it ends with it.
+type origin struct {
+	*remote.Process
+	process *os.Process
+	// hostMounts tells when its copy of the host's mounts is out of date.
+	hostMounts int
+	started    time.Time
+	idle       *time.Timer
+
+	// origins.mu guards these.
+	templates map[string]*template
+	users     int // its sandboxes, and one for being current
+}
+
+// origins hands out the current origin, and ends one that is replaced and unused.
+type origins struct {
+	mu      sync.Mutex
+	current *origin
+	ending  sync.WaitGroup
+}
+
+// acquire must be followed by release.
+func (s *origins) acquire(user hostuser.User) (*origin, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if o := s.current; o != nil && (len(o.templates) >= maxTemplates || time.Since(o.started) > originLife || o.outdated()) {
+		s.retireLocked(o)
+	}
+	if s.current == nil {
+		o, err := startOrigin(user)
+		if err != nil {
+			return nil, err
+		}
+		o.idle = time.AfterFunc(originIdle, func() { s.retire(o) })
+		s.current, o.users = o, 1
+	}
+	s.current.idle.Stop()
+	s.current.users++
+	return s.current, nil
+}
+
+func (s *origins) release(o *origin) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.releaseLocked(o)
+}
+
+func (s *origins) releaseLocked(o *origin) {
+	if o.users--; o.users == 0 {
+		s.ending.Go(o.end)
+	} else if o.users == 1 && o == s.current {
+		o.idle.Reset(originIdle)
+	}
+}
+
+// retire keeps an origin from making more sandboxes. Those that it made go on.
+func (s *origins) retire(o *origin) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.retireLocked(o)
+}
+
+func (s *origins) retireLocked(o *origin) {
+	if o != nil && o == s.current {
+		s.current = nil
+		o.idle.Stop()
+		s.releaseLocked(o)
+	}
+}
+
+func (s *origins) close() {
+	s.mu.Lock()
+	s.retireLocked(s.current)
+	s.mu.Unlock()
+	s.ending.Wait()
+}
+
+func startOrigin(user hostuser.User) (_ *origin, err error) {
+	o := &origin{started: time.Now(), templates: map[string]*template{}}
+	// Not an os.File, whose poller would use up the news of a change.
+	if o.hostMounts, err = unix.Open("/proc/self/mounts", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		return nil, err
+	}
+	o.Process, o.process, err = remote.Start(&syscall.SysProcAttr{
+		Cloneflags:                 unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS,
+		UidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.UID, HostID: user.UID, Size: 1}},
+		GidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.GID, HostID: user.GID, Size: 1}},
+		GidMappingsEnableSetgroups: user.Borrowed,
+		// It is not root in its namespace, so only these survive the exec.
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID},
+		Setsid:      true,
+	})
+	if err != nil {
+		unix.Close(o.hostMounts)
+		return nil, err
+	}
+	p := o.Program()
+	if user.Borrowed {
+		// It keeps root's user id, with which a template may fork into a cgroup.
+		p.Doing(everySandbox, "take the sandbox's group")
+		p.Call(unix.SYS_SETGROUPS, 0, 0)
+		p.Call(unix.SYS_SETRESGID, sandbox.GID, sandbox.GID, sandbox.GID)
+	}
+	p.Doing(everySandbox, "mount: keep mounts from reaching the host")
+	p.Call(unix.SYS_MOUNT, 0, "/", 0, unix.MS_REC|unix.MS_SLAVE, 0)
+	p.Doing(everySandbox, "set the host name")
+	p.Call(unix.SYS_SETHOSTNAME, "skilld", len("skilld"))
+	p.Call(unix.SYS_SETDOMAINNAME, "(none)", len("(none)"))
+	reapChildren(p, true)
+	p.Done()
+	if _, err := p.Ask(0); err != nil {
+		o.end()
+		return nil, err
+	}
+	return o, nil
+}
+
+// reapChildren says whether the kernel does so, or a wait is needed.
+func reapChildren(p *remote.Program, automatically bool) {
+	var action [4]uint64
+	if automatically {
+		action[0] = 1 // SIG_IGN
+	}
+	p.Call(unix.SYS_RT_SIGACTION, int(unix.SIGCHLD), remote.Ref(p, action), 0, 8)
+}
+
+// outdated reports whether anything was mounted or unmounted on the host since
+// the last call.
+func (o *origin) outdated() bool {
+	changes, _ := unix.Poll([]unix.PollFd{{Fd: int32(o.hostMounts), Events: unix.POLLPRI}}, 0)
+	return changes > 0
+}
+
+func (o *origin) end() {
+	for _, t := range o.templates {
+		t.Close()
+	}
+	o.Close()
+	unix.Close(o.hostMounts)
+	_ = o.process.Kill()
+	_, _ = o.process.Wait()
+}

@@ -1,0 +1,191 @@
+package native
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/native/internal/puppet"
+	"skilld/sandbox/native/internal/remote"
+)
+
+const (
+	// scriptPID is the script's in its own namespace.
+	scriptPID = 2
+	// startFD is an eventfd. The first process writes to it when it has made all
+	// mounts and given up its capabilities, and the script starts no sooner.
+	startFD = puppet.KeptFD
+)
+
+// forkScript has the first process fork the one that will be the script. That
+// gets a user namespace of its own, so it shares none of the kernel's counts or
+// keyrings with the origin's other sandboxes, and owns no other namespace.
+func (s *box) forkScript(p *remote.Program) (err error) {
+	p.Doing(everySandbox, "create the script's user namespace")
+	reapChildren(p, false)
+	p.Call(unix.SYS_DUP3, p.Call(unix.SYS_EVENTFD2, 0, unix.EFD_CLOEXEC), startFD, unix.O_CLOEXEC)
+	// Only a process that can be traced owns its files in /proc.
+	p.Call(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
+	if s.script, err = p.Fork(unix.CLONE_NEWUSER); err != nil {
+		return err
+	}
+	p.Call(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
+	for name, id := range map[string]int{"uid_map": sandbox.UID, "gid_map": sandbox.GID} {
+		line := fmt.Sprintf("%d %d 1", id, id)
+		file := p.Call(unix.SYS_OPENAT, unix.AT_FDCWD, fmt.Sprintf("/proc/%d/%s", scriptPID, name), unix.O_WRONLY|unix.O_CLOEXEC)
+		p.Call(unix.SYS_WRITE, file, line, len(line))
+		p.Call(unix.SYS_CLOSE, file)
+	}
+	return nil
+}
+
+// confine takes from the script's process all that can be taken before a run.
+func (s *box) confine() error {
+	defer s.streams.handedOver()
+	filter, err := s.filter()
+	if err != nil {
+		return err
+	}
+	p := s.script.Program()
+	p.Doing(everySandbox, "give the script its streams")
+	p.Call(unix.SYS_SETSID)
+	for number, fd := range s.streams.theirs {
+		p.Call(unix.SYS_DUP3, p.Give(fd), number, 0)
+	}
+	p.Doing(everySandbox, "empty the capability bounding set")
+	for capability := range 64 {
+		p.Call(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+		p.Tolerate(unix.EINVAL) // past the kernel's last
+	}
+	dropCapabilities(p)
+	p.Doing(everySandbox, "load the seccomp filter")
+	program := remote.Ref(p, uintptr(len(filter)/unix.SizeofSockFilter), remote.Ref(p, filter...))
+	p.Call(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, program)
+	p.Done()
+	return p.Send()
+}
+
+func dropCapabilities(p *remote.Program) {
+	p.Doing(everySandbox, "drop capabilities")
+	// The ambient set empties with the permitted one.
+	p.Call(unix.SYS_CAPSET, remote.Ref(p, unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), remote.Ref(p, [2]unix.CapUserData{}))
+	p.Call(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
+}
+
+// listen makes a socket that stays in the sandbox's network namespace, whoever holds it.
+func (s *box) listen() (net.Listener, error) {
+	p := s.init.Program()
+	p.Doing(theScript, "listen on the proxy's port")
+	socket := p.Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	const bigEndianPort = sandbox.ProxyPort>>8 | sandbox.ProxyPort&0xff<<8
+	address := unix.RawSockaddrInet4{Family: unix.AF_INET, Port: bigEndianPort, Addr: [4]byte{127, 0, 0, 1}}
+	p.Call(unix.SYS_BIND, socket, remote.Ref(p, address), unix.SizeofSockaddrInet4)
+	p.Call(unix.SYS_LISTEN, socket, unix.SOMAXCONN)
+	p.Done(socket)
+	_ = p.Send()
+	_, fds, err := s.init.Receive(1)
+	if err != nil {
+		return nil, err
+	}
+	file := os.NewFile(uintptr(fds[0]), "proxy")
+	defer file.Close()
+	return net.FileListener(file)
+}
+
+// ending is the first process's last word.
+type ending struct {
+	status unix.WaitStatus
+	_      uint32
+	usage  unix.Rusage
+}
+
+// start has the script run, and the first process answer with an [ending].
+func (s *box) start(process sandbox.Process, rlimits map[int]int64) error {
+	p := s.script.Program()
+	p.Doing(theScript, "set a resource limit")
+	for resource, value := range rlimits {
+		var ours unix.Rlimit
+		if err := unix.Getrlimit(resource, &ours); err != nil {
+			return err
+		}
+		lowered := min(uint64(value), ours.Max)
+		p.Call(unix.SYS_PRLIMIT64, 0, resource, remote.Ref(p, unix.Rlimit{Cur: lowered, Max: lowered}), 0)
+	}
+	p.Call(unix.SYS_READ, startFD, remote.Ref(p, uint64(0)), 8)
+	p.Doing(theScript, "enter "+process.Dir)
+	p.Call(unix.SYS_CHDIR, process.Dir)
+	execute(p, process)
+	if err := p.Send(); err != nil {
+		return &remote.Error{Stage: theScript, What: "pass the arguments and variables", Cause: err}
+	}
+
+	p = s.init.Program()
+	dropCapabilities(p)
+	p.Doing(theScript, "wait for the script")
+	childSignal := remote.Ref(p, uint64(1)<<(unix.SIGCHLD-1))
+	p.Call(unix.SYS_RT_SIGPROCMASK, unix.SIG_BLOCK, childSignal, 0, 8)
+	signals := p.Call(unix.SYS_SIGNALFD4, -1, childSignal, 8, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
+	p.Call(unix.SYS_WRITE, startFD, remote.Ref(p, uint64(1)), 8)
+	end := remote.Put(p, ending{})
+	p.Store(end, p.Call(puppet.Supervise, scriptPID, signals))
+	p.Call(unix.SYS_GETRUSAGE, unix.RUSAGE_CHILDREN, p.Address(end)+unsafe.Offsetof(ending{}.usage))
+	p.Answer(end, unsafe.Sizeof(ending{}))
+	// Exiting takes the namespaces down, which would compete with the answer.
+	p.Call(unix.SYS_PPOLL, remote.Ref(p, unix.PollFd{Fd: puppet.ControlFD}), 1, 0, 0, 0)
+	p.Call(unix.SYS_EXIT_GROUP, 0)
+	return p.Send()
+}
+
+// execute runs the first command whose program exists.
+func execute(p *remote.Program, process sandbox.Process) {
+	// The commands mostly differ only in their first word.
+	texts := map[string]uintptr{}
+	list := func(items []string) uintptr {
+		pointers := make([]uintptr, len(items)+1)
+		for i, item := range items {
+			if texts[item] == 0 {
+				texts[item] = p.Text(item)
+			}
+			pointers[i] = texts[item]
+		}
+		return remote.Ref(p, pointers...)
+	}
+	env := list(process.Env)
+	for _, command := range process.Commands {
+		args := list(command)
+		for _, program := range places(command[0], process.Env) {
+			p.Doing(theScript, "run "+program)
+			p.Call(unix.SYS_FACCESSAT, unix.AT_FDCWD, program, unix.X_OK)
+			p.Tolerate()
+			p.Then(func() {
+				p.Call(unix.SYS_EXECVE, program, args, env)
+				p.Tolerate(unix.EACCES) // a folder
+			}, nil)
+		}
+	}
+	p.Doing(noProgram, "find the program")
+	p.Call(unix.SYS_EXECVE, "", env, env)
+}
+
+func places(name string, env []string) (paths []string) {
+	if strings.Contains(name, "/") {
+		return []string{name}
+	}
+	for _, variable := range env {
+		if list, ok := strings.CutPrefix(variable, "PATH="); ok {
+			for dir := range strings.SplitSeq(list, ":") {
+				// A relative entry would find what an earlier run left in the workspace.
+				if path.IsAbs(dir) {
+					paths = append(paths, dir+"/"+name)
+				}
+			}
+		}
+	}
+	return paths
+}

@@ -1,0 +1,160 @@
+package native
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/internal/hostuser"
+	"skilld/sandbox/native/internal/puppet"
+	"skilld/sandbox/native/internal/remote"
+)
+
+// Each mount reaches a sandbox detached, that is, in no mount namespace. Root
+// makes them itself, since the borrowed user may not be able to reach a source.
+// Any other user has an origin make them.
+
+// copies returns a copy of the source of each wanted step. It is -1 for the
+// others, and where the step's fallback is needed.
+func (b *backend) copies(o *origin, steps []step, wanted func(*step) bool) (_ []int, err error) {
+	copies := slices.Repeat([]int{-1}, len(steps))
+	if !b.user.Borrowed {
+		return copies, o.copyInto(copies, steps, wanted)
+	}
+	for i := 0; i < len(steps) && err == nil; i++ {
+		if wanted(&steps[i]) {
+			copies[i], err = b.copyAsRoot(&steps[i])
+		}
+	}
+	if err != nil {
+		remote.CloseFDs(copies...)
+	}
+	return copies, err
+}
+
+func (b *backend) copyAsRoot(s *step) (int, error) {
+	tree, err := hostuser.DetachedCopy(s.Source, s.Writable)
+	if err != nil {
+		return -1, fmt.Errorf("open the source of %s: %w", s.Target, err)
+	}
+	if s.asOwner {
+		err = b.idmaps.Apply(tree, b.user)
+	}
+	switch {
+	case err == nil:
+	case s.Fallback != nil && b.features.Views == nil:
+		return -1, unix.Close(tree)
+	case s.Writable:
+		unix.Close(tree)
+		return -1, fmt.Errorf("a script could not write to %s: its file system has no idmapped mounts (%w), "+
+			"and FUSE cannot stand in; run skilld as the folder's owner", s.Target, err)
+	}
+	// Without the mapping a script can still read what everyone can.
+	return tree, nil
+}
+
+func (o *origin) copyInto(copies []int, steps []step, wanted func(*step) bool) error {
+	p := o.Program()
+	var trees []remote.Word
+	var places []*int
+	for i, s := range steps {
+		if wanted(&s) {
+			p.Doing(aMount, "open the source of "+s.Target)
+			how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+			source := p.Call(unix.SYS_OPENAT2, unix.AT_FDCWD, s.Source, remote.Ref(p, how), unix.SizeofOpenHow)
+			trees, places = append(trees, copyTree(p, source, s.Writable)), append(places, &copies[i])
+		}
+	}
+	if len(trees) == 0 {
+		return nil
+	}
+	p.Done(trees...)
+	fds, err := p.Ask(len(trees))
+	for i, fd := range fds {
+		*places[i] = fd
+	}
+	return err
+}
+
+// newView returns a detached FUSE mount that is being served.
+func (s *box) newView(m step) (int, error) {
+	if err := s.features.Views; err != nil {
+		return -1, fmt.Errorf("%s needs FUSE: %w", m.Target, err)
+	}
+	view := m.View
+	if view == nil {
+		view = m.Fallback()
+	}
+	uid, gid, mountFUSE := sandbox.UID, sandbox.GID, s.origin.mountFUSE
+	if s.user.Borrowed {
+		uid, gid, mountFUSE = s.user.UID, s.user.GID, mountFUSEAsRoot
+	}
+	rootType := uint64(unix.S_IFDIR)
+	if m.source.isFile {
+		rootType = unix.S_IFREG
+	}
+	dev, mount, err := mountFUSE(attributes(m.Writable), []string{
+		"source", "skilld", "rootmode", strconv.FormatUint(rootType, 8), "user_id", strconv.Itoa(uid), "group_id", strconv.Itoa(gid),
+		"allow_other", "", "default_permissions", "",
+	})
+	if err != nil {
+		return -1, fmt.Errorf("mount FUSE at %s: %w", m.Target, err)
+	}
+	s.views.Go(func() {
+		// A nil error is an unmount, which comes only when the sandbox ends.
+		if err := view.Serve(os.NewFile(uintptr(dev), "/dev/fuse"), uint32(uid), uint32(gid)); err != nil {
+			select {
+			case s.viewEnded <- fmt.Errorf("the file system at %s failed: %w", m.Target, err):
+			default:
+			}
+		}
+	})
+	return mount, nil
+}
+
+// mountFUSE opens the device too, since the kernel wants both done in one user namespace.
+func (o *origin) mountFUSE(attributes uint64, options []string) (dev, mount int, err error) {
+	const known = puppet.KeptFD + 2 // the option takes its number as text
+	p := o.Program()
+	p.Doing(aMount, "make a file system")
+	p.Call(unix.SYS_DUP3, p.Call(unix.SYS_OPENAT, unix.AT_FDCWD, "/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC), known, unix.O_CLOEXEC)
+	p.Done(remote.Put(p, int32(known)), newMount(p, "fuse", attributes, append(options, "fd", strconv.Itoa(known))...))
+	fds, err := p.Ask(2)
+	if err != nil {
+		return -1, -1, err
+	}
+	return fds[0], fds[1], nil
+}
+
+func mountFUSEAsRoot(attributes uint64, options []string) (dev, mount int, err error) {
+	fs, err := unix.Fsopen("fuse", unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return -1, -1, err
+	}
+	defer unix.Close(fs)
+	if dev, err = unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
+		return -1, -1, err
+	}
+	for options = append(options, "fd", strconv.Itoa(dev)); len(options) > 0 && err == nil; options = options[2:] {
+		if options[1] == "" {
+			err = unix.FsconfigSetFlag(fs, options[0])
+		} else {
+			err = unix.FsconfigSetString(fs, options[0], options[1])
+		}
+	}
+	if err == nil {
+		err = unix.FsconfigCreate(fs)
+	}
+	if err == nil {
+		mount, err = unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, int(attributes))
+	}
+	if err != nil {
+		unix.Close(dev)
+		return -1, -1, err
+	}
+	return dev, mount, nil
+}

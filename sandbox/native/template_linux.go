@@ -1,0 +1,212 @@
+package native
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/native/internal/puppet"
+	"skilld/sandbox/native/internal/remote"
+)
+
+// template is a puppet whose root holds the read-only part of a spec. A sandbox
+// is forked from it, and so gets a copy of all those mounts in one call. No
+// script ever runs in a template.
+type template struct {
+	*remote.Process
+	once sync.Once
+	err  error
+	// deferred are the steps that are left to each sandbox.
+	deferred []int
+}
+
+// templateFor builds the template for a spec, unless the origin has it.
+func (b *backend) templateFor(o *origin, steps []step, later []string) (*template, error) {
+	shape := shapeOf(steps, later)
+	b.origins.mu.Lock()
+	t := o.templates[shape]
+	if t == nil {
+		t = &template{}
+		o.templates[shape] = t
+	}
+	b.origins.mu.Unlock()
+	t.once.Do(func() {
+		if t.err = b.buildTemplate(o, t, steps, later); t.err != nil {
+			t.Close()
+			b.origins.mu.Lock()
+			delete(o.templates, shape)
+			b.origins.mu.Unlock()
+		}
+	})
+	return t, t.err
+}
+
+// rootBuilder writes a template's programs.
+type rootBuilder struct {
+	*remote.Program
+	folders  map[string]bool
+	mounted  []string
+	deferred []string
+}
+
+func (b *backend) buildTemplate(o *origin, t *template, steps []step, later []string) (err error) {
+	var handle *remote.Handle
+	if t.Process, handle, err = o.Spawn(everySandbox, unix.CLONE_NEWNS, nil); err != nil {
+		return err
+	}
+	handle.Release()
+	r := rootBuilder{Program: t.Program(), folders: map[string]bool{"/": true}}
+	r.begin(b.user.Borrowed)
+	index := 0
+	for batch := range slices.Chunk(steps, puppet.MaxFDs) {
+		copies, err := b.copies(o, batch, (*step).shareable)
+		if err != nil {
+			return err
+		}
+		for i, s := range batch {
+			if !r.add(s, copies[i]) {
+				t.deferred = append(t.deferred, index)
+			}
+			index++
+		}
+		err = r.Send()
+		remote.CloseFDs(copies...)
+		if err != nil {
+			return err
+		}
+		r.Program = t.Program()
+	}
+	for _, folder := range later {
+		r.leave(step{Mount: sandbox.Mount{Target: folder}})
+	}
+	r.enter(b.user.Borrowed)
+	_, err = r.Ask(0)
+	return err
+}
+
+// begin stacks an empty file system on /, and makes it the working folder.
+// Absolute paths still lead into the host's tree, since a lookup starts beneath
+// what is mounted on the root.
+func (r *rootBuilder) begin(borrowed bool) {
+	r.Doing(everySandbox, "mount a tmpfs for the root")
+	r.Call(unix.SYS_MOUNT, 0, "/", 0, unix.MS_REC|unix.MS_PRIVATE, 0)
+	if borrowed {
+		r.Call(unix.SYS_SETFSUID, sandbox.UID)
+	}
+	root := newMount(r.Program, "tmpfs", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV, "mode", "755")
+	r.Call(unix.SYS_MOVE_MOUNT, root, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH)
+	r.Call(unix.SYS_FCHDIR, root)
+	r.Call(unix.SYS_UMASK, 0o022)
+
+	r.Doing(everySandbox, "make /dev")
+	for _, folder := range []string{"/dev/pts", "/dev/shm", "/proc", emptyFolder} {
+		r.folder(folder)
+	}
+	r.point(closedFile, true)
+	for _, name := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"} {
+		r.point(name, true)
+		device := r.Call(unix.SYS_OPEN_TREE, unix.AT_FDCWD, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+		restrict(r.Program, device, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC|unix.MOUNT_ATTR_RDONLY)
+		attach(r.Program, device, name)
+	}
+	for _, link := range [][2]string{
+		{"fd", "/proc/self/fd"}, {"stdin", "/proc/self/fd/0"}, {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"}, {"ptmx", "pts/ptmx"},
+	} {
+		r.Call(unix.SYS_SYMLINKAT, link[1], unix.AT_FDCWD, "dev/"+link[0])
+	}
+	// The kernel mounts a /proc only where a whole one is mounted already. Each
+	// sandbox puts its own on top.
+	r.Doing(everySandbox, "mount proc at /proc")
+	r.Call(unix.SYS_MOUNT, "proc", "proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "hidepid=ptraceable")
+}
+
+// enter leaves the host's tree for good.
+func (r *rootBuilder) enter(borrowed bool) {
+	r.Doing(everySandbox, "pivot_root")
+	r.Call(unix.SYS_MOUNT_SETATTR, unix.AT_FDCWD, ".", 0, remote.Ref(r.Program, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}), unix.MOUNT_ATTR_SIZE_VER0)
+	r.Call(unix.SYS_PIVOT_ROOT, ".", ".")
+	r.Call(unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
+	r.Call(unix.SYS_CHDIR, "/")
+	if borrowed {
+		// This gives back root's id for files, which the namespace has no name for.
+		r.Call(unix.SYS_SETREUID, -1, -1)
+	}
+	r.Done()
+}
+
+// add reports whether the template could take the step. Mount is the copy of its
+// source, if it has one.
+func (r *rootBuilder) add(s step, mount int) bool {
+	holds := func(outer string) bool { return within(s.Target, outer) }
+	overlaps := func(other string) bool { return holds(other) || within(other, s.Target) }
+	var opened unix.Stat_t
+	switch e := s.madeUp; {
+	case e != nil && e.Link != "":
+		r.inRoot(e.Path, "make the link ", func(dir remote.Word, name string) { r.Call(unix.SYS_SYMLINKAT, e.Link, dir, name) })
+	case e != nil && e.Data != nil:
+		r.inRoot(e.Path, "make the file ", func(dir remote.Word, name string) {
+			file := r.Call(unix.SYS_OPENAT, dir, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, int(cmp.Or(e.Mode.Perm(), 0o644)))
+			r.Call(unix.SYS_WRITE, file, remote.Ref(r.Program, e.Data...), len(e.Data))
+			r.Call(unix.SYS_CLOSE, file)
+		})
+	case e != nil && !slices.ContainsFunc(r.mounted, holds):
+		r.Doing(aMount, "make the folder "+e.Path)
+		r.folder(e.Path)
+	case mount >= 0 && unix.Fstat(mount, &opened) == nil && identityOf(&opened) == s.source && !slices.ContainsFunc(r.deferred, overlaps):
+		r.Doing(aMount, "mount at "+s.Target)
+		r.point(s.Target, s.source.isFile)
+		attach(r.Program, r.Give(mount), s.Target)
+		r.mounted = append(r.mounted, s.Target)
+	default:
+		// Covers are among these: one comes off when the host replaces what it covers.
+		r.leave(s)
+		return false
+	}
+	return true
+}
+
+// leave makes the mount point for a step that a sandbox takes.
+func (r *rootBuilder) leave(s step) {
+	if s.Kind == sandbox.Bind && !slices.ContainsFunc(r.deferred, func(outer string) bool { return within(s.Target, outer) }) {
+		r.Doing(aMount, "make the mount point "+s.Target)
+		r.point(s.Target, s.source.isFile)
+	}
+	r.deferred = append(r.deferred, s.Target)
+}
+
+// inRoot makes something in the root's own file system.
+func (r *rootBuilder) inRoot(name, what string, create func(dir remote.Word, name string)) {
+	r.Doing(aMount, what+name)
+	r.folder(path.Dir(name))
+	dir := locate(r.Program, path.Dir(name), 0, unix.RESOLVE_NO_XDEV)
+	create(dir, path.Base(name))
+	r.Call(unix.SYS_CLOSE, dir)
+}
+
+func (r *rootBuilder) folder(name string) {
+	if !r.folders[name] {
+		r.folders[name] = true
+		r.point(name, false)
+	}
+}
+
+// point makes a missing file or folder, unless it lies in another mount: there it
+// would stay behind on the host.
+func (r *rootBuilder) point(name string, isFile bool) {
+	r.folder(path.Dir(name))
+	dir := locate(r.Program, path.Dir(name), 0, unix.RESOLVE_NO_XDEV)
+	r.Tolerate(unix.EXDEV)
+	r.Then(func() {
+		if isFile {
+			r.Call(unix.SYS_MKNODAT, dir, path.Base(name), unix.S_IFREG, 0)
+		} else {
+			r.Call(unix.SYS_MKDIRAT, dir, path.Base(name), 0o755)
+		}
+		r.Tolerate(unix.EEXIST)
+		r.Call(unix.SYS_CLOSE, dir)
+	}, nil)
+}
