@@ -4,31 +4,38 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"maps"
 	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"testing"
 	"time"
 
 	"skilld/sandbox"
 )
 
+// workloads are sets of files to write and then read back.
+var workloads = map[string]struct{ files, blocks, blockSize int }{
+	"large": {1, 256, 1 << 20},
+	// As sed and awk do. Direct reads would speed up "large" at this one's cost.
+	"large-by-4KiB": {1, 16 << 10, 4 << 10},
+	"small":         {2000, 1, 1 << 10},
+}
+
 // BenchmarkAgainstBind reports, for each workload, the median over its rounds of
 // the time through the gate divided by the time on a bind mount. Each is timed
 // inside a new sandbox, on a new folder.
 func BenchmarkAgainstBind(b *testing.B) {
-	for _, workload := range []string{"large", "small"} {
+	for _, workload := range slices.Sorted(maps.Keys(workloads)) {
 		b.Run(workload, func(b *testing.B) {
 			figures := map[string][]float64{}
 			for b.Loop() {
-				measure := func(mount func(*Gate) sandbox.Mount) float64 {
+				measure := func(mount func(*Gate) sandbox.Mount) (t timing) {
 					g := newGate(b, "deny rw /**/.env /**/*.pem", "deny w /**/*.key")
 					defer os.RemoveAll(g.Source)
 					out := job{mount: mount(g), role: "workload", args: []string{"/test", workload}}.run(b)
-					seconds, err := strconv.ParseFloat(strings.TrimSpace(out), 64)
+					_, err := fmt.Sscan(out, &t.write, &t.read)
 					must(b, err)
-					return seconds
+					return t
 				}
 				bind := measure(func(g *Gate) sandbox.Mount { return sandbox.Mount{Source: g.Source, Target: "/w", Writable: true} })
 				gate := measure((*Gate).mount)
@@ -36,7 +43,13 @@ func BenchmarkAgainstBind(b *testing.B) {
 					g.noPassthrough = true
 					return g.mount()
 				})
-				for unit, v := range map[string]float64{"bind-ms": bind * 1000, "gate/bind": gate / bind, "no-passthrough/bind": plain / bind} {
+				for unit, v := range map[string]float64{
+					"bind-ms":                   bind.total() * 1000,
+					"gate/bind":                 gate.total() / bind.total(),
+					"no-passthrough/bind":       plain.total() / bind.total(),
+					"no-passthrough-write/bind": plain.write / bind.write,
+					"no-passthrough-read/bind":  plain.read / bind.read,
+				} {
 					figures[unit] = append(figures[unit], v)
 				}
 			}
@@ -49,23 +62,26 @@ func BenchmarkAgainstBind(b *testing.B) {
 	}
 }
 
-// runWorkload writes and reads back one file of 256 MiB, or 2,000 of 1 KiB.
+// timing is in seconds.
+type timing struct{ write, read float64 }
+
+func (t timing) total() float64 { return t.write + t.read }
+
+// runWorkload prints a timing.
 func runWorkload() {
-	files, blocks, block := 1, 256, make([]byte, 1<<20)
-	if os.Args[1] == "small" {
-		files, blocks, block = 2000, 1, block[:1024]
-	}
+	w := workloads[os.Args[1]]
+	block := make([]byte, w.blockSize)
 	check := func(err error) {
 		if err != nil {
 			log.Fatal(err)
 		}
 	}
-	start := time.Now()
 	for _, flags := range []int{os.O_WRONLY | os.O_CREATE | os.O_TRUNC, os.O_RDONLY} {
-		for i := range files {
+		start := time.Now()
+		for i := range w.files {
 			f, err := os.OpenFile(fmt.Sprintf("/w/file-%d.txt", i), flags, 0o644)
 			check(err)
-			for range blocks {
+			for range w.blocks {
 				if flags == os.O_RDONLY {
 					_, err = io.ReadFull(f, block)
 				} else {
@@ -75,6 +91,6 @@ func runWorkload() {
 			}
 			check(f.Close())
 		}
+		fmt.Println(time.Since(start).Seconds())
 	}
-	fmt.Println(time.Since(start).Seconds())
 }
