@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -39,7 +38,7 @@ type parked struct {
 	// stamp tells whether the paths still lead to what was mounted. A mount keeps
 	// its inode, so the number cannot have been reused.
 	paths []string
-	stamp []os.FileInfo
+	stamp []identity
 }
 
 // order is what it takes to make another sandbox like a run's.
@@ -76,7 +75,7 @@ func (s *Service) claim(ctx context.Context, o *order) *parked {
 	case !found:
 		s.metrics.claimed("miss")
 		return nil
-	case !p.box.Alive() || !sameFiles(p.stamp, stampOf(p.paths)) || !p.attach(o.layout.Workspace):
+	case !p.box.Alive() || !slices.Equal(p.stamp, stampOf(p.paths)) || !p.attach(o.layout.Workspace):
 		s.metrics.claimed("stale")
 		s.background.Go(func() { s.unpark(p) })
 		return nil
@@ -119,7 +118,7 @@ func (s *Service) park(o order) (_ *parked, err error) {
 	p.stamp = stampOf(p.paths)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	if p.built, err = build(ctx, o.backend, o.outfit, o.layout); err == nil && !sameFiles(p.stamp, stampOf(p.paths)) {
+	if p.built, err = build(ctx, o.backend, o.outfit, o.layout); err == nil && !slices.Equal(p.stamp, stampOf(p.paths)) {
 		err = errors.New("a mounted path changed")
 	}
 	if err != nil {
@@ -169,21 +168,18 @@ func (o *order) hostPaths() []string {
 	return paths
 }
 
-func stampOf(paths []string) []os.FileInfo {
-	stamp := make([]os.FileInfo, len(paths))
-	for i, path := range paths {
-		stamp[i], _ = os.Stat(path)
-	}
-	return stamp
+// identity has a file's owner too, since a mount is mapped to that.
+type identity struct {
+	device, inode uint64
+	uid, gid      uint32
 }
 
-// sameFiles compares owners too, since a mount is mapped to its owner.
-func sameFiles(a, b []os.FileInfo) bool {
-	return slices.EqualFunc(a, b, func(a, b os.FileInfo) bool {
-		if a == nil || b == nil {
-			return a == nil && b == nil
+func stampOf(paths []string) []identity {
+	stamp := make([]identity, len(paths))
+	for i, path := range paths {
+		if st := new(syscall.Stat_t); path != "" && syscall.Stat(path, st) == nil {
+			stamp[i] = identity{uint64(st.Dev), st.Ino, st.Uid, st.Gid} //nolint:unconvert // it is narrower on macOS
 		}
-		x, y := a.Sys().(*syscall.Stat_t), b.Sys().(*syscall.Stat_t)
-		return os.SameFile(a, b) && x.Uid == y.Uid && x.Gid == y.Gid
-	})
+	}
+	return stamp
 }

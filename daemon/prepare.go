@@ -174,7 +174,7 @@ func (p *prepared) close() error { return errors.Join(p.box.Close(), p.release()
 // planError lets a caller read which rule cannot be enforced. A plan's other
 // errors name host paths.
 func planError(err error) error {
-	if _, code := refusal.Of(err); code == "gate_unavailable" || code == "rule_unenforceable" {
+	if _, code := refusal.Of(err); code == "gate_unavailable" {
 		return err
 	}
 	return hostError{err}

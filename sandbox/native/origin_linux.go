@@ -31,7 +31,7 @@ type origin struct {
 	idle       *time.Timer
 
 	// origins.mu guards these.
-	templates map[string]*template
+	templates []*template
 	users     int // its sandboxes, and one for being current
 }
 
@@ -99,7 +99,7 @@ func (s *origins) close() {
 }
 
 func startOrigin(user hostuser.User) (_ *origin, err error) {
-	o := &origin{started: time.Now(), templates: map[string]*template{}}
+	o := &origin{started: time.Now()}
 	// Not an os.File, whose poller would use up the news of a change.
 	if o.hostMounts, err = unix.Open("/proc/self/mounts", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, err

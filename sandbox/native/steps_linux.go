@@ -1,7 +1,7 @@
 package native
 
 import (
-	"encoding/binary"
+	"bytes"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -66,32 +66,18 @@ func (s *step) plain() bool { return s.Kind == sandbox.Bind && s.View == nil }
 // shareable reports whether one mount can serve many sandboxes.
 func (s *step) shareable() bool { return s.plain() && !s.Writable }
 
-// shapeOf is equal for two specs that can use one template.
-func shapeOf(steps []step, later []string) string {
-	var b []byte
-	numbers := func(values ...uint64) {
-		for _, v := range values {
-			b = binary.AppendUvarint(b, v)
-		}
+// sameShape reports whether a template does the same for two steps.
+func sameShape(a, b step) bool {
+	switch {
+	case a.Target != b.Target || a.Kind != b.Kind || a.shareable() != b.shareable():
+		return false
+	case a.madeUp != nil || b.madeUp != nil:
+		x, y := a.madeUp, b.madeUp
+		return x != nil && y != nil && x.Link == y.Link && x.Mode == y.Mode && (x.Data == nil) == (y.Data == nil) && bytes.Equal(x.Data, y.Data)
+	case a.shareable():
+		return a.Source == b.Source && a.source == b.source && a.asOwner == b.asOwner && (a.Fallback == nil) == (b.Fallback == nil)
 	}
-	text := func(s string) { numbers(uint64(len(s))); b = append(b, s...) }
-	flags := func(values ...bool) { b, _ = binary.Append(b, binary.NativeEndian, values) }
-	for _, s := range steps {
-		text(s.Target)
-		numbers(uint64(s.Kind))
-		flags(s.source.isFile, s.asOwner, s.Fallback != nil, s.shareable(), s.madeUp != nil, s.madeUp != nil && s.madeUp.Data != nil)
-		switch {
-		case s.madeUp != nil:
-			text(s.madeUp.Link)
-			text(string(s.madeUp.Data))
-			numbers(uint64(s.madeUp.Mode))
-		case s.shareable():
-			text(s.Source)
-			numbers(s.source.device, s.source.inode, uint64(s.source.uid), uint64(s.source.gid))
-		}
-	}
-	text(strings.Join(later, "\x00"))
-	return string(b)
+	return a.source.isFile == b.source.isFile
 }
 
 func within(name, dir string) bool {

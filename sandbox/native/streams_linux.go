@@ -84,10 +84,14 @@ func (s *streams) finish() {
 	}
 }
 
+var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+
 func drain(w io.Writer, pipe *os.File) {
 	defer pipe.Close()
+	buffer := buffers.Get().(*[32 << 10]byte)
+	defer buffers.Put(buffer)
 	// The wrappers hide ReadFrom and WriteTo, whose errors do not say which side failed.
-	_, err := io.Copy(struct{ io.Writer }{w}, struct{ io.Reader }{pipe})
+	_, err := io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{pipe}, buffer[:])
 	if failed, ok := errors.AsType[*os.PathError](err); !ok || failed.Op != "read" {
 		return
 	}

@@ -18,27 +18,30 @@ import (
 // script ever runs in a template.
 type template struct {
 	*remote.Process
-	once sync.Once
-	err  error
+	steps []step // of the spec that it was made for
+	later []string
+	once  sync.Once
+	err   error
 	// deferred are the steps that are left to each sandbox.
 	deferred []int
 }
 
 // templateFor builds the template for a spec, unless the origin has it.
 func (b *backend) templateFor(o *origin, steps []step, later []string) (*template, error) {
-	shape := shapeOf(steps, later)
 	b.origins.mu.Lock()
-	t := o.templates[shape]
-	if t == nil {
-		t = &template{}
-		o.templates[shape] = t
+	i := slices.IndexFunc(o.templates, func(t *template) bool {
+		return slices.Equal(t.later, later) && slices.EqualFunc(t.steps, steps, sameShape)
+	})
+	if i < 0 {
+		i, o.templates = len(o.templates), append(o.templates, &template{steps: steps, later: later})
 	}
+	t := o.templates[i]
 	b.origins.mu.Unlock()
 	t.once.Do(func() {
-		if t.err = b.buildTemplate(o, t, steps, later); t.err != nil {
+		if t.err = b.buildTemplate(o, t); t.err != nil {
 			t.Close()
 			b.origins.mu.Lock()
-			delete(o.templates, shape)
+			o.templates = slices.DeleteFunc(o.templates, func(other *template) bool { return other == t })
 			b.origins.mu.Unlock()
 		}
 	})
@@ -53,7 +56,7 @@ type rootBuilder struct {
 	deferred []string
 }
 
-func (b *backend) buildTemplate(o *origin, t *template, steps []step, later []string) (err error) {
+func (b *backend) buildTemplate(o *origin, t *template) (err error) {
 	var handle *remote.Handle
 	if t.Process, handle, err = o.Spawn(everySandbox, unix.CLONE_NEWNS, nil); err != nil {
 		return err
@@ -62,7 +65,7 @@ func (b *backend) buildTemplate(o *origin, t *template, steps []step, later []st
 	r := rootBuilder{Program: t.Program(), folders: map[string]bool{"/": true}}
 	r.begin(b.user.Borrowed)
 	index := 0
-	for batch := range slices.Chunk(steps, puppet.MaxFDs) {
+	for batch := range slices.Chunk(t.steps, puppet.MaxFDs) {
 		copies, err := b.copies(o, batch, (*step).shareable)
 		if err != nil {
 			return err
@@ -80,7 +83,7 @@ func (b *backend) buildTemplate(o *origin, t *template, steps []step, later []st
 		}
 		r.Program = t.Program()
 	}
-	for _, folder := range later {
+	for _, folder := range t.later {
 		r.leave(step{Mount: sandbox.Mount{Target: folder}})
 	}
 	r.enter(b.user.Borrowed)
@@ -153,7 +156,11 @@ func (r *rootBuilder) add(s step, mount int) bool {
 			r.Call(unix.SYS_WRITE, file, remote.Ref(r.Program, e.Data...), len(e.Data))
 			r.Call(unix.SYS_CLOSE, file)
 		})
-	case e != nil && !slices.ContainsFunc(r.mounted, holds):
+	case slices.ContainsFunc(r.mounted, holds):
+		// A mount on a file of the host's comes off when the host replaces that.
+		r.leave(s)
+		return false
+	case e != nil:
 		r.Doing(aMount, "make the folder "+e.Path)
 		r.folder(e.Path)
 	case mount >= 0 && unix.Fstat(mount, &opened) == nil && identityOf(&opened) == s.source && !slices.ContainsFunc(r.deferred, overlaps):
@@ -162,7 +169,6 @@ func (r *rootBuilder) add(s step, mount int) bool {
 		attach(r.Program, r.Give(mount), s.Target)
 		r.mounted = append(r.mounted, s.Target)
 	default:
-		// Covers are among these: one comes off when the host replaces what it covers.
 		r.leave(s)
 		return false
 	}

@@ -74,6 +74,7 @@ func pollable(fd int) (*os.File, syscall.RawConn, error) {
 func (p *Program) Send() error { return p.send(false) }
 
 func (p *Program) send(survive bool) error {
+	defer spent.Put(p)
 	defer CloseFDs(p.owned...)
 	data, err := p.encode(survive)
 	if err != nil && survive {

@@ -3,6 +3,7 @@ package remote
 import (
 	"fmt"
 	"strings"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -30,9 +31,13 @@ type Word uint32
 // Stage tells apart the failures that need different remedies.
 type Stage int32
 
-// Program begins a program for the process.
+// spent holds programs that were sent, for their buffers.
+var spent = sync.Pool{New: func() any { return &Program{} }}
+
+// Program begins a program for the process. It is of no use once sent.
 func (p *Process) Program() *Program {
-	return &Program{to: p, data: make([]byte, unsafe.Sizeof(puppet.Header{}), 2048)}
+	old := spent.Get().(*Program)
+	return &Program{to: p, data: append(old.data[:0], make([]byte, unsafe.Sizeof(puppet.Header{}))...), calls: old.calls[:0]}
 }
 
 // Doing describes the calls that follow, for the [Error] of one that fails.
