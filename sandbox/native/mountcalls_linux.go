@@ -3,6 +3,7 @@ package native
 import (
 	"golang.org/x/sys/unix"
 
+	"skilld/sandbox/internal/hostuser"
 	"skilld/sandbox/native/internal/remote"
 )
 
@@ -37,20 +38,13 @@ func moveMount(p *remote.Program, mount, target remote.Word) {
 // copyTree returns a detached copy of the mounts at and beneath a descriptor.
 func copyTree(p *remote.Program, fd remote.Word, writable bool) remote.Word {
 	tree := p.Call(unix.SYS_OPEN_TREE, fd, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
-	restrict(p, tree, attributes(writable))
+	restrict(p, tree, hostuser.Attributes(writable))
 	return tree
 }
 
 func restrict(p *remote.Program, tree remote.Word, attributes uint64) {
 	change := unix.MountAttr{Attr_set: attributes, Propagation: unix.MS_PRIVATE}
 	p.Call(unix.SYS_MOUNT_SETATTR, tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, remote.Ref(p, change), unix.MOUNT_ATTR_SIZE_VER0)
-}
-
-func attributes(writable bool) uint64 {
-	if writable {
-		return unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
-	}
-	return unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_RDONLY
 }
 
 // pin mounts a path on itself: a mount point cannot be renamed or removed.

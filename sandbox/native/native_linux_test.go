@@ -4,12 +4,10 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"go/build"
 	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -18,7 +16,6 @@ import (
 	"skilld/images"
 	"skilld/sandbox"
 	"skilld/sandbox/native/internal/cgroup"
-	"skilld/sandbox/native/internal/puppet"
 	"skilld/sandbox/sandboxtest"
 )
 
@@ -61,35 +58,12 @@ func TestConformanceUnprivileged(t *testing.T) {
 	}
 }
 
-func TestFirstProcessRefusesToStartByHand(t *testing.T) {
-	mounts, err := os.Open("/proc/self/ns/mnt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer mounts.Close()
-	for name, flags := range map[string]uintptr{"plainly": 0, "as pid 1": syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID} {
-		cmd := exec.Command("/proc/self/exe")
-		cmd.Env, cmd.ExtraFiles = []string{puppet.Variable + "=1"}, []*os.File{mounts, mounts}
-		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: flags}
-		out, _ := cmd.CombinedOutput()
-		if cmd.ProcessState.ExitCode() != 125 || !strings.Contains(string(out), "not in a mount namespace of its own") {
-			t.Errorf("%s: %v: %s", name, cmd.ProcessState, out)
-		}
-	}
-}
-
-func TestFirstProcessImportsNextToNothing(t *testing.T) {
-	if _, err := os.Stat("internal/puppet"); err != nil {
-		t.Skip("needs the source")
-	}
-	pkg, err := build.ImportDir("internal/puppet", 0)
-	if want := []string{"syscall", "unsafe"}; err != nil || !slices.Equal(pkg.Imports, want) {
-		t.Errorf("it imports %v (%v); any but %v delays every sandbox", pkg.Imports, err, want)
-	}
-}
-
 func prepare(t *testing.T, mounts ...sandbox.Mount) (*box, sandbox.Process) {
-	target := target(t, New())
+	return prepareOn(t, New(), mounts...)
+}
+
+func prepareOn(t *testing.T, backend sandbox.Backend, mounts ...sandbox.Mount) (*box, sandbox.Process) {
+	target := target(t, backend)
 	prepared, err := target.Backend.Prepare(t.Context(), sandbox.Spec{Image: target.Image, Mounts: mounts})
 	if err != nil {
 		t.Fatal(err)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -89,24 +88,17 @@ func (s *box) newView(m step) (int, error) {
 	if view == nil {
 		view = m.Fallback()
 	}
-	uid, gid, mountFUSE := sandbox.UID, sandbox.GID, s.origin.mountFUSE
+	fuse, detach := hostuser.FUSE{IsFile: m.source.isFile, Writable: m.Writable, UID: sandbox.UID, GID: sandbox.GID}, s.origin.detachFUSE
 	if s.user.Borrowed {
-		uid, gid, mountFUSE = s.user.UID, s.user.GID, mountFUSEAsRoot
+		fuse.UID, fuse.GID, detach = s.user.UID, s.user.GID, hostuser.FUSE.Detached
 	}
-	rootType := uint64(unix.S_IFDIR)
-	if m.source.isFile {
-		rootType = unix.S_IFREG
-	}
-	dev, mount, err := mountFUSE(attributes(m.Writable), []string{
-		"source", "skilld", "rootmode", strconv.FormatUint(rootType, 8), "user_id", strconv.Itoa(uid), "group_id", strconv.Itoa(gid),
-		"allow_other", "", "default_permissions", "",
-	})
+	dev, mount, err := detach(fuse)
 	if err != nil {
 		return -1, fmt.Errorf("mount FUSE at %s: %w", m.Target, err)
 	}
 	s.views.Go(func() {
 		// A nil error is an unmount, which comes only when the sandbox ends.
-		if err := view.Serve(os.NewFile(uintptr(dev), "/dev/fuse"), uint32(uid), uint32(gid)); err != nil {
+		if err := view.Serve(os.NewFile(uintptr(dev), "/dev/fuse"), uint32(fuse.UID), uint32(fuse.GID)); err != nil {
 			select {
 			case s.viewEnded <- fmt.Errorf("the file system at %s failed: %w", m.Target, err):
 			default:
@@ -116,45 +108,16 @@ func (s *box) newView(m step) (int, error) {
 	return mount, nil
 }
 
-// mountFUSE opens the device too, since the kernel wants both done in one user namespace.
-func (o *origin) mountFUSE(attributes uint64, options []string) (dev, mount int, err error) {
+// detachFUSE opens the device too, since the kernel wants both done in one user namespace.
+func (o *origin) detachFUSE(fuse hostuser.FUSE) (dev, mount int, err error) {
 	const known = puppet.KeptFD + 2 // the option takes its number as text
 	p := o.Program()
 	p.Doing(aMount, "make a file system")
 	p.Call(unix.SYS_DUP3, p.Call(unix.SYS_OPENAT, unix.AT_FDCWD, "/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC), known, unix.O_CLOEXEC)
-	p.Done(remote.Put(p, int32(known)), newMount(p, "fuse", attributes, append(options, "fd", strconv.Itoa(known))...))
+	p.Done(remote.Put(p, int32(known)), newMount(p, "fuse", hostuser.Attributes(fuse.Writable), fuse.Options(known)...))
 	fds, err := p.Ask(2)
 	if err != nil {
 		return -1, -1, err
 	}
 	return fds[0], fds[1], nil
-}
-
-func mountFUSEAsRoot(attributes uint64, options []string) (dev, mount int, err error) {
-	fs, err := unix.Fsopen("fuse", unix.FSOPEN_CLOEXEC)
-	if err != nil {
-		return -1, -1, err
-	}
-	defer unix.Close(fs)
-	if dev, err = unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0); err != nil {
-		return -1, -1, err
-	}
-	for options = append(options, "fd", strconv.Itoa(dev)); len(options) > 0 && err == nil; options = options[2:] {
-		if options[1] == "" {
-			err = unix.FsconfigSetFlag(fs, options[0])
-		} else {
-			err = unix.FsconfigSetString(fs, options[0], options[1])
-		}
-	}
-	if err == nil {
-		err = unix.FsconfigCreate(fs)
-	}
-	if err == nil {
-		mount, err = unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, int(attributes))
-	}
-	if err != nil {
-		unix.Close(dev)
-		return -1, -1, err
-	}
-	return dev, mount, nil
 }

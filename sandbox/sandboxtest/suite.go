@@ -30,7 +30,7 @@ type Target struct {
 
 // Run runs the suite. SKILLD_TEST_SLOW=N stretches its time bounds N times.
 func Run(t *testing.T, target Target) {
-	for _, group := range [][]test{processTests, isolationTests, mountTests, ruleTests, limitTests, proxyTests, ownerTests} {
+	for _, group := range [][]test{processTests, isolationTests, mountTests, ruleTests, attachTests, limitTests, proxyTests, ownerTests} {
 		for _, test := range group {
 			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, target)) })
 		}
@@ -50,6 +50,7 @@ type fixture struct {
 	ctx     context.Context
 	work    string // the host's side of /work
 	spec    sandbox.Spec
+	late    []sandbox.Mount // to attach
 	process sandbox.Process
 }
 
@@ -112,6 +113,9 @@ func (f *fixture) try(commands ...[]string) (outcome, error) {
 		return outcome{}, err
 	}
 	defer func() { f.check(box.Close()) }()
+	if f.late != nil {
+		f.check(box.Attach(f.late))
+	}
 	var stdout, stderr bytes.Buffer
 	p := f.process
 	p.Commands, p.Stderr = commands, &stderr

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -40,6 +41,8 @@ type backend struct {
 	stateDir string
 	log      hclog.Logger
 	loading  turn
+	// cannotAttach is learnt from a container that skilld could not enter.
+	cannotAttach atomic.Bool
 
 	checking turn
 	// These are set once, during a turn of checking.
@@ -89,6 +92,7 @@ func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
 		b.doubt()
 		return features, b.unavailable(err)
 	}
+	features.Attach = b.host.borrowed && !b.cannotAttach.Load()
 	return features, nil
 }
 

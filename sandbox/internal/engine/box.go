@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -40,6 +41,8 @@ type box struct {
 	stderr     complaint
 	overhead   overhead
 	enforcedBy string
+	volumes    []uint64 // the devices of attached mounts
+	spoiled    error    // by a failure to attach
 
 	used   atomic.Bool
 	closed sync.Once
@@ -52,7 +55,7 @@ func (s *box) start(ctx context.Context, spec sandbox.Spec) error {
 	if err := os.Mkdir(s.layout.dir, 0o700); err != nil {
 		return err
 	}
-	if err := s.layout.build(s.binary, spec.Mounts); err != nil {
+	if err := s.layout.build(s.binary, spec); err != nil {
 		return refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)
 	}
 	s.mu.Lock()
@@ -103,11 +106,22 @@ func (s *box) accept(m wire.Message) error {
 	}
 	s.enforcedBy = m.Ready.EnforcedBy
 	s.overhead = overhead{threads: m.Ready.Threads, memory: m.Ready.Memory / memoryStep * memoryStep}
+	if len(s.layout.placeholders) > 0 {
+		if err := s.layout.findNamespace(m.Ready); err != nil {
+			s.cannotAttach.Store(s.Alive())
+			return fmt.Errorf("a mount cannot be added later: %w", err)
+		}
+	}
 	return s.layout.unstage()
 }
 
-func (s *box) Attach([]sandbox.Mount) error {
-	return fmt.Errorf("%s cannot add a mount to a started container", s.name)
+func (s *box) Attach(mounts []sandbox.Mount) error {
+	volumes, err := s.layout.attach(mounts)
+	if err != nil {
+		s.spoiled = refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)
+	}
+	s.mounts, s.volumes = slices.Concat(s.mounts, mounts), append(s.volumes, volumes...)
+	return s.spoiled
 }
 
 func (s *box) Alive() bool {
@@ -149,6 +163,7 @@ func (s *box) Close() (err error) {
 		if s.container == "" {
 			return
 		}
+		s.layout.namespace.Close()
 		if s.ordered {
 			err = s.remove()
 		}

@@ -67,3 +67,15 @@ func TestOtherSystemsNeedALinuxBuildBeside(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestNothingIsAttachedInOurOwnMountNamespace(t *testing.T) {
+	own, err := os.Open("/proc/self/ns/mnt")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer own.Close()
+	l := layout{namespace: own}
+	if err := l.mountInside(nil); err == nil || !strings.Contains(err.Error(), "no mount namespace of its own") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -62,6 +62,10 @@ func writableMountsBeneath(string) []string { return nil }
 
 func unmountBeneath(string) error { return nil }
 
+func (l *layout) findNamespace(*wire.Ready) error { return errors.ErrUnsupported }
+
+func (l *layout) attach([]sandbox.Mount) ([]uint64, error) { return nil, errors.ErrUnsupported }
+
 func (l *layout) unstage() error { return nil }
 
 func (l *layout) stage(m sandbox.Mount, _ bool) (string, error) {

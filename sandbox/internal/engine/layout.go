@@ -25,6 +25,9 @@ type layout struct {
 	binds []bind
 	// staged are our mounts on the host, all directly in dir.
 	staged []string
+	// placeholders are the empty folders at which more is mounted later, in namespace.
+	placeholders map[string]wire.File
+	namespace    *os.File
 
 	views     sync.WaitGroup
 	viewEnded chan error
@@ -36,16 +39,25 @@ type bind struct {
 	file wire.File
 }
 
-func (l *layout) build(binary *binary, mounts []sandbox.Mount) error {
+func (l *layout) build(binary *binary, spec sandbox.Spec) error {
 	if err := l.bind(Bind{Source: binary.dir, Target: binaryTarget}); err != nil {
 		return err
 	}
 	if err := l.addNames(); err != nil {
 		return err
 	}
-	for _, m := range mounts {
+	for _, m := range spec.Mounts {
 		if err := l.add(m); err != nil {
 			return fmt.Errorf("%s: %w", m.Target, err)
+		}
+	}
+	l.placeholders = map[string]wire.File{}
+	for _, target := range spec.Later {
+		if err := l.add(sandbox.Mount{Kind: sandbox.Hide, Target: target}); err != nil {
+			return fmt.Errorf("%s: %w", target, err)
+		}
+		if last := l.binds[len(l.binds)-1]; last.Target == target {
+			l.placeholders[target] = last.file
 		}
 	}
 	return nil

@@ -38,7 +38,10 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	if s.used.Swap(true) {
 		return sandbox.Result{}, errors.New("a sandbox runs only once")
 	}
-	start := &wire.Start{Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), Limits: s.overhead.include(p.Limits), NoStdin: p.Stdin == nil}
+	if s.spoiled != nil {
+		return sandbox.Result{}, s.spoiled
+	}
+	start := &wire.Start{Volumes: s.volumes, Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), Limits: s.overhead.include(p.Limits), NoStdin: p.Stdin == nil}
 	missing := &sandbox.MissingProgramError{}
 	for _, command := range p.Commands {
 		start.Commands = append(start.Commands, wire.Convert[[]byte](command))

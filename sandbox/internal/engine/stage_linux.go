@@ -23,30 +23,51 @@ import (
 
 // stage returns the host path that gives the container what m asks for.
 func (l *layout) stage(m sandbox.Mount, folder bool) (string, error) {
-	if m.View != nil {
-		return l.stageView(m, m.View, folder)
+	if m.View != nil && l.host.views != nil {
+		return "", fmt.Errorf("it needs FUSE: %w", l.host.views)
 	}
 	if !l.host.borrowed {
-		return m.Source, nil
+		return l.stageAsUser(m, folder)
 	}
-	tree, err := hostuser.DetachedCopy(m.Source, m.Writable)
-	if err == nil {
-		defer unix.Close(tree)
-		err = l.host.idmaps.Apply(tree, hostuser.User{UID: l.host.uid, GID: l.host.gid})
+	tree, err := l.detach(m, folder)
+	if tree < 0 {
+		// Without the mapping a script can still read what everyone can.
+		return m.Source, err
 	}
-	switch {
-	case err == nil:
-		return l.mount(folder, func(point string) error {
-			return unix.MoveMount(tree, "", unix.AT_FDCWD, point, unix.MOVE_MOUNT_F_EMPTY_PATH)
-		})
-	case m.Fallback != nil && l.host.views == nil:
-		return l.stageView(m, m.Fallback(), folder)
-	case m.Writable:
-		return "", fmt.Errorf("a script could not write to it: there is no idmapped mount of it (%w), "+
-			"and FUSE cannot stand in; run skilld as the folder's owner", err)
+	defer unix.Close(tree)
+	return l.mount(folder, func(point string) error {
+		return unix.MoveMount(tree, "", unix.AT_FDCWD, point, unix.MOVE_MOUNT_F_EMPTY_PATH)
+	})
+}
+
+// detach has root make a view or an idmapped mount, in no mount namespace. It
+// returns -1 for a read-only source that can have neither.
+func (l *layout) detach(m sandbox.Mount, folder bool) (int, error) {
+	view := m.View
+	if view == nil {
+		tree, err := hostuser.DetachedCopy(m.Source, m.Writable)
+		if err == nil {
+			if err = l.host.idmaps.Apply(tree, hostuser.User{UID: l.host.uid, GID: l.host.gid}); err == nil {
+				return tree, nil
+			}
+			unix.Close(tree)
+		}
+		switch {
+		case m.Fallback != nil && l.host.views == nil:
+			view = m.Fallback()
+		case m.Writable:
+			return -1, fmt.Errorf("a script could not write to it: there is no idmapped mount of it (%w), "+
+				"and FUSE cannot stand in; run skilld as the folder's owner", err)
+		default:
+			return -1, nil
+		}
 	}
-	// Without the mapping a script can still read what everyone can.
-	return m.Source, nil
+	dev, tree, err := hostuser.FUSE{IsFile: !folder, Writable: m.Writable, UID: l.host.uid, GID: l.host.gid}.Detached()
+	if err != nil {
+		return -1, fmt.Errorf("mount FUSE: %w", err)
+	}
+	l.serve(view, m.Target, os.NewFile(uintptr(dev), "/dev/fuse"))
+	return tree, nil
 }
 
 // checkPoint guards every mount and unmount: <state>/engine-v1/<owner>/<sandbox>/<point>.
@@ -99,48 +120,20 @@ func (h *host) checkViews() error {
 	return errors.New("the engine may not enter a user's FUSE mount; add the line user_allow_other to /etc/fuse.conf, or use the native backend")
 }
 
-func (l *layout) stageView(m sandbox.Mount, view sandbox.View, folder bool) (string, error) {
-	if l.host.views != nil {
-		return "", fmt.Errorf("it needs FUSE: %w", l.host.views)
+func (l *layout) stageAsUser(m sandbox.Mount, folder bool) (string, error) {
+	if m.View == nil {
+		return m.Source, nil
 	}
-	return l.mount(folder, func(point string) (err error) {
-		var dev int
-		if l.host.borrowed {
-			dev, err = l.mountFUSE(point, folder, m.Writable)
-		} else {
-			dev, err = mountFUSEAsUser(point, m.Writable)
-		}
+	return l.mount(folder, func(point string) error {
+		dev, err := mountFUSEAsUser(point, m.Writable)
 		if err == nil {
-			l.serve(view, m.Target, os.NewFile(uintptr(dev), "/dev/fuse"))
+			l.serve(m.View, m.Target, os.NewFile(uintptr(dev), "/dev/fuse"))
 		}
 		return err
 	})
 }
 
-const (
-	fusermount  = "fusermount3"
-	fuseOptions = "allow_other,default_permissions"
-)
-
-func (l *layout) mountFUSE(point string, folder, writable bool) (int, error) {
-	dev, err := unix.Open("/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return -1, err
-	}
-	rootType, flags := unix.S_IFREG, uintptr(unix.MS_NOSUID|unix.MS_NODEV)
-	if folder {
-		rootType = unix.S_IFDIR
-	}
-	if !writable {
-		flags |= unix.MS_RDONLY
-	}
-	options := fmt.Sprintf("fd=%d,rootmode=%o,user_id=%d,group_id=%d,%s", dev, rootType, l.host.uid, l.host.gid, fuseOptions)
-	if err := unix.Mount("skilld", point, "fuse", flags, options); err != nil {
-		unix.Close(dev)
-		return -1, err
-	}
-	return dev, nil
-}
+const fusermount = "fusermount3"
 
 // mountFUSEAsUser has the setuid helper mount, and hand back the device.
 func mountFUSEAsUser(point string, writable bool) (int, error) {
@@ -151,7 +144,7 @@ func mountFUSEAsUser(point string, writable bool) (int, error) {
 	defer unix.Close(pair[0])
 	theirs := os.NewFile(uintptr(pair[1]), "socket")
 	defer theirs.Close()
-	options := "fsname=skilld," + fuseOptions
+	options := "fsname=skilld,allow_other,default_permissions"
 	if !writable {
 		options += ",ro"
 	}

@@ -23,10 +23,7 @@ func DetachedCopy(source string, writable bool) (int, error) {
 		return -1, fmt.Errorf("open_tree: %w (as root, skilld needs CAP_SYS_ADMIN; any other user needs no capability)", err)
 	}
 	// A copy of a shared mount is its peer: mounts on it would appear on the host.
-	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
-	if !writable {
-		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
-	}
+	attr := unix.MountAttr{Attr_set: Attributes(writable), Propagation: unix.MS_PRIVATE}
 	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
 		unix.Close(tree)
 		return -1, fmt.Errorf("mount_setattr: %w", err)

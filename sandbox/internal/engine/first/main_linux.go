@@ -83,6 +83,10 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 	if ready.Mounts, err = checkMounts(check.Mounts); err != nil {
 		return nil, err
 	}
+	var namespace unix.Stat_t
+	if unix.Stat("/proc/self/ns/mnt", &namespace) == nil {
+		ready.MountNamespace = namespace.Ino
+	}
 	p.volumes = map[uint64]bool{}
 	for i, target := range check.Mounts {
 		if target.Writable {

@@ -28,6 +28,9 @@ func (p *process) run(start wire.Start) {
 		p.fail("start_failed", fmt.Errorf("cannot enter %s: %w", start.Dir, err))
 		return
 	}
+	for _, device := range start.Volumes {
+		p.volumes[device] = true
+	}
 	env := wire.Convert[string](start.Env)
 	program, args := choose(start.Commands, env)
 	if program == "" {

@@ -9,7 +9,7 @@ import (
 const (
 	// Version changes with any change to frames or messages. The two sides are
 	// different builds when skilld does not run on Linux.
-	Version = 2
+	Version = 3
 	// Variable makes the binary a container's first process when it is set.
 	Variable = "_SKILLD_CONTAINER"
 	// Threads is how many threads the first process starts and then keeps to, so
@@ -52,11 +52,12 @@ type Target struct {
 
 // Ready tells what only skilld can judge.
 type Ready struct {
-	Kernel     string // its boot id
-	EnforcedBy string
-	Threads    int64
-	Memory     int64  // bytes that the first process holds
-	Mounts     []File // what is at each of Check's
+	Kernel         string // its boot id
+	MountNamespace uint64 // its inode
+	EnforcedBy     string
+	Threads        int64
+	Memory         int64  // bytes that the first process holds
+	Mounts         []File // what is at each of Check's
 }
 
 // File identifies a file, and says what the container's user may do to it.
@@ -77,6 +78,8 @@ type Start struct {
 	// Limits include the first process's own threads and memory.
 	Limits   sandbox.Limits
 	FileSize int64 // 0 for no limit
+	// Volumes are the devices of the writable mounts that came after Check.
+	Volumes []uint64
 }
 
 // Exited comes when no process of the script is left. Output may still follow.

@@ -1,0 +1,100 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/sandbox"
+	"skilld/sandbox/internal/engine/wire"
+)
+
+// An engine cannot add a mount to a started container, but root on the same host
+// can: it enters the container's mount namespace, and mounts on a placeholder.
+
+// findNamespace opens the container's mount namespace, and tries it.
+func (l *layout) findNamespace(ready *wire.Ready) error {
+	pids, err := os.ReadDir("/proc")
+	for i := len(pids) - 1; i >= 0 && ready.Kernel == l.host.kernel; i-- {
+		var st unix.Stat_t
+		if name := "/proc/" + pids[i].Name() + "/ns/mnt"; unix.Stat(name, &st) == nil && st.Ino == ready.MountNamespace {
+			if l.namespace, err = os.Open(name); err != nil {
+				return err
+			}
+			return l.mountInside(nil)
+		}
+	}
+	return errors.Join(errors.New("skilld does not see the container's processes"), err)
+}
+
+// attach returns the devices of the writable mounts.
+func (l *layout) attach(mounts []sandbox.Mount) (volumes []uint64, err error) {
+	trees := map[string]int{}
+	for _, m := range mounts {
+		file, err := identify(m.Source)
+		if err != nil {
+			return nil, fmt.Errorf("open the source of %s: %w", m.Target, err)
+		}
+		tree, err := l.detach(m, true)
+		if err == nil && tree < 0 {
+			err = errors.New("it has no idmapped mount")
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", m.Target, err)
+		}
+		defer unix.Close(tree)
+		if trees[m.Target] = tree; m.Writable {
+			volumes = append(volumes, file.Device)
+		}
+	}
+	return volumes, l.mountInside(trees)
+}
+
+// mountInside puts detached mounts at their targets, on a thread that ends with it.
+func (l *layout) mountInside(trees map[string]int) error {
+	done := make(chan error, 1)
+	go func() {
+		runtime.LockOSThread()
+		if unix.Gettid() != unix.Getpid() {
+			done <- l.enterAndMount(trees)
+			return
+		}
+		// The main thread cannot end, and /proc/self speaks of it.
+		defer runtime.UnlockOSThread()
+		done <- l.mountInside(trees)
+	}()
+	return <-done
+}
+
+func (l *layout) enterAndMount(trees map[string]int) error {
+	// This guards the machine's own mounts, as does the test of each placeholder.
+	own, err := os.Stat("/proc/self/ns/mnt")
+	theirs, unknown := l.namespace.Stat()
+	if err != nil || unknown != nil || os.SameFile(own, theirs) {
+		return errors.Join(errors.New("the container has no mount namespace of its own"), err, unknown)
+	}
+	if err := unix.Unshare(unix.CLONE_FS); err != nil {
+		return fmt.Errorf("unshare: %w", err)
+	}
+	if err := unix.Setns(int(l.namespace.Fd()), unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("enter the container's mount namespace: %w", err)
+	}
+	for target, tree := range trees {
+		point, err := unix.Openat2(unix.AT_FDCWD, target, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+		if err != nil {
+			return fmt.Errorf("find %s: %w", target, err)
+		}
+		defer unix.Close(point)
+		var st unix.Stat_t
+		if want := l.placeholders[target]; unix.Fstat(point, &st) != nil || st.Dev != want.Device || st.Ino != want.Inode {
+			return fmt.Errorf("%s is not a placeholder of skilld's", target)
+		}
+		if err := unix.MoveMount(tree, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
+			return fmt.Errorf("mount at %s: %w", target, err)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,117 @@
+package native
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+)
+
+func (s *box) bash(t *testing.T, p sandbox.Process, script string) string {
+	t.Helper()
+	var out bytes.Buffer
+	p.Commands, p.Stdout, p.Stderr = [][]string{{"bash", "-c", script}}, &out, &out
+	if _, err := s.Run(t.Context(), p); err != nil {
+		t.Fatal(err)
+	}
+	return out.String()
+}
+
+func TestSandboxesOfOneTemplateShareNothingWritable(t *testing.T) {
+	backend := New()
+	first, p := prepareOn(t, backend)
+	second, _ := prepareOn(t, backend)
+	if first.origin == second.origin && len(first.origin.templates) != 1 {
+		t.Errorf("one spec has %d templates", len(first.origin.templates))
+	}
+	const script = `ls -A /dev/shm; touch /dev/shm/left /left /.skilld/empty/left 2>/dev/null; echo /proc/[0-9]* /left /.skilld/empty/*
+readlink /proc/self/ns/{user,mnt,pid,net,ipc,uts,cgroup}`
+	// The first is not closed, so its namespaces' numbers cannot be reused.
+	a, b := strings.Split(first.bash(t, p, script), "\n"), strings.Split(second.bash(t, p, script), "\n")
+	if want := "/proc/2 /left /.skilld/empty/*"; a[0] != want || b[0] != want || len(a) != 9 || len(b) != 9 {
+		t.Fatalf("they printed %q and %q", a, b)
+	}
+	// Nothing holds a script's user namespace after it.
+	for i := 2; i < 8; i++ {
+		if a[i] == b[i] {
+			t.Errorf("both have %s", a[i])
+		}
+	}
+}
+
+func TestTheFirstProcessKeepsNoCapabilityWhileAScriptRuns(t *testing.T) {
+	box, p := prepare(t)
+	var status []byte
+	p.Commands, p.Stdout = [][]string{{"echo"}}, writerFunc(func() {
+		status, _ = os.ReadFile("/proc/self/fd/" + strconv.Itoa(box.procs().Dir) + "/1/status")
+	})
+	if _, err := box.Run(t.Context(), p); err != nil || !bytes.Contains(status, []byte("CapPrm:\t0000000000000000\n")) {
+		t.Errorf("%v\n%s", err, status)
+	}
+}
+
+type writerFunc func()
+
+func (f writerFunc) Write(p []byte) (int, error) { f(); return len(p), nil }
+
+func TestANewMountOfTheHostsShowsInTheNextSandbox(t *testing.T) {
+	const parent = "SKILLD_TEST_PARENT_MOUNTS"
+	own, _ := os.Readlink("/proc/self/ns/mnt")
+	if os.Geteuid() != 0 {
+		t.Skip("only root can mount")
+	}
+	if theirs := os.Getenv(parent); theirs == "" || theirs == own {
+		cmd := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$")
+		cmd.Env, cmd.SysProcAttr = append(os.Environ(), parent+"="+own), &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+		if out, err := cmd.CombinedOutput(); err != nil {
+			t.Fatalf("%v\n%s", err, out)
+		}
+		return
+	}
+	backend, dir := New(), t.TempDir()
+	point := filepath.Join(dir, "point")
+	if err := os.Mkdir(point, 0o755); err != nil {
+		t.Fatal(err)
+	}
+	prepareOn(t, backend, sandbox.Mount{Source: dir, Target: "/data"})
+	if err := syscall.Mount("tmpfs", point, "tmpfs", 0, ""); err != nil {
+		t.Fatal(err)
+	}
+	defer syscall.Unmount(point, syscall.MNT_DETACH) //nolint:errcheck // the namespace ends anyway
+	box, p := prepareOn(t, backend, sandbox.Mount{Source: dir, Target: "/data"})
+	if got := box.bash(t, p, "stat -fc %T /data/point"); got != "tmpfs\n" {
+		t.Errorf("it sees %q", got)
+	}
+}
+
+func TestManyMountsAndLongArguments(t *testing.T) {
+	var mounts []sandbox.Mount
+	for i := range 300 {
+		mounts = append(mounts, sandbox.Mount{Source: t.TempDir(), Target: "/data/" + strconv.Itoa(i), Writable: i%2 == 0})
+	}
+	box, p := prepare(t, mounts...)
+	for i := range 10 {
+		p.Env = append(p.Env, "V"+strconv.Itoa(i)+"="+strings.Repeat("x", 100_000))
+	}
+	if got := box.bash(t, p, `grep -c ' /data/.* rw,nosuid' /proc/mounts; grep -c ' /data/' /proc/mounts; echo ${#V9}`); got != "150\n300\n100000\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestArgumentsThatCannotBePassedAreRefused(t *testing.T) {
+	for _, arg := range []string{"a\x00b", strings.Repeat("x", 200_000), strings.Repeat("x", 9<<20)} {
+		box, p := prepare(t)
+		p.Commands = [][]string{{"true", arg}}
+		_, err := box.Run(t.Context(), p)
+		if _, code := refusal.Of(err); code != "start_failed" {
+			t.Errorf("with %d bytes: %v", len(arg), err)
+		}
+	}
+}
