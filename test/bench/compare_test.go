@@ -69,6 +69,7 @@ func execute(name string, d *testdaemon.Daemon, s script, workspace func() strin
 }
 
 func named() string { return "w" }
+func fresh() string { return fmt.Sprint("w", time.Now().UnixNano()) }
 
 // compare takes the ways in turn, so that all meet the same noise, and prints
 // each one's median as a ratio to every baseline's.

@@ -1,8 +1,6 @@
 package bench
 
 import (
-	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,7 +8,6 @@ import (
 
 	"skilld/internal/testdaemon"
 	"skilld/internal/testengine"
-	"skilld/internal/testimage"
 )
 
 func eachScript(b *testing.B, run func(*testing.B, script)) {
@@ -20,8 +17,7 @@ func eachScript(b *testing.B, run func(*testing.B, script)) {
 
 // BenchmarkNative times one paced run on the native backend.
 func BenchmarkNative(b *testing.B) {
-	d, other := testdaemon.Start(b, files), testdaemon.Start(b, files)
-	count := 0
+	d := testdaemon.Start(b, files)
 	eachScript(b, func(b *testing.B, s script) {
 		compare(b, []way{
 			command("no sandbox", s.interpreter, s.in(d)),
@@ -29,7 +25,7 @@ func BenchmarkNative(b *testing.B) {
 			{name: "skilld run", run: func() ([]byte, error) { return d.Command("run", "hello", s.name).Output() }},
 			execute("execute", d, s, named),
 			execute("execute, throwaway", d, s, func() string { return "" }),
-			execute("execute, new workspace", other, s, func() string { count++; return fmt.Sprint("w", count) }),
+			execute("execute, new workspace", d, s, fresh),
 		}, "no sandbox", "bubblewrap")
 	})
 }
@@ -39,12 +35,7 @@ func BenchmarkEngines(b *testing.B) {
 	image, docker := testengine.Image(b), testengine.Docker(b)
 	start := func(backend string, engine *testengine.Engine) *testdaemon.Daemon {
 		d := testdaemon.New(b, files)
-		d.Write("state/.keep", "")
-		if err := os.Symlink(testimage.StoreDir(b), filepath.Join(d.Dir, "state/images")); err != nil {
-			b.Fatal(err)
-		}
-		d.Env = append(d.Env, engine.Env...)
-		d.Start("--backend", backend, "--image", image.Name)
+		d.Start("--backend", backend, "--image", engine.Serve(b, d))
 		return d
 	}
 	onDocker, onContainerd := start("docker", docker), start("containerd", testengine.Containerd(b))
@@ -66,6 +57,7 @@ func BenchmarkEngines(b *testing.B) {
 			viaClient("docker run", append(run, image.Root.Ref, s.interpreter, "/scripts/"+s.name)...),
 			viaClient("docker exec", "exec", "kept", s.interpreter, "/scripts/"+s.name),
 			execute("execute on docker", onDocker, s, named),
+			execute("docker, new workspace", onDocker, s, fresh),
 			execute("execute on containerd", onContainerd, s, named),
 		}, "no sandbox", "docker run")
 	})

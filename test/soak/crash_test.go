@@ -19,7 +19,7 @@ import (
 func content(name string) string { return strings.Repeat(name, 2000) }
 
 func TestKills(t *testing.T) {
-	d := testdaemon.Start(t, files)
+	d := start(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	var written, ran []string // what the daemon acknowledged
 	for round := range *kills {
@@ -44,7 +44,11 @@ func TestKills(t *testing.T) {
 		})
 		working.Go(func() { _, _ = d.Execute(t.Context(), client.Request{Command: "sleep 60 & sleep 60"}) })
 
-		time.Sleep(time.Duration(random.IntN(300_000)) * time.Microsecond)
+		span := 300 * time.Millisecond
+		if d.engine != nil {
+			span *= 10
+		}
+		time.Sleep(time.Duration(random.Int64N(int64(span))))
 		dead, sandboxes := d.Process.Pid, d.Descendants()
 		_ = d.Process.Kill()
 		d.Wait()
@@ -60,7 +64,7 @@ func TestKills(t *testing.T) {
 		d.Start()
 		d.Eventually("the sweep", func() bool {
 			_ = d.Command("exec", "true").Run()
-			return leftBy(dead, d.Dir) == holdings{}
+			return d.leftBy(dead) == holdings{}
 		})
 	}
 
@@ -75,10 +79,10 @@ func TestKills(t *testing.T) {
 		file.Close()
 	}
 	checkAudit(t, d, written, ran)
-	stop(t, d)
+	d.stop(t)
 }
 
-func checkAudit(t *testing.T, d *testdaemon.Daemon, written, ran []string) {
+func checkAudit(t *testing.T, d daemon, written, ran []string) {
 	log, err := d.Command("audit", "--json").Output()
 	if err != nil {
 		t.Fatal(err)
@@ -131,7 +135,7 @@ func TestFullStateDisk(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can give the daemon a small disk")
 	}
-	d := testdaemon.New(t, files)
+	d := testdaemon.New(t, map[string]string{"skilld.yaml": config})
 	d.Write("state/.keep", "")
 	d.Wrapper = []string{"unshare", "--mount", "sh", "-c", `mount -t tmpfs -o size=1m small state && exec "$@"`, "sh"}
 	d.Start()

@@ -5,10 +5,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,7 +14,6 @@ import (
 	"time"
 
 	"skilld/client"
-	"skilld/internal/testdaemon"
 )
 
 var (
@@ -25,8 +21,6 @@ var (
 	clients = flag.Int("clients", 64, "clients at once")
 	kills   = flag.Int("kills", 5, "times that the daemon is killed")
 )
-
-var files = map[string]string{"skilld.yaml": "version: 1\ncommands: true\nlimits: {memory: 128MiB, output: 16KiB}\ncapacity: {runs: 16}\n"}
 
 // kinds are run after `cat`, which prints the run's own token first.
 var kinds = []struct {
@@ -48,7 +42,7 @@ type cancelOnWrite func()
 
 func (cancel cancelOnWrite) Write(p []byte) (int, error) { cancel(); return len(p), nil }
 
-func mixedRun(ctx context.Context, d *testdaemon.Daemon, n int) error {
+func mixedRun(ctx context.Context, d daemon, n int) error {
 	random := rand.New(rand.NewPCG(uint64(n), 0))
 	kind := kinds[0]
 	for pick, i := random.IntN(19), 0; pick >= 0; pick, i = pick-kind.share, i+1 {
@@ -82,7 +76,7 @@ func mixedRun(ctx context.Context, d *testdaemon.Daemon, n int) error {
 }
 
 func TestMixedRuns(t *testing.T) {
-	d := testdaemon.Start(t, files)
+	d := start(t)
 	if err := mixedRun(t.Context(), d, 0); err != nil {
 		t.Fatal(err)
 	}
@@ -114,21 +108,12 @@ func TestMixedRuns(t *testing.T) {
 		t.Errorf("%d runs ended, not %d", ended, *runs+1)
 	}
 	t.Logf("%d runs; at rest: %+v; resident: %d MiB", *runs, before, d.Metric("process_resident_memory_bytes")>>20)
-	stop(t, d)
+	d.stop(t)
 }
-
-// stop ends the daemon, which a build with the race detector does not do cleanly after a race.
-func stop(t *testing.T, d *testdaemon.Daemon) {
-	if _ = d.Process.Signal(syscall.SIGTERM); d.Wait() != 0 {
-		t.Errorf("the daemon failed:\n%s", d.Log()[max(0, strings.Index(d.Log(), "DATA RACE")):])
-	}
-}
-
-type holdings struct{ descriptors, goroutines, mounts, cgroups, children, throwaways int }
 
 // settled empties the pool by the daemon's nth reload, and returns what it holds
 // once that stays the same.
-func settled(d *testdaemon.Daemon, nth int) (now holdings) {
+func settled(d daemon, nth int) (now holdings) {
 	d.Eventually("the runs to end", func() bool { return d.Metric("skilld_runs_active") == 0 })
 	d.Close()
 	_ = d.Process.Signal(syscall.SIGHUP)
@@ -136,26 +121,11 @@ func settled(d *testdaemon.Daemon, nth int) (now holdings) {
 	d.Eventually("the daemon to come to rest", func() bool {
 		last := now
 		time.Sleep(500 * time.Millisecond)
-		now = leftBy(d.Process.Pid, d.Dir)
-		now.children = len(d.Descendants())
+		now = d.leftBy(d.Process.Pid)
+		now.processes = len(d.Descendants())
 		now.descriptors, now.goroutines = d.Metric("process_open_fds"), d.Metric("go_goroutines")
 		last.goroutines = now.goroutines
-		return now == last && now.children == 0
+		return now == last && now.processes+now.containers == 0
 	})
 	return now
-}
-
-// leftBy counts what a daemon has on the host.
-func leftBy(pid int, dir string) (h holdings) {
-	mounts, _ := os.ReadFile("/proc/self/mountinfo")
-	h.mounts = strings.Count(string(mounts), dir)
-	_ = filepath.WalkDir("/sys/fs/cgroup", func(_ string, entry fs.DirEntry, _ error) error {
-		if entry != nil && entry.IsDir() && strings.HasPrefix(entry.Name(), "skilld-") && strings.Contains(entry.Name(), fmt.Sprintf("-%d-", pid)) {
-			h.cgroups++
-		}
-		return nil
-	})
-	live, _ := os.ReadDir(filepath.Join(dir, "state/workspaces/live"))
-	h.throwaways = len(live)
-	return h
 }
