@@ -145,7 +145,8 @@ func (d *driver) Remove(ctx context.Context, name string) error {
 	task, err := container.Task(ctx, nil)
 	if err == nil {
 		err = d.deleteTask(ctx, task)
-	} else if errdefs.IsNotFound(err) {
+	}
+	if errdefs.IsNotFound(err) {
 		d.endForgottenShim(ctx, name)
 	}
 	if err := unlessGone(err); err != nil {

@@ -1,18 +1,10 @@
 package containerd
 
 import (
-	"bytes"
-	"context"
-	"io"
-	"os"
-	"path/filepath"
-	"strconv"
 	"testing"
-	"time"
 
 	"skilld/internal/testengine"
 	"skilld/sandbox"
-	"skilld/sandbox/internal/engine"
 	"skilld/sandbox/internal/engine/enginetest"
 	"skilld/sandbox/sandboxtest"
 )
@@ -40,49 +32,9 @@ func TestOnAnEngine(t *testing.T) {
 				backend.Close()
 			}
 		})
-		t.Run("a start that is cut off leaves no process", func(t *testing.T) {
-			d, label := &driver{}, "cut-off-"+strconv.Itoa(os.Getpid())
-			if err := d.Ping(t.Context()); err != nil {
-				t.Fatal(err)
-			}
-			defer d.Close()
-			shims := func() (found []string) {
-				files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-				for _, file := range files {
-					if args, _ := os.ReadFile(file); bytes.Contains(args, []byte("-id\x00"+label)) && !bytes.HasSuffix(args, []byte("start\x00")) {
-						found = append(found, file)
-					}
-				}
-				return found
-			}
-			// With a shim there, the runtime is at work: that is when to go.
-			ctx, cancel := context.WithCancel(t.Context())
-			defer cancel()
-			go func() {
-				for len(shims()) == 0 && ctx.Err() == nil {
-					time.Sleep(time.Millisecond)
-				}
-				time.Sleep(10 * time.Millisecond)
-				cancel()
-			}()
-			streams, err := d.Start(ctx, engine.Container{
-				Name: label, Image: b.Image.Ref, Args: []string{"/bin/cat"}, UID: 1000, GID: 1000, Dir: t.TempDir(), Stderr: io.Discard,
-				Resources: engine.Resources{Memory: 64 << 20, PIDs: 32, CPUQuota: 100_000, CPUPeriod: 100_000},
-			})
-			if err == nil {
-				streams.Close()
-			}
-			// As a daemon's restart would, this lets the engine notice.
-			time.Sleep(500 * time.Millisecond)
-			if err := d.Remove(t.Context(), label); err != nil {
-				t.Fatal(err)
-			}
-			for deadline := time.Now().Add(10 * time.Second); len(shims()) > 0; time.Sleep(10 * time.Millisecond) {
-				if time.Now().After(deadline) {
-					t.Fatalf("%v is left", shims())
-				}
-			}
-		})
+		for _, step := range []string{"create", "delete"} {
+			t.Run("no process is left by a "+step+" that is cut off", func(t *testing.T) { cutOff(t, b.Image, step) })
+		}
 		t.Run("an unknown snapshotter", func(t *testing.T) {
 			t.Setenv("CONTAINERD_SNAPSHOTTER", "absent")
 			backend := subject.Open(t.TempDir())

@@ -14,8 +14,8 @@ import (
 )
 
 // endForgottenShim is for a container of ours that has no task. If a client goes
-// away while a task is being made, containerd 1.6 forgets the shim, which would
-// then stay for ever with a half-made container.
+// away while a task is being made or deleted, containerd 1.6 loses track of the
+// shim, which would then stay for ever.
 func (d *driver) endForgottenShim(ctx context.Context, name string) {
 	namespace := d.client.DefaultNamespace()
 	socket := fmt.Sprintf("%s/s/%x", defaults.DefaultStateDir, sha256.Sum256([]byte(filepath.Join(d.address, namespace, name))))
