@@ -84,8 +84,8 @@ func (s *Service) claim(ctx context.Context, o *order) *parked {
 	return p
 }
 
-// attach mounts the workspace, if that is still to do. After a failure, the run
-// builds a sandbox of its own and meets the cause.
+// attach mounts the workspace, if that is still to do. If it reports false,
+// the run builds a sandbox of its own, and meets any cause again.
 func (p *parked) attach(w mounts.Workspace) bool {
 	if len(p.plan.Later()) == 0 {
 		return true

@@ -205,7 +205,8 @@ func (t *tree) script(name string) (*Script, error) {
 	}
 	hash := sha256.New()
 	hash.Write(head)
-	if _, err := io.Copy(hash, io.LimitReader(file, maxScriptSize)); err != nil {
+	// The limit also keeps the buffer as small as a small file.
+	if _, err := io.Copy(hash, io.LimitReader(file, info.Size()-int64(len(head)))); err != nil {
 		return nil, notRunnable(err)
 	}
 	script.SHA256 = hex.EncodeToString(hash.Sum(nil))

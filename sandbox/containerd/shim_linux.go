@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"path/filepath"
+	"slices"
 
 	shimtask "github.com/containerd/containerd/api/runtime/task/v2"
 	"github.com/containerd/containerd/v2/defaults"
@@ -17,8 +18,15 @@ import (
 // away while a task is being made or deleted, containerd 1.6 loses track of the
 // shim, which would then stay for ever.
 func (d *driver) endForgottenShim(ctx context.Context, name string) {
-	namespace := d.client.DefaultNamespace()
-	socket := fmt.Sprintf("%s/s/%x", defaults.DefaultStateDir, sha256.Sum256([]byte(filepath.Join(d.address, namespace, name))))
+	// containerd names the socket by its own spelling of its address.
+	resolved, _ := filepath.EvalSymlinks(d.address)
+	for _, address := range slices.Compact([]string{d.address, resolved}) {
+		endShim(ctx, address, d.client.DefaultNamespace(), name)
+	}
+}
+
+func endShim(ctx context.Context, address, namespace, name string) {
+	socket := fmt.Sprintf("%s/s/%x", defaults.DefaultStateDir, sha256.Sum256([]byte(filepath.Join(address, namespace, name))))
 	conn, err := new(net.Dialer).DialContext(ctx, "unix", socket)
 	if err != nil {
 		return

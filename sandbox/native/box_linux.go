@@ -26,19 +26,20 @@ const (
 // box is one sandbox.
 type box struct {
 	*backend
-	mounts    []sandbox.Mount
-	group     *cgroup.Group // nil under a watchdog
-	origin    *origin
-	init      *remote.Process // pid 1
-	handle    *remote.Handle  // of init
-	script    *remote.Process // until its exec
-	streams   *streams
-	proc, shm *os.File
-	views     sync.WaitGroup
-	viewEnded chan error
-	used      atomic.Bool
-	reaped    sync.Once
-	closed    sync.Once
+	mounts      []sandbox.Mount
+	group       *cgroup.Group // nil under a watchdog
+	origin      *origin
+	init        *remote.Process // pid 1
+	handle      *remote.Handle  // of init
+	script      *remote.Process // until its exec
+	streams     *streams
+	proc, shm   *os.File
+	views       sync.WaitGroup
+	viewEnded   chan error
+	viewDevices []uint64 // of the writable ones
+	used        atomic.Bool
+	reaped      sync.Once
+	closed      sync.Once
 }
 
 // report is what the first process said last.

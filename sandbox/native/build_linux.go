@@ -36,6 +36,7 @@ func (s *box) fork(spec sandbox.Spec) (left []step, err error) {
 	if s.origin, err = s.origins.acquire(s.user); err != nil {
 		return nil, explainSetUp(err)
 	}
+	defer s.origins.forked(s.origin)
 	steps := append(entrySteps(spec.Image.Entries), mountSteps(spec.Mounts)...)
 	t, err := s.templateFor(s.origin, steps, spec.Later)
 	if err == nil {
@@ -117,12 +118,14 @@ func (s *box) isolate() error {
 	}{name: [unix.IFNAMSIZ]byte{'l', 'o'}, flags: unix.IFF_UP}
 	p.Call(unix.SYS_IOCTL, p.Call(unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0), unix.SIOCSIFFLAGS, remote.Ref(p, request))
 
-	const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
-	p.Doing(everySandbox, "mount /dev/pts, /dev/shm and /proc")
-	p.Call(unix.SYS_MOUNT, "devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "ptmxmode=666,max=64")
-	p.Call(unix.SYS_MOUNT, "tmpfs", "/dev/shm", "tmpfs", inert, "mode=1777")
+	mount := func(fsType, target string, flags int, options string) {
+		p.Doing(everySandbox, "mount "+fsType+" at "+target)
+		p.Call(unix.SYS_MOUNT, fsType, target, fsType, flags, options)
+	}
+	mount("devpts", "/dev/pts", inert&^unix.MS_NODEV, "ptmxmode=666,max=64")
+	mount("tmpfs", "/dev/shm", inert, "mode=1777")
 	// hidepid keeps the first process, which the script may not trace, out of sight.
-	p.Call(unix.SYS_MOUNT, "proc", "/proc", "proc", inert, "hidepid=ptraceable")
+	mount("proc", "/proc", inert, "hidepid=ptraceable")
 
 	if err := s.forkScript(p); err != nil {
 		return err
@@ -142,22 +145,23 @@ func (s *box) isolate() error {
 }
 
 // Attach does not wait: a mount that fails ends the first process, and Run tells why.
-func (s *box) Attach(mounts []sandbox.Mount) error {
+func (s *box) Attach(mounts []sandbox.Mount) (err error) {
+	defer func() {
+		if err != nil {
+			s.handle.Kill()
+		}
+	}()
 	o := s.origin
 	if !s.user.Borrowed {
 		// The sandbox's own may have an outdated view of the host by now.
-		var err error
 		if o, err = s.origins.acquire(s.user); err != nil {
 			return explainSetUp(err)
 		}
+		s.origins.forked(o)
 		defer s.origins.release(o)
 	}
 	s.mounts = slices.Concat(s.mounts, mounts)
-	err := s.mount(o, mountSteps(mounts))
-	if err != nil {
-		s.handle.Kill()
-	}
-	return explain(err)
+	return explain(s.mount(o, mountSteps(mounts)))
 }
 
 // mount has the first process take steps.
@@ -191,7 +195,6 @@ func (s *box) mountBatch(o *origin, steps []step) error {
 					return err
 				}
 			}
-			p.Doing(aMount, "mount at "+m.Target)
 			attach(p, p.Give(mounts[i]), m.Target)
 		default:
 			return fmt.Errorf("%s: unknown kind of mount", m.Target)

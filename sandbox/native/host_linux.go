@@ -45,7 +45,7 @@ func remedy(err error, readFile func(string) ([]byte, error)) string {
 	case errors.Is(err, unix.ENOSPC):
 		return "a limit on namespaces is reached: raise the user.max_*_namespaces sysctls"
 	case is("kernel/unprivileged_userns_clone", "0"):
-		return "user namespaces are for root only: set the sysctl kernel.unprivileged_userns_clone to 1"
+		return "unprivileged user namespaces are switched off: set the sysctl kernel.unprivileged_userns_clone to 1"
 	case is("kernel/apparmor_restrict_unprivileged_userns", "1"):
 		self, _ := os.Executable()
 		return fmt.Sprintf("AppArmor denies mounts in user namespaces (Ubuntu 24.04 and later): put "+

@@ -2,6 +2,7 @@ package native
 
 import (
 	"runtime"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -58,13 +59,17 @@ func (l *limiter) check() (sandbox.Status, error) {
 		return "", err
 	case outOfMemory:
 		return sandbox.OutOfMemory, nil
-	case l.disk.Exceeded(l.box.procs().Unlinked):
+	case l.disk.Exceeded(l.unlinked):
 		return sandbox.DiskLimit, nil
 	}
 	if l.throttles {
 		l.throttle()
 	}
 	return "", nil
+}
+
+func (l *limiter) unlinked(onDevice func(uint64) bool) (int64, bool) {
+	return l.box.procs().Unlinked(func(device uint64) bool { return onDevice(device) || slices.Contains(l.box.viewDevices, device) })
 }
 
 // finish fills in the usage, and names a limit that was exceeded since the last check.

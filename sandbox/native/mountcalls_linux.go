@@ -14,6 +14,8 @@ const (
 	closedFile  = "/.skilld/closed"
 )
 
+const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+
 // The paths below are those of the sandbox, whose root is a puppet's working folder.
 
 // locate opens a path without following a symlink anywhere in it. A last element
@@ -25,7 +27,10 @@ func locate(p *remote.Program, path string, flags, resolve uint64) remote.Word {
 
 // attach puts a detached mount at a path, and closes it.
 func attach(p *remote.Program, mount remote.Word, path string) {
-	moveMount(p, mount, locate(p, path, 0, 0))
+	p.Doing(aMount, "find the mount point "+path+" (one in another mount must exist there)")
+	target := locate(p, path, 0, 0)
+	p.Doing(aMount, "mount at "+path)
+	moveMount(p, mount, target)
 }
 
 // moveMount closes both descriptors.

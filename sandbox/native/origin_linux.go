@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// originLife bounds how long templates keep a deleted image or skill on disk.
+	// originLife bounds how long a template keeps a deleted image or skill on disk.
 	originLife   = time.Minute
 	originIdle   = 500 * time.Millisecond // with no sandbox, parked or running
 	maxTemplates = 32
@@ -27,11 +27,12 @@ type origin struct {
 	process *os.Process
 	// hostMounts tells when its copy of the host's mounts is out of date.
 	hostMounts int
-	started    time.Time
-	idle       *time.Timer
+	deadline   time.Time
+	expiry     *time.Timer
 
 	// origins.mu guards these.
 	templates []*template
+	forking   int // users that may yet need a template
 	users     int // its sandboxes, and one for being current
 }
 
@@ -42,11 +43,11 @@ type origins struct {
 	ending  sync.WaitGroup
 }
 
-// acquire must be followed by release.
+// acquire must be followed by forked, and then by release.
 func (s *origins) acquire(user hostuser.User) (*origin, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o := s.current; o != nil && (len(o.templates) >= maxTemplates || time.Since(o.started) > originLife || o.outdated()) {
+	if o := s.current; o != nil && (len(o.templates) >= maxTemplates || o.Lost() || o.outdated()) {
 		s.retireLocked(o)
 	}
 	if s.current == nil {
@@ -54,12 +55,30 @@ func (s *origins) acquire(user hostuser.User) (*origin, error) {
 		if err != nil {
 			return nil, err
 		}
-		o.idle = time.AfterFunc(originIdle, func() { s.retire(o) })
+		o.expiry = time.AfterFunc(originLife, func() { s.retire(o) })
 		s.current, o.users = o, 1
 	}
-	s.current.idle.Stop()
+	s.current.expiry.Reset(time.Until(s.current.deadline))
+	s.current.forking++
 	s.current.users++
 	return s.current, nil
+}
+
+func (s *origins) forked(o *origin) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o.forking--
+	s.dropTemplatesLocked(o)
+}
+
+// Sandboxes outlive their template: the origin adopts them.
+func (s *origins) dropTemplatesLocked(o *origin) {
+	if o.forking == 0 && o != s.current {
+		for _, t := range o.templates {
+			t.Close()
+		}
+		o.templates = nil
+	}
 }
 
 func (s *origins) release(o *origin) {
@@ -72,7 +91,7 @@ func (s *origins) releaseLocked(o *origin) {
 	if o.users--; o.users == 0 {
 		s.ending.Go(o.end)
 	} else if o.users == 1 && o == s.current {
-		o.idle.Reset(originIdle)
+		o.expiry.Reset(originIdle)
 	}
 }
 
@@ -86,7 +105,8 @@ func (s *origins) retire(o *origin) {
 func (s *origins) retireLocked(o *origin) {
 	if o != nil && o == s.current {
 		s.current = nil
-		o.idle.Stop()
+		o.expiry.Stop()
+		s.dropTemplatesLocked(o)
 		s.releaseLocked(o)
 	}
 }
@@ -99,7 +119,7 @@ func (s *origins) close() {
 }
 
 func startOrigin(user hostuser.User) (_ *origin, err error) {
-	o := &origin{started: time.Now()}
+	o := &origin{deadline: time.Now().Add(originLife)}
 	// Not an os.File, whose poller would use up the news of a change.
 	if o.hostMounts, err = unix.Open("/proc/self/mounts", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, err
@@ -110,7 +130,7 @@ func startOrigin(user hostuser.User) (_ *origin, err error) {
 		GidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.GID, HostID: user.GID, Size: 1}},
 		GidMappingsEnableSetgroups: user.Borrowed,
 		// It is not root in its namespace, so only these survive the exec.
-		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID},
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SETGID},
 		Setsid:      true,
 	})
 	if err != nil {
@@ -130,6 +150,7 @@ func startOrigin(user hostuser.User) (_ *origin, err error) {
 	p.Call(unix.SYS_SETHOSTNAME, "skilld", len("skilld"))
 	p.Call(unix.SYS_SETDOMAINNAME, "(none)", len("(none)"))
 	reapChildren(p, true)
+	emptyBoundingSet(p)
 	p.Done()
 	if _, err := p.Ask(0); err != nil {
 		o.end()
@@ -155,9 +176,6 @@ func (o *origin) outdated() bool {
 }
 
 func (o *origin) end() {
-	for _, t := range o.templates {
-		t.Close()
-	}
 	o.Close()
 	unix.Close(o.hostMounts)
 	_ = o.process.Kill()

@@ -23,13 +23,23 @@ const (
 	startFD = puppet.KeptFD
 )
 
-// forkScript has the first process fork the one that will be the script. That
-// gets a user namespace of its own, so it shares none of the kernel's counts or
-// keyrings with the origin's other sandboxes, and owns no other namespace.
+// ownUsers reports whether the script gets a user namespace of its own, in which
+// the watchdog's RLIMIT_NPROC counts it alone. Root does without where it can: to
+// the kernel that one is an unprivileged user's, which a host may forbid.
+func (s *box) ownUsers() bool { return !s.user.Borrowed || s.group == nil }
+
+// forkScript has the first process fork the one that will be the script.
 func (s *box) forkScript(p *remote.Program) (err error) {
-	p.Doing(everySandbox, "create the script's user namespace")
+	p.Doing(everySandbox, "fork the script's process")
 	reapChildren(p, false)
 	p.Call(unix.SYS_DUP3, p.Call(unix.SYS_EVENTFD2, 0, unix.EFD_CLOEXEC), startFD, unix.O_CLOEXEC)
+	if !s.ownUsers() {
+		// The script has the same ids, and must not trace us or open our descriptors.
+		p.Call(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
+		s.script, err = p.Fork(0)
+		return err
+	}
+	p.Doing(everySandbox, "create the script's user namespace")
 	// Only a process that can be traced owns its files in /proc.
 	p.Call(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
 	if s.script, err = p.Fork(unix.CLONE_NEWUSER); err != nil {
@@ -58,10 +68,14 @@ func (s *box) confine() error {
 	for number, fd := range s.streams.theirs {
 		p.Call(unix.SYS_DUP3, p.Give(fd), number, 0)
 	}
-	p.Doing(everySandbox, "empty the capability bounding set")
-	for capability := range 64 {
-		p.Call(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
-		p.Tolerate(unix.EINVAL) // past the kernel's last
+	// Go has raised the soft limit, past what select(2) and loops that close all can bear.
+	var files unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &files); err != nil {
+		return err
+	}
+	p.Call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, remote.Ref(p, unix.Rlimit{Cur: min(1024, files.Max), Max: files.Max}), 0)
+	if s.ownUsers() {
+		emptyBoundingSet(p)
 	}
 	dropCapabilities(p)
 	p.Doing(everySandbox, "load the seccomp filter")
@@ -69,6 +83,15 @@ func (s *box) confine() error {
 	p.Call(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, program)
 	p.Done()
 	return p.Send()
+}
+
+// emptyBoundingSet leaves a process the capabilities that it has.
+func emptyBoundingSet(p *remote.Program) {
+	p.Doing(everySandbox, "empty the capability bounding set")
+	for capability := range 64 {
+		p.Call(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
+		p.Tolerate(unix.EINVAL) // past the kernel's last
+	}
 }
 
 func dropCapabilities(p *remote.Program) {

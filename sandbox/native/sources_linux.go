@@ -96,6 +96,14 @@ func (s *box) newView(m step) (int, error) {
 	if err != nil {
 		return -1, fmt.Errorf("mount FUSE at %s: %w", m.Target, err)
 	}
+	device, err := hostuser.DeviceOf(mount)
+	if err != nil {
+		remote.CloseFDs(dev, mount)
+		return -1, fmt.Errorf("look at %s: %w", m.Target, err)
+	}
+	if m.Writable {
+		s.viewDevices = append(s.viewDevices, device)
+	}
 	s.views.Go(func() {
 		// A nil error is an unmount, which comes only when the sandbox ends.
 		if err := view.Serve(os.NewFile(uintptr(dev), "/dev/fuse"), uint32(fuse.UID), uint32(fuse.GID)); err != nil {

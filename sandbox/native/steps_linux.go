@@ -25,8 +25,10 @@ type identity struct {
 	isFile        bool
 }
 
-func identityOf(st *unix.Stat_t) identity {
-	return identity{st.Dev, st.Ino, st.Uid, st.Gid, st.Mode&unix.S_IFMT != unix.S_IFDIR}
+// isAt leaves out the owner, whom an idmapped mount shows as another.
+func (id identity) isAt(fd int) bool {
+	var st unix.Stat_t
+	return fd >= 0 && unix.Fstat(fd, &st) == nil && st.Dev == id.device && st.Ino == id.inode
 }
 
 func entrySteps(entries []sandbox.Entry) []step {
@@ -55,7 +57,7 @@ func newStep(m sandbox.Mount) step {
 	s := step{Mount: m}
 	// A source that is missing is reported when it is opened.
 	if st := new(unix.Stat_t); m.Kind == sandbox.Bind && unix.Lstat(m.Source, st) == nil {
-		s.source = identityOf(st)
+		s.source = identity{st.Dev, st.Ino, st.Uid, st.Gid, st.Mode&unix.S_IFMT != unix.S_IFDIR}
 	}
 	return s
 }

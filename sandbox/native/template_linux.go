@@ -2,6 +2,7 @@ package native
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"sync"
@@ -70,13 +71,15 @@ func (b *backend) buildTemplate(o *origin, t *template) (err error) {
 		if err != nil {
 			return err
 		}
-		for i, s := range batch {
-			if !r.add(s, copies[i]) {
+		for i := 0; i < len(batch) && err == nil; i, index = i+1, index+1 {
+			var taken bool
+			if taken, err = r.add(batch[i], copies[i]); !taken {
 				t.deferred = append(t.deferred, index)
 			}
-			index++
 		}
-		err = r.Send()
+		if err == nil {
+			err = r.Send()
+		}
 		remote.CloseFDs(copies...)
 		if err != nil {
 			return err
@@ -111,11 +114,13 @@ func (r *rootBuilder) begin(borrowed bool) {
 	}
 	r.point(closedFile, true)
 	for _, name := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"} {
+		r.Doing(everySandbox, "mount "+name)
 		r.point(name, true)
 		device := r.Call(unix.SYS_OPEN_TREE, unix.AT_FDCWD, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 		restrict(r.Program, device, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC|unix.MOUNT_ATTR_RDONLY)
 		attach(r.Program, device, name)
 	}
+	r.Doing(everySandbox, "make the links in /dev")
 	for _, link := range [][2]string{
 		{"fd", "/proc/self/fd"}, {"stdin", "/proc/self/fd/0"}, {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"}, {"ptmx", "pts/ptmx"},
 	} {
@@ -124,7 +129,8 @@ func (r *rootBuilder) begin(borrowed bool) {
 	// The kernel mounts a /proc only where a whole one is mounted already. Each
 	// sandbox puts its own on top.
 	r.Doing(everySandbox, "mount proc at /proc")
-	r.Call(unix.SYS_MOUNT, "proc", "proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "hidepid=ptraceable")
+	r.Call(unix.SYS_MOUNT, "proc", "proc", "proc", inert, "hidepid=ptraceable")
+	r.Call(unix.SYS_MOUNT, 0, "proc", 0, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|inert, 0)
 }
 
 // enter leaves the host's tree for good.
@@ -143,11 +149,17 @@ func (r *rootBuilder) enter(borrowed bool) {
 
 // add reports whether the template could take the step. Mount is the copy of its
 // source, if it has one.
-func (r *rootBuilder) add(s step, mount int) bool {
+func (r *rootBuilder) add(s step, mount int) (taken bool, err error) {
 	holds := func(outer string) bool { return within(s.Target, outer) }
-	overlaps := func(other string) bool { return holds(other) || within(other, s.Target) }
-	var opened unix.Stat_t
+	inside := func(inner string) bool { return within(inner, s.Target) }
+	nested := slices.ContainsFunc(r.mounted, holds) || slices.ContainsFunc(r.deferred, holds)
 	switch e := s.madeUp; {
+	case nested && e != nil && (e.Link != "" || e.Data != nil):
+		return false, fmt.Errorf("cannot make %s, which lies in another mount", e.Path)
+	case nested:
+		// A mount on a file of the host's comes off when the host replaces that.
+		r.leave(s)
+		return false, nil
 	case e != nil && e.Link != "":
 		r.inRoot(e.Path, "make the link ", func(dir remote.Word, name string) { r.Call(unix.SYS_SYMLINKAT, e.Link, dir, name) })
 	case e != nil && e.Data != nil:
@@ -156,23 +168,19 @@ func (r *rootBuilder) add(s step, mount int) bool {
 			r.Call(unix.SYS_WRITE, file, remote.Ref(r.Program, e.Data...), len(e.Data))
 			r.Call(unix.SYS_CLOSE, file)
 		})
-	case slices.ContainsFunc(r.mounted, holds):
-		// A mount on a file of the host's comes off when the host replaces that.
-		r.leave(s)
-		return false
 	case e != nil:
 		r.Doing(aMount, "make the folder "+e.Path)
 		r.folder(e.Path)
-	case mount >= 0 && unix.Fstat(mount, &opened) == nil && identityOf(&opened) == s.source && !slices.ContainsFunc(r.deferred, overlaps):
-		r.Doing(aMount, "mount at "+s.Target)
+	case s.source.isAt(mount) && !slices.ContainsFunc(r.deferred, inside):
+		r.Doing(aMount, "make the mount point "+s.Target)
 		r.point(s.Target, s.source.isFile)
 		attach(r.Program, r.Give(mount), s.Target)
 		r.mounted = append(r.mounted, s.Target)
 	default:
 		r.leave(s)
-		return false
+		return false, nil
 	}
-	return true
+	return true, nil
 }
 
 // leave makes the mount point for a step that a sandbox takes.

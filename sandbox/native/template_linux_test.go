@@ -2,9 +2,11 @@ package native
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -28,18 +30,17 @@ func TestSandboxesOfOneTemplateShareNothingWritable(t *testing.T) {
 	backend := New()
 	first, p := prepareOn(t, backend)
 	second, _ := prepareOn(t, backend)
-	if first.origin == second.origin && len(first.origin.templates) != 1 {
+	if first.origin == second.origin && len(first.origin.templates) > 1 {
 		t.Errorf("one spec has %d templates", len(first.origin.templates))
 	}
 	const script = `ls -A /dev/shm; touch /dev/shm/left /left /.skilld/empty/left 2>/dev/null; echo /proc/[0-9]* /left /.skilld/empty/*
-readlink /proc/self/ns/{user,mnt,pid,net,ipc,uts,cgroup}`
+readlink /proc/self/ns/{mnt,pid,net,ipc,uts,cgroup}`
 	// The first is not closed, so its namespaces' numbers cannot be reused.
 	a, b := strings.Split(first.bash(t, p, script), "\n"), strings.Split(second.bash(t, p, script), "\n")
-	if want := "/proc/2 /left /.skilld/empty/*"; a[0] != want || b[0] != want || len(a) != 9 || len(b) != 9 {
+	if want := "/proc/2 /left /.skilld/empty/*"; a[0] != want || b[0] != want || len(a) != 8 || len(b) != 8 {
 		t.Fatalf("they printed %q and %q", a, b)
 	}
-	// Nothing holds a script's user namespace after it.
-	for i := 2; i < 8; i++ {
+	for i := 1; i < 7; i++ {
 		if a[i] == b[i] {
 			t.Errorf("both have %s", a[i])
 		}
@@ -113,5 +114,50 @@ func TestArgumentsThatCannotBePassedAreRefused(t *testing.T) {
 		if _, code := refusal.Of(err); code != "start_failed" {
 			t.Errorf("with %d bytes: %v", len(arg), err)
 		}
+	}
+}
+
+func TestReadOnlyMountsAreInTheTemplate(t *testing.T) {
+	box, _ := prepare(t, sandbox.Mount{Source: t.TempDir(), Target: "/skill"}, sandbox.Mount{Source: t.TempDir(), Target: "/work", Writable: true})
+	box.origins.mu.Lock()
+	defer box.origins.mu.Unlock()
+	for _, template := range box.origin.templates {
+		var deferred []string
+		for _, i := range template.deferred {
+			deferred = append(deferred, template.steps[i].Target)
+		}
+		if slices.Contains(deferred, "/skill") || !slices.Contains(deferred, "/work") {
+			t.Errorf("each sandbox mounts %v", deferred)
+		}
+	}
+}
+
+func TestACoverHoldsInASourceThatEachSandboxMounts(t *testing.T) {
+	outer := t.TempDir()
+	for _, name := range []string{"a/x", "private/token"} {
+		if err := errors.Join(os.Chmod(outer, 0o755), os.MkdirAll(filepath.Join(outer, name), 0o755)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	_, p := prepare(t)
+	target := target(t, New())
+	// The first cover keeps the outer source out of the template.
+	target.Image.Entries = append(target.Image.Entries, sandbox.Entry{Path: "/o/a", Source: outer + "/a"}, sandbox.Entry{Path: "/o/a/x"},
+		sandbox.Entry{Path: "/o", Source: outer}, sandbox.Entry{Path: "/o/private"})
+	prepared, err := target.Backend.Prepare(t.Context(), sandbox.Spec{Image: target.Image})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer prepared.Close()
+	if got := prepared.(*box).bash(t, p, "echo /o/*/*"); got != "/o/a/x\n" {
+		t.Errorf("it sees %q", got)
+	}
+}
+
+func TestASandboxOutlivesItsTemplate(t *testing.T) {
+	box, p := prepare(t)
+	box.origins.retire(box.origin)
+	if got := box.bash(t, p, "sleep 0.1; ulimit -Sn"); got != "1024\n" || len(box.origin.templates) > 0 {
+		t.Errorf("got %q, with %d templates left", got, len(box.origin.templates))
 	}
 }

@@ -72,6 +72,18 @@ var attachTests = []test{
 		f.process.Limits.Disk = 1 << 20
 		f.want(f.bash(`for fd in 3 4 5 6; do eval "exec $fd>f"; rm f; head -c 900K /dev/zero >&$fd; done; sleep 20`), sandbox.DiskLimit, "")
 	}},
+	{"the disk limit covers deleted files that are mapped from a view", func(f *fixture) {
+		f.plan(deny(policy.Write, "/**/*.key"))
+		f.attachLater(mounts.WorkspaceDir)
+		f.process.Limits.Disk = 16 << 20
+		f.want(f.python(`import ctypes, os, time
+for _ in range(20):
+    with open("f", "w+b") as f:
+        f.write(b"x" * (4 << 20)); f.flush(); os.fsync(f.fileno())
+        ctypes.CDLL(None).mmap(None, ctypes.c_size_t(4096), 1, 1, f.fileno(), ctypes.c_long(0))
+    os.remove("f")
+time.sleep(20)`), sandbox.DiskLimit, "")
+	}},
 	{"nothing runs after a folder failed to attach", func(f *fixture) {
 		log := f.mount("/log", true)
 		f.attachLater("/work")

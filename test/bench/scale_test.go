@@ -19,7 +19,7 @@ import (
 
 // BenchmarkSustained has four clients run the bash script back to back.
 func BenchmarkSustained(b *testing.B) {
-	const clients, each = 4, 100
+	const clients, each = 4, 250
 	d := testdaemon.Start(b, files)
 	ways := []way{bubblewrap(d, bash), execute("execute", d, bash, named)}
 	spent, rounds := make([]time.Duration, len(ways)), 0

@@ -2,7 +2,9 @@
 // of their use.
 //
 // It sizes itself: its user orders one item for each that it used, so a key
-// comes to have as many as were in use at once, and none when it falls idle.
+// comes to have as many as were in use at once, and none when it falls idle. A
+// key whose items are wanted before they are ready gets more, while the pool is
+// less than half full.
 package pool
 
 import (
@@ -36,6 +38,7 @@ type Pool[K comparable, V any] struct {
 // its fate.
 type slot[K comparable, V any] struct {
 	key   K
+	build func() (V, error)
 	fate  chan *claim[V] // nil discards it
 	ready bool
 }
@@ -61,13 +64,17 @@ func (p *Pool[K, V]) Order(key K, build func() (V, error)) {
 	if len(p.slots) == p.options.Size {
 		p.removeAt(0).fate <- nil
 	}
-	s := &slot[K, V]{key: key, fate: make(chan *claim[V], 1)}
+	p.add(key, build)
+}
+
+func (p *Pool[K, V]) add(key K, build func() (V, error)) {
+	s := &slot[K, V]{key: key, build: build, fate: make(chan *claim[V], 1)}
 	p.slots = append(p.slots, s)
-	p.keepers.Go(func() { p.keep(s, build) })
+	p.keepers.Go(func() { p.keep(s) })
 }
 
 // keep sees one item through its life.
-func (p *Pool[K, V]) keep(s *slot[K, V], build func() (V, error)) {
+func (p *Pool[K, V]) keep(s *slot[K, V]) {
 	select {
 	case to := <-s.fate:
 		if to == nil {
@@ -76,7 +83,7 @@ func (p *Pool[K, V]) keep(s *slot[K, V], build func() (V, error)) {
 		s.fate <- to
 	case <-time.After(p.options.Delay):
 	}
-	item, err := build()
+	item, err := s.build()
 	if err != nil {
 		p.drop(func(other *slot[K, V]) bool { return other == s })
 		if to := <-s.fate; to != nil {
@@ -109,6 +116,9 @@ func (p *Pool[K, V]) Take(ctx context.Context, key K) (item V, ok bool) {
 	if i < 0 {
 		p.mu.Unlock()
 		return item, false
+	}
+	if s := p.slots[i]; !s.ready && len(p.slots) < p.options.Size/2 && !p.closed {
+		p.add(key, s.build)
 	}
 	c := &claim[V]{make(chan V), ctx.Done()}
 	p.removeAt(i).fate <- c

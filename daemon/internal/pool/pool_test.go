@@ -47,6 +47,23 @@ func TestTakeWaitsForAnOrder(t *testing.T) {
 	})
 }
 
+func TestAKeyThatIsWaitedForGetsMoreItems(t *testing.T) {
+	for pause, want := range map[time.Duration]int{time.Minute: 1, 600 * time.Millisecond: 2, 0: 4} {
+		synctest.Test(t, func(t *testing.T) {
+			p := New[int](Options{Size: 8, MaxAge: time.Hour}, func(int) {})
+			defer p.Close()
+			for range 20 {
+				p.Take(t.Context(), 1)
+				p.Order(1, func() (int, error) { time.Sleep(time.Second); return 7, nil })
+				time.Sleep(pause)
+			}
+			if time.Sleep(time.Minute); p.Ready() != want {
+				t.Errorf("with pauses of %v it holds %d, not %d", pause, p.Ready(), want)
+			}
+		})
+	}
+}
+
 func TestEachItemEndsExactlyOnce(t *testing.T) {
 	type item struct{ key, id int }
 	var made atomic.Int64

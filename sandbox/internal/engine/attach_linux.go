@@ -10,6 +10,7 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/hostuser"
 )
 
 // An engine cannot add a mount to a started container, but root on the same host
@@ -18,6 +19,9 @@ import (
 // findNamespace opens the container's mount namespace, and tries it.
 func (l *layout) findNamespace(ready *wire.Ready) error {
 	pids, err := os.ReadDir("/proc")
+	if err != nil {
+		return err
+	}
 	for i := len(pids) - 1; i >= 0 && ready.Kernel == l.host.kernel; i-- {
 		var st unix.Stat_t
 		if name := "/proc/" + pids[i].Name() + "/ns/mnt"; unix.Stat(name, &st) == nil && st.Ino == ready.MountNamespace {
@@ -27,15 +31,15 @@ func (l *layout) findNamespace(ready *wire.Ready) error {
 			return l.mountInside(nil)
 		}
 	}
-	return errors.Join(errors.New("skilld does not see the container's processes"), err)
+	return fmt.Errorf("skilld does not see the container's processes: %w", os.ErrPermission)
 }
 
 // attach returns the devices of the writable mounts.
 func (l *layout) attach(mounts []sandbox.Mount) (volumes []uint64, err error) {
 	trees := map[string]int{}
 	for _, m := range mounts {
-		file, err := identify(m.Source)
-		if err != nil {
+		// A view would stand in for a source that is missing.
+		if _, err := identify(m.Source); err != nil {
 			return nil, fmt.Errorf("open the source of %s: %w", m.Target, err)
 		}
 		tree, err := l.detach(m, true)
@@ -46,8 +50,12 @@ func (l *layout) attach(mounts []sandbox.Mount) (volumes []uint64, err error) {
 			return nil, fmt.Errorf("%s: %w", m.Target, err)
 		}
 		defer unix.Close(tree)
+		device, err := hostuser.DeviceOf(tree)
+		if err != nil {
+			return nil, fmt.Errorf("look at %s: %w", m.Target, err)
+		}
 		if trees[m.Target] = tree; m.Writable {
-			volumes = append(volumes, file.Device)
+			volumes = append(volumes, device)
 		}
 	}
 	return volumes, l.mountInside(trees)

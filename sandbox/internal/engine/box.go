@@ -108,7 +108,9 @@ func (s *box) accept(m wire.Message) error {
 	s.overhead = overhead{threads: m.Ready.Threads, memory: m.Ready.Memory / memoryStep * memoryStep}
 	if len(s.layout.placeholders) > 0 {
 		if err := s.layout.findNamespace(m.Ready); err != nil {
-			s.cannotAttach.Store(s.Alive())
+			if errors.Is(err, os.ErrPermission) && s.Alive() && !s.cannotAttach.Swap(true) {
+				s.log.Warn("a prepared container will serve only the workspace that it was made for", "cause", err)
+			}
 			return fmt.Errorf("a mount cannot be added later: %w", err)
 		}
 	}

@@ -63,3 +63,10 @@ func (f FUSE) Detached() (dev, mount int, err error) {
 	}
 	return dev, mount, nil
 }
+
+// DeviceOf returns the device of a mount. It does not ask a FUSE server.
+func DeviceOf(mount int) (uint64, error) {
+	var st unix.Statx_t
+	err := unix.Statx(mount, "", unix.AT_EMPTY_PATH|unix.AT_STATX_DONT_SYNC, 0, &st)
+	return unix.Mkdev(st.Dev_major, st.Dev_minor), err
+}

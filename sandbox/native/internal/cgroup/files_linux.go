@@ -31,6 +31,10 @@ func write(dir, name string, value any) error {
 		return err
 	}
 	defer f.Close()
+	return writeTo(f, value)
+}
+
+func writeTo(f *os.File, value any) error {
 	if _, err := fmt.Fprint(f, value); err != nil {
 		return fmt.Errorf("write %v to %s: %w", value, f.Name(), errors.Unwrap(err))
 	}

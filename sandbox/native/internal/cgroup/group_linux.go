@@ -28,6 +28,8 @@ type Group struct {
 	name  string
 	dir   *os.File
 	tasks []*os.File
+	// limits are opened ahead, as that takes longer than writing them.
+	limits map[string]*os.File
 
 	mu      sync.Mutex
 	made    []string
@@ -51,7 +53,7 @@ type Stats struct {
 
 // New makes an empty group with no limits.
 func (t *Tree) New() (_ *Group, err error) {
-	g := &Group{tree: t, name: t.owner.groupName(serial.Add(1))}
+	g := &Group{tree: t, name: t.owner.groupName(serial.Add(1)), limits: map[string]*os.File{}}
 	defer func() {
 		if err != nil {
 			err = errors.Join(fmt.Errorf("make a cgroup: %w", err), g.Remove())
@@ -63,6 +65,7 @@ func (t *Tree) New() (_ *Group, err error) {
 		}
 		g.made = append(g.made, g.in(parent))
 	}
+	g.openLimits(t.pids, "pids.max")
 	if t.v2 {
 		err = g.openV2()
 	} else {
@@ -84,6 +87,29 @@ func (g *Group) keep(parent, name string, flags int) (*os.File, error) {
 		g.files = append(g.files, f)
 	}
 	return f, err
+}
+
+// openLimits leaves a file that is missing for set to report.
+func (g *Group) openLimits(parent string, names ...string) {
+	for _, name := range names {
+		g.limits[name], _ = g.keep(parent, name, unix.O_WRONLY)
+	}
+}
+
+func (g *Group) set(parent, name string, value any) error {
+	if f := g.limits[name]; f != nil {
+		return writeTo(f, value)
+	}
+	return write(g.in(parent), name, value)
+}
+
+// limitSwap checks again, since swap can be turned on while skilld runs.
+func (g *Group) limitSwap(file string, bytes int64) error {
+	err := g.set(g.tree.memory, file, bytes)
+	if errors.Is(err, unix.ENOENT) {
+		return checkSwap(g.in(g.tree.memory), file)
+	}
+	return err
 }
 
 func (g *Group) watch(c *counter, parent, name, key string) (err error) {
@@ -114,7 +140,7 @@ func (g *Group) Limit(l sandbox.Limits) error {
 	if l.Memory <= 0 || l.PIDs <= 0 || l.CPUs <= 0 || math.IsNaN(l.CPUs) {
 		return fmt.Errorf("limits must be positive: memory %d, pids %d, cpus %v", l.Memory, l.PIDs, l.CPUs)
 	}
-	err := write(g.in(g.tree.pids), "pids.max", 1+min(l.PIDs, mostPIDs-1))
+	err := g.set(g.tree.pids, "pids.max", 1+min(l.PIDs, mostPIDs-1))
 	if err != nil {
 		return err
 	}

@@ -107,12 +107,3 @@ func checkSwap(dir, file string) error {
 	}
 	return fmt.Errorf("the host has swap, and its cgroups cannot limit it (no %s); boot with swapaccount=1, or turn swap off", file)
 }
-
-// limitSwap checks again, since swap can be turned on while skilld runs.
-func limitSwap(dir, file string, bytes int64) error {
-	err := write(dir, file, bytes)
-	if errors.Is(err, unix.ENOENT) {
-		return checkSwap(dir, file)
-	}
-	return err
-}

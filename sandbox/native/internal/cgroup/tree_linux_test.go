@@ -147,7 +147,7 @@ func TestFailedAdoptionIsUndone(t *testing.T) {
 func TestSwapThatCannotBeLimitedIsRefused(t *testing.T) {
 	swaps, _ := os.ReadFile("/proc/swaps")
 	hasSwap := strings.Count(string(swaps), "\n") > 1
-	if err := limitSwap(t.TempDir(), swapV2, 0); (err != nil) != hasSwap {
+	if err := (&Group{tree: &Tree{memory: t.TempDir()}}).limitSwap(swapV2, 0); (err != nil) != hasSwap {
 		t.Errorf("with no %s and swap %v: %v", swapV2, hasSwap, err)
 	}
 }

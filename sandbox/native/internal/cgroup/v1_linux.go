@@ -40,6 +40,10 @@ func (g *Group) openV1() error {
 		}
 		g.tasks = append(g.tasks, f)
 	}
+	g.openLimits(t.memory, "memory.limit_in_bytes", swapV1)
+	if t.LimitsCPU() {
+		g.openLimits(t.cpu, "cpu.cfs_quota_us")
+	}
 	g.cpuUnit = time.Nanosecond
 	return errors.Join(
 		// A group inherits oom_kill_disable, under which a script would hang.
@@ -52,15 +56,14 @@ func (g *Group) openV1() error {
 }
 
 func (g *Group) limitV1(l sandbox.Limits) error {
-	memory := g.in(g.tree.memory)
-	err := write(memory, "memory.limit_in_bytes", l.Memory)
+	err := g.set(g.tree.memory, "memory.limit_in_bytes", l.Memory)
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("the sandbox itself needs more than the memory limit of %d bytes: %w", l.Memory, err)
 	}
 	if err != nil {
 		return err
 	}
-	if err := limitSwap(memory, swapV1, l.Memory); err != nil {
+	if err := g.limitSwap(swapV1, l.Memory); err != nil {
 		return err
 	}
 	if !g.tree.LimitsCPU() {
@@ -70,13 +73,12 @@ func (g *Group) limitV1(l sandbox.Limits) error {
 	if err != nil {
 		return err
 	}
-	cpu := g.in(g.tree.cpu)
 	if period != usualPeriod {
-		if err := write(cpu, "cpu.cfs_period_us", period); err != nil {
+		if err := g.set(g.tree.cpu, "cpu.cfs_period_us", period); err != nil {
 			return err
 		}
 	}
-	err = write(cpu, "cpu.cfs_quota_us", quota)
+	err = g.set(g.tree.cpu, "cpu.cfs_quota_us", quota)
 	if errors.Is(err, unix.EINVAL) {
 		// The quota is in range, so an ancestor, which a container may not see,
 		// has a lower one. That one binds the group.

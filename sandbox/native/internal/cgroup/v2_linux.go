@@ -156,6 +156,7 @@ func (g *Group) openV2() (err error) {
 	if !exists(g.in(parent), memory) {
 		memory = "memory.current" // before Linux 5.19; Stats keeps the highest
 	}
+	g.openLimits(parent, swapV2, "memory.max", "cpu.max")
 	g.cpuUnit = time.Microsecond
 	return errors.Join(
 		write(g.in(parent), "memory.oom.group", 1),
@@ -167,12 +168,11 @@ func (g *Group) openV2() (err error) {
 }
 
 func (g *Group) limitV2(l sandbox.Limits) error {
-	dir := g.in(g.tree.memory)
 	// Swap comes first, or lowering memory.max could push pages out to it.
-	if err := limitSwap(dir, swapV2, 0); err != nil {
+	if err := g.limitSwap(swapV2, 0); err != nil {
 		return err
 	}
-	if err := write(dir, "memory.max", l.Memory); err != nil {
+	if err := g.set(g.tree.memory, "memory.max", l.Memory); err != nil {
 		return err
 	}
 	if !g.tree.LimitsCPU() {
@@ -182,5 +182,5 @@ func (g *Group) limitV2(l sandbox.Limits) error {
 	if err != nil {
 		return err
 	}
-	return write(dir, "cpu.max", fmt.Sprintf("%d %d", quota, period))
+	return g.set(g.tree.cpu, "cpu.max", fmt.Sprintf("%d %d", quota, period))
 }

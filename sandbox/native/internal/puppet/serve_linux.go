@@ -83,7 +83,7 @@ func perform() (ok bool) {
 			return true
 		case errno == 0:
 			memory.words[c.Result] = int32(result)
-		case c.Tolerated>>errno&1 != 0:
+		case c.Tolerated>>min(errno, 63)&1 != 0:
 			i += c.Skip
 		default:
 			reply := (*Reply)(unsafe.Pointer(&memory.words[c.Failure]))

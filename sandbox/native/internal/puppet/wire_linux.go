@@ -35,7 +35,8 @@ type Header struct {
 type Call struct {
 	Number uintptr
 	Args   [6]uintptr
-	// Tolerated has a bit for each errno that is no failure, and skips calls.
+	// Tolerated has a bit for each errno that is no failure, and skips calls. The
+	// last bit stands for all higher ones.
 	Tolerated uint64
 	Skip      uint32
 	Loads     uint32 // a bit for each argument that names a word, and means its value

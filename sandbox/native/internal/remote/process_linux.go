@@ -1,10 +1,12 @@
 package remote
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -17,7 +19,7 @@ const (
 	maxPacket = 32 << 10
 	maxReply  = 1 << 10
 	// askTimeout is for a puppet that hangs on a dead file system.
-	askTimeout = 30 * time.Second
+	askTimeout = 20 * time.Second
 )
 
 // Process is skilld's end of a puppet. A puppet exits when this end is closed.
@@ -27,11 +29,11 @@ type Process struct {
 	base    uintptr
 
 	asking sync.Mutex
-	lost   bool // an answer may still come, and would be taken for the next one's
+	lost   atomic.Bool // an answer may still come, and would be taken for the next one's
 }
 
 // ErrGone means that a puppet will not answer.
-var ErrGone = errors.New("a process that builds or holds the sandbox ended unexpectedly")
+var ErrGone = errors.New("a process that builds or holds the sandbox ended unexpectedly, or does not answer")
 
 // Error is a call that failed.
 type Error struct {
@@ -71,57 +73,66 @@ func pollable(fd int) (*os.File, syscall.RawConn, error) {
 // Send queues the program. A failure ends the puppet and is told by the next
 // [Process.Receive], so a whole file system can be asked for without waiting.
 // The only error is that of a program that is too large, or has a NUL in a text.
-func (p *Program) Send() error { return p.send(false) }
+func (p *Program) Send() error {
+	to := p.to
+	encoding, writing := p.send(false)
+	if encoding != nil || writing != nil {
+		// Nothing may run in a sandbox that missed a step.
+		_ = to.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
+	}
+	return encoding
+}
 
-func (p *Program) send(survive bool) error {
+func (p *Program) send(survive bool) (encoding, writing error) {
 	defer spent.Put(p)
 	defer CloseFDs(p.owned...)
-	data, err := p.encode(survive)
-	if err != nil && survive {
-		return err
-	}
+	data, encoding := p.encode(survive)
 	var rights []byte
 	if len(p.fds) > 0 {
 		rights = unix.UnixRights(p.fds...)
 	}
-	sent := err == nil
-	for ; sent && len(data) > 0; rights = nil {
+	for ; writing == nil && len(data) > 0; rights = nil {
 		size := min(len(data), maxPacket)
-		sent, data = p.to.write(data[:size], rights), data[size:]
+		writing, data = p.to.write(data[:size], rights), data[size:]
 	}
-	if !sent {
-		// Nothing may run in a sandbox that missed a step.
-		_ = p.to.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
-	}
-	return err
+	return encoding, writing
 }
 
-func (p *Process) write(packet, rights []byte) (sent bool) {
-	_ = p.raw.Write(func(fd uintptr) bool {
-		err := unix.Sendmsg(int(fd), packet, rights, nil, unix.MSG_NOSIGNAL)
-		sent = err == nil
+func (p *Process) write(packet, rights []byte) (err error) {
+	waiting := p.raw.Write(func(fd uintptr) bool {
+		err = unix.Sendmsg(int(fd), packet, rights, nil, unix.MSG_NOSIGNAL)
 		return !errors.Is(err, unix.EAGAIN)
 	})
-	return sent
+	return cmp.Or(waiting, err)
 }
 
 // Ask performs a program that ends in an answer with count descriptors. It is for
 // a puppet that many use: they take turns, and a failure does not end it.
 func (p *Program) Ask(count int) ([]int, error) {
-	p.to.asking.Lock()
-	defer p.to.asking.Unlock()
-	if p.to.lost {
+	to := p.to
+	to.asking.Lock()
+	defer to.asking.Unlock()
+	if to.Lost() {
 		CloseFDs(p.owned...)
 		return nil, ErrGone
 	}
-	_ = p.to.control.SetDeadline(time.Now().Add(askTimeout))
-	if err := p.send(true); err != nil {
-		return nil, err
+	_ = to.control.SetDeadline(time.Now().Add(askTimeout))
+	encoding, writing := p.send(true)
+	if encoding != nil {
+		return nil, encoding
 	}
-	_, fds, err := p.to.Receive(count)
-	p.to.lost = errors.Is(err, ErrGone)
+	// A puppet that has hung up may have left the cause.
+	if writing != nil && !errors.Is(writing, unix.EPIPE) && !errors.Is(writing, unix.ECONNRESET) {
+		to.lost.Store(true)
+		return nil, fmt.Errorf("%w: %w", ErrGone, writing)
+	}
+	_, fds, err := to.Receive(count)
+	to.lost.Store(errors.Is(err, ErrGone))
 	return fds, err
 }
+
+// Lost reports whether [Program.Ask] has given up on the puppet.
+func (p *Process) Lost() bool { return p.lost.Load() }
 
 // Receive awaits an answer with count descriptors, or an [Error].
 func (p *Process) Receive(count int) (data []byte, fds []int, err error) {
@@ -177,7 +188,7 @@ func (p *Process) read(maxFDs int) (packet []byte, fds []int) {
 
 // SignalAll has a puppet that supervises send a signal to all other processes of
 // its pid namespace.
-func (p *Process) SignalAll(signal syscall.Signal) { p.write([]byte{byte(signal)}, nil) }
+func (p *Process) SignalAll(signal syscall.Signal) { _ = p.write([]byte{byte(signal)}, nil) }
 
 // Silent reports whether the puppet is there and has not said anything.
 func (p *Process) Silent() (silent bool) {
