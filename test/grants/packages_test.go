@@ -76,7 +76,7 @@ func TestAFailedBuildLeavesNothing(t *testing.T) {
 	s.skill("public/broken", map[string]string{"package.json": "{", "scripts/x.sh": "echo 1"})
 	s.contains(s.cli(1, "images", "prepare"),
 		"No matching distribution found for alhpa", `"--extra-index-url" is ignored`,
-		`was refused "`+elsewhere.Listener.Addr().String(), "dependencies.allow", "package.json: not valid JSON")
+		`was refused "`+elsewhere.Listener.Addr().String(), "dependencies.allow", "package.json: line 1: not valid JSON")
 	if left := slices.Concat(s.stored("packages"), s.stored("work")); len(left) > 0 || elsewhere.downloads.Load() > 0 {
 		t.Errorf("left behind: %v; downloads from the other index: %d", left, elsewhere.downloads.Load())
 	}
