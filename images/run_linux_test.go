@@ -88,7 +88,7 @@ func TestStoredImageRuns(t *testing.T) {
 	if testing.Short() {
 		t.Skip("unpacks a whole distribution")
 	}
-	store := NewStore(t.TempDir())
+	store := NewStore(testimage.StoreDir(t))
 	_, err := store.Import(t.Context(), testimage.Rootfs(t), "test", nil)
 	must(t, err)
 	image := get(t, store, "test")

@@ -47,11 +47,10 @@ func (p *Plan) ReadOnlyCauses() (causes []string) {
 type Explanation struct {
 	Path    string // where the path leads, after symlinks
 	Allowed bool
-	Rule    policy.Match // the deciding rule; zero when something else decides
-	Cause   string       // the rule, the mount's mode or the protection, in words
-	Mount   string       // the container path of the mount; empty in the image
-	Gate    bool         // the gate enforces the verdict, not a plain mount
-	How     string       // which of the two it is and why, in words
+	Cause   string // the rule, the mount's mode or the protection, in words
+	Mount   string // the container path of the mount; empty in the image
+	Gate    bool   // the gate enforces the verdict, not a plain mount
+	How     string // which of the two it is and why, in words
 }
 
 // Explain gives the verdict on a container path, which need not exist.
@@ -90,7 +89,7 @@ func (p *Plan) Explain(op policy.Operation, container string) (Explanation, erro
 	case refused != nil && refused.Errno != syscall.EACCES:
 		x.Cause = refused.Rule
 	case decision.By.Rule != nil:
-		x.Rule, x.Cause = decision.By, decision.By.String()
+		x.Cause = decision.By.String()
 	case !e.governed:
 		x.Cause = "rules do not govern " + e.target
 	default:

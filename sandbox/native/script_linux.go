@@ -4,13 +4,12 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox"
+	"skilld/sandbox/internal/programs"
 	"skilld/sandbox/native/internal/puppet"
 	"skilld/sandbox/native/internal/remote"
 )
@@ -182,7 +181,7 @@ func execute(p *remote.Program, process sandbox.Process) {
 	env := list(process.Env)
 	for _, command := range process.Commands {
 		args := list(command)
-		for _, program := range places(command[0], process.Env) {
+		for _, program := range programs.Places(command[0], process.Env) {
 			p.Doing(theScript, "run "+program)
 			p.Call(unix.SYS_FACCESSAT, unix.AT_FDCWD, program, unix.X_OK)
 			p.Tolerate()
@@ -194,21 +193,4 @@ func execute(p *remote.Program, process sandbox.Process) {
 	}
 	p.Doing(noProgram, "find the program")
 	p.Call(unix.SYS_EXECVE, "", env, env)
-}
-
-func places(name string, env []string) (paths []string) {
-	if strings.Contains(name, "/") {
-		return []string{name}
-	}
-	for _, variable := range env {
-		if list, ok := strings.CutPrefix(variable, "PATH="); ok {
-			for dir := range strings.SplitSeq(list, ":") {
-				// A relative entry would find what an earlier run left in the workspace.
-				if path.IsAbs(dir) {
-					paths = append(paths, dir+"/"+name)
-				}
-			}
-		}
-	}
-	return paths
 }

@@ -2,7 +2,6 @@ package native
 
 import (
 	"bytes"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -80,9 +79,4 @@ func sameShape(a, b step) bool {
 		return a.Source == b.Source && a.source == b.source && a.asOwner == b.asOwner && (a.Fallback == nil) == (b.Fallback == nil)
 	}
 	return a.source.isFile == b.source.isFile
-}
-
-func within(name, dir string) bool {
-	rest, found := strings.CutPrefix(name, dir)
-	return found && (rest == "" || rest[0] == '/')
 }

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/subpath"
 	"skilld/sandbox"
 	"skilld/sandbox/native/internal/puppet"
 	"skilld/sandbox/native/internal/remote"
@@ -150,8 +151,8 @@ func (r *rootBuilder) enter(borrowed bool) {
 // add reports whether the template could take the step. Mount is the copy of its
 // source, if it has one.
 func (r *rootBuilder) add(s step, mount int) (taken bool, err error) {
-	holds := func(outer string) bool { return within(s.Target, outer) }
-	inside := func(inner string) bool { return within(inner, s.Target) }
+	holds := func(outer string) bool { return subpath.Within(s.Target, outer) }
+	inside := func(inner string) bool { return subpath.Within(inner, s.Target) }
 	nested := slices.ContainsFunc(r.mounted, holds) || slices.ContainsFunc(r.deferred, holds)
 	switch e := s.madeUp; {
 	case nested && e != nil && (e.Link != "" || e.Data != nil):
@@ -185,7 +186,7 @@ func (r *rootBuilder) add(s step, mount int) (taken bool, err error) {
 
 // leave makes the mount point for a step that a sandbox takes.
 func (r *rootBuilder) leave(s step) {
-	if s.Kind == sandbox.Bind && !slices.ContainsFunc(r.deferred, func(outer string) bool { return within(s.Target, outer) }) {
+	if s.Kind == sandbox.Bind && !slices.ContainsFunc(r.deferred, func(outer string) bool { return subpath.Within(s.Target, outer) }) {
 		r.Doing(aMount, "make the mount point "+s.Target)
 		r.point(s.Target, s.source.isFile)
 	}

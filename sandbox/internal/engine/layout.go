@@ -8,11 +8,11 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/subpath"
 	"skilld/sandbox"
 	"skilld/sandbox/internal/engine/wire"
 )
@@ -130,14 +130,12 @@ func (l *layout) add(m sandbox.Mount) error {
 // that shows target.
 func (l *layout) beneath(target string) (*bind, string) {
 	for _, b := range slices.Backward(l.binds) {
-		if within(target, b.Target) {
+		if subpath.Within(target, b.Target) {
 			return &b, filepath.Join(b.Source, target[len(b.Target):])
 		}
 	}
 	return nil, ""
 }
-
-func within(name, dir string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
 
 func isFolder(f wire.File) bool { return f.Mode&unix.S_IFMT == unix.S_IFDIR }
 
@@ -147,7 +145,7 @@ func (l *layout) bind(b Bind) error {
 		return fmt.Errorf("open its source: %w", err)
 	}
 	// Docker reorders mounts, so those that this one covers must go.
-	l.binds = slices.DeleteFunc(l.binds, func(old bind) bool { return within(old.Target, b.Target) })
+	l.binds = slices.DeleteFunc(l.binds, func(old bind) bool { return subpath.Within(old.Target, b.Target) })
 	l.binds = append(l.binds, bind{Bind: b, file: file})
 	if b.Writable || !isFolder(file) {
 		return nil

@@ -6,8 +6,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"path"
-	"strings"
 	"syscall"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/programs"
 )
 
 const checkEvery = 10 * time.Millisecond
@@ -85,30 +84,13 @@ func (p *process) run(start wire.Start) {
 func choose(commands [][][]byte, env []string) (program string, args []string) {
 	for _, command := range commands {
 		args := wire.Convert[string](command)
-		for _, program := range places(args[0], env) {
+		for _, program := range programs.Places(args[0], env) {
 			if info, err := os.Stat(program); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 				return program, args
 			}
 		}
 	}
 	return "", nil
-}
-
-func places(name string, env []string) (paths []string) {
-	if strings.Contains(name, "/") {
-		return []string{name}
-	}
-	for _, variable := range env {
-		if list, ok := strings.CutPrefix(variable, "PATH="); ok {
-			for dir := range strings.SplitSeq(list, ":") {
-				// A relative entry would find what an earlier run left in the workspace.
-				if path.IsAbs(dir) {
-					paths = append(paths, dir+"/"+name)
-				}
-			}
-		}
-	}
-	return paths
 }
 
 // spawn starts the script, and returns our ends of its three pipes.
