@@ -20,11 +20,8 @@ const Variable = "SKILLD_TEST_ROOTFS"
 
 const packages = "python3,python3-pip,python3-venv,procps,git,sqlite3,curl,ca-certificates,nodejs,npm"
 
-// unused are half of the files, most of which Debian's npm brings along. Each
-// engine that a test starts would have to unpack them.
-const unused = `include/* share/doc/* share/man/* share/locale/* share/nodejs/*.ts share/nodejs/*.map share/nodejs/@types/*
-	share/nodejs/@babel/* share/nodejs/caniuse-lite/* share/nodejs/core-js* share/nodejs/es-abstract/* share/nodejs/eslint*
-	share/nodejs/lodash* share/nodejs/webpack*`
+// unused come with Debian's npm, and are half of the files that each test's engine would unpack.
+const unused = "@babel @types caniuse-lite core-js core-js-pure es-abstract eslint lodash lodash-es webpack"
 
 // Rootfs returns the path of a root file system tar with python3, pip, bash,
 // coreutils, procps, git, sqlite3, curl, node and npm, but no `python`. The
@@ -99,11 +96,12 @@ func arguments() ([]string, error) {
 	}
 	for line := range strings.Lines(string(release)) {
 		if suite, ok := strings.CutPrefix(strings.TrimSpace(line), "VERSION_CODENAME="); ok {
-			args := []string{"--variant=essential", "--format=tar", "--include=" + packages, "--dpkgopt=force-unsafe-io"}
-			for path := range strings.FieldsSeq(unused) {
-				args = append(args, "--dpkgopt=path-exclude=/usr/"+path)
-			}
-			return append(args, strings.Trim(suite, `"`)), nil
+			return []string{
+				"--variant=essential", "--format=tar", "--include=" + packages, "--dpkgopt=force-unsafe-io",
+				"--dpkgopt=path-exclude=/usr/share/doc/*", "--dpkgopt=path-exclude=/usr/share/man/*",
+				"--dpkgopt=path-exclude=/usr/share/locale/*", `--customize-hook=cd "$1"/usr/share/nodejs && rm -rf ` + unused,
+				strings.Trim(suite, `"`),
+			}, nil
 		}
 	}
 	return nil, fmt.Errorf("/etc/os-release names no Debian or Ubuntu suite")
