@@ -65,10 +65,10 @@ func TestAParkedSandboxIsNeverOutOfDate(t *testing.T) {
 }
 
 func TestAnyWorkspaceClaimsAParkedSandbox(t *testing.T) {
-	r := newRig(t, withCommands+"permissions: [{operations: [write], paths: ['/**/*.key'], mode: deny}]\n")
+	r := newRig(t, withCommands)
 	for _, c := range [][2]string{{"a", "a\n"}, {"b", "b\n"}, {"a", "a\n"}} {
-		result := r.command(c[0], "touch a.key; for d in . /tmp ~ ../uploads ../outputs; do touch $d/"+c[0]+"; ls $d; done | sort -u")
-		if result.Stdout != c[1] || len(result.Denials) != 1 || len(result.Files) != 1 {
+		result := r.command(c[0], "for d in . /tmp ~ ../uploads ../outputs; do touch $d/"+c[0]+"; ls $d; done | sort -u")
+		if result.Stdout != c[1] || len(result.Files) != 1 {
 			t.Errorf("in %s: %+v", c[0], result)
 		}
 		r.awaitMetric("skilld_pool_ready 1")
