@@ -111,14 +111,17 @@ func (d *driver) Update(ctx context.Context, name string, r engine.Resources) er
 }
 
 // OutOfMemory asks the engine's recent events, as the container removes itself.
+// A busy Docker drops the event for it when the container ends at the same moment,
+// so a SIGKILL that Docker did not send counts too.
 func (d *driver) OutOfMemory(ctx context.Context, name string) bool {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	messages, failed := d.api().Events(ctx, events.ListOptions{Since: "1", Filters: filters.NewArgs(
-		filters.Arg("container", name), filters.Arg("event", string(events.ActionOOM)))})
+		filters.Arg("container", name), filters.Arg("event", string(events.ActionOOM)),
+		filters.Arg("event", string(events.ActionKill)), filters.Arg("event", string(events.ActionDie)))})
 	select {
-	case <-messages:
-		return true
+	case m := <-messages:
+		return m.Action == events.ActionOOM || m.Action == events.ActionDie && m.Actor.Attributes["exitCode"] == "137"
 	case <-failed:
 		return false
 	}
