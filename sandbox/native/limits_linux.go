@@ -108,6 +108,10 @@ func (l *limiter) measure() (outOfMemory bool, err error) {
 	inFiles := int64(shm.Blocks-shm.Bfree)*shm.Bsize + int64(shm.Files-shm.Ffree)<<10
 	sample := l.box.procs().Sample(max(l.usage.PeakMemory, l.Memory/2) - inFiles)
 	memory := sample.Memory + inFiles
+	if memory > l.Memory {
+		// Pages are counted again when those who shared them exit during a sample.
+		memory = min(memory, l.box.procs().Sample(0).Memory+inFiles)
+	}
 	l.usage.CPU = max(l.usage.CPU, sample.CPU)
 	l.usage.PeakMemory = max(l.usage.PeakMemory, memory)
 	l.hitPIDs = l.hitPIDs || sample.Tasks >= l.PIDs

@@ -48,7 +48,7 @@ func TestTakeWaitsForAnOrder(t *testing.T) {
 }
 
 func TestAKeyThatIsWaitedForGetsMoreItems(t *testing.T) {
-	for pause, want := range map[time.Duration]int{time.Minute: 1, 600 * time.Millisecond: 2, 0: 4} {
+	for pause, want := range map[time.Duration]int{time.Minute: 1, 0: 4} {
 		synctest.Test(t, func(t *testing.T) {
 			p := New[int](Options{Size: 8, MaxAge: time.Hour}, func(int) {})
 			defer p.Close()

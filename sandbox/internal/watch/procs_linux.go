@@ -59,19 +59,23 @@ func (p Procs) Sample(exactAbove int64) Sample {
 	}
 	sizes := make([]int64, len(living))
 	for i, pid := range living {
-		sizes[i] = sumKiB(p.read(pid+"/status"), "RssAnon:", "RssShmem:", "VmSwap:")
+		sizes[i] = p.resident(pid)
 		s.Memory += sizes[i]
 	}
 	if s.Memory > exactAbove {
 		for i, pid := range living {
 			if rollup := p.read(pid + "/smaps_rollup"); len(rollup) > 0 {
 				s.Memory += sumKiB(rollup, "Pss_Anon:", "Pss_Shmem:", "SwapPss:") - sizes[i]
-			} else if len(p.read(pid+"/stat")) == 0 {
-				s.Memory -= sizes[i] // it is gone, and others now carry its share
+			} else {
+				s.Memory += p.resident(pid) - sizes[i] // if it is exiting, others now carry its share
 			}
 		}
 	}
 	return s
+}
+
+func (p Procs) resident(pid string) int64 {
+	return sumKiB(p.read(pid+"/status"), "RssAnon:", "RssShmem:", "VmSwap:")
 }
 
 // OwnThreads counts the threads of pid 1.
