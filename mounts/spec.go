@@ -13,7 +13,7 @@ import (
 // Mounts returns the mounts of a [sandbox.Spec], and makes the mount points
 // that they need in the workspace's own folders. With no visible skill,
 // skills_path gets a Hide, so an image built from entries needs an empty folder
-// there. A plan with no workspace leaves that out: see [Plan.Later].
+// there. Without a workspace, the workspace's mounts are left to [Plan.Attach].
 func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	mounts := make([]sandbox.Mount, 0, len(p.entries)+len(p.pins)+1)
 	skills := map[string]string{}

@@ -51,7 +51,6 @@ func (s *box) fork(spec sandbox.Spec) (left []step, err error) {
 	}
 	if err != nil {
 		s.origins.release(s.origin)
-		s.origin = nil
 		return nil, explain(err)
 	}
 	for _, i := range t.deferred {

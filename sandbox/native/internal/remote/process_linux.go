@@ -74,11 +74,10 @@ func pollable(fd int) (*os.File, syscall.RawConn, error) {
 // [Process.Receive], so a whole file system can be asked for without waiting.
 // The only error is that of a program that is too large, or has a NUL in a text.
 func (p *Program) Send() error {
-	to := p.to
 	encoding, writing := p.send(false)
 	if encoding != nil || writing != nil {
 		// Nothing may run in a sandbox that missed a step.
-		_ = to.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
+		_ = p.to.raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
 	}
 	return encoding
 }
