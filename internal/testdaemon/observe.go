@@ -13,20 +13,26 @@ import (
 	"strings"
 )
 
-// Metric adds up the samples of a metric. The name may include its labels.
-func (d *Daemon) Metric(name string) int {
+// Get returns the body of a route.
+func (d *Daemon) Get(path string) string {
 	d.t.Helper()
 	web := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", d.Socket)
 	}}}
-	response, err := web.Get("http://skilld/metrics")
+	response, err := web.Get("http://skilld" + path)
 	if err != nil {
 		d.t.Fatal(err)
 	}
 	defer response.Body.Close()
 	text, _ := io.ReadAll(response.Body)
+	return string(text)
+}
+
+// Metric adds up the samples of a metric. The name may include its labels.
+func (d *Daemon) Metric(name string) int {
+	d.t.Helper()
 	var sum float64
-	for line := range strings.Lines(string(text)) {
+	for line := range strings.Lines(d.Get("/metrics")) {
 		if strings.HasPrefix(line, name+" ") || strings.HasPrefix(line, name+"{") {
 			var value float64
 			_, _ = fmt.Sscan(line[strings.LastIndex(line, " "):], &value)

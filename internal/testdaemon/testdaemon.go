@@ -78,6 +78,8 @@ type Daemon struct {
 	Env []string
 	// Wrapper, if set, is a command that executes the rest of its arguments.
 	Wrapper []string
+	// Binary, if set, is the skilld to run in place of this source's.
+	Binary string
 
 	t      testing.TB
 	exited chan struct{}
@@ -130,7 +132,11 @@ func (d *Daemon) Write(name, content string) {
 // and state. They are given right after the first word.
 func (d *Daemon) Command(args ...string) *exec.Cmd {
 	common := []string{args[0], "--config", filepath.Join(d.Dir, "skilld.yaml"), "--skills", filepath.Join(d.Dir, "skills"), "--state", filepath.Join(d.Dir, "state")}
-	words := slices.Concat(d.Wrapper, []string{Binary(d.t)}, common, args[1:])
+	binary := d.Binary
+	if binary == "" {
+		binary = Binary(d.t)
+	}
+	words := slices.Concat(d.Wrapper, []string{binary}, common, args[1:])
 	cmd := exec.Command(words[0], words[1:]...)
 	cmd.Dir, cmd.Env = d.Dir, append(os.Environ(), d.Env...)
 	return cmd

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"skilld/client"
+	"skilld/internal/testindex"
 )
 
 func TestNative(t *testing.T) { testBackend(t, newSite) }
@@ -18,8 +19,8 @@ func testBackend(t *testing.T, newSite func(testing.TB) *site) {
 }
 
 func testExamplesOffline(s *site) {
-	index := newIndex(s.t)
-	s.configure(index.config(""))
+	index := testindex.New(s.t)
+	s.configure(index.Config(""))
 	s.example("csv-to-markdown")
 	s.example("markdown-to-html")
 	s.contains(s.run("# Hi\n", "markdown-to-html", "render").Hint, "`skilld images prepare public/markdown-to-html`")

@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"skilld/client"
+	"skilld/internal/testindex"
 )
 
 func TestEachKindOfManifest(t *testing.T) {
 	t.Parallel()
-	s, index := newSite(t), newIndex(t)
-	s.configure(index.config("") + "skills: {all: {packages: {npm: [tsx]}}}")
+	s, index := newSite(t), testindex.New(t)
+	s.configure(index.Config("") + "skills: {all: {packages: {npm: [tsx]}}}")
 	s.skill("public/all", map[string]string{
 		"pyproject.toml":     "[project]\nname = 'all'\ndependencies = ['alpha']\n",
 		"package.json":       `{"dependencies": {"gamma": "*"}, "devDependencies": {"absent": "*"}}`,
@@ -49,8 +50,8 @@ func TestEachKindOfManifest(t *testing.T) {
 
 func TestConcurrentFirstUsesBuildOnce(t *testing.T) {
 	t.Parallel()
-	s, index := newSite(t), newIndex(t)
-	s.configure(index.config("prepare: on_first_use"))
+	s, index := newSite(t), testindex.New(t)
+	s.configure(index.Config("prepare: on_first_use"))
 	s.skill("public/lazy", map[string]string{"scripts/requirements.txt": "alpha\n", "scripts/x.py": "import alpha; alpha.main()"})
 	s.Start()
 	var runs sync.WaitGroup
@@ -59,15 +60,15 @@ func TestConcurrentFirstUsesBuildOnce(t *testing.T) {
 	}
 	s.wantOutput(s.run("", "lazy", "x"), "alpha\n") // from another process
 	runs.Wait()
-	if n := index.downloads.Load(); n != 1 {
+	if n := index.Downloads.Load(); n != 1 {
 		t.Errorf("the package was fetched %d times", n)
 	}
 }
 
 func TestAFailedBuildLeavesNothing(t *testing.T) {
 	t.Parallel()
-	s, index, elsewhere := newSite(t), newIndex(t), newIndex(t)
-	s.configure(index.config(""))
+	s, index, elsewhere := newSite(t), testindex.New(t), testindex.New(t)
+	s.configure(index.Config(""))
 	s.skill("public/typo", map[string]string{"requirements.txt": "--extra-index-url " + elsewhere.URL + "/simple/\nalpha\nalhpa\n", "scripts/x.py": ""})
 	s.skill("public/wide", map[string]string{
 		"package.json": `{"dependencies": {"delta": "` + elsewhere.URL + `/npm/delta/-/delta.tgz"}}`,
@@ -77,17 +78,17 @@ func TestAFailedBuildLeavesNothing(t *testing.T) {
 	s.contains(s.cli(1, "images", "prepare"),
 		"No matching distribution found for alhpa", `"--extra-index-url" is ignored`,
 		`was refused "`+elsewhere.Listener.Addr().String(), "dependencies.allow", "package.json: line 1: not valid JSON")
-	if left := slices.Concat(s.stored("packages"), s.stored("work")); len(left) > 0 || elsewhere.downloads.Load() > 0 {
-		t.Errorf("left behind: %v; downloads from the other index: %d", left, elsewhere.downloads.Load())
+	if left := slices.Concat(s.stored("packages"), s.stored("work")); len(left) > 0 || elsewhere.Downloads.Load() > 0 {
+		t.Errorf("left behind: %v; downloads from the other index: %d", left, elsewhere.Downloads.Load())
 	}
 	s.wantOutput(s.run("", "broken", "x"), "1\n")
 }
 
 func TestAnIndexThatWantsAPassword(t *testing.T) {
 	t.Parallel()
-	s, index := newSite(t), newIndex(t)
-	index.password.Store("open-sesame")
-	s.configure(strings.ReplaceAll(index.config(""), "http://", "http://me:open-sesame@"))
+	s, index := newSite(t), testindex.New(t)
+	index.Password.Store("open-sesame")
+	s.configure(strings.ReplaceAll(index.Config(""), "http://", "http://me:open-sesame@"))
 	s.skill("public/private", map[string]string{
 		"requirements.txt": "alpha\n", "package.json": `{"dependencies": {"delta": "*"}}`, "scripts/x.cjs": "console.log(require('delta'))",
 	})
@@ -97,8 +98,8 @@ func TestAnIndexThatWantsAPassword(t *testing.T) {
 
 func TestRunsThatWaitedShareAFailedBuild(t *testing.T) {
 	t.Parallel()
-	s, index := newSite(t), newIndex(t)
-	s.configure(index.config("prepare: on_first_use"))
+	s, index := newSite(t), testindex.New(t)
+	s.configure(index.Config("prepare: on_first_use"))
 	s.skill("public/typo", map[string]string{"requirements.txt": "alhpa\n", "scripts/x.py": ""})
 	s.Start()
 	var runs sync.WaitGroup
@@ -117,8 +118,8 @@ func TestRunsThatWaitedShareAFailedBuild(t *testing.T) {
 // BenchmarkPreparedStart alternates between two skills with the same empty script.
 // One has prepared packages, and the ratio is of the median times.
 func BenchmarkPreparedStart(b *testing.B) {
-	s, index := newSite(b), newIndex(b)
-	s.configure(index.config(""))
+	s, index := newSite(b), testindex.New(b)
+	s.configure(index.Config(""))
 	scripts := map[string]string{"scripts/bash.sh": "", "scripts/python.py": "", "scripts/node.js": ""}
 	s.skill("public/bare", scripts)
 	s.skill("public/full", scripts)

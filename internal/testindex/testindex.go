@@ -1,4 +1,5 @@
-package grants
+// Package testindex gives tests a pip index and an npm registry on loopback.
+package testindex
 
 import (
 	"archive/tar"
@@ -16,11 +17,11 @@ import (
 	"testing"
 )
 
-// index serves packages that it builds, as both pip's index and npm's registry.
-type index struct {
+// Index serves packages that it builds, as both pip's index and npm's registry.
+type Index struct {
 	*httptest.Server
-	downloads atomic.Int64
-	password  atomic.Value // wanted for every request, once set
+	Downloads atomic.Int64
+	Password  atomic.Value // wanted for every request, once set
 }
 
 // The first two stand in for the packages that the example skills use.
@@ -39,8 +40,9 @@ var (
 	}
 )
 
-func newIndex(t testing.TB) *index {
-	i := &index{}
+// New starts an index that ends with the test.
+func New(t testing.TB) *Index {
+	i := &Index{}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/simple/{name}/", func(w http.ResponseWriter, r *http.Request) {
 		if wheels[r.PathValue("name")] == nil {
@@ -51,7 +53,7 @@ func newIndex(t testing.TB) *index {
 		fmt.Fprintf(w, `<!DOCTYPE html><a href="/wheels/%s-99.0-py3-none-any.whl">wheel</a>`, r.PathValue("name"))
 	})
 	mux.HandleFunc("/wheels/{file}", func(w http.ResponseWriter, r *http.Request) {
-		i.downloads.Add(1)
+		i.Downloads.Add(1)
 		name, _, _ := strings.Cut(r.PathValue("file"), "-")
 		_, _ = w.Write(wheel(name))
 	})
@@ -69,11 +71,11 @@ func newIndex(t testing.TB) *index {
 		})
 	})
 	mux.HandleFunc("/npm/{name}/-/{file}", func(w http.ResponseWriter, r *http.Request) {
-		i.downloads.Add(1)
+		i.Downloads.Add(1)
 		writeTarball(w, tarballs[r.PathValue("name")])
 	})
 	i.Server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, given, _ := r.BasicAuth(); i.password.Load() != nil && given != i.password.Load() {
+		if _, given, _ := r.BasicAuth(); i.Password.Load() != nil && given != i.Password.Load() {
 			w.WriteHeader(http.StatusUnauthorized)
 			return
 		}
@@ -83,8 +85,8 @@ func newIndex(t testing.TB) *index {
 	return i
 }
 
-// config points both installers here.
-func (i *index) config(more string) string {
+// Config returns the configuration key that points both installers here, with more of its entries.
+func (i *Index) Config(more string) string {
 	return fmt.Sprintf("dependencies: {pip_index: %s/simple/, npm_registry: %[1]s/npm/, %s}\n", i.URL, more)
 }
 
