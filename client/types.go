@@ -21,7 +21,7 @@ type Request struct {
 	// Secrets are variables for this one script, which are kept out of its output
 	// and of all records. A command cannot have any.
 	Secrets map[string]string `json:"secrets,omitempty"`
-	// Workspace names the files to run in. Without one, the run gets a throwaway.
+	// Workspace names the files to run in. Without one, the run gets an ephemeral one.
 	Workspace string `json:"workspace,omitempty"`
 	Limits    Limits `json:"limits,omitzero"`
 }
@@ -74,7 +74,7 @@ type Result struct {
 	Backend   string `json:"backend"`
 	// Hint says, for an agent, what went wrong and what to do about it.
 	Hint string `json:"hint"`
-	// Workspace is where Files can be fetched. A throwaway has the run's ID.
+	// Workspace is where Files can be fetched. An ephemeral one has the run's ID.
 	Workspace string   `json:"workspace"`
 	Files     []File   `json:"files"`
 	Denials   []Denial `json:"denials"`
@@ -186,7 +186,7 @@ type Health struct {
 	EnforcedBy string `json:"enforced_by"`
 }
 
-// Workspace is a named workspace, or the kept outputs of a throwaway.
+// Workspace is a named workspace, or the kept outputs of an ephemeral one.
 type Workspace struct {
 	Name     string    `json:"name"`
 	Profile  string    `json:"profile"`

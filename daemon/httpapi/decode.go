@@ -22,7 +22,7 @@ func (c call) readObject(request any) error {
 	if c.r.ContentLength > maxRequest {
 		return errTooLarge
 	}
-	data, err := io.ReadAll(io.LimitReader(c.body(), maxRequest+1))
+	data, err := io.ReadAll(io.LimitReader(requestBody(c.w, c.r), maxRequest+1))
 	if err != nil {
 		return err
 	}

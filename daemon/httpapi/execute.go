@@ -29,12 +29,12 @@ func (c call) execute() (err error) {
 		err = c.readObject(&request)
 	}
 	if err != nil {
-		return c.Refused(err)
+		return c.session.Refused(err)
 	}
 	ctx, cancel := context.WithCancel(c.r.Context())
 	defer cancel()
 	if stdin != nil {
-		// Stdin may rest for as long as the run takes, and no longer.
+		// Streamed stdin may be idle while the run lasts, but must not outlast it.
 		control := http.NewResponseController(c.w)
 		_ = control.SetReadDeadline(time.Time{})
 		defer func() { _ = control.SetReadDeadline(time.Now()) }()
@@ -43,7 +43,7 @@ func (c call) execute() (err error) {
 	if strings.Contains(strings.ToLower(strings.Join(c.r.Header.Values("Accept"), ",")), ndjson) {
 		return c.stream(ctx, request, stdin)
 	}
-	return c.result(c.Stream(ctx, request, client.Streams{Stdin: stdin}))
+	return c.result(c.session.Stream(ctx, request, client.Streams{Stdin: stdin}))
 }
 
 // watchHangUp cancels a run whose client has gone. net/http notices that only
@@ -75,7 +75,7 @@ func (c call) readFirstLine(request *client.Request) (stdin io.Reader, err error
 	}
 	// The run can end before the body does.
 	c.w.Header().Set("Connection", "close")
-	lines := bufio.NewReader(io.LimitReader(c.body(), maxRequest+1))
+	lines := bufio.NewReader(io.LimitReader(requestBody(c.w, c.r), maxRequest+1))
 	data, err := lines.ReadBytes('\n')
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err

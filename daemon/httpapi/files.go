@@ -9,13 +9,20 @@ import (
 	"skilld/mounts"
 )
 
-func (c call) readFile() error {
-	q := c.query()
-	path := q.required("path")
-	if err := q.check(); err != nil {
-		return err
+// withPath adapts a handler whose only query parameter is the required path.
+func withPath(handle func(c call, path string) error) func(call) error {
+	return func(c call) error {
+		q := c.query()
+		path := q.required("path")
+		if err := q.check(); err != nil {
+			return err
+		}
+		return handle(c, path)
 	}
-	file, err := c.ReadFile(c.r.Context(), c.name(), path)
+}
+
+func (c call) readFile(path string) error {
+	file, err := c.session.ReadFile(c.r.Context(), c.name(), path)
 	if err != nil {
 		return err
 	}
@@ -26,13 +33,8 @@ func (c call) readFile() error {
 	return nil
 }
 
-func (c call) writeFile() error {
-	q := c.query()
-	path := q.required("path")
-	if err := q.check(); err != nil {
-		return err
-	}
-	return c.reply(c.WriteFile(c.r.Context(), c.name(), path, sized{c.body(), c.r.ContentLength}))
+func (c call) writeFile(path string) error {
+	return c.reply(c.session.WriteFile(c.r.Context(), c.name(), path, requestBody(c.w, c.r)))
 }
 
 func (c call) deleteFile() error {
@@ -41,16 +43,11 @@ func (c call) deleteFile() error {
 	if err := q.check(); err != nil {
 		return err
 	}
-	return c.done(c.DeleteFile(c.r.Context(), c.name(), path, recursive))
+	return c.done(c.session.DeleteFile(c.r.Context(), c.name(), path, recursive))
 }
 
-func (c call) stat() error {
-	q := c.query()
-	path := q.required("path")
-	if err := q.check(); err != nil {
-		return err
-	}
-	return c.reply(c.Stat(c.r.Context(), c.name(), path))
+func (c call) stat(path string) error {
+	return c.reply(c.session.Stat(c.r.Context(), c.name(), path))
 }
 
 func (c call) list() error {
@@ -59,7 +56,7 @@ func (c call) list() error {
 	if err := q.check(); err != nil {
 		return err
 	}
-	return c.reply(c.List(c.r.Context(), c.name(), path))
+	return c.reply(c.session.List(c.r.Context(), c.name(), path))
 }
 
 func (c call) glob() error {
@@ -68,7 +65,7 @@ func (c call) glob() error {
 	if err := q.check(); err != nil {
 		return err
 	}
-	return c.reply(c.Glob(c.r.Context(), c.name(), path, pattern))
+	return c.reply(c.session.Glob(c.r.Context(), c.name(), path, pattern))
 }
 
 func (c call) grep() error {
@@ -80,5 +77,5 @@ func (c call) grep() error {
 	if err := q.check(); err != nil {
 		return err
 	}
-	return c.reply(c.Grep(c.r.Context(), c.name(), search))
+	return c.reply(c.session.Grep(c.r.Context(), c.name(), search))
 }

@@ -38,8 +38,8 @@ func TestFiles(t *testing.T) {
 	r.want(r.ask("PUT", w+"/files?path=up", "x"), 403, "outside_mounts")
 	r.want(r.ask("GET", w+"/files?path=fifo", ""), 409, "not_a_regular_file")
 
-	throwaway := r.command("", "echo kept >../outputs/o")
-	r.want(r.ask("GET", "/v1/workspaces/"+throwaway.ID+"/files?path="+throwaway.Files[0].Path, ""), 200, "kept")
+	ephemeral := r.command("", "echo kept >../outputs/o")
+	r.want(r.ask("GET", "/v1/workspaces/"+ephemeral.ID+"/files?path="+ephemeral.Files[0].Path, ""), 200, "kept")
 	r.want(r.ask("GET", "/v1/workspaces", ""), 200, `"name":"w"`)
 	r.want(r.ask("DELETE", w, ""), 204, "")
 	r.want(r.ask("GET", w+"/list", ""), 200, `"files":[]`)

@@ -71,7 +71,7 @@ func TestSIGKILLLeavesNothing(t *testing.T) {
 	if got := r.command("kept", "cat f").Stdout; got != "before\n" {
 		t.Errorf("the workspace has %q", got)
 	}
-	r.Eventually("the throwaway to go", func() bool {
+	r.Eventually("the ephemeral workspace to go", func() bool {
 		left, _ := filepath.Glob(r.Dir + "/state/workspaces/*/*/workspace/placeholder")
 		return len(left) == 0
 	})

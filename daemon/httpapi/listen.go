@@ -56,7 +56,8 @@ func Listen(socket daemon.Socket) (_ net.Listener, err error) {
 	return listener, nil
 }
 
-// activated insists on the configured path, as that is the one kept from scripts.
+// activated takes systemd's socket. It must be at the configured path, which is
+// the one hidden from scripts.
 func activated(files []*os.File, path string) (net.Listener, error) {
 	defer files[0].Close()
 	listener, err := net.FileListener(files[0])

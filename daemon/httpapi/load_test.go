@@ -16,7 +16,7 @@ func (r rig) awaitMetric(line string) {
 	r.Eventually(line, func() bool { return strings.Contains(r.ask("GET", "/metrics", "").body, "\n"+line+"\n") })
 }
 
-func TestAParkedSandboxIsNeverOutOfDate(t *testing.T) {
+func TestAWarmSandboxIsNeverOutOfDate(t *testing.T) {
 	r := newRig(t, withCommands+"mounts: [{host_path: current, container_path: /data}]\n", "current/f", "1")
 	const look = "cat f /data/f /mnt/skills/*/*/f 2>/dev/null; ls /dev/shm; touch /dev/shm/left"
 	after := func(what, want string, change func()) {
@@ -64,7 +64,7 @@ func TestAParkedSandboxIsNeverOutOfDate(t *testing.T) {
 	})
 }
 
-func TestAnyWorkspaceClaimsAParkedSandbox(t *testing.T) {
+func TestAnyWorkspaceClaimsAWarmSandbox(t *testing.T) {
 	r := newRig(t, withCommands)
 	for _, c := range [][2]string{{"a", "a\n"}, {"b", "b\n"}, {"a", "a\n"}} {
 		result := r.command(c[0], "for d in . /tmp ~ ../uploads ../outputs; do touch $d/"+c[0]+"; ls $d; done | sort -u")
@@ -76,7 +76,7 @@ func TestAnyWorkspaceClaimsAParkedSandbox(t *testing.T) {
 	r.awaitMetric(`skilld_pool_claims_total{result="hit"} 2`)
 }
 
-func TestAParkedThrowawayKeepsItsOutputs(t *testing.T) {
+func TestAWarmEphemeralWorkspaceKeepsItsOutputs(t *testing.T) {
 	r := newRig(t, withCommands)
 	r.command("", "touch first")
 	r.awaitMetric("skilld_pool_ready 1")

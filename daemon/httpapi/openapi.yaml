@@ -357,7 +357,7 @@ components:
           description: Variables for this one script, each of at most 32 KiB. They are replaced by [redacted] in output and records.
           maxProperties: 64
           additionalProperties: {type: string}
-        workspace: {type: string, description: "Made on first use. Without one, the run gets a throwaway."}
+        workspace: {type: string, description: "Made on first use. Without one, the run gets an ephemeral one."}
         limits: {$ref: "#/components/schemas/Limits"}
     Limits:
       type: object
@@ -387,7 +387,7 @@ components:
         truncated: {type: boolean, description: The middle of stdout or stderr was cut out.}
         backend: {type: string}
         hint: {type: string, description: What went wrong and what to do; may be empty.}
-        workspace: {type: string, description: "Where files can be fetched. A throwaway has the run's id, and is kept for an hour."}
+        workspace: {type: string, description: "Where files can be fetched. An ephemeral one has the run's id, and is kept for an hour."}
         files: {type: array, items: {$ref: "#/components/schemas/File"}}
         denials: {type: array, items: {$ref: "#/components/schemas/Denial"}}
         usage: {$ref: "#/components/schemas/Usage"}

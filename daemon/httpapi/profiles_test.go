@@ -42,8 +42,8 @@ profiles:
 	r.command("shared-name", "echo mine >f")
 	_, err = narrow.ReadFile(t.Context(), "shared-name", "f")
 	r.wantCode(err, "file_not_found")
-	throwaway := r.command("", "echo mine >../outputs/f")
-	_, err = narrow.ReadFile(t.Context(), throwaway.ID, throwaway.Files[0].Path)
+	ephemeral := r.command("", "echo mine >../outputs/f")
+	_, err = narrow.ReadFile(t.Context(), ephemeral.ID, ephemeral.Files[0].Path)
 	r.wantCode(err, "workspace_not_found")
 
 	// A wrong token does not fall back to the uid.

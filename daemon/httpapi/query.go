@@ -10,7 +10,7 @@ import (
 	"skilld/internal/suggest"
 )
 
-// query reads a request's parameters, and keeps the first thing wrong with them.
+// query reads a request's parameters, and remembers the first error.
 type query struct {
 	values url.Values
 	known  []string
@@ -54,7 +54,8 @@ func (q *query) count(key string) int {
 	return int(value)
 }
 
-// check is called after all parameters are read.
+// check returns the first error. It must come last, since it refuses the
+// parameters that no handler has asked for.
 func (q *query) check() error {
 	for _, key := range slices.Sorted(maps.Keys(q.values)) {
 		if !slices.Contains(q.known, key) {

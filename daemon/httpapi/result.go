@@ -8,7 +8,7 @@ import (
 	"skilld/internal/text"
 )
 
-// result answers with a run's result. Its output is encoded piece by piece: JSON
+// result answers with a run's result. Its output is encoded in chunks: JSON
 // takes six bytes for a NUL, and an encoder builds all of a value in memory.
 func (c call) result(result *client.Result, err error) error {
 	if err != nil {
@@ -28,8 +28,8 @@ func (c call) result(result *client.Result, err error) error {
 		_, rest, _ = bytes.Cut(rest, []byte(stream[0]))
 		for output := stream[1]; output != ""; part.Reset() {
 			n := len(output)
-			if n > piece {
-				n = text.Whole([]byte(output[:piece]))
+			if n > minProgress {
+				n = text.Whole([]byte(output[:minProgress]))
 			}
 			_ = writeJSON(&part, output[:n])
 			_, _ = w.Write(part.Bytes()[1 : part.Len()-2]) // without its quotes and newline

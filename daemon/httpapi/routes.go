@@ -18,41 +18,41 @@ var openAPI string
 
 // call is one request of a known caller.
 type call struct {
-	*daemon.Session
-	w http.ResponseWriter
-	r *http.Request
+	session *daemon.Session
+	w       http.ResponseWriter
+	r       *http.Request
 }
 
-// routes are all but /mcp, and /v1/health, which on the Unix socket needs no known caller.
+// routes has the handlers of all routes but /mcp and /v1/health.
 var routes = map[string]func(call) error{
 	"POST /v1/execute":                   call.execute,
 	"POST /v1/activate":                  call.activate,
-	"GET /v1/skills":                     func(c call) error { return c.reply(c.Skills(c.r.Context())) },
-	"GET /v1/skills/{name...}":           func(c call) error { return c.reply(c.Skill(c.r.Context(), c.name())) },
-	"GET /v1/readiness/{name...}":        func(c call) error { return c.reply(c.Readiness(c.r.Context(), c.name())) },
-	"GET /v1/prompt":                     func(c call) error { return c.text(c.Prompt(c.r.Context())) },
+	"GET /v1/skills":                     func(c call) error { return c.reply(c.session.Skills(c.r.Context())) },
+	"GET /v1/skills/{name...}":           func(c call) error { return c.reply(c.session.Skill(c.r.Context(), c.name())) },
+	"GET /v1/readiness/{name...}":        func(c call) error { return c.reply(c.session.Readiness(c.r.Context(), c.name())) },
+	"GET /v1/prompt":                     func(c call) error { return c.text(c.session.Prompt(c.r.Context())) },
 	"GET /v1/openapi.yaml":               func(c call) error { return c.text(openAPI, nil) },
-	"GET /metrics":                       func(c call) error { c.Metrics().ServeHTTP(c.w, c.r); return nil },
-	"GET /v1/workspaces":                 func(c call) error { return c.reply(c.Workspaces(c.r.Context())) },
-	"DELETE /v1/workspaces/{name}":       func(c call) error { return c.done(c.RemoveWorkspace(c.r.Context(), c.name())) },
-	"GET /v1/workspaces/{name}/files":    call.readFile,
-	"PUT /v1/workspaces/{name}/files":    call.writeFile,
+	"GET /metrics":                       func(c call) error { c.session.Metrics().ServeHTTP(c.w, c.r); return nil },
+	"GET /v1/workspaces":                 func(c call) error { return c.reply(c.session.Workspaces(c.r.Context())) },
+	"DELETE /v1/workspaces/{name}":       func(c call) error { return c.done(c.session.RemoveWorkspace(c.r.Context(), c.name())) },
+	"GET /v1/workspaces/{name}/files":    withPath(call.readFile),
+	"PUT /v1/workspaces/{name}/files":    withPath(call.writeFile),
 	"DELETE /v1/workspaces/{name}/files": call.deleteFile,
-	"GET /v1/workspaces/{name}/stat":     call.stat,
+	"GET /v1/workspaces/{name}/stat":     withPath(call.stat),
 	"GET /v1/workspaces/{name}/list":     call.list,
 	"GET /v1/workspaces/{name}/glob":     call.glob,
 	"GET /v1/workspaces/{name}/grep":     call.grep,
 
-	// For an admin profile.
+	// These need an admin profile.
 	"POST /v1/skills":                 call.installSkill,
-	"DELETE /v1/skills/{name...}":     func(c call) error { return c.reply(c.RemoveSkill(c.r.Context(), c.name())) },
-	"POST /v1/skills/{name}/rollback": func(c call) error { return c.reply(c.RollBackSkill(c.r.Context(), c.name())) },
-	"POST /v1/skills/{name}/enable":   func(c call) error { return c.reply(c.EnableSkill(c.r.Context(), c.name())) },
-	"POST /v1/skills/{name}/disable":  func(c call) error { return c.reply(c.DisableSkill(c.r.Context(), c.name())) },
-	"GET /v1/installed":               func(c call) error { return c.reply(c.InstalledSkills(c.r.Context())) },
+	"DELETE /v1/skills/{name...}":     func(c call) error { return c.reply(c.session.RemoveSkill(c.r.Context(), c.name())) },
+	"POST /v1/skills/{name}/rollback": func(c call) error { return c.reply(c.session.RollBackSkill(c.r.Context(), c.name())) },
+	"POST /v1/skills/{name}/enable":   func(c call) error { return c.reply(c.session.EnableSkill(c.r.Context(), c.name())) },
+	"POST /v1/skills/{name}/disable":  func(c call) error { return c.reply(c.session.DisableSkill(c.r.Context(), c.name())) },
+	"GET /v1/installed":               func(c call) error { return c.reply(c.session.InstalledSkills(c.r.Context())) },
 }
 
-func newHandler(service *daemon.Service, sessions *mcpapi.Sessions) http.Handler {
+func newHandler(service *daemon.Service, mcp *mcpapi.Sessions) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /v1/health", func(w http.ResponseWriter, r *http.Request) {
 		if err := (call{w: w}).reply(service.Health(r.Context())); err != nil {
@@ -61,9 +61,9 @@ func newHandler(service *daemon.Service, sessions *mcpapi.Sessions) http.Handler
 		}
 	})
 	mux.HandleFunc("/mcp", func(w http.ResponseWriter, r *http.Request) {
-		patient := r.WithContext(r.Context())
-		patient.Body = io.NopCloser(call{w: w, r: r}.body())
-		if err := sessions.Serve(w, patient, peer(r)); err != nil {
+		withDeadline := r.WithContext(r.Context())
+		withDeadline.Body = io.NopCloser(requestBody(w, r))
+		if err := mcp.Serve(w, withDeadline, peer(r)); err != nil {
 			writeProblem(w, Problem(err))
 		}
 	})
@@ -71,7 +71,7 @@ func newHandler(service *daemon.Service, sessions *mcpapi.Sessions) http.Handler
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			session, err := service.Identify(peer(r))
 			if err == nil {
-				err = handle(call{session, w, r})
+				err = handle(call{session: session, w: w, r: r})
 			}
 			if err != nil {
 				writeProblem(w, Problem(err))
@@ -81,11 +81,11 @@ func newHandler(service *daemon.Service, sessions *mcpapi.Sessions) http.Handler
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// A body that nobody reads is drained by net/http, which must not wait for ever.
 		if r.ContentLength != 0 {
-			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(stall))
+			_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(progressTimeout))
 		}
 		if isRemote(connOf(r)) {
 			if _, err := service.Identify(peer(r)); err != nil {
-				turnAway(w, err)
+				refuseAndClose(w, err)
 				return
 			}
 		}

@@ -1,4 +1,9 @@
-// Package httpapi is the HTTP door onto the service. openapi.yaml describes it.
+// Package httpapi is the service's HTTP transport, which openapi.yaml describes.
+//
+// [Serve] accepts connections. For each request it identifies the caller, which
+// yields a [daemon.Session], and calls a handler from the table in routes.go. The
+// handler decodes the request, calls one method of the session, and encodes the
+// answer. An error that it returns becomes a problem document.
 package httpapi
 
 import (
@@ -16,12 +21,6 @@ import (
 	"skilld/daemon/mcpapi"
 )
 
-// In mid-request, a client has the time of a stall to send or take each piece.
-const (
-	stall = 30 * time.Second
-	piece = 64 << 10
-)
-
 type connKey struct{}
 
 // Serve answers requests until drain ends. Then it stops listening, and returns
@@ -33,16 +32,16 @@ func Serve(drain, abort context.Context, listener net.Listener, service *daemon.
 	defer sessions.Close()
 	server := &http.Server{
 		Handler:           newHandler(service, sessions),
-		ReadHeaderTimeout: stall,
+		ReadHeaderTimeout: progressTimeout,
 		IdleTimeout:       5 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          log.StandardLogger(&hclog.StandardLoggerOptions{ForceLevel: hclog.Warn}),
 		BaseContext:       func(net.Listener) context.Context { return abort },
 		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
-			return context.WithValue(ctx, connKey{}, bare(conn))
+			return context.WithValue(ctx, connKey{}, rawConn(conn))
 		},
 	}
-	var connections net.Listener = patientListener{listener}
+	var connections net.Listener = deadlineListener{listener}
 	if tcp, ok := listener.(*tcpListener); ok {
 		connections = tcp.secure(server, connections)
 	}
@@ -57,43 +56,23 @@ func Serve(drain, abort context.Context, listener net.Listener, service *daemon.
 	return errors.Join(err, server.Shutdown(context.WithoutCancel(drain)))
 }
 
-// patientListener's connections give up on a client that takes nothing.
-type patientListener struct{ net.Listener }
+// deadlineListener accepts deadlineConns.
+type deadlineListener struct{ net.Listener }
 
-type patientConn struct{ net.Conn }
-
-func (l patientListener) Accept() (net.Conn, error) {
+func (l deadlineListener) Accept() (net.Conn, error) {
 	conn, err := l.Listener.Accept()
 	if err != nil {
 		return nil, err
 	}
-	return patientConn{conn}, nil
+	return deadlineConn{conn}, nil
 }
 
-func (c patientConn) Write(p []byte) (written int, err error) {
-	for len(p) > written && err == nil {
-		var n int
-		_ = c.SetWriteDeadline(time.Now().Add(stall))
-		n, err = c.Conn.Write(p[written:min(len(p), written+piece)])
-		written += n
-	}
-	return written, err
-}
-
-// CloseWrite lets net/http deliver a refusal to a client that is still sending.
-func (c patientConn) CloseWrite() error {
-	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return conn.CloseWrite()
-	}
-	return nil
-}
-
-// bare returns the socket under a connection of the server's.
-func bare(conn net.Conn) net.Conn {
+// rawConn returns the socket under a connection of the server's.
+func rawConn(conn net.Conn) net.Conn {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	return conn.(patientConn).Conn
+	return conn.(deadlineConn).Conn
 }
 
 func isRemote(conn net.Conn) bool { return conn.LocalAddr().Network() != "unix" }

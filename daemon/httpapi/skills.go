@@ -14,7 +14,7 @@ func (c call) activate() error {
 	if request.Message == nil {
 		return invalid("the field message is missing")
 	}
-	return c.reply(c.Activate(c.r.Context(), *request.Message))
+	return c.reply(c.session.Activate(c.r.Context(), *request.Message))
 }
 
 func (c call) installSkill() error {
@@ -23,5 +23,5 @@ func (c call) installSkill() error {
 	if err := q.check(); err != nil {
 		return err
 	}
-	return c.reply(c.InstallSkill(c.r.Context(), sized{c.body(), c.r.ContentLength}, options))
+	return c.reply(c.session.InstallSkill(c.r.Context(), requestBody(c.w, c.r), options))
 }

@@ -18,10 +18,10 @@ const ndjson = "application/x-ndjson"
 func (c call) stream(ctx context.Context, request client.Request, stdin io.Reader) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	events := &eventWriter{w: c.w, failed: cancel}
+	events := &eventWriter{w: c.w, cancel: cancel}
 	stdout := &outputWriter{events: events}
 	stderr := &outputWriter{events: events, stderr: true}
-	result, err := c.Stream(ctx, request, client.Streams{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	result, err := c.session.Stream(ctx, request, client.Streams{Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	_, _ = stdout.send(stdout.partial), stderr.send(stderr.partial)
 	switch {
 	case err == nil:
@@ -34,11 +34,13 @@ func (c call) stream(ctx context.Context, request client.Request, stdin io.Reade
 	return nil
 }
 
+// eventWriter sends the events of both output streams, and cancels the run when
+// the client is gone.
 type eventWriter struct {
 	mu      sync.Mutex
 	w       http.ResponseWriter
 	started bool
-	failed  func()
+	cancel  func()
 }
 
 func (e *eventWriter) write(event *client.Event) error {
@@ -53,7 +55,7 @@ func (e *eventWriter) write(event *client.Event) error {
 		err = http.NewResponseController(e.w).Flush()
 	}
 	if err != nil {
-		e.failed()
+		e.cancel()
 	}
 	return err
 }

@@ -23,7 +23,7 @@ import (
 // the Unix socket need.
 const maxConnections = 1024
 
-// tcpListener is what [Serve] knows remote callers by.
+// tcpListener carries the settings that [Serve] applies to remote callers.
 type tcpListener struct {
 	net.Listener
 	settings    daemon.TCP
@@ -51,9 +51,9 @@ func ListenTCP(settings daemon.TCP, log hclog.Logger) (_ net.Listener, err error
 }
 
 // secure puts the listener's checks around a server, and TLS around its
-// connections. There is no HTTP/2: the limits on stalling are per connection.
+// connections. There is no HTTP/2: the deadlines are per connection.
 func (l *tcpListener) secure(server *http.Server, plain net.Listener) net.Listener {
-	server.Handler = l.guard(server.Handler)
+	server.Handler = l.checkOrigin(server.Handler)
 	server.ConnState = l.count
 	if l.certificate == nil {
 		return plain
@@ -65,18 +65,18 @@ func (l *tcpListener) count(conn net.Conn, state http.ConnState) {
 	switch state {
 	case http.StateNew:
 		if l.connections.Add(1) > maxConnections {
-			bare(conn).Close()
+			rawConn(conn).Close()
 		}
 	case http.StateClosed, http.StateHijacked:
 		l.connections.Add(-1)
 	}
 }
 
-// guard keeps web pages out, except those of the operator's origins.
-func (l *tcpListener) guard(next http.Handler) http.Handler {
+// checkOrigin refuses unknown host names, and all web pages except those of the operator's origins.
+func (l *tcpListener) checkOrigin(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !l.answersTo(r.Host) {
-			turnAway(w, refusal.Forbidden.Errorf("host_denied", "this daemon does not answer to the host %.100q; the operator can add it to listen.hosts", r.Host))
+			refuseAndClose(w, refusal.Forbidden.Errorf("host_denied", "this daemon does not answer to the host %.100q; the operator can add it to listen.hosts", r.Host))
 			return
 		}
 		origins := r.Header.Values("Origin")
@@ -85,14 +85,14 @@ func (l *tcpListener) guard(next http.Handler) http.Handler {
 			return
 		}
 		if len(origins) > 1 || !slices.Contains(l.settings.Origins, strings.ToLower(origins[0])) {
-			turnAway(w, refusal.Forbidden.Errorf("origin_denied", "pages from %.100q may not use this daemon; listen.origins names the pages that may", origins[0]))
+			refuseAndClose(w, refusal.Forbidden.Errorf("origin_denied", "pages from %.100q may not use this daemon; listen.origins names the pages that may", origins[0]))
 			return
 		}
 		header := w.Header()
 		header.Set("Vary", "Origin")
 		header.Set("Access-Control-Allow-Origin", origins[0])
 		header.Set("Access-Control-Expose-Headers", "Mcp-Session-Id, WWW-Authenticate, Content-Range")
-		// A browser asks first, and without the token.
+		// A browser sends its CORS preflight without the token.
 		if r.Method == http.MethodOptions && r.ContentLength == 0 {
 			header.Set("Access-Control-Allow-Methods", "GET, POST, PUT, DELETE")
 			header.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
@@ -103,8 +103,9 @@ func (l *tcpListener) guard(next http.Handler) http.Handler {
 	})
 }
 
-// turnAway refuses a stranger, and lets it keep no connection.
-func turnAway(w http.ResponseWriter, err error) {
+// refuseAndClose refuses a request and closes its connection, without waiting
+// long for the rest of the body.
+func refuseAndClose(w http.ResponseWriter, err error) {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second))
 	w.Header().Set("Connection", "close")
 	writeProblem(w, Problem(err))
@@ -119,14 +120,14 @@ func (l *tcpListener) answersTo(host string) bool {
 	return l.certificate != nil && l.certificate.current.Load().Leaf.VerifyHostname(name) == nil
 }
 
-// certificate follows its files, so that a renewal needs no restart.
+// certificate is reloaded when its files change, so that a renewal needs no restart.
 type certificate struct {
 	certFile, keyFile string
 	log               hclog.Logger
 	current           atomic.Pointer[tls.Certificate]
 
 	mu    sync.Mutex
-	stamp string // of the files when they were last read
+	stamp string // the files' times and sizes at the last read
 }
 
 func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {

@@ -80,7 +80,7 @@ func TestTCPNeedsATokenAndAKnownOriginAndHost(t *testing.T) {
 		r.overTCP(t.Context(), http.MethodGet, "/v1/skills", "")
 	}
 	if records := strings.Count(r.audit(), "\n"); records < 30 || records > 60 {
-		t.Errorf("strangers wrote %d records", records)
+		t.Errorf("unknown callers wrote %d records", records)
 	}
 
 	// With no profiles the socket is open to all, and TCP to none.

@@ -1,6 +1,10 @@
-// Package mcpapi is the MCP door onto the service, on stdio and on streamable
-// HTTP. Each connection gets a server of its own, which knows one caller's
-// skills and one workspace.
+// Package mcpapi is the service's MCP transport, on stdio ([Serve]) and on
+// streamable HTTP ([Sessions]).
+//
+// Each client gets a connection: an MCP server of its own, which knows that
+// caller's skills and one workspace. The SDK checks a tool call against its
+// schema in tools.go. The tool's handler then calls the [API], and cuts the
+// answer to a size that suits a model.
 package mcpapi
 
 import (
@@ -22,7 +26,7 @@ import (
 	"skilld/mounts"
 )
 
-// Door is this door's name in the audit log.
+// Door is this transport's name in the audit log.
 const Door = "mcp"
 
 // API is what both a [daemon.Session] and a [client.Client] offer.
@@ -41,8 +45,8 @@ type API interface {
 }
 
 const (
-	pollEvery  = time.Second // for changed skills
-	touchEvery = time.Hour   // the workspace, which would otherwise expire
+	pollEvery  = time.Second // between checks for changed skills
+	touchEvery = time.Hour   // between uses of an idle workspace, which would expire
 )
 
 const instructions = `skilld holds skills: instructions, with scripts and reference files, for particular kinds of task. ` +
@@ -53,36 +57,36 @@ const instructions = `skilld holds skills: instructions, with scripts and refere
 type connection struct {
 	server *mcp.Server
 	// open is called anew for each use, so that a reload counts at once.
-	open      func() (API, error)
-	workspace string
-	own       bool         // the workspace was made up for this connection
-	touched   atomic.Int64 // the Unix time of its last use; zero before the first
+	open          func() (API, error)
+	workspace     string
+	ownsWorkspace bool         // the workspace was generated for this connection
+	touched       atomic.Int64 // the Unix time of its last use; zero before the first
 
-	life context.Context // its end cancels every call
-	end  context.CancelFunc
+	ctx    context.Context // its end cancels every call
+	cancel context.CancelFunc
 
 	refreshing sync.Mutex
 	catalog    string            // the <available_skills> block that prompts was made from
 	prompts    map[string]string // descriptions, by name
 }
 
-// newConnection makes up a workspace unless one is named.
+// newConnection generates a workspace's name unless one is given.
 func newConnection(open func() (API, error), named, sessionID string) (*connection, error) {
 	c := &connection{open: open, workspace: named}
 	if named == "" {
-		c.workspace, c.own = daemon.ConnectionWorkspace(), true
+		c.workspace, c.ownsWorkspace = daemon.ConnectionWorkspace(), true
 	}
 	if err := workspace.CheckName(c.workspace); err != nil {
 		return nil, err
 	}
-	c.life, c.end = context.WithCancel(context.Background())
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	c.server = mcp.NewServer(&mcp.Implementation{Name: "skilld", Version: version.String()}, &mcp.ServerOptions{
 		Instructions: instructions,
 		Capabilities: &mcp.ServerCapabilities{
 			Tools:   &mcp.ToolCapabilities{ListChanged: true},
 			Prompts: &mcp.PromptCapabilities{ListChanged: true},
 		},
-		SchemaCache:  schemaCache(),
+		SchemaCache:  schemaCache,
 		GetSessionID: func() string { return sessionID },
 		// The default would let a proxy show one caller's skills to another.
 		SetCacheable: func(_ context.Context, _ mcp.Request, cache *mcp.Cacheable) { cache.CacheScope = "private" },
@@ -92,12 +96,13 @@ func newConnection(open func() (API, error), named, sessionID string) (*connecti
 	return c, nil
 }
 
-// receive ties a call to the connection's life, and has lists up to date.
+// receive cancels a call when the connection ends, and refreshes the lists that
+// the call reads.
 func (c *connection) receive(next mcp.MethodHandler) mcp.MethodHandler {
 	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		defer context.AfterFunc(c.life, cancel)()
+		defer context.AfterFunc(c.ctx, cancel)()
 		switch method {
 		case "tools/list", "prompts/list", "prompts/get":
 			if err := c.refresh(ctx); err != nil {
@@ -108,33 +113,33 @@ func (c *connection) receive(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// place returns the workspace's name, for a call that is about to use it.
-func (c *connection) place() string {
+// useWorkspace returns the workspace's name, for a call that is about to use it.
+func (c *connection) useWorkspace() string {
 	c.touched.Store(time.Now().Unix())
 	return c.workspace
 }
 
-// keepWorkspace holds off expiry. It goes by the wall clock, as that does.
+// keepWorkspace keeps the workspace from expiring. Like expiry, it uses the wall clock.
 func (c *connection) keepWorkspace() {
-	if last := c.touched.Load(); c.own && last != 0 && time.Since(time.Unix(last, 0)) > touchEvery {
+	if last := c.touched.Load(); c.ownsWorkspace && last != 0 && time.Since(time.Unix(last, 0)) > touchEvery {
 		if api, err := c.open(); err == nil {
-			_, _ = api.Stat(c.life, c.place(), mounts.WorkspaceDir)
+			_, _ = api.Stat(c.ctx, c.useWorkspace(), mounts.WorkspaceDir)
 		}
 	}
 }
 
 // close cancels the calls under way, and waits for them.
 func (c *connection) close() {
-	c.end()
+	c.cancel()
 	for session := range c.server.Sessions() {
 		_ = session.Close()
 	}
 }
 
-// leave removes the connection's own workspace, unless it holds outputs that
-// the user may want. What stays, for whatever cause, expires.
-func (c *connection) leave() {
-	if !c.own || c.touched.Load() == 0 {
+// removeWorkspace removes the connection's own workspace, unless it holds outputs that
+// the user may want. One that stays expires later.
+func (c *connection) removeWorkspace() {
+	if !c.ownsWorkspace || c.touched.Load() == 0 {
 		return
 	}
 	api, err := c.open()
@@ -155,7 +160,7 @@ func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, open func(
 	if err != nil {
 		return err
 	}
-	defer c.leave()
+	defer c.removeWorkspace()
 	defer c.close()
 	if err := c.refresh(ctx); err != nil {
 		return err
@@ -177,8 +182,8 @@ func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, open func(
 			return nil
 		case <-time.After(wait):
 			c.keepWorkspace()
-			// A daemon that is away may come back, and a call says what is wrong. One
-			// that refuses us records each time that it does.
+			// An unreachable daemon may come back. One that refuses us writes an audit
+			// record each time, so it is asked less often.
 			wait = pollEvery
 			if _, refused := errors.AsType[*client.Error](c.refresh(ctx)); refused {
 				wait = time.Minute

@@ -43,7 +43,7 @@ func (c *connection) execute(ctx context.Context, call call, in executeInput) (*
 	stop := call.reportProgress(ctx)
 	result, err := call.Stream(ctx, client.Request{
 		Skill: in.Skill, Script: in.Script, Args: in.Args, Command: in.Command,
-		Stdin: in.Stdin, StdinBase64: in.StdinBase64, Env: in.Env, Limits: in.Limits, Workspace: c.place(),
+		Stdin: in.Stdin, StdinBase64: in.StdinBase64, Env: in.Env, Limits: in.Limits, Workspace: c.useWorkspace(),
 	}, client.Streams{})
 	stop()
 	if err != nil {
@@ -69,7 +69,7 @@ func (c *connection) execute(ctx context.Context, call call, in executeInput) (*
 }
 
 // reportProgress tells a client that asked for it that the run goes on, which
-// also keeps the client's own timeout away. No notice follows stop.
+// also resets the client's own timeout. No notification follows stop.
 func (c call) reportProgress(ctx context.Context) (stop func()) {
 	token := c.request.Params.GetProgressToken()
 	if token == nil {

@@ -32,12 +32,12 @@ func (c *connection) readFile(ctx context.Context, call call, in readFileInput) 
 	if in.Path == "" {
 		return nil, invalid("give the file's path")
 	}
-	file, err := call.ReadFile(ctx, c.place(), in.Path)
+	file, err := call.ReadFile(ctx, c.useWorkspace(), in.Path)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	content := bufio.NewReader(quiet{ctx, file})
+	content := bufio.NewReader(fileReader{ctx: ctx, file: file})
 	if in.Encoding == "base64" {
 		data, more, err := readPage(content, in.Offset, maxPage/4*3)
 		if err != nil {
@@ -66,14 +66,14 @@ func (c *connection) readFile(ctx context.Context, call call, in readFileInput) 
 	return pageResult(string(data), in.Offset+int64(len(data)), more), nil
 }
 
-// quiet reads a file until the call is canceled. Its errors leave out the
+// fileReader reads a file until the call is canceled. Its errors leave out the
 // file's name, which may be the host's.
-type quiet struct {
+type fileReader struct {
 	ctx  context.Context
 	file io.Reader
 }
 
-func (q quiet) Read(p []byte) (int, error) {
+func (q fileReader) Read(p []byte) (int, error) {
 	if err := q.ctx.Err(); err != nil {
 		return 0, err
 	}
@@ -134,7 +134,7 @@ func (c *connection) writeFile(ctx context.Context, call call, in writeFileInput
 			return nil, invalid("content is not base64: %w", err)
 		}
 	}
-	info, err := call.WriteFile(ctx, c.place(), in.Path, bytes.NewReader(data))
+	info, err := call.WriteFile(ctx, c.useWorkspace(), in.Path, bytes.NewReader(data))
 	if err != nil {
 		return nil, err
 	}
@@ -156,16 +156,16 @@ type listedFile struct {
 func (c *connection) listFiles(ctx context.Context, call call, in listFilesInput) (_ *mcp.CallToolResult, err error) {
 	var found *client.FileList
 	if dir := cmp.Or(in.Path, mounts.WorkspaceDir); in.Pattern == "" {
-		found, err = call.List(ctx, c.place(), dir)
+		found, err = call.List(ctx, c.useWorkspace(), dir)
 	} else {
-		found, err = call.Glob(ctx, c.place(), dir, in.Pattern)
+		found, err = call.Glob(ctx, c.useWorkspace(), dir, in.Pattern)
 	}
 	if err != nil {
 		return nil, err
 	}
 	var files []listedFile
 	for _, file := range found.Files {
-		files = append(files, listedFile{file.Path, file.Type, file.Size})
+		files = append(files, listedFile{Path: file.Path, Type: file.Type, Size: file.Size})
 	}
 	var list struct {
 		Files      []listedFile `json:"files"`

@@ -44,7 +44,7 @@ type session struct {
 	owner   owner
 	handler http.Handler
 
-	// Under Sessions.mu.
+	// Sessions.mu guards these.
 	active   int // requests and streams
 	lastUsed time.Time
 }
@@ -55,8 +55,8 @@ type owner struct {
 	uid            uint32
 }
 
-// NewSessions returns the door of one listener. The end of drain ends the
-// streams that only wait for notices; calls go on.
+// NewSessions returns the MCP handler of one listener. The end of drain ends the
+// streams that only wait for notifications; calls go on.
 func NewSessions(drain context.Context, service *daemon.Service) *Sessions {
 	return &Sessions{service: service, drain: drain, byID: map[string]*session{}}
 }
@@ -90,7 +90,7 @@ func (h *Sessions) Serve(w http.ResponseWriter, r *http.Request, peer daemon.Pee
 	defer h.release(s)
 	if r.Method == http.MethodDelete {
 		h.remove(s)
-		s.leave()
+		s.removeWorkspace()
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
@@ -134,7 +134,7 @@ func (h *Sessions) cancelOnHangUp(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// find does not let a caller learn that another's session exists.
+// find returns a caller's session. It does not reveal that another's exists.
 func (h *Sessions) find(id string, who owner) (*session, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -166,7 +166,7 @@ func (h *Sessions) start(r *http.Request, peer daemon.Peer, who owner) (*session
 		// The listener checks Host, and knows the operator's names.
 		DisableLocalhostProtection: true,
 	})
-	// Done before the client listens, the first refresh is no news to it.
+	// The first refresh comes before the client listens, so that it is not notified of it.
 	if r.Header.Get("Mcp-Method") != "tools/call" {
 		err = s.refresh(r.Context())
 	}
@@ -174,14 +174,14 @@ func (h *Sessions) start(r *http.Request, peer daemon.Peer, who owner) (*session
 		err = h.admit(s)
 	}
 	if err != nil {
-		s.end()
+		s.cancel()
 		return nil, err
 	}
 	h.watching.Go(func() { h.watch(s) })
 	return s, nil
 }
 
-// namedWorkspace refuses a misspelling, which would cost the caller its files.
+// namedWorkspace reads the query. It refuses a misspelling, which would cost the caller its files.
 func namedWorkspace(r *http.Request) (string, error) {
 	query := r.URL.Query()
 	name := query.Get("workspace")
@@ -212,7 +212,7 @@ func (h *Sessions) admit(s *session) error {
 			return refusal.Unavailable.Errorf("too_many_sessions", "the profile has %d MCP sessions in use, which is the limit; end one first", maxSessions)
 		}
 		delete(h.byID, oldest.id)
-		oldest.end()
+		oldest.cancel()
 	}
 	h.byID[s.id] = s
 	return nil
@@ -238,7 +238,7 @@ func (h *Sessions) watch(s *session) {
 	defer h.remove(s)
 	for tick := time.Tick(pollEvery); ; {
 		select {
-		case <-s.life.Done():
+		case <-s.ctx.Done():
 			return
 		case <-tick:
 		}
@@ -247,7 +247,7 @@ func (h *Sessions) watch(s *session) {
 		active, idle := s.active > 0, time.Since(s.lastUsed)
 		h.mu.Unlock()
 		if active {
-			if class, _ := refusal.Of(s.refresh(s.life)); class == refusal.Unauthenticated {
+			if class, _ := refusal.Of(s.refresh(s.ctx)); class == refusal.Unauthenticated {
 				return
 			}
 		} else if idle > idleFor {
@@ -261,7 +261,7 @@ func (h *Sessions) watch(s *session) {
 func (h *Sessions) Close() {
 	h.mu.Lock()
 	for _, s := range h.byID {
-		s.end()
+		s.cancel()
 	}
 	h.mu.Unlock()
 	h.watching.Wait()

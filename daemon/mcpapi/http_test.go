@@ -17,15 +17,15 @@ import (
 
 const initialize = `{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"t","version":"1"}}}`
 
-// door is the HTTP door of a service with the profiles a and b. Each has its
+// server is the MCP handler of a service with the profiles a and b. Each has its
 // name as its token, and as the name of its one skill.
-type door struct {
+type server struct {
 	*testing.T
 	*Sessions
 	host *testdaemon.Daemon
 }
 
-func newDoor(t *testing.T) door {
+func newServer(t *testing.T) server {
 	t.Parallel()
 	host := testdaemon.New(t, map[string]string{
 		"skilld.yaml": "profiles: {a: {token_file: a.token, use: [a]}, b: {token_file: b.token, use: [b]}}",
@@ -43,11 +43,11 @@ func newDoor(t *testing.T) door {
 		sessions.Close()
 		service.Close()
 	})
-	return door{t, sessions, host}
+	return server{t, sessions, host}
 }
 
 // ask returns the answer, and the code of a refusal.
-func (d door) ask(method, target, token, id, body string) (*httptest.ResponseRecorder, string) {
+func (d server) ask(method, target, token, id, body string) (*httptest.ResponseRecorder, string) {
 	r := httptest.NewRequestWithContext(d.Context(), method, target, strings.NewReader(body))
 	r.Header = http.Header{"Content-Type": {"application/json"}, "Accept": {"*/*"}, sessionHeader: {id}}
 	w := httptest.NewRecorder()
@@ -58,7 +58,7 @@ func (d door) ask(method, target, token, id, body string) (*httptest.ResponseRec
 	return w, ""
 }
 
-func (d door) begin(token string) string {
+func (d server) begin(token string) string {
 	d.Helper()
 	w, code := d.ask(http.MethodPost, "/mcp", token, "", initialize)
 	if w.Header().Get(sessionHeader) == "" {
@@ -67,13 +67,13 @@ func (d door) begin(token string) string {
 	return w.Header().Get(sessionHeader)
 }
 
-func (d door) prompts(token, id string) string {
+func (d server) prompts(token, id string) string {
 	w, code := d.ask(http.MethodPost, "/mcp", token, id, `{"jsonrpc":"2.0","id":2,"method":"prompts/list"}`)
 	return code + w.Body.String()
 }
 
 // change calls edit for each session, and returns their number.
-func (d door) change(edit func(*session)) int {
+func (d server) change(edit func(*session)) int {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, s := range d.byID {
@@ -82,10 +82,10 @@ func (d door) change(edit func(*session)) int {
 	return len(d.byID)
 }
 
-func (d door) count() int { return d.change(func(*session) {}) }
+func (d server) count() int { return d.change(func(*session) {}) }
 
 func TestSessionIsItsCallers(t *testing.T) {
-	d := newDoor(t)
+	d := newServer(t)
 	for own, other := range map[string]string{"a": "b", "b": "a"} {
 		id := d.begin(own)
 		for _, method := range []string{http.MethodPost, http.MethodGet, http.MethodDelete} {
@@ -105,7 +105,7 @@ func TestSessionIsItsCallers(t *testing.T) {
 }
 
 func TestRevokedTokenEndsAnOpenStream(t *testing.T) {
-	d := newDoor(t)
+	d := newServer(t)
 	id := d.begin("a")
 	ended := make(chan struct{})
 	go func() {
@@ -125,7 +125,7 @@ func TestRevokedTokenEndsAnOpenStream(t *testing.T) {
 }
 
 func TestSessionsAreBounded(t *testing.T) {
-	d := newDoor(t)
+	d := newServer(t)
 	others := d.begin("b")
 	first, second := d.begin("a"), d.begin("a")
 	for range maxSessions - 2 {
@@ -147,7 +147,7 @@ func TestSessionsAreBounded(t *testing.T) {
 }
 
 func TestIdleSessionExpiresAndLeavesItsFiles(t *testing.T) {
-	d := newDoor(t)
+	d := newServer(t)
 	id := d.begin("a")
 	d.ask(http.MethodPost, "/mcp", "a", id, `{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"write_file","arguments":{"path":"f","content":""}}}`)
 	var folder string
@@ -172,7 +172,7 @@ func TestIdleSessionExpiresAndLeavesItsFiles(t *testing.T) {
 }
 
 func TestBadRequestsLeaveNoSession(t *testing.T) {
-	d := newDoor(t)
+	d := newServer(t)
 	for _, c := range []struct {
 		method, target, body string
 		status               int

@@ -23,7 +23,7 @@ type summary struct {
 	Description string `json:"description"`
 }
 
-// usableSkills returns those that a model can call for by name.
+// usableSkills returns the skills that a model can load by name.
 func usableSkills(ctx context.Context, api API) ([]summary, error) {
 	list, err := api.Skills(ctx)
 	if err != nil {
@@ -32,7 +32,7 @@ func usableSkills(ctx context.Context, api API) ([]summary, error) {
 	var usable []summary
 	for _, skill := range list.Skills {
 		if skill.Enabled && !skill.Shadowed {
-			usable = append(usable, summary{skill.Name, clip(skill.Description, maxSummary)})
+			usable = append(usable, summary{Name: skill.Name, Description: clip(skill.Description, maxSummary)})
 		}
 	}
 	return usable, nil

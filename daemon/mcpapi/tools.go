@@ -16,8 +16,8 @@ import (
 	"skilld/mounts"
 )
 
-// What suits a model, in bytes unless it is a count. Clients drop or refuse
-// results that are much larger.
+// These sizes suit a model, and are in bytes unless they are counts. Clients drop
+// or refuse results that are much larger.
 const (
 	maxMessage      = 16 << 20 // from the client
 	maxStdout       = 16 << 10
@@ -34,7 +34,7 @@ type toolSet struct {
 	listSkills, readSkill, execute, readFile, writeFile, listFiles *mcp.Tool
 }
 
-var schemaCache = sync.OnceValue(mcp.NewSchemaCache)
+var schemaCache = mcp.NewSchemaCache()
 
 const whereFilesAre = "Paths are the sandbox's; a relative one starts at " + mounts.WorkspaceDir + ", and ~ is not expanded."
 
@@ -47,16 +47,16 @@ var tools = sync.OnceValue(func() toolSet {
 			Name: "list_skills", Title: "List skills", Annotations: reads,
 			Description: "List the skills that you can use, by name and description. A skill holds instructions and scripts for one kind of task. " +
 				"Look here before doing a specialised task yourself; if a description fits, call read_skill.",
-			InputSchema: object(properties{
-				"query":  words("Only skills whose name or description has all of these words."),
-				"offset": count("The next_offset of an earlier answer, to go on with a long list."),
+			InputSchema: objectSchema(properties{
+				"query":  stringSchema("Only skills whose name or description has all of these words."),
+				"offset": countSchema("The next_offset of an earlier answer, to go on with a long list."),
 			}),
 		},
 		readSkill: &mcp.Tool{
 			Name: "read_skill", Title: "Read a skill", Annotations: reads,
 			Description: "Load a skill's instructions, with the names of its scripts and reference files. " +
 				"Do this before you use the skill, and follow the instructions.",
-			InputSchema: object(properties{"name": words("The skill's name.")}, "name"),
+			InputSchema: objectSchema(properties{"name": stringSchema("The skill's name.")}, "name"),
 		},
 		execute: &mcp.Tool{
 			Name: "execute", Title: "Run a script",
@@ -74,30 +74,30 @@ var tools = sync.OnceValue(func() toolSet {
 		readFile: &mcp.Tool{
 			Name: "read_file", Title: "Read a file", Annotations: reads,
 			Description: "Read a file of the workspace or of a skill. Long text comes in pages; PNG, JPEG, GIF and WebP come as images. " + whereFilesAre,
-			InputSchema: object(properties{
-				"path":     words("The file."),
-				"offset":   count("The byte to start at, as an earlier answer gave it."),
-				"encoding": encoding("base64 gives the exact bytes of any file."),
+			InputSchema: objectSchema(properties{
+				"path":     stringSchema("The file."),
+				"offset":   countSchema("The byte to start at, as an earlier answer gave it."),
+				"encoding": encodingSchema("base64 gives the exact bytes of any file."),
 			}, "path"),
 		},
 		writeFile: &mcp.Tool{
 			Name: "write_file", Title: "Write a file",
 			Annotations: &mcp.ToolAnnotations{IdempotentHint: true, OpenWorldHint: new(false)},
 			Description: "Create or replace a file, such as a script's input, and the folders above it. Skills' own files are read-only. " + whereFilesAre,
-			InputSchema: object(properties{
-				"path":     words("The file."),
-				"content":  words("All of its content."),
-				"encoding": encoding("base64 if content is encoded so."),
+			InputSchema: objectSchema(properties{
+				"path":     stringSchema("The file."),
+				"content":  stringSchema("All of its content."),
+				"encoding": encodingSchema("base64 if content is encoded so."),
 			}, "path", "content"),
 		},
 		listFiles: &mcp.Tool{
 			Name: "list_files", Title: "List files", Annotations: reads,
 			Description: "List a folder, or find files beneath it. The user's files are in " + mounts.WorkspaceDir + " and " + mounts.UploadsDir +
 				", and results in " + mounts.OutputsDir + ". " + whereFilesAre,
-			InputSchema: object(properties{
-				"path":    words("The folder; the working folder if left out."),
-				"pattern": words("A glob from that folder, such as **/*.csv."),
-				"offset":  count("The next_offset of an earlier answer, to go on with a long list."),
+			InputSchema: objectSchema(properties{
+				"path":    stringSchema("The folder; the working folder if left out."),
+				"pattern": stringSchema("A glob from that folder, such as **/*.csv."),
+				"offset":  countSchema("The next_offset of an earlier answer, to go on with a long list."),
 			}),
 		},
 	}
@@ -107,19 +107,19 @@ func executeSchema() *jsonschema.Schema {
 	amount := func(example string) *jsonschema.Schema {
 		return &jsonschema.Schema{Description: "Such as " + example + ".", AnyOf: []*jsonschema.Schema{{Type: "string"}, {Type: "number"}}}
 	}
-	limits := object(properties{
+	limits := objectSchema(properties{
 		"timeout": amount("30s"), "memory": amount("512MiB"), "cpus": amount("0.5"),
 		"pids": amount("64"), "output": amount("1MiB"), "disk": amount("100MiB"),
 	})
 	limits.Description = "Lower limits for this run. The operator's cannot be raised."
-	return object(properties{
-		"skill":        words("The skill's name."),
-		"script":       words("The script's path in the skill, as read_skill lists it."),
-		"args":         {Type: "array", Items: words(""), Description: "The script's arguments. No shell reads them, so add no quotes."},
-		"command":      words("A bash command, in place of skill, script and args."),
-		"stdin":        words("Text for standard input."),
-		"stdin_base64": words("In place of stdin, for input that is not text."),
-		"env":          {Type: "object", AdditionalProperties: words(""), Description: "Environment variables to add."},
+	return objectSchema(properties{
+		"skill":        stringSchema("The skill's name."),
+		"script":       stringSchema("The script's path in the skill, as read_skill lists it."),
+		"args":         {Type: "array", Items: stringSchema(""), Description: "The script's arguments. No shell reads them, so add no quotes."},
+		"command":      stringSchema("A bash command, in place of skill, script and args."),
+		"stdin":        stringSchema("Text for standard input."),
+		"stdin_base64": stringSchema("In place of stdin, for input that is not text."),
+		"env":          {Type: "object", AdditionalProperties: stringSchema(""), Description: "Environment variables to add."},
 		"limits":       limits,
 	})
 }
@@ -136,20 +136,20 @@ func resultSchema() *jsonschema.Schema {
 
 type properties = map[string]*jsonschema.Schema
 
-func object(known properties, required ...string) *jsonschema.Schema {
+func objectSchema(known properties, required ...string) *jsonschema.Schema {
 	nothing := &jsonschema.Schema{Not: &jsonschema.Schema{}}
 	return &jsonschema.Schema{Type: "object", Properties: known, Required: required, AdditionalProperties: nothing}
 }
 
-func words(description string) *jsonschema.Schema {
+func stringSchema(description string) *jsonschema.Schema {
 	return &jsonschema.Schema{Type: "string", Description: description}
 }
 
-func count(description string) *jsonschema.Schema {
+func countSchema(description string) *jsonschema.Schema {
 	return &jsonschema.Schema{Type: "integer", Minimum: new(0.0), Description: description}
 }
 
-func encoding(description string) *jsonschema.Schema {
+func encodingSchema(description string) *jsonschema.Schema {
 	return &jsonschema.Schema{Type: "string", Enum: []any{"text", "base64"}, Description: description}
 }
 
@@ -176,7 +176,7 @@ func addTool[In any](c *connection, tool *mcp.Tool, handle func(context.Context,
 		if err != nil {
 			return nil, nil, withCode(err)
 		}
-		result, err := handle(ctx, call{api, request}, in)
+		result, err := handle(ctx, call{API: api, request: request}, in)
 		if err != nil {
 			return nil, nil, withCode(err)
 		}

@@ -1,5 +1,6 @@
 // Package queue decides when a run may start: it bounds the runs at one time
-// and the sum of their memory limits, and is fair between profiles.
+// and the sum of their memory limits. The next turn goes to the profile with the
+// fewest runs, and a full queue drops from the profile with the most waiting.
 package queue
 
 import (
@@ -32,11 +33,13 @@ type Queue struct {
 	turns    uint64
 }
 
+// share is what one profile has of the queue.
 type share struct {
 	running, waiting int
 	lastTurn         uint64
 }
 
+// ticket is one run, waiting or admitted.
 type ticket struct {
 	*share
 	memory  int64
@@ -97,7 +100,7 @@ func (q *Queue) join(profile string, memory int64) (*ticket, time.Duration, erro
 	if q.profiles[profile] == nil {
 		q.profiles[profile] = &share{}
 	}
-	t := &ticket{q.profiles[profile], memory, make(chan error, 1)}
+	t := &ticket{share: q.profiles[profile], memory: memory, verdict: make(chan error, 1)}
 	t.waiting++
 	q.waiting = append(q.waiting, t)
 	q.admit()
@@ -163,5 +166,5 @@ type Load struct {
 func (q *Queue) Load() Load {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return Load{q.runs, len(q.waiting), q.memory}
+	return Load{Running: q.runs, Waiting: len(q.waiting), Memory: q.memory}
 }

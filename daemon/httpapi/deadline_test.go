@@ -25,8 +25,8 @@ func TestSlowClientsHoldNothingForEver(t *testing.T) {
 				return ours
 			}
 			sender, taker := slowly(net.Conn.Write), slowly(net.Conn.Read)
-			_, readErr := io.CopyN(io.Discard, &patientBody{Reader: sender, setDeadline: sender.SetReadDeadline}, 1<<20)
-			_, writeErr := patientConn{taker}.Write(make([]byte, 1<<20))
+			_, readErr := io.CopyN(io.Discard, &deadlineReader{Reader: sender, setDeadline: sender.SetReadDeadline}, 1<<20)
+			_, writeErr := deadlineConn{taker}.Write(make([]byte, 1<<20))
 			if (readErr == nil) != gets || (writeErr == nil) != gets {
 				t.Errorf("at %d bytes a second: %v, %v", perSecond, readErr, writeErr)
 			}
