@@ -3,6 +3,8 @@ package mounts
 import (
 	"slices"
 
+	"skilld/internal/subpath"
+	"skilld/mounts/internal/paths"
 	"skilld/sandbox"
 )
 
@@ -10,7 +12,7 @@ import (
 // get one later from [Plan.Attach].
 func (l Layout) Attachable() bool {
 	return l.Dir == "" && !slices.ContainsFunc(l.Mounts, func(m Mount) bool {
-		return slices.ContainsFunc(workspaceTargets[:], func(target string) bool { return within(m.Container, target) })
+		return slices.ContainsFunc(workspaceTargets[:], func(target string) bool { return subpath.Within(m.Container, target) })
 	})
 }
 
@@ -18,10 +20,10 @@ func (l Layout) Attachable() bool {
 // use, and returns the mounts for [sandbox.Sandbox.Attach]. It reports false if
 // the workspace holds something protected, and so needs a plan of its own.
 func (p *Plan) Attach(w Workspace) ([]sandbox.Mount, bool) {
-	sources, host := w.folders(), hostTracer{}
+	sources, host := w.folders(), paths.Host{}
 	for i, folder := range sources {
-		sources[i] = host.trace(folder).end
-		if slices.ContainsFunc(p.guarded, func(path string) bool { return within(path, sources[i]) }) {
+		sources[i] = host.Resolve(folder).End
+		if slices.ContainsFunc(p.guarded, func(path string) bool { return subpath.Within(path, sources[i]) }) {
 			return nil, false
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"path"
 
 	"skilld/internal/refusal"
+	"skilld/internal/subpath"
 	"skilld/mounts/internal/guard"
 	"skilld/policy"
 )
@@ -78,7 +79,7 @@ func (p *planner) chooseForSkills(entries []*entry) {
 			continue
 		}
 		readable, by := p.readable(e)
-		for dir := path.Dir(e.target); readable && within(dir, p.skillsPath); dir = path.Dir(dir) {
+		for dir := path.Dir(e.target); readable && subpath.Within(dir, p.skillsPath); dir = path.Dir(dir) {
 			d := p.Rules.Decide(policy.Read, dir)
 			readable, by = d.Allowed(), d.By
 		}

@@ -3,10 +3,10 @@ package mounts
 import (
 	"errors"
 	"fmt"
-	"path"
 	"syscall"
 
 	"skilld/internal/refusal"
+	"skilld/internal/subpath"
 	"skilld/mounts/internal/guard"
 	"skilld/policy"
 )
@@ -58,18 +58,18 @@ func (p *Plan) Explain(op policy.Operation, container string) (Explanation, erro
 	if op != policy.Read && op != policy.Write {
 		return Explanation{}, refusal.Invalid.Errorf("invalid_operation", "the operation %q is neither read nor write", op)
 	}
-	container, err := absolute(container)
+	container, err := p.files.Absolute(container)
 	if err != nil {
 		return Explanation{}, err
 	}
-	x := Explanation{Path: p.traceInside(container).end}
+	x := Explanation{Path: p.resolveInside(container).End}
 	e := p.cover(x.Path)
-	if e == nil && within(x.Path, p.skillsPath) {
+	if e == nil && subpath.Within(x.Path, p.skillsPath) {
 		e = &entry{target: p.skillsPath, governed: true, enforcer: p.skills}
 		e.hidden = x.Path != p.skillsPath && !p.leadsToMount(x.Path)
 	}
 	if e == nil {
-		x.Allowed = op == policy.Read || within(x.Path, "/dev/shm") || x.Path == "/dev/null"
+		x.Allowed = op == policy.Read || subpath.Within(x.Path, "/dev/shm") || x.Path == "/dev/null"
 		x.Cause, x.How = "rules do not govern the image, which is read-only but for /dev/shm and /dev/null", "the image"
 		return x, nil
 	}
@@ -108,16 +108,4 @@ func (f *enforcer) how() string {
 		return fmt.Sprintf("a plain read-only mount, since %s leaves nothing in it writable", f.by)
 	}
 	return "a plain mount, since no rule restricts it"
-}
-
-// absolute checks a caller's container path. A relative one starts at the
-// working folder. It is not cleaned, as link/.. is not lexical.
-func absolute(name string) (string, error) {
-	if name == "" {
-		return "", refusal.Invalid.Errorf("invalid_path", "the path is empty")
-	}
-	if !path.IsAbs(name) {
-		name = WorkspaceDir + "/" + name
-	}
-	return name, checkText(name)
 }

@@ -1,18 +1,25 @@
 package mounts
 
 import (
-	"errors"
+	"cmp"
+	"context"
 	"io"
-	"math"
 	"os"
-	"path"
-	"slices"
-	"strings"
 	"syscall"
 
 	"skilld/internal/refusal"
-	"skilld/mounts/internal/hostfs"
+	"skilld/internal/subpath"
+	"skilld/mounts/internal/fileapi"
+	"skilld/mounts/internal/guard"
 	"skilld/sandbox"
+)
+
+// The types of a plan's file methods.
+type (
+	File     = fileapi.File
+	Search   = fileapi.Search
+	Match    = fileapi.Match
+	Snapshot = fileapi.Snapshot
 )
 
 // Stat describes what a container path leads to.
@@ -20,155 +27,76 @@ import (
 // Like all of a plan's file methods, it reaches the workspace and the visible
 // skills, gives a script's verdicts, and starts a relative path at
 // [WorkspaceDir]. Its errors are refusals that name container paths only.
-func (p *Plan) Stat(name string) (File, error) {
-	it, err := p.find(name)
-	if err != nil {
-		return File{}, refuse(name, err)
-	}
-	return it.file(), nil
-}
+func (p *Plan) Stat(name string) (File, error) { return p.files.Stat(name) }
 
 // Open opens a regular file for reading.
-func (p *Plan) Open(name string) (*os.File, error) {
-	it, err := p.find(name)
-	if err != nil {
-		return nil, refuse(name, err)
-	}
-	f, err := it.open()
-	return f, refuse(name, err)
-}
-
-func (it item) open() (*os.File, error) {
-	if err := it.guard.Read(it.path); err != nil {
-		return nil, err
-	}
-	if err := it.needRegular(); err != nil {
-		return nil, err
-	}
-	f, info, err := hostfs.Open(it.host(), it.path)
-	if err != nil || os.Geteuid() != 0 || info.Mode&0o004 != 0 {
-		return f, err
-	}
-	// Root could read more than a script, which has the access of the mount's owner.
-	owner, _, err := hostfs.Lstat(it.mount.source)
-	if err != nil || info.UID != owner.UID && (info.GID != owner.GID || info.Mode&0o040 == 0) {
-		_ = f.Close()
-		return nil, syscall.EACCES
-	}
-	return f, nil
-}
-
-func (it item) needRegular() error {
-	switch {
-	case it.isDir():
-		return syscall.EISDIR
-	case !it.isRegular():
-		return syscall.ENXIO
-	}
-	return nil
-}
+func (p *Plan) Open(name string) (*os.File, error) { return p.files.Open(name) }
 
 // Write atomically and durably creates or replaces a file with content of at
 // most limit bytes, and makes the missing folders above it. A replaced file
 // keeps its permissions. An error from content is returned as it is.
 func (p *Plan) Write(name string, content io.Reader, limit int64) (File, error) {
-	it, folders, err := p.planWrite(name)
-	if err != nil {
-		return File{}, refuse(name, err)
-	}
-	like, _, err := hostfs.Lstat(it.mount.source)
-	if err != nil {
-		return File{}, refuse(name, err)
-	}
-	like.Mode = 0o644
-	if it.isRegular() {
-		like.Mode = it.info.Mode
-	}
-	draft, err := p.newDraft(append(folders, it)[0])
-	if err != nil {
-		return File{}, refuse(name, err)
-	}
-	defer draft.Close()
-	size, err := io.Copy(draft, io.LimitReader(content, min(limit, math.MaxInt64-1)+1))
-	if failed, ok := errors.AsType[*os.PathError](err); ok && failed.Path == draft.Name() {
-		err = refuse(name, err)
-	}
-	if err != nil {
-		return File{}, err
-	}
-	if size > limit {
-		return File{}, refusal.TooLarge.Errorf("file_too_large", "%q would be larger than the limit of %d bytes", name, limit)
-	}
-	if it.info, err = draft.Finish(like); err != nil {
-		return File{}, refuse(name, err)
-	}
-	for _, folder := range folders {
-		if err := hostfs.Mkdir(folder.host(), like); err != nil {
-			return File{}, refuse(name, err)
-		}
-	}
-	if err := draft.Publish(it.host()); err != nil {
-		return File{}, refuse(name, err)
-	}
-	return it.file(), nil
+	return p.files.Write(name, content, limit)
 }
 
-// planWrite judges a write. It returns the file and the folders to make for it,
-// the outermost first.
-func (p *Plan) planWrite(name string) (it item, folders []item, err error) {
-	r := p.follow(name)
-	absent := errors.Is(r.err, syscall.ENOENT) && within(r.end, r.absent)
-	if r.err != nil && !absent {
-		return it, nil, r.err
+// Delete removes a file, a symlink itself, or a folder, which must be empty
+// unless recursive is set. If any of it may not be removed, none of it is.
+func (p *Plan) Delete(ctx context.Context, name string, recursive bool) error {
+	return p.files.Delete(ctx, name, recursive)
+}
+
+// List describes the items of a folder that may be read, by name. A symlink
+// among them is not followed.
+func (p *Plan) List(ctx context.Context, dir string) (files []File, truncated bool, err error) {
+	return p.files.List(ctx, dir)
+}
+
+// Glob describes what matches a doublestar pattern, which starts at the folder
+// dir unless it is absolute. Wildcards do not lead through symlinks.
+func (p *Plan) Glob(ctx context.Context, dir, pattern string) (files []File, truncated bool, err error) {
+	return p.files.Glob(ctx, dir, pattern)
+}
+
+// Grep searches the text files that may be read. It follows no symlink beneath q.Path.
+func (p *Plan) Grep(ctx context.Context, q Search) (matches []Match, truncated bool, err error) {
+	return p.files.Grep(ctx, q)
+}
+
+// Snapshot records the files in [OutputsDir]. Take it just before a run.
+func (p *Plan) Snapshot() *Snapshot { return p.files.Snapshot(OutputsDir) }
+
+// mountTable is a plan as a [fileapi.MountTable].
+type mountTable struct{ *Plan }
+
+func (t mountTable) Branches(dir string) []string { return t.branches()[dir] }
+
+// Locate returns guards that record nothing, as a caller's denials are not a run's.
+func (t mountTable) Locate(name string) (fileapi.Location, error) {
+	at := fileapi.Location{Guard: &guard.Guard{ReadOnly: true}}
+	inSkills := subpath.Within(name, t.skillsPath)
+	if inSkills {
+		at.Guard, at.Root = t.skills.guard.Quiet(), t.skillsPath
 	}
-	if r.dir || strings.HasSuffix(name, "/") {
-		return it, nil, syscall.EISDIR
+	switch e := t.cover(name); {
+	case e != nil && e.hidden:
+		return at, syscall.ENOENT
+	case e != nil && !e.foreign && e.source != "":
+		at.Source, at.Target, at.Root = e.source, e.target, cmp.Or(at.Root, e.target)
+		at.Guard, at.Workspace = e.guard.Quiet(), e.role == workspaceRole
+	case t.Branches(name) != nil:
+	case inSkills:
+		return at, syscall.ENOENT
+	default:
+		return at, fileapi.ErrOutside
 	}
-	if p.noHomeUploads && within(r.end, sandbox.Home) {
-		return it, nil, refusal.Forbidden.Errorf("read_only",
+	return at, nil
+}
+
+// checkUpload enforces [Layout.NoHomeUploads].
+func (l Layout) checkUpload(name, resolved string) error {
+	if l.NoHomeUploads && subpath.Within(resolved, sandbox.Home) {
+		return refusal.Forbidden.Errorf("read_only",
 			"%q is in the home folder, from which programs load code; without `commands: true` only scripts write there; use %s", name, UploadsDir)
 	}
-	if !absent {
-		if it, err = p.look(r.end); err != nil {
-			return it, nil, err
-		}
-		if err := it.guard.Write(it.path); err != nil {
-			return it, nil, err
-		}
-		return it, nil, it.needRegular()
-	}
-	var chain []item
-	for _, dir := range slices.Backward(slices.Collect(upwards(r.end))) {
-		if !within(dir, r.absent) {
-			continue
-		}
-		if len(path.Base(dir)) > maxName {
-			return it, nil, syscall.ENAMETOOLONG
-		}
-		it, err = p.locate(dir)
-		if errors.Is(err, syscall.ENOENT) || err == nil && it.mount == nil {
-			err = syscall.EROFS // hidden, or between mounts
-		}
-		if err == nil {
-			err = it.guard.Create(dir, dir != r.end)
-		}
-		if err != nil {
-			return it, nil, err
-		}
-		chain = append(chain, it)
-	}
-	if len(it.host()) > maxPath {
-		return it, nil, syscall.ENAMETOOLONG
-	}
-	return it, chain[:len(chain)-1], nil
-}
-
-// newDraft starts a file near it. A temporary name goes beside the workspace's
-// folder, where no script sees it.
-func (p *Plan) newDraft(it item) (*hostfs.Draft, error) {
-	near := path.Dir(it.host())
-	if it.mount.role == workspaceRole {
-		return hostfs.NewDraft(near, path.Dir(it.mount.source))
-	}
-	return hostfs.NewDraft(near, near)
+	return nil
 }

@@ -221,7 +221,7 @@ func TestGrep(t *testing.T) {
 	h, p := filesPlan(t)
 	for name, content := range map[string]string{
 		"crlf.csv": "\xef\xbb\xbfone\r\ntwo a+b\r\n", "wide.csv": "\xff\xfeo\x00n\x00e\x00\n\x00", "binary": "one\n\x00",
-		"long": strings.Repeat("x", 2000) + "needle" + strings.Repeat("x", 2*maxLine) + "\nlast",
+		"long": strings.Repeat("x", 2000) + "needle" + strings.Repeat("x", 2<<20) + "\nlast",
 	} {
 		check(t, os.WriteFile(h.at(work+"d/"+name), []byte(content), 0o644))
 	}
@@ -252,6 +252,7 @@ func TestGrep(t *testing.T) {
 }
 
 func TestChangedOutputs(t *testing.T) {
+	const maxChanged = 1000
 	const out = "state/w/outputs/"
 	h := newTree(t, out+"same.md", out+"edited.md", out+"gone.md", out+"d/moved.md")
 	p := h.plan(t, Layout{Rules: rules(t, "allow read /**/*.md", "deny read /**")})

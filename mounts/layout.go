@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"skilld/internal/refusal"
+	"skilld/internal/subpath"
+	"skilld/mounts/internal/paths"
 	"skilld/policy"
 	"skilld/sandbox"
 )
@@ -129,11 +131,13 @@ func (l Layout) checkContainerPaths() error {
 	return nil
 }
 
+func overlap(a, b string) bool { return subpath.Within(a, b) || subpath.Within(b, a) }
+
 func checkTarget(key, target string) error {
 	if !path.IsAbs(target) {
 		return invalidMount("%s %q must start with /", key, target)
 	}
-	if err := checkText(target); err != nil {
+	if err := paths.Check(target); err != nil {
 		return invalidMount("%s: %w", key, err)
 	}
 	if clean := path.Clean(target); clean != target {
@@ -143,7 +147,7 @@ func checkTarget(key, target string) error {
 		return invalidMount("%s cannot be /, which holds the image", key)
 	}
 	for _, own := range []string{"/proc", "/dev", "/.skilld"} {
-		if within(target, own) {
+		if subpath.Within(target, own) {
 			return invalidMount("%s %q collides with the sandbox's own %s", key, target, own)
 		}
 	}

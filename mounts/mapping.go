@@ -6,6 +6,9 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"skilld/internal/subpath"
+	"skilld/mounts/internal/paths"
 )
 
 // HostPath returns the host path that is mounted at a container path. It goes
@@ -19,19 +22,19 @@ func (p *Plan) HostPath(container string) (string, bool) {
 	if e == nil || e.hidden || e.source == "" || !e.dir && container != e.target {
 		return "", false
 	}
-	return rebase(container, e.target, e.source), true
+	return paths.Rebase(container, e.target, e.source), true
 }
 
 // ContainerPath returns where the sandbox sees a host path, which need not
 // exist. Symlinks are followed, and the mount with the longest prefix wins.
 func (p *Plan) ContainerPath(host string) (string, bool) {
-	return p.containerPath(hostTracer{}.trace(host).end)
+	return p.containerPath(paths.Host{}.Resolve(host).End)
 }
 
 func (p *Plan) containerPath(host string) (string, bool) {
-	for dir := range upwards(host) {
+	for dir := range paths.Upwards(host) {
 		for _, e := range p.byHost[dir] {
-			container := rebase(host, dir, e.target)
+			container := paths.Rebase(host, dir, e.target)
 			if back, ok := p.HostPath(container); ok && back == host {
 				return container, true
 			}
@@ -45,7 +48,7 @@ func (p *Plan) containerPath(host string) (string, bool) {
 // absolute host folder cwd, and are left alone if they mean the same file in the
 // sandbox. It also returns the paths that exist on the host but are not mounted.
 func (p *Plan) TranslateArgs(args []string, cwd string) (translated, unmounted []string) {
-	host := hostTracer{}
+	host := paths.Host{}
 	for _, arg := range args {
 		option, value := "", arg
 		if strings.HasPrefix(arg, "-") {
@@ -61,34 +64,34 @@ func (p *Plan) TranslateArgs(args []string, cwd string) (translated, unmounted [
 	return translated, unmounted
 }
 
-func (p *Plan) translate(host hostTracer, arg, cwd string) (result string, unmounted bool) {
-	if arg == "" || checkText(arg) != nil {
+func (p *Plan) translate(host paths.Host, arg, cwd string) (result string, unmounted bool) {
+	if arg == "" || paths.Check(arg) != nil {
 		return arg, false
 	}
 	clean, rooted := path.Clean(arg), path.IsAbs(arg)
-	if within(clean, "/dev") || within(clean, "/proc") {
+	if subpath.Within(clean, "/dev") || subpath.Within(clean, "/proc") {
 		return arg, false
 	}
 	onHost, inSandbox := arg, arg
 	if !rooted {
 		onHost, inSandbox = cwd+"/"+arg, WorkspaceDir+"/"+arg
 	}
-	r := host.trace(onHost)
-	exists := r.err == nil
+	r := host.Resolve(onHost)
+	exists := r.Err == nil
 	spelled := rooted || strings.HasPrefix(arg, "./") || strings.HasPrefix(arg, "../")
-	if !exists && (!spelled || within(clean, UserData) || within(clean, p.skillsPath)) {
+	if !exists && (!spelled || subpath.Within(clean, UserData) || subpath.Within(clean, p.skillsPath)) {
 		return arg, false
 	}
-	if p.leadsTo(inSandbox, r.end) {
+	if p.leadsTo(inSandbox, r.End) {
 		return arg, false
 	}
-	container, ok := p.containerPath(r.end)
+	container, ok := p.containerPath(r.End)
 	if !ok {
 		return arg, exists && !inEverySandbox(clean)
 	}
 	// A symlink keeps its own name where it works inside too.
 	dir, name := path.Split(strings.TrimRight(onHost, "/"))
-	if named, ok := p.containerPath(path.Join(host.trace(dir).end, name)); ok && p.leadsTo(named, r.end) {
+	if named, ok := p.containerPath(path.Join(host.Resolve(dir).End, name)); ok && p.leadsTo(named, r.End) {
 		container = named
 	}
 	if strings.HasSuffix(arg, "/") {
@@ -99,31 +102,31 @@ func (p *Plan) translate(host hostTracer, arg, cwd string) (result string, unmou
 
 // leadsTo reports whether a script that opens container gets the host's file.
 func (p *Plan) leadsTo(container, host string) bool {
-	source, ok := p.HostPath(p.traceInside(container).end)
+	source, ok := p.HostPath(p.resolveInside(container).End)
 	return ok && source == host
 }
 
-// traceInside resolves a container path as a script would.
-func (p *Plan) traceInside(container string) route {
-	return trace(container, func(name string) (node, error) {
+// resolveInside resolves a container path as a script would.
+func (p *Plan) resolveInside(container string) paths.Resolution {
+	return paths.Resolve(container, func(name string) (paths.Node, error) {
 		if source, ok := p.HostPath(name); ok {
-			return lookOnHost(source)
+			return paths.Lstat(source)
 		}
 		if p.leadsToMount(name) {
-			return node{dir: true}, nil
+			return paths.Node{Dir: true}, nil
 		}
-		return node{}, fs.ErrNotExist
+		return paths.Node{}, fs.ErrNotExist
 	})
 }
 
 // leadsToMount reports whether a mount lies at or beneath a container path.
 func (p *Plan) leadsToMount(container string) bool {
-	return p.entries[container] != nil || p.skeleton()[container] != nil
+	return p.entries[container] != nil || p.branches()[container] != nil
 }
 
-// findSkeleton maps each folder on the way to a mount to the names in it that
+// findBranches maps each folder on the way to a mount to the names in it that
 // lead on.
-func (p *Plan) findSkeleton() map[string][]string {
+func (p *Plan) findBranches() map[string][]string {
 	names := map[string][]string{}
 	seen := map[string]bool{"/": true}
 	for _, target := range append(slices.Collect(maps.Keys(p.entries)), p.skillsPath) {
@@ -149,5 +152,5 @@ func inEverySandbox(name string) bool {
 		"/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share",
 		"/usr/local/bin", "/usr/local/lib",
 	}
-	return slices.ContainsFunc(programs, func(dir string) bool { return within(name, dir) })
+	return slices.ContainsFunc(programs, func(dir string) bool { return subpath.Within(name, dir) })
 }

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"sync"
 
+	"skilld/internal/subpath"
+	"skilld/mounts/internal/fileapi"
 	"skilld/mounts/internal/guard"
+	"skilld/mounts/internal/paths"
 )
 
 // role says why an entry is in a plan.
@@ -40,16 +43,15 @@ type Plan struct {
 	skills     *enforcer           // of all of skillsPath
 	guarded    []string            // host paths that are shielded or pinned wherever they show
 	denials    guard.Recorder
-	skeleton   func() map[string][]string
-
-	noHomeUploads bool
+	branches   func() map[string][]string
+	files      fileapi.API
 }
 
 // planner holds what is needed only while a plan is made.
 type planner struct {
 	*Plan
 	Layout
-	host      hostTracer
+	host      paths.Host
 	invisible map[string]bool // host folders
 	ways      []string        // host paths to pin
 }
@@ -60,16 +62,15 @@ func New(l Layout) (*Plan, error) {
 	if err := l.checkContainerPaths(); err != nil {
 		return nil, err
 	}
-	p := planner{Layout: l, host: hostTracer{}, Plan: &Plan{
+	p := planner{Layout: l, host: paths.Host{}, Plan: &Plan{
 		skillsPath: l.SkillsPath,
 		entries:    make(map[string]*entry, len(l.Skills)),
 		byHost:     make(map[string][]*entry, len(l.Skills)),
 		pins:       map[string]string{},
 		skills:     &enforcer{},
-
-		noHomeUploads: l.NoHomeUploads,
 	}}
-	p.skeleton = sync.OnceValue(p.findSkeleton)
+	p.branches = sync.OnceValue(p.findBranches)
+	p.files = fileapi.API{Mounts: mountTable{p.Plan}, WorkDir: WorkspaceDir, CheckWrite: l.checkUpload}
 	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.findMountPoints, p.pin, p.compile} {
 		if err := step(); err != nil {
 			return nil, err
@@ -92,7 +93,7 @@ func (p *Plan) add(e *entry) {
 
 // cover returns the entry that decides what is at a container path, if any.
 func (p *Plan) cover(container string) *entry {
-	for dir := range upwards(container) {
+	for dir := range paths.Upwards(container) {
 		if e := p.entries[dir]; e != nil {
 			return e
 		}
@@ -116,22 +117,22 @@ const wholeHost = "is the host's root, which cannot be mounted; name the folders
 func (p *planner) addWorkspace() error {
 	for i, source := range p.Workspace.folders() {
 		target := workspaceTargets[i]
-		e := &entry{source: source, target: target, role: workspaceRole, dir: true, writable: true, governed: within(target, UserData)}
+		e := &entry{source: source, target: target, role: workspaceRole, dir: true, writable: true, governed: subpath.Within(target, UserData)}
 		if e.target == WorkspaceDir && p.Dir != "" {
-			r := p.host.trace(p.Dir)
-			if r.err != nil {
-				return invalidMount("the working folder %q: %w", p.Dir, r.err)
+			r := p.host.Resolve(p.Dir)
+			if r.Err != nil {
+				return invalidMount("the working folder %q: %w", p.Dir, r.Err)
 			}
-			if !r.dir {
+			if !r.Dir {
 				return invalidMount("the working folder %q is not a folder", p.Dir)
 			}
-			if r.end == "/" {
+			if r.End == "/" {
 				return invalidMount("the working folder %q %s", p.Dir, wholeHost)
 			}
-			e.source, e.role = r.end, operatorRole
-			p.ways = append(p.ways, r.way...)
+			e.source, e.role = r.End, operatorRole
+			p.ways = append(p.ways, r.Visited...)
 		} else if e.source != "" {
-			e.source = p.host.trace(e.source).end
+			e.source = p.host.Resolve(e.source).End
 		}
 		p.add(e)
 	}
@@ -143,16 +144,16 @@ func (p *planner) addMounts() error {
 		if m.Host == "" {
 			return invalidMount("the mount at %q has no host_path", m.Container)
 		}
-		r := p.host.trace(m.Host)
-		if r.err != nil {
-			return invalidMount("host_path %q of the mount at %q: %w", m.Host, m.Container, r.err)
+		r := p.host.Resolve(m.Host)
+		if r.Err != nil {
+			return invalidMount("host_path %q of the mount at %q: %w", m.Host, m.Container, r.Err)
 		}
-		if r.end == "/" {
+		if r.End == "/" {
 			return invalidMount("host_path %q of the mount at %q %s", m.Host, m.Container, wholeHost)
 		}
-		p.ways = append(p.ways, r.way...)
+		p.ways = append(p.ways, r.Visited...)
 		p.add(&entry{
-			source: r.end, target: m.Container, role: operatorRole, dir: r.dir,
+			source: r.End, target: m.Container, role: operatorRole, dir: r.Dir,
 			writable: m.Writable, governed: true, enforcer: &enforcer{foreign: true},
 		})
 	}

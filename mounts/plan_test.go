@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"skilld/internal/subpath"
 	"skilld/sandbox"
 )
 
@@ -25,7 +26,7 @@ func describe(t *testing.T, h tree, p *Plan) []string {
 			kind = "hide"
 		case m.View != nil:
 			kind = "gate"
-		case m.Writable && within(m.Source, h.at("state/w")):
+		case m.Writable && subpath.Within(m.Source, h.at("state/w")):
 			continue
 		case m.Writable:
 			kind = "rw"

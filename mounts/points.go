@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
+	"skilld/mounts/internal/paths"
 )
 
 // findMountPoints checks that a mount inside another has somewhere to go.
@@ -27,16 +29,16 @@ func (p *planner) findMountPoints() error {
 		}
 		outer.guard.Pinned = append(outer.guard.Pinned, e.target)
 		outer.nested = append(outer.nested, e.target)
-		point := rebase(e.target, outer.target, outer.source)
+		point := paths.Rebase(e.target, outer.target, outer.source)
 		if outer.source != "" {
-			p.ways = slices.AppendSeq(p.ways, upwards(point))
+			p.ways = slices.AppendSeq(p.ways, paths.Upwards(point))
 		}
 		if outer.role == workspaceRole {
 			p.points = append(p.points, e)
 			continue
 		}
-		r := p.host.trace(point)
-		if r.err != nil || r.end != point || r.dir != e.dir {
+		r := p.host.Resolve(point)
+		if r.Err != nil || r.End != point || r.Dir != e.dir {
 			return invalidMount("the mount at %q lies in the mount at %q, so %q must be a %s, with no symlink on the way; create it",
 				e.target, outer.target, point, e.noun())
 		}
@@ -57,7 +59,7 @@ func (p *Plan) makeMountPoint(e *entry) error {
 	outer := p.cover(path.Dir(e.target))
 	root, err := os.OpenRoot(outer.source)
 	if err != nil {
-		return fmt.Errorf("open %s: %w", outer.target, cause(err))
+		return fmt.Errorf("open %s: %w", outer.target, regular.Cause(err))
 	}
 	defer root.Close()
 	segments := strings.Split(e.target[len(outer.target)+1:], "/")
@@ -74,7 +76,7 @@ func (p *Plan) makeMountPoint(e *entry) error {
 			err = root.Mkdir(name, 0o755)
 		}
 		if err != nil && !errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("make the mount point %q: %w", e.target, cause(err))
+			return fmt.Errorf("make the mount point %q: %w", e.target, regular.Cause(err))
 		}
 		if info, err := root.Lstat(name); err != nil || info.Mode().Type() != want {
 			return refusal.Conflict.Errorf("mount_point_taken", "%q is in the way of the mount at %q; delete it, or use another workspace",

@@ -9,15 +9,16 @@ import (
 	"slices"
 
 	"skilld/internal/refusal"
+	"skilld/mounts/internal/paths"
 )
 
 // holding yields each bind whose source holds a host path, with the container
 // path that it has there, even if a deeper entry covers that.
 func (p *Plan) holding(host string) iter.Seq2[*entry, string] {
 	return func(yield func(*entry, string) bool) {
-		for dir := range upwards(path.Dir(host)) {
+		for dir := range paths.Upwards(path.Dir(host)) {
 			for _, e := range p.byHost[dir] {
-				if !e.hidden && dir != host && !yield(e, rebase(host, dir, e.target)) {
+				if !e.hidden && dir != host && !yield(e, paths.Rebase(host, dir, e.target)) {
 					return
 				}
 			}
@@ -33,33 +34,33 @@ func (p *planner) exposed() bool {
 func (p *planner) protect() error {
 	// Both map a host path to whether it is a folder.
 	secret, readOnly := map[string]bool{}, map[string]bool{}
-	var absent []route
+	var absent []paths.Resolution
 	exposed := p.exposed()
 	for _, item := range p.Protected {
 		if item.Host == "" || item.As != Secret && !exposed {
 			continue
 		}
-		r := p.host.trace(item.Host)
-		p.ways = append(p.ways, r.way...)
+		r := p.host.Resolve(item.Host)
+		p.ways = append(p.ways, r.Visited...)
 		switch {
-		case r.err != nil && r.absent == "":
-			return r.err
-		case errors.Is(r.err, fs.ErrPermission):
+		case r.Err != nil && r.Failed == "":
+			return r.Err
+		case errors.Is(r.Err, fs.ErrPermission):
 			// A script that owns the closed folder could open it.
-			secret[path.Dir(r.absent)] = true
-		case r.err != nil && !item.Optional:
+			secret[path.Dir(r.Failed)] = true
+		case r.Err != nil && !item.Optional:
 			absent = append(absent, r)
-		case r.err != nil:
+		case r.Err != nil:
 		case item.As == Secret:
-			secret[r.end] = r.dir
+			secret[r.End] = r.Dir
 		case item.As == ReadOnly:
-			readOnly[r.end] = r.dir
+			readOnly[r.End] = r.Dir
 		}
 	}
 	if exposed {
 		for _, s := range p.Skills {
 			readOnly[s.Host] = true
-			p.ways = slices.AppendSeq(p.ways, upwards(s.Host))
+			p.ways = slices.AppendSeq(p.ways, paths.Upwards(s.Host))
 		}
 	}
 	if err := p.protectMountsInside(secret, readOnly); err != nil {
@@ -70,7 +71,7 @@ func (p *planner) protect() error {
 	p.shield(readOnly, false)
 	p.guarded = slices.AppendSeq(slices.AppendSeq(p.guarded, maps.Keys(secret)), maps.Keys(readOnly))
 	for _, r := range absent {
-		p.guarded = append(p.guarded, r.absent)
+		p.guarded = append(p.guarded, r.Failed)
 	}
 	return p.checkAbsent(absent)
 }
@@ -88,7 +89,7 @@ func (p *planner) protectMountsInside(secret, readOnly map[string]bool) error {
 			continue
 		}
 		inVisible := false // the nearest skill decides
-		for dir := range upwards(e.source) {
+		for dir := range paths.Upwards(e.source) {
 			if _, ok := secret[dir]; ok {
 				return refusal.Forbidden.Errorf("protected_path", "cannot mount %q at %q: %q is private to skilld", e.source, e.target, dir)
 			}
@@ -108,8 +109,8 @@ func (p *planner) protectMountsInside(secret, readOnly map[string]bool) error {
 // shield hides host paths, or makes them read-only, wherever a mount shows them.
 // A guard also learns of those that a deeper mount covers: the kernel drops a
 // mount that lies on FUSE when a lookup of its mount point fails.
-func (p *planner) shield(paths map[string]bool, hide bool) {
-	for _, host := range slices.Sorted(maps.Keys(paths)) {
+func (p *planner) shield(hosts map[string]bool, hide bool) {
+	for _, host := range slices.Sorted(maps.Keys(hosts)) {
 		for e, container := range p.holding(host) {
 			top := p.cover(container)
 			shielded := top.role == shieldRole && top.enforcer == e.enforcer
@@ -123,7 +124,7 @@ func (p *planner) shield(paths map[string]bool, hide bool) {
 			}
 			if top == e {
 				p.add(&entry{
-					source: host, target: container, role: shieldRole, dir: paths[host],
+					source: host, target: container, role: shieldRole, dir: hosts[host],
 					hidden: hide, protected: true, governed: e.governed, enforcer: e.enforcer,
 				})
 			}
@@ -133,13 +134,13 @@ func (p *planner) shield(paths map[string]bool, hide bool) {
 
 // checkAbsent refuses a plan in which a script could create a protected path:
 // a mount can cover only what exists.
-func (p *planner) checkAbsent(absent []route) error {
+func (p *planner) checkAbsent(absent []paths.Resolution) error {
 	for _, r := range absent {
-		for e, container := range p.holding(r.absent) {
+		for e, container := range p.holding(r.Failed) {
 			if e.writable && p.cover(container) == e {
 				return refusal.Conflict.Errorf("protected_path_missing",
 					"%q does not exist, and a script could create it through the writable mount at %q; create it, or move it out of %q",
-					r.end, e.target, e.source)
+					r.End, e.target, e.source)
 			}
 		}
 	}

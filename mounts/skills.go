@@ -6,13 +6,16 @@ import (
 	"os"
 	"path"
 	"slices"
+
+	"skilld/internal/subpath"
+	"skilld/mounts/internal/paths"
 )
 
 func (p *planner) addSkills() error {
 	p.invisible = map[string]bool{}
 	visible := make(map[string]string, len(p.Skills))
 	for _, s := range p.Skills {
-		if !path.IsAbs(s.Host) || !within(s.Container, p.SkillsPath) || path.Clean(s.Container) != s.Container {
+		if !path.IsAbs(s.Host) || !subpath.Within(s.Container, p.SkillsPath) || path.Clean(s.Container) != s.Container {
 			return fmt.Errorf("the skill folder %q at %q is not a clean path beneath %s", s.Host, s.Container, p.SkillsPath)
 		}
 		if !s.Visible {
@@ -42,10 +45,10 @@ func (p *planner) addSkills() error {
 
 // shows reports whether an outer skill's mount already shows host at target.
 func (p *planner) shows(outer *entry, host, target string) bool {
-	if rebase(target, outer.target, outer.source) != host {
+	if paths.Rebase(target, outer.target, outer.source) != host {
 		return false
 	}
-	for dir := range upwards(host) {
+	for dir := range paths.Upwards(host) {
 		if dir == outer.source {
 			break
 		}
@@ -67,9 +70,9 @@ func (p *planner) split(outer *entry, target string) {
 	}
 	items, _ := os.ReadDir(outer.source) // a folder that cannot be listed shows nothing
 	for _, item := range items {
-		r := p.host.trace(path.Join(outer.source, item.Name()))
-		if r.err == nil && within(r.end, outer.source) && !p.invisible[r.end] {
-			p.add(&entry{source: r.end, target: path.Join(outer.target, item.Name()), role: skillRole, dir: r.dir, governed: true})
+		r := p.host.Resolve(path.Join(outer.source, item.Name()))
+		if r.Err == nil && subpath.Within(r.End, outer.source) && !p.invisible[r.End] {
+			p.add(&entry{source: r.End, target: path.Join(outer.target, item.Name()), role: skillRole, dir: r.Dir, governed: true})
 		}
 	}
 }

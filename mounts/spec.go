@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/internal/subpath"
 	"skilld/mounts/internal/gate"
 	"skilld/mounts/internal/guard"
 	"skilld/policy"
@@ -81,7 +82,7 @@ func (e *entry) fallback() sandbox.View {
 	closed := policy.Rule{Operations: []policy.Operation{policy.Read, policy.Write}, Mode: policy.Deny}
 	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
 	for _, name := range e.guard.Hidden {
-		if within(name, e.target) {
+		if subpath.Within(name, e.target) {
 			hidden = append(hidden, name)
 			closed.Paths = append(closed.Paths, literal.Replace(name)+"/**")
 		}

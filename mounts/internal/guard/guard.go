@@ -8,9 +8,9 @@ package guard
 import (
 	"path"
 	"slices"
-	"strings"
 	"syscall"
 
+	"skilld/internal/subpath"
 	"skilld/policy"
 )
 
@@ -200,17 +200,12 @@ func (g *Guard) movesFreely(from, to string) bool {
 		uniform(policy.Read, from) && g.allows(policy.Read, from)
 }
 
-func within(p, dir string) bool {
-	rest, ok := strings.CutPrefix(p, dir)
-	return ok && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // inAny reports whether p is one of the paths, or beneath one.
 func inAny(p string, paths []string) bool {
-	return slices.ContainsFunc(paths, func(other string) bool { return within(p, other) })
+	return slices.ContainsFunc(paths, func(other string) bool { return subpath.Within(p, other) })
 }
 
 // aboveAny reports whether p is one of the paths, or a folder above one.
 func aboveAny(p string, paths []string) bool {
-	return slices.ContainsFunc(paths, func(other string) bool { return within(other, p) })
+	return slices.ContainsFunc(paths, func(other string) bool { return subpath.Within(other, p) })
 }

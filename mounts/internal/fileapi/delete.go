@@ -1,4 +1,4 @@
-package mounts
+package fileapi
 
 import (
 	"context"
@@ -11,10 +11,9 @@ import (
 	"skilld/mounts/internal/hostfs"
 )
 
-// Delete removes a file, a symlink itself, or a folder, which must be empty
-// unless recursive is set. If any of it may not be removed, none of it is.
-func (p *Plan) Delete(ctx context.Context, name string, recursive bool) error {
-	top, err := p.findName(name)
+// Delete judges all that it would remove before it removes anything.
+func (a *API) Delete(ctx context.Context, name string, recursive bool) error {
+	top, err := a.findName(name)
 	if err == nil {
 		err = top.mayRemove()
 	}
@@ -23,19 +22,19 @@ func (p *Plan) Delete(ctx context.Context, name string, recursive bool) error {
 	}
 	doomed := []item{top}
 	if recursive && top.isDir() {
-		w := walker{Plan: p, ctx: ctx, left: maxVisits, strict: true}
+		w := walker{API: a, ctx: ctx, left: maxVisits, strict: true}
 		err := w.walk(top, func(it item) (bool, error) {
 			doomed = append(doomed, it)
 			return true, it.mayRemove()
 		})
-		if denied, ok := errors.AsType[*guard.Error](err); ok && !top.guard.Shows(denied.Path) {
+		if denied, ok := errors.AsType[*guard.Error](err); ok && !top.Guard.Shows(denied.Path) {
 			// The caller must not learn the name.
 			return refusal.Forbidden.Errorf("path_denied", "%q holds something that may not be deleted: %s", name, denied.Rule)
 		}
 		if err != nil {
 			return refuse(name, err)
 		}
-		if w.cut {
+		if w.truncated {
 			return refusal.TooLarge.Errorf("too_many_files", "%q holds more than %d items; delete it in parts, or from a script", name, maxVisits)
 		}
 	}
@@ -48,10 +47,10 @@ func (p *Plan) Delete(ctx context.Context, name string, recursive bool) error {
 }
 
 func (it item) mayRemove() error {
-	if err := it.guard.Remove(it.path); err != nil {
+	if err := it.Guard.Remove(it.path); err != nil {
 		return err
 	}
-	if it.mount == nil || it.path == it.mount.target {
+	if it.Source == "" || it.path == it.Target {
 		return syscall.EBUSY
 	}
 	return nil

@@ -1,4 +1,4 @@
-package mounts
+package fileapi
 
 import (
 	"context"
@@ -10,24 +10,25 @@ import (
 
 const maxChanged = 1000
 
-// Snapshot records the files in [OutputsDir] at one moment.
+// Snapshot records the files beneath a folder at one moment.
 type Snapshot struct {
-	plan  *Plan
+	api   *API
+	dir   string
 	files map[string]hostfs.Info
 }
 
-// Snapshot is to be taken just before a run.
-func (p *Plan) Snapshot() *Snapshot {
-	s := &Snapshot{plan: p, files: map[string]hostfs.Info{}}
+// Snapshot records the files beneath dir.
+func (a *API) Snapshot(dir string) *Snapshot {
+	s := &Snapshot{api: a, dir: dir, files: map[string]hostfs.Info{}}
 	var newest time.Time
-	p.eachOutput(func(it item) error {
+	s.eachFile(func(it item) error {
 		s.files[it.path] = it.info
 		if it.info.Changed.After(newest) {
 			newest = it.info.Changed
 		}
 		return nil
 	})
-	// A change within the same step of the clock could leave no trace.
+	// A change within the same step of the clock could go unnoticed.
 	for i := 0; i < 20 && !hostfs.Now().After(newest); i++ {
 		time.Sleep(time.Millisecond)
 	}
@@ -36,7 +37,7 @@ func (p *Plan) Snapshot() *Snapshot {
 
 // Changed describes the readable regular files that were made or changed since.
 func (s *Snapshot) Changed() (files []File, truncated bool) {
-	truncated = s.plan.eachOutput(func(it item) error {
+	truncated = s.eachFile(func(it item) error {
 		if s.files[it.path] == it.info {
 			return nil
 		}
@@ -49,20 +50,20 @@ func (s *Snapshot) Changed() (files []File, truncated bool) {
 	return files, truncated
 }
 
-// eachOutput visits the readable regular files in outputs, also those in a
+// eachFile visits the readable regular files, also those in a
 // folder that may not be listed.
-func (p *Plan) eachOutput(visit func(item) error) (truncated bool) {
-	top, err := p.look(OutputsDir)
+func (s *Snapshot) eachFile(visit func(item) error) (truncated bool) {
+	top, err := s.api.lstat(s.dir)
 	if err != nil {
 		return true
 	}
-	w, cancel := p.search(context.Background())
+	w, cancel := s.api.search(context.Background())
 	defer cancel()
 	err = w.walk(top, func(it item) (bool, error) {
-		if it.isRegular() && it.guard.Shows(it.path) {
+		if it.isRegular() && it.Guard.Shows(it.path) {
 			return false, visit(it)
 		}
 		return true, nil
 	})
-	return w.cut || err != nil
+	return w.truncated || err != nil
 }

@@ -1,4 +1,4 @@
-package mounts
+package fileapi
 
 import (
 	"bufio"
@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"skilld/internal/refusal"
+	"skilld/mounts/internal/paths"
 )
 
 const (
@@ -26,7 +27,7 @@ const (
 	binaryProbe = 8000    // a NUL within so many bytes marks a binary file
 )
 
-// Search is a query for [Plan.Grep].
+// Search is a query for [API.Grep].
 type Search struct {
 	Path       string // a file, or a folder to search throughout
 	Pattern    string
@@ -45,21 +46,20 @@ type Match struct {
 	Text string // at most 500 bytes, around the first match
 }
 
-// Grep searches the text files that may be read. It follows no symlink beneath
-// q.Path.
-func (p *Plan) Grep(ctx context.Context, q Search) (matches []Match, truncated bool, err error) {
+// Grep searches the text files that may be read.
+func (a *API) Grep(ctx context.Context, q Search) (matches []Match, truncated bool, err error) {
 	pattern, err := q.compile()
 	if err != nil {
 		return nil, false, err
 	}
-	top, err := p.find(q.Path)
+	top, err := a.find(q.Path)
 	if err == nil {
-		err = top.guard.Read(top.path)
+		err = top.Guard.Read(top.path)
 	}
 	if err != nil {
 		return nil, false, refuse(q.Path, err)
 	}
-	w, cancel := p.search(ctx)
+	w, cancel := a.search(ctx)
 	defer cancel()
 	g := grep{walker: w, pattern: pattern, limit: maxMatches, lines: bufio.NewReaderSize(nil, maxLine)}
 	if q.MaxMatches > 0 {
@@ -67,8 +67,8 @@ func (p *Plan) Grep(ctx context.Context, q Search) (matches []Match, truncated b
 	}
 	if top.isDir() {
 		err = w.walk(top, func(it item) (bool, error) {
-			if !it.isRegular() || !q.includes(rebase(it.path, top.path, ".")) {
-				return it.guard.Shows(it.path), nil
+			if !it.isRegular() || !q.includes(paths.Rebase(it.path, top.path, ".")) {
+				return it.Guard.Shows(it.path), nil
 			}
 			f, err := it.open()
 			if err != nil {
@@ -79,9 +79,9 @@ func (p *Plan) Grep(ctx context.Context, q Search) (matches []Match, truncated b
 	} else if f, failed := top.open(); failed != nil {
 		err = failed
 	} else if err = g.scan(top.path, f); errors.Is(err, fs.SkipAll) {
-		w.cut, err = true, nil
+		w.truncated, err = true, nil
 	}
-	return g.matches, w.cut, refuse(q.Path, err)
+	return g.matches, w.truncated, refuse(q.Path, err)
 }
 
 func (q Search) compile() (*regexp.Regexp, error) {
@@ -141,7 +141,7 @@ func (g *grep) scan(name string, f io.ReadCloser) error {
 			return err
 		}
 		if inLine {
-			g.cut = true
+			g.truncated = true
 		} else {
 			number++
 			if err := g.match(name, number, line); err != nil {

@@ -1,0 +1,39 @@
+// Package fileapi reads, writes and searches a sandbox's files from outside it.
+//
+// A container path is resolved as the sandbox would resolve it, and judged by the
+// guard that judges a script. The host file is then reached with no symlink
+// followed, so a racing change gains nothing. Errors name container paths only.
+package fileapi
+
+import (
+	"errors"
+
+	"skilld/mounts/internal/guard"
+)
+
+// API serves the file system of one plan.
+type API struct {
+	Mounts  MountTable
+	WorkDir string // where a relative path starts
+	// CheckWrite can refuse a write to name, which leads to the path resolved.
+	CheckWrite func(name, resolved string) error
+}
+
+// MountTable says what is mounted where. It does not look at the host.
+type MountTable interface {
+	// Locate fails with ENOENT for a hidden path, or with [ErrOutside].
+	Locate(name string) (Location, error)
+	// Branches returns the names in a folder that are, or lead to, mount points.
+	Branches(dir string) []string
+}
+
+// Location is the mount that holds a container path.
+type Location struct {
+	Source, Target string // empty for a folder that only leads to mounts
+	Root           string // the top of what Guard judges, which needs no lookup
+	Workspace      bool   // skilld owns Source and the folder above it
+	Guard          *guard.Guard
+}
+
+// ErrOutside is the error for a path that the API does not reach.
+var ErrOutside = errors.New("outside the mounts")

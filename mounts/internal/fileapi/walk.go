@@ -1,0 +1,180 @@
+package fileapi
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"iter"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"skilld/internal/refusal"
+	"skilld/mounts/internal/hostfs"
+	"skilld/mounts/internal/paths"
+)
+
+// Bounds on one request. A result that reaches one is reported as truncated.
+const (
+	maxResults = 10_000
+	maxVisits  = 100_000
+	maxSearch  = 10 * time.Second
+)
+
+// walker visits a bounded number of items, in order, and follows no symlink.
+type walker struct {
+	*API
+	ctx       context.Context
+	left      int
+	strict    bool // fail on a folder that cannot be listed
+	truncated bool // something was left out
+}
+
+// children yields what a folder holds, readable or not, but nothing hidden.
+func (w *walker) children(dir item) (iter.Seq[item], error) {
+	found, branches := map[string]hostfs.Info{}, w.Mounts.Branches(dir.path)
+	if dir.Source == "" {
+		for _, name := range branches {
+			found[name] = hostfs.Info{}
+		}
+	} else {
+		var more bool
+		var err error
+		if found, more, err = hostfs.ReadDir(dir.host(), w.left); err != nil {
+			return nil, err
+		}
+		w.left -= len(found)
+		w.truncated = w.truncated || more
+	}
+	return func(yield func(item) bool) {
+		for _, name := range slices.Sorted(maps.Keys(found)) {
+			it := item{Location: dir.Location, path: path.Join(dir.path, name), info: found[name]}
+			var err error
+			if dir.Source == "" || slices.Contains(branches, name) {
+				if it, err = w.locate(it.path); err == nil && it.Source != "" {
+					it.info, _, err = hostfs.Lstat(it.host())
+				}
+			}
+			if err == nil && !yield(it) {
+				return
+			}
+		}
+	}, nil
+}
+
+// A visitor says whether to enter a folder. It returns fs.SkipAll to end the walk
+// with a truncated result.
+type visitor func(item) (enter bool, err error)
+
+// walk calls visit for everything beneath dir, parents first.
+func (w *walker) walk(dir item, visit visitor) error {
+	items, err := w.children(dir)
+	if err == nil {
+		err = w.visitAll(items, visit)
+	}
+	if errors.Is(err, fs.SkipAll) {
+		w.truncated, err = true, nil
+	}
+	return err
+}
+
+func (w *walker) visitAll(items iter.Seq[item], visit visitor) error {
+	for it := range items {
+		enter, err := false, context.Cause(w.ctx)
+		if err == nil {
+			enter, err = visit(it)
+		}
+		if err == nil && enter && it.isDir() {
+			var inner iter.Seq[item]
+			if inner, err = w.children(it); err == nil {
+				err = w.visitAll(inner, visit)
+			} else if !w.strict {
+				w.truncated, err = w.truncated || errors.Is(err, syscall.ENAMETOOLONG), nil
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// search returns a walker whose time is bounded too.
+func (a *API) search(ctx context.Context) (*walker, context.CancelFunc) {
+	ctx, cancel := context.WithTimeoutCause(ctx, maxSearch, fs.SkipAll)
+	return &walker{API: a, ctx: ctx, left: maxVisits}, cancel
+}
+
+// List describes the items of a folder that may be read.
+func (a *API) List(ctx context.Context, dir string) (files []File, truncated bool, err error) {
+	return a.collect(ctx, dir, func(string) (match, enter bool) { return true, false })
+}
+
+// Glob describes what matches a doublestar pattern.
+func (a *API) Glob(ctx context.Context, dir, pattern string) (files []File, truncated bool, err error) {
+	if err := checkGlob(pattern); err != nil {
+		return nil, false, err
+	}
+	if _, err := a.Stat(dir + "/"); err != nil && !path.IsAbs(pattern) {
+		return nil, false, err
+	}
+	base, rest := doublestar.SplitPattern(pattern)
+	if !path.IsAbs(base) {
+		base = dir + "/" + base
+	}
+	deep, depth := strings.Contains(rest, "**"), strings.Count(rest, "/")
+	files, truncated, err = a.collect(ctx, base, func(rel string) (match, enter bool) {
+		return doublestar.MatchUnvalidated(rest, rel), deep || strings.Count(rel, "/") < depth
+	})
+	if class, _ := refusal.Of(err); class == refusal.NotFound {
+		return nil, false, nil
+	}
+	return files, truncated, err
+}
+
+func checkGlob(pattern string) error {
+	// Matching tries every combination of alternatives.
+	if len(pattern) > 1024 || strings.Count(pattern, "{") > 3 || strings.Count(pattern, ",") > 32 {
+		return refusal.Invalid.Errorf("invalid_pattern", "a glob is limited to 1024 bytes, 3 pairs of braces and 32 commas")
+	}
+	if pattern == "" || !doublestar.ValidatePattern(pattern) {
+		return refusal.Invalid.Errorf("invalid_pattern", "%q is not a valid glob", pattern)
+	}
+	return nil
+}
+
+// collect describes the readable items beneath dir whose relative path is picked.
+func (a *API) collect(ctx context.Context, dir string, pick func(rel string) (match, enter bool)) ([]File, bool, error) {
+	top, err := a.find(dir)
+	if err == nil && !top.isDir() {
+		err = syscall.ENOTDIR
+	}
+	if err == nil {
+		err = top.Guard.Read(top.path)
+	}
+	if err != nil {
+		return nil, false, refuse(dir, err)
+	}
+	w, cancel := a.search(ctx)
+	defer cancel()
+	var files []File
+	err = w.walk(top, func(it item) (bool, error) {
+		if !it.Guard.Shows(it.path) {
+			return false, nil
+		}
+		match, enter := pick(paths.Rebase(it.path, top.path, "."))
+		if match && len(files) == maxResults {
+			return false, fs.SkipAll
+		}
+		if match {
+			files = append(files, it.file())
+		}
+		return enter, nil
+	})
+	return files, w.truncated, refuse(dir, err)
+}
