@@ -34,7 +34,7 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	if len(skills) == 0 {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Hide, Source: "/", Target: p.skillsPath})
 	} else if p.skills.gated {
-		view := &gate.Forest{Target: p.skillsPath, Trees: skills, Guard: &p.skills.guard}
+		view := &gate.Composite{Target: p.skillsPath, Trees: skills, Guard: &p.skills.guard}
 		mounts = append(mounts, sandbox.Mount{Source: "/", Target: p.skillsPath, View: view})
 	}
 	for target, source := range p.pins {

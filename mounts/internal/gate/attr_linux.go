@@ -56,7 +56,7 @@ func (fs *fileSystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.A
 			return status(err)
 		}
 	} else {
-		fd, err := fs.pin(n, &st)
+		fd, err := fs.openPath(n, &st)
 		if err != nil {
 			return status(err)
 		}
@@ -78,7 +78,7 @@ func (fs *fileSystem) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.A
 		fd = h.fd
 	} else {
 		if err = fs.guard.Write(fs.path(n)); err == nil {
-			fd, err = fs.pin(n, &st)
+			fd, err = fs.openPath(n, &st)
 		}
 		if err != nil {
 			return status(err)
@@ -141,14 +141,13 @@ func timespec(valid, given, now uint32, sec uint64, nsec uint32) unix.Timespec {
 // Readlink needs no verdict: the kernel looks up where the link leads.
 func (fs *fileSystem) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Status) {
 	var st unix.Stat_t
-	fd, err := fs.pin(fs.nodes[in.NodeId], &st)
+	fd, err := fs.openPath(fs.nodes[in.NodeId], &st)
 	if err != nil {
 		return nil, status(err)
 	}
 	defer unix.Close(fd)
-	target := make([]byte, unix.PathMax)
-	n, err := unix.Readlinkat(fd, "", target)
-	return target[:max(n, 0)], status(err)
+	target, err := readlink(fd)
+	return target, status(err)
 }
 
 func (fs *fileSystem) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {

@@ -12,7 +12,7 @@ import (
 	"skilld/mounts/internal/guard"
 )
 
-// add makes a name with create, once the guard allows it, and announces it.
+// add makes a name with create, once the guard allows it, and registers it.
 func (fs *fileSystem) add(parent uint64, name string, mode uint32, out *fuse.EntryOut, create func(entry) error) fuse.Status {
 	e, err := fs.entry(parent, name)
 	if err != nil {
@@ -34,16 +34,16 @@ func (fs *fileSystem) add(parent uint64, name string, mode uint32, out *fuse.Ent
 	}
 	defer unix.Close(fd)
 	var st unix.Stat_t
-	if err := fs.settleMode(fd, mode, &st); err != nil {
+	if err := fs.restoreMode(fd, mode, &st); err != nil {
 		return status(err)
 	}
-	fs.announce(e.nameKey, &st, out)
+	fs.register(e.nameKey, &st, out)
 	return fuse.OK
 }
 
-// settleMode gives a new file the bits that the daemon's umask took. The kernel
+// restoreMode gives a new file the bits that the daemon's umask took. The kernel
 // has applied the script's.
-func (fs *fileSystem) settleMode(fd int, mode uint32, st *unix.Stat_t) error {
+func (fs *fileSystem) restoreMode(fd int, mode uint32, st *unix.Stat_t) error {
 	if err := unix.Fstat(fd, st); err != nil {
 		return err
 	}
@@ -84,7 +84,7 @@ func (fs *fileSystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out 
 			return err
 		}
 		var st unix.Stat_t
-		fd, err := fs.pin(old, &st)
+		fd, err := fs.openPath(old, &st)
 		if err != nil {
 			return err
 		}
@@ -112,7 +112,7 @@ func (fs *fileSystem) remove(parent uint64, name string, flags int) error {
 	if err := fs.guard.Remove(e.path); err != nil {
 		return err
 	}
-	return fs.displace(e.nameKey, func() error { return unix.Unlinkat(e.dir, name, flags) })
+	return fs.unlinkNode(e.nameKey, func() error { return unix.Unlinkat(e.dir, name, flags) })
 }
 
 // detach takes the node, if there is one, from a name.
@@ -154,7 +154,7 @@ func (fs *fileSystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newN
 			err = rename()
 		}
 	} else if err = fs.guard.Rename(from.path, to.path, fs.beneath(from)); err == nil {
-		err = fs.displace(to.nameKey, rename)
+		err = fs.unlinkNode(to.nameKey, rename)
 	}
 	if err != nil {
 		return status(err)
@@ -188,14 +188,14 @@ func (fs *fileSystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirE
 	h := fs.handles[in.Fh]
 	// Names are judged by the folder's path, so it must still be there.
 	var st unix.Stat_t
-	pinned, err := fs.pin(h.node, &st)
+	pathFD, err := fs.openPath(h.node, &st)
 	if errors.Is(err, unix.ESTALE) {
 		return fuse.ENOENT
 	}
 	if err != nil {
 		return status(err)
 	}
-	_ = unix.Close(pinned)
+	_ = unix.Close(pathFD)
 	if _, err := unix.Seek(h.fd, int64(in.Offset), io.SeekStart); err != nil {
 		return status(err)
 	}

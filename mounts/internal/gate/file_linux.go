@@ -45,12 +45,12 @@ func (fs *fileSystem) open(n *node, flags int, out *fuse.OpenOut) error {
 		}
 	}
 	var st unix.Stat_t
-	pinned, err := fs.pin(n, &st)
+	pathFD, err := fs.openPath(n, &st)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(pinned)
-	fd, err := fs.budget.open(func() (int, error) { return fs.host.reopen(pinned, flags) })
+	defer unix.Close(pathFD)
+	fd, err := fs.budget.open(func() (int, error) { return fs.host.reopen(pathFD, flags) })
 	if err != nil {
 		return err
 	}
@@ -96,11 +96,11 @@ func (fs *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 		return status(err)
 	}
 	var st unix.Stat_t
-	if err := fs.settleMode(fd, in.Mode, &st); err != nil {
+	if err := fs.restoreMode(fd, in.Mode, &st); err != nil {
 		fs.budget.close(fd)
 		return status(err)
 	}
-	n := fs.announce(e.nameKey, &st, &out.EntryOut)
+	n := fs.register(e.nameKey, &st, &out.EntryOut)
 	if err := fs.newHandle(n, fd, flags, &out.OpenOut); err != nil {
 		fs.Forget(n.id, 1)
 		return status(err)
@@ -114,7 +114,7 @@ func (fs *fileSystem) newHandle(n *node, fd, flags int, out *fuse.OpenOut) error
 		if fs.passthrough {
 			n.backing = fs.dev.openBacking(fd)
 		}
-		if err := fs.claimSharedMemory(n, fd); err != nil {
+		if err := fs.lockSharedMemory(n, fd); err != nil {
 			fs.budget.close(fd)
 			return err
 		}
@@ -135,22 +135,22 @@ func (fs *fileSystem) newHandle(n *node, fd, flags int, out *fuse.OpenOut) error
 	return nil
 }
 
-// claimSharedMemory keeps a second gate out of the file that SQLite maps for a
+// lockSharedMemory keeps a second gate out of the file that SQLite maps for a
 // database in WAL mode. Without passthrough each would map its own copy, and
 // between them they would corrupt the database.
-func (fs *fileSystem) claimSharedMemory(n *node, fd int) error {
+func (fs *fileSystem) lockSharedMemory(n *node, fd int) error {
 	if n.backing != 0 || !strings.HasSuffix(n.name, "-shm") {
 		return nil
 	}
-	claim, err := fs.budget.open(func() (int, error) { return fs.host.reopen(fd, unix.O_RDONLY) })
+	lock, err := fs.budget.open(func() (int, error) { return fs.host.reopen(fd, unix.O_RDONLY) })
 	if err != nil {
 		return err
 	}
-	if unix.Flock(claim, unix.LOCK_EX|unix.LOCK_NB) != nil {
-		fs.budget.close(claim)
+	if unix.Flock(lock, unix.LOCK_EX|unix.LOCK_NB) != nil {
+		fs.budget.close(lock)
 		return unix.EBUSY
 	}
-	n.claim = claim
+	n.shmLock = lock
 	return nil
 }
 
@@ -169,11 +169,11 @@ func (fs *fileSystem) release(id uint64) {
 	if n.backing != 0 {
 		fs.dev.closeBacking(n.backing)
 	}
-	if n.claim != 0 {
-		_ = unix.Flock(n.claim, unix.LOCK_UN)
-		fs.budget.close(n.claim)
+	if n.shmLock != 0 {
+		_ = unix.Flock(n.shmLock, unix.LOCK_UN)
+		fs.budget.close(n.shmLock)
 	}
-	n.handles, n.backing, n.claim = nil, 0, 0
+	n.handles, n.backing, n.shmLock = nil, 0, 0
 }
 
 func (fs *fileSystem) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {

@@ -1,5 +1,6 @@
-// Package gate is a FUSE view of one host folder or file that asks a
-// [guard.Guard] at each operation.
+// Package gate is the FUSE file system through which a sandbox sees a host folder
+// when a bind mount cannot express the rules. It asks a [guard.Guard] at each
+// operation.
 //
 // A node stands for a path, not for an inode. Each request is judged on the
 // node's path and then carried out on that same path, resolved afresh from the
@@ -8,8 +9,9 @@
 package gate
 
 import (
+	"os"
+
 	"skilld/mounts/internal/guard"
-	"skilld/sandbox"
 )
 
 // Gate is a [sandbox.View]. It holds nothing until it serves.
@@ -18,7 +20,24 @@ type Gate struct {
 	Target string // its container path
 	Guard  *guard.Guard
 
-	noPassthrough bool // lets tests take an unprivileged gate's way as root
+	noPassthrough bool // lets tests behave like an unprivileged gate as root
 }
 
-var _ sandbox.View = (*Gate)(nil)
+// Composite is a read-only [sandbox.View] of many host folders or files under one
+// mount. The folders that lead to them are synthetic.
+type Composite struct {
+	Target string
+	// Trees maps container paths at or beneath Target, none beneath another, to
+	// host paths that are absolute and have no symlink in them.
+	Trees map[string]string
+	Guard *guard.Guard
+}
+
+// Serve implements [sandbox.View]. It answers one request at a time, on a
+// thread that has only the access of the folder's owner.
+func (g *Gate) Serve(dev *os.File, uid, gid uint32) error { return serve(g, g.Target, dev, uid, gid) }
+
+// Serve implements [sandbox.View].
+func (c *Composite) Serve(dev *os.File, uid, gid uint32) error {
+	return serve(c, c.Target, dev, uid, gid)
+}

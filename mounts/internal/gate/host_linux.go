@@ -19,11 +19,11 @@ import (
 
 // host reaches the files beneath a gate's source, by paths relative to it.
 type host struct {
-	root  int // O_PATH
-	stat  unix.Stat_t
-	owner fuse.Owner
-	proc  int // /proc/self/fd, the way from an O_PATH descriptor to its file
-	moves *moveLock
+	root    int // O_PATH
+	stat    unix.Stat_t
+	owner   fuse.Owner
+	proc    int // /proc/self/fd, through which an O_PATH descriptor is reopened
+	renames *renameLock
 }
 
 // identity tells a host file from one that took its place.
@@ -48,14 +48,14 @@ func openHost(source string) (*host, error) {
 		return nil, fmt.Errorf("open its source: %w", err)
 	}
 	h.owner = fuse.Owner{Uid: h.stat.Uid, Gid: h.stat.Gid}
-	h.moves = shareMoveLock(identify(&h.stat))
+	h.renames = shareRenameLock(identify(&h.stat))
 	return h, nil
 }
 
 func (h *host) close() {
 	_ = unix.Close(h.root)
 	_ = unix.Close(h.proc)
-	h.moves.release()
+	h.renames.release()
 }
 
 // refuseProc keeps scripts out of a procfs, where the gate could open the
@@ -71,16 +71,36 @@ func refuseProc(fd int) error {
 	return nil
 }
 
-// pin returns an O_PATH descriptor of what is at rel, a symlink too. That
-// neither blocks on a FIFO nor wakes a device.
-func (h *host) pin(rel string) (int, error) {
+func dup(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
+
+// openPath returns an O_PATH descriptor of what is at rel, a symlink too, and fills in
+// st. That neither blocks on a FIFO nor wakes a device.
+func (h *host) openPath(rel string, st *unix.Stat_t) (fd int, err error) {
 	if rel == "" {
-		return unix.FcntlInt(uintptr(h.root), unix.F_DUPFD_CLOEXEC, 0)
+		fd, err = dup(h.root)
+	} else {
+		fd, err = unix.Openat2(h.root, rel, &unix.OpenHow{
+			Flags:   unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC,
+			Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
+		})
 	}
-	return unix.Openat2(h.root, rel, &unix.OpenHow{
-		Flags:   unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC,
-		Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS,
-	})
+	if err != nil {
+		return -1, err
+	}
+	if err = unix.Fstat(fd, st); err == nil && st.Dev != h.stat.Dev {
+		err = refuseProc(fd)
+	}
+	if err != nil {
+		_ = unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
+}
+
+func readlink(fd int) ([]byte, error) {
+	target := make([]byte, unix.PathMax)
+	n, err := unix.Readlinkat(fd, "", target)
+	return target[:max(n, 0)], err
 }
 
 // reopen opens the very file or folder that fd refers to.
@@ -107,7 +127,7 @@ func (h *host) list(dir int) ([]fs.DirEntry, error) {
 func (h *host) walk(top string) guard.Walk {
 	return func(visit func(string) error) error {
 		for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
-			dir, err := h.pin(path.Join(top, queue[0]))
+			dir, err := h.openPath(path.Join(top, queue[0]), new(unix.Stat_t))
 			if err != nil {
 				return err
 			}
@@ -148,34 +168,34 @@ func (h *host) checkSpelling(dir int, name string) error {
 	return err
 }
 
-// moveLock keeps a rename apart from all other requests on the same source, in
+// renameLock keeps a rename apart from all other requests on the same source, in
 // every gate of this process, so that no path changes between the verdict on it
 // and its use.
-type moveLock struct {
+type renameLock struct {
 	sync.RWMutex
 	source identity
 	users  int
 }
 
 var (
-	moveLocksMu sync.Mutex
-	moveLocks   = map[identity]*moveLock{}
+	renameLocksMu sync.Mutex
+	renameLocks   = map[identity]*renameLock{}
 )
 
-func shareMoveLock(source identity) *moveLock {
-	moveLocksMu.Lock()
-	defer moveLocksMu.Unlock()
-	if moveLocks[source] == nil {
-		moveLocks[source] = &moveLock{source: source}
+func shareRenameLock(source identity) *renameLock {
+	renameLocksMu.Lock()
+	defer renameLocksMu.Unlock()
+	if renameLocks[source] == nil {
+		renameLocks[source] = &renameLock{source: source}
 	}
-	moveLocks[source].users++
-	return moveLocks[source]
+	renameLocks[source].users++
+	return renameLocks[source]
 }
 
-func (m *moveLock) release() {
-	moveLocksMu.Lock()
-	defer moveLocksMu.Unlock()
+func (m *renameLock) release() {
+	renameLocksMu.Lock()
+	defer renameLocksMu.Unlock()
 	if m.users--; m.users == 0 {
-		delete(moveLocks, m.source)
+		delete(renameLocks, m.source)
 	}
 }

@@ -54,7 +54,7 @@ func (fs *fileSystem) SetLk(_ <-chan struct{}, in *fuse.LkIn) fuse.Status {
 	// The new holder must see what the last one wrote. Pages can be old only in a
 	// file that is cached here and open to other gates.
 	if err == nil && in.Lk.Typ != unix.F_UNLCK {
-		if h.node.backing != 0 || h.node.claim != 0 {
+		if h.node.backing != 0 || h.node.shmLock != 0 {
 			fs.dev.dropAttributes(h.node.id)
 		} else {
 			fs.stale = h.node
@@ -85,7 +85,7 @@ func (fs *fileSystem) lockRecord(h *handle, in *fuse.LkIn) error {
 		if err != nil {
 			return unix.ENOLCK
 		}
-		fs.locks[key] = &lockHolder{fd, h}
+		fs.locks[key] = &lockHolder{fd: fd, via: h}
 	}
 	var lock syscall.Flock_t
 	in.Lk.ToFlockT(&lock)
@@ -104,7 +104,7 @@ func (fs *fileSystem) openForLocks(h *handle) (int, error) {
 		return fd, nil
 	}
 	// The file's mode no longer allows what the handle has.
-	return unix.FcntlInt(uintptr(h.fd), unix.F_DUPFD_CLOEXEC, 0)
+	return dup(h.fd)
 }
 
 // Flush comes with each close, which ends the process's record locks on the file.

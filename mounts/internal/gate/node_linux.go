@@ -20,15 +20,13 @@ const cacheTime = time.Second
 // fileSystem is the state of one mount. Only the loop's goroutine uses it.
 type fileSystem struct {
 	fuse.RawFileSystem // answers ENOSYS to all that is not implemented here
+	loop
 
-	dev         device
 	host        *host
 	guard       *guard.Guard
 	target      string
 	process     fuse.Owner
 	passthrough bool
-	// directWrites says that the kernel drops the pages that a direct write covers.
-	directWrites bool
 
 	lastID  uint64 // of nodes and handles; none is used twice
 	nodes   map[uint64]*node
@@ -36,8 +34,6 @@ type fileSystem struct {
 	handles map[uint64]*handle
 	locks   map[lockKey]*lockHolder
 	budget  budget
-	// stale is a file whose cached pages must go before this request's reply.
-	stale *node
 }
 
 // node is a name that the kernel knows. Each hard link has its own.
@@ -47,15 +43,15 @@ type node struct {
 	lookups uint64
 	file    identity
 	attr    fuse.Attr // as last told to the kernel
-	// remains holds a file that the script removed or replaced, for as long as
+	// unlinked holds a file that the script removed or replaced, for as long as
 	// the kernel can ask about it; 0 if none. A later rename of its folder could
 	// not see it, so it is judged by the path that it had.
-	remains  int
+	unlinked int
 	lastPath string
 
 	handles map[uint64]*handle
 	backing int32 // shared by all handles; 0 without passthrough
-	claim   int   // see claimSharedMemory; 0 if none
+	shmLock int   // see lockSharedMemory; 0 if none
 }
 
 type nameKey struct {
@@ -71,7 +67,7 @@ func newFileSystem(g *Gate, dev device, process fuse.Owner) (*fileSystem, error)
 	root := &node{id: fuse.FUSE_ROOT_ID, file: identify(&h.stat)}
 	return &fileSystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
-		dev:           dev,
+		loop:          loop{dev: dev},
 		host:          h,
 		guard:         g.Guard,
 		target:        g.Target,
@@ -121,7 +117,7 @@ func (k nameKey) rel() string {
 
 // path returns the container path by which a node is judged.
 func (fs *fileSystem) path(n *node) string {
-	if n.remains != 0 {
+	if n.unlinked != 0 {
 		return n.lastPath
 	}
 	return path.Join(fs.target, n.rel())
@@ -129,55 +125,46 @@ func (fs *fileSystem) path(n *node) string {
 
 func (fs *fileSystem) attached(n *node) bool { return n.parent == nil || fs.names[n.nameKey] == n }
 
-// pin returns a descriptor, for the caller to close, of the file at a node's
+// openPath returns a descriptor, for the caller to close, of the file at a node's
 // path. ESTALE makes the kernel look the path up again.
-func (fs *fileSystem) pin(n *node, st *unix.Stat_t) (int, error) {
-	if n.remains != 0 && unix.Fstat(n.remains, st) == nil {
-		return unix.FcntlInt(uintptr(n.remains), unix.F_DUPFD_CLOEXEC, 0)
+func (fs *fileSystem) openPath(n *node, st *unix.Stat_t) (int, error) {
+	if n.unlinked != 0 && unix.Fstat(n.unlinked, st) == nil {
+		return dup(n.unlinked)
 	}
 	if !fs.attached(n) {
 		return -1, unix.ESTALE // someone else moved it, so its verdict is unknown
 	}
-	fd, err := fs.host.pin(n.rel())
+	fd, err := fs.host.openPath(n.rel(), st)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) {
 		return -1, unix.ESTALE
 	}
-	if err != nil {
-		return -1, err
-	}
-	if err = unix.Fstat(fd, st); err == nil && !n.follow(st) {
-		err = unix.ESTALE
-	}
-	if err == nil && st.Dev != fs.host.stat.Dev {
-		err = refuseProc(fd)
-	}
-	if err != nil {
+	if err == nil && !n.follow(st) {
 		_ = unix.Close(fd)
-		return -1, err
+		return -1, unix.ESTALE
 	}
-	return fd, nil
+	return fd, err
 }
 
-// displace runs change, which takes a name from its file, and keeps that file
+// unlinkNode runs change, which takes a name from its file, and keeps that file
 // within reach: an open may be on its way, or a process may hold it.
-func (fs *fileSystem) displace(key nameKey, change func() error) error {
+func (fs *fileSystem) unlinkNode(key nameKey, change func() error) error {
 	n := fs.names[key]
 	if n == nil {
 		return change()
 	}
 	var st unix.Stat_t
-	fd, pinErr := fs.budget.open(func() (int, error) { return fs.pin(n, &st) })
+	fd, openErr := fs.budget.open(func() (int, error) { return fs.openPath(n, &st) })
 	err := change()
 	if err == nil {
 		delete(fs.names, key)
 	}
 	switch {
-	case pinErr != nil:
+	case openErr != nil:
 	case err != nil:
 		fs.budget.close(fd)
 	default:
 		n.lastPath = fs.path(n)
-		n.remains = fd
+		n.unlinked = fd
 	}
 	return err
 }
@@ -199,7 +186,7 @@ func (n *node) follow(st *unix.Stat_t) bool {
 	return file == n.file
 }
 
-// entry is a name in a host folder, which stays pinned until close.
+// entry is a name in a host folder, which stays open until close.
 type entry struct {
 	nameKey
 	dir  int
@@ -212,11 +199,11 @@ func (fs *fileSystem) entry(parent uint64, name string) (entry, error) {
 		return entry{}, unix.EINVAL
 	}
 	key := nameKey{fs.nodes[parent], name}
-	if key.parent.remains != 0 {
+	if key.parent.unlinked != 0 {
 		return entry{}, unix.ENOENT
 	}
 	var st unix.Stat_t
-	dir, err := fs.pin(key.parent, &st)
+	dir, err := fs.openPath(key.parent, &st)
 	return entry{key, dir, path.Join(fs.path(key.parent), name)}, err
 }
 
@@ -226,8 +213,8 @@ func (e entry) stat(st *unix.Stat_t) error {
 	return unix.Fstatat(e.dir, e.name, st, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-// announce tells the kernel of the file st at a name.
-func (fs *fileSystem) announce(key nameKey, st *unix.Stat_t, out *fuse.EntryOut) *node {
+// register tells the kernel of the file st at a name.
+func (fs *fileSystem) register(key nameKey, st *unix.Stat_t, out *fuse.EntryOut) *node {
 	n := fs.names[key]
 	if n == nil || !n.follow(st) {
 		fs.lastID++
@@ -263,7 +250,7 @@ func (fs *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, 
 	if err := fs.host.checkSpelling(e.dir, name); err != nil {
 		return status(err)
 	}
-	fs.announce(e.nameKey, &st, out)
+	fs.register(e.nameKey, &st, out)
 	return fuse.OK
 }
 
@@ -274,8 +261,8 @@ func (fs *fileSystem) Forget(id, lookups uint64) {
 	}
 	if n.lookups -= lookups; n.lookups == 0 {
 		delete(fs.nodes, id)
-		if n.remains != 0 {
-			fs.budget.close(n.remains)
+		if n.unlinked != 0 {
+			fs.budget.close(n.unlinked)
 		}
 		if fs.attached(n) {
 			delete(fs.names, n.nameKey)

@@ -16,7 +16,7 @@ import (
 )
 
 func TestRulesBindAScript(t *testing.T) {
-	bothWays(t, func(t *testing.T, g *Gate) {
+	withAndWithoutPassthrough(t, func(t *testing.T, g *Gate) {
 		g.fill(t, ".env", "secret", "open/a", "a", "sealed/s", "s", "fixed.key", "k")
 		g.script(`
 			mkdir -p new/dir; denied put new/dir/a.key x
@@ -103,7 +103,7 @@ func TestOnlyTheListedSpellingOfANamePasses(t *testing.T) {
 }
 
 func TestChangesOnTheHostChangeNoVerdict(t *testing.T) {
-	bothWays(t, func(t *testing.T, g *Gate) {
+	withAndWithoutPassthrough(t, func(t *testing.T, g *Gate) {
 		g.fill(t, "dir/a", "a", "held", "h", "grows", "1", "replaced", "old", "sealed/s", "s")
 		d := g.converse(t, `
 			is a cat dir/a; is 1 cat grows; exec 3<held 4<replaced; cd dir

@@ -96,8 +96,8 @@ func newGate(t testing.TB, rules ...string) *Gate {
 	return &Gate{Source: dir, Target: "/w", Guard: &guard.Guard{Rules: compile(t, rules...), Denials: &guard.Recorder{}}}
 }
 
-// bothWays runs a test with passthrough, where the host has it, and without.
-func bothWays(t *testing.T, test func(*testing.T, *Gate), rules ...string) {
+// withAndWithoutPassthrough runs a test with passthrough, where the host has it, and without.
+func withAndWithoutPassthrough(t *testing.T, test func(*testing.T, *Gate), rules ...string) {
 	for name, off := range map[string]bool{"default": false, "no passthrough": true} {
 		t.Run(name, func(t *testing.T) {
 			g := newGate(t, rules...)
@@ -131,17 +131,17 @@ func (j job) start(t testing.TB) func() (string, sandbox.Result, error) {
 	scratch, err := os.MkdirTemp("", "gate")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(scratch) })
-	box, err := backend().Prepare(t.Context(), sandbox.Spec{Image: image.Root, Mounts: []sandbox.Mount{
+	sb, err := backend().Prepare(t.Context(), sandbox.Spec{Image: image.Root, Mounts: []sandbox.Mount{
 		j.mount, {Source: self, Target: "/test"}, {Source: scratch, Target: "/tmp", Writable: true},
 	}})
 	must(t, err)
 	return func() (string, sandbox.Result, error) {
-		defer box.Close()
+		defer sb.Close()
 		var stdout, stderr bytes.Buffer
 		if j.stdout == nil {
 			j.stdout = &stdout
 		}
-		result, err := box.Run(t.Context(), sandbox.Process{
+		result, err := sb.Run(t.Context(), sandbox.Process{
 			Commands: [][]string{j.args},
 			Env:      []string{"PATH=/usr/bin:/bin", "HOME=/tmp", roleVariable + "=" + j.role},
 			Dir:      "/", Stdin: j.stdin, Stdout: j.stdout, Stderr: &stderr,

@@ -37,11 +37,11 @@ const (
 	maxTransfer = 256 << 10
 	bufferSize  = maxTransfer + 4096
 
-	// spinTime is how long the loop watches for another request before it
+	// spinTime is how long the loop polls for another request before it
 	// sleeps. Waking a thread costs more than most requests do.
 	spinTime = 50 * time.Microsecond
-	// spinPause is how many sleeps follow a watch in vain. On a busy host the
-	// watch would only keep the script from the CPU.
+	// spinPause is how many sleeps follow a spin that found nothing. On a busy
+	// host, spinning would only keep the script from the CPU.
 	spinPause = 16
 	// lockRetry is how often a blocked lock is tried again.
 	lockRetry = 5 * time.Millisecond
@@ -52,27 +52,30 @@ const (
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
 
-// Serve implements [sandbox.View]. It answers one request at a time, on a
-// thread that has only the access of the folder's owner.
-func (g *Gate) Serve(dev *os.File, uid, gid uint32) error {
-	if err := g.serve(dev, fuse.Owner{Uid: uid, Gid: gid}); err != nil {
-		return fmt.Errorf("the gate for %s: %w", g.Target, err)
+// A server answers the kernel on a device until the file system is unmounted.
+type server interface {
+	serve(dev device, process fuse.Owner) error
+}
+
+func serve(s server, target string, dev *os.File, uid, gid uint32) error {
+	// A copy is outside Go's poller, which every request would wake.
+	fd, err := dup(int(dev.Fd()))
+	_ = dev.Close()
+	if err == nil {
+		defer unix.Close(fd)
+		err = s.serve(device(fd), fuse.Owner{Uid: uid, Gid: gid})
+	}
+	if err != nil {
+		return fmt.Errorf("the gate for %s: %w", target, err)
 	}
 	return nil
 }
 
-func (g *Gate) serve(dev *os.File, process fuse.Owner) (err error) {
-	// A copy is outside Go's poller, which every request would wake.
-	fd, err := unix.FcntlInt(dev.Fd(), unix.F_DUPFD_CLOEXEC, 0)
-	_ = dev.Close()
-	if err != nil {
+func (g *Gate) serve(dev device, process fuse.Owner) (err error) {
+	if err := unix.SetNonblock(int(dev), true); err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	if err := unix.SetNonblock(fd, true); err != nil {
-		return err
-	}
-	fs, err := newFileSystem(g, device(fd), process)
+	fs, err := newFileSystem(g, dev, process)
 	if err != nil {
 		return err
 	}
@@ -83,30 +86,38 @@ func (g *Gate) serve(dev *os.File, process fuse.Owner) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, restore()) }()
-	return newLoop(fs).run()
+	return fs.run(fs, &fs.host.renames.RWMutex, true)
 }
 
-// loop carries requests from the kernel to a fileSystem. go-fuse's own server
-// is not used: it cannot be stopped, and spreads requests over threads.
+// loop carries requests from the kernel to the file system that embeds it.
+// go-fuse's own server is not used: it cannot be stopped, and spreads requests
+// over threads.
 type loop struct {
-	fs       *fileSystem
+	dev      device
 	protocol *fuse.ProtocolServer
+	renames  *sync.RWMutex // see renameLock
 	in, out  *[bufferSize]byte
 	failure  error
-	pause    int // sleeps left before the next watch
+	pause    int // sleeps left before the next spin
+
+	// directWrites says that the kernel drops the pages that a direct write covers.
+	directWrites bool
+	// stale is a file whose cached pages must go before this request's reply.
+	stale *node
 
 	blocked   [][]byte // requests that wait for a lock
 	lastRetry time.Time
 	deferred  atomic.Int32 // replies that goroutines have yet to send
 }
 
-func newLoop(fs *fileSystem) *loop {
-	l := &loop{fs: fs, in: buffers.Get().(*[bufferSize]byte), out: buffers.Get().(*[bufferSize]byte)}
+// run serves fs until the unmount. Without fileLocks, the kernel keeps them itself.
+func (l *loop) run(fs fuse.RawFileSystem, renames *sync.RWMutex, fileLocks bool) error {
+	l.renames, l.in, l.out = renames, buffers.Get().(*[bufferSize]byte), buffers.Get().(*[bufferSize]byte)
 	l.protocol = fuse.NewProtocolServer(fs, &fuse.MountOptions{
 		MaxWrite:           maxTransfer,
 		MaxBackground:      64,
 		MaxStackDepth:      2, // passthrough to overlayfs
-		EnableLocks:        true,
+		EnableLocks:        fileLocks,
 		DisableXAttrs:      true,
 		DisableReadDirPlus: true,
 		Logger:             log.New(io.Discard, "", 0),
@@ -115,10 +126,6 @@ func newLoop(fs *fileSystem) *loop {
 			return fuse.EIO
 		},
 	})
-	return l
-}
-
-func (l *loop) run() error {
 	defer buffers.Put(l.in)
 	defer buffers.Put(l.out)
 	// A deferred reply may need further requests answered, even after a failure.
@@ -149,7 +156,7 @@ func (l *loop) run() error {
 
 // next returns a request, or nil when it is time to look at blocked ones.
 func (l *loop) next() ([]byte, error) {
-	dev := int(l.fs.dev)
+	dev := int(l.dev)
 	for start := time.Now(); ; {
 		n, err := unix.Read(dev, l.in[:])
 		if err == nil {
@@ -187,23 +194,23 @@ func (l *loop) answer(request []byte) {
 	}()
 	switch {
 	case l.failure != nil:
-		l.fs.dev.fail(h.Unique, fuse.EIO)
+		l.dev.fail(h.Unique, fuse.EIO)
 		return
 	case h.Opcode == opInterrupt:
 		l.interrupt((*fuse.InterruptIn)(unsafe.Pointer(h)).Unique)
 		return
 	case h.Opcode == opInit:
-		// That came with this capability, in Linux 6.6.
+		// The kernel has dropped those pages since Linux 6.6, which added this capability.
 		in := (*fuse.InitIn)(unsafe.Pointer(h))
-		l.fs.directWrites = in.Flags&fuse.CAP_INIT_EXT != 0 && in.Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
+		l.directWrites = in.Flags&fuse.CAP_INIT_EXT != 0 && in.Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
 	case h.Opcode == opLookup && h.NodeId == fuse.FUSE_ROOT_ID && string(request[unsafe.Sizeof(*h):]) == reservedName:
-		l.fs.dev.fail(h.Unique, fuse.EINVAL)
+		l.dev.fail(h.Unique, fuse.EINVAL)
 		return
 	}
 
 	reply, code := l.dispatch(request)
 	if !code.Ok() {
-		l.fs.dev.fail(h.Unique, code)
+		l.dev.fail(h.Unique, code)
 		return
 	}
 	if len(reply) == 0 {
@@ -213,24 +220,24 @@ func (l *loop) answer(request []byte) {
 	switch {
 	case h.Opcode == opSetLkWait && code == fuse.EAGAIN:
 		l.blocked = append(l.blocked, bytes.Clone(request))
-	case l.fs.stale != nil:
-		l.refresh(l.fs.stale, bytes.Clone(reply))
-		l.fs.stale = nil
+	case l.stale != nil:
+		l.refresh(l.stale, bytes.Clone(reply))
+		l.stale = nil
 	default:
-		l.fs.dev.send(reply)
+		l.dev.send(reply)
 	}
 }
 
 func (l *loop) dispatch(request []byte) ([]byte, fuse.Status) {
-	switch moves := l.fs.host.moves; header(request).Opcode {
+	switch header(request).Opcode {
 	case opRead, opWrite, opFsync, opFsyncDir, opFallocate, opSetLk, opSetLkWait:
 		// These use no path, and some are slow.
 	case opRename, opRename2:
-		moves.Lock()
-		defer moves.Unlock()
+		l.renames.Lock()
+		defer l.renames.Unlock()
 	default:
-		moves.RLock()
-		defer moves.RUnlock()
+		l.renames.RLock()
+		defer l.renames.RUnlock()
 	}
 	n, code := l.protocol.HandleRequest([][]byte{request}, [][]byte{l.out[:]})
 	return l.out[:n], code
@@ -241,7 +248,7 @@ func (l *loop) interrupt(unique uint64) {
 	i := slices.IndexFunc(l.blocked, func(request []byte) bool { return header(request).Unique == unique })
 	if i >= 0 {
 		l.blocked = slices.Delete(l.blocked, i, i+1)
-		l.fs.dev.fail(unique, fuse.EINTR)
+		l.dev.fail(unique, fuse.EINTR)
 	}
 }
 
@@ -251,7 +258,7 @@ func (l *loop) refresh(n *node, reply []byte) {
 	l.deferred.Add(1)
 	go func() {
 		defer l.deferred.Add(-1)
-		l.fs.dev.dropPages(n.id)
-		l.fs.dev.send(reply)
+		l.dev.dropPages(n.id)
+		l.dev.send(reply)
 	}()
 }

@@ -8,8 +8,7 @@ import (
 	"skilld/internal/refusal"
 )
 
-// Serve refuses: the gate needs Linux.
-func (g *Gate) Serve(dev *os.File, _, _ uint32) error {
+func serve(_ any, target string, dev *os.File, _, _ uint32) error {
 	_ = dev.Close()
-	return refusal.Unavailable.Errorf("gate_unavailable", "the rules on %s need the gate, which works only on Linux", g.Target)
+	return refusal.Unavailable.Errorf("gate_unavailable", "the rules on %s need the gate, which works only on Linux", target)
 }

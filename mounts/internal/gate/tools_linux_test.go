@@ -73,7 +73,7 @@ assert free()'`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			needPrograms(t, c.needs)
-			bothWays(t, func(t *testing.T, g *Gate) { g.script(sqlite + c.script).run(t) }, "deny rw /**/.env")
+			withAndWithoutPassthrough(t, func(t *testing.T, g *Gate) { g.script(sqlite + c.script).run(t) }, "deny rw /**/.env")
 		})
 	}
 }
@@ -91,7 +91,7 @@ print(*sqlite3.connect(sys.argv[1]).execute("select count(*), (select * from pra
 
 func TestLocksHoldBetweenSandboxes(t *testing.T) {
 	needPrograms(t, "python3")
-	bothWays(t, func(t *testing.T, g *Gate) {
+	withAndWithoutPassthrough(t, func(t *testing.T, g *Gate) {
 		g.fill(t, "flock", "0000", "lockf", "0000")
 		g.script(`python3 -c "import sqlite3; sqlite3.connect('db').execute('create table t(n)')"`).run(t)
 		count := sqlite + `pause; insert db; python3 -c '
@@ -136,7 +136,7 @@ func TestLocksHoldAgainstTheHost(t *testing.T) {
 
 func TestTwoSandboxesCannotCorruptAWALDatabase(t *testing.T) {
 	needPrograms(t, "python3")
-	bothWays(t, func(t *testing.T, g *Gate) {
+	withAndWithoutPassthrough(t, func(t *testing.T, g *Gate) {
 		d := g.converse(t, `python3 -uc '
 import sqlite3
 db = sqlite3.connect("db", isolation_level=None)
@@ -169,7 +169,7 @@ var posixExceptions = map[string]string{
 
 func TestPosix(t *testing.T) {
 	if os.Getenv(roleVariable) == "" {
-		bothWays(t, func(t *testing.T, g *Gate) {
+		withAndWithoutPassthrough(t, func(t *testing.T, g *Gate) {
 			out := job{mount: g.mount(), role: "posix", args: []string{"/test", "-test.run=^TestPosix$", "-test.v"}}.run(t)
 			if got, want := strings.Count(out, "--- PASS: TestPosix/"), len(posixtest.All)-len(posixExceptions); got != want {
 				t.Errorf("%d cases passed; want %d:\n%s", got, want, out)

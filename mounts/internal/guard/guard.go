@@ -133,7 +133,7 @@ func (g *Guard) Create(p string, folder bool) error {
 	if folder {
 		return g.Write(p)
 	}
-	// A symlink on the way to a protected path would lead it elsewhere.
+	// A symlink in place of a parent folder would redirect a protected path.
 	return g.Remove(p)
 }
 

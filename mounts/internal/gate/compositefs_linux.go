@@ -9,13 +9,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// forestFS is the state of a Forest's mount. It implements no write.
-type forestFS struct {
+// compositeFS is the state of a Composite's mount. It implements no write.
+type compositeFS struct {
 	fuse.RawFileSystem
-	*Forest
-	process fuse.Owner
-	madeUp  map[string]*madeUpFolder
-	failure error
+	*Composite
+	loop
+	process   fuse.Owner
+	synthetic map[string]*syntheticDir
 
 	tree    string // the current one, if any; see enter
 	host    *host
@@ -23,19 +23,19 @@ type forestFS struct {
 	kept    map[string]*host
 
 	lastID uint64
-	leaves map[uint64]*leaf
-	byPath map[string]*leaf
+	nodes  map[uint64]*sharedNode
+	byPath map[string]*sharedNode
 	budget budget
 }
 
-type madeUpFolder struct {
+type syntheticDir struct {
 	inode uint64
 	names []string
 }
 
-// leaf is one file at one path. Nothing writes, so all who open it can share a
+// sharedNode is one file at one path. Nothing writes, so all who open it can share a
 // descriptor or a listing.
-type leaf struct {
+type sharedNode struct {
 	id, lookups uint64
 	path        string
 	file        identity
@@ -44,33 +44,34 @@ type leaf struct {
 	listing     []fuse.DirEntry
 }
 
-func newForestFS(f *Forest, process fuse.Owner) *forestFS {
-	root := &leaf{id: fuse.FUSE_ROOT_ID, path: f.Target}
-	fs := &forestFS{
+func newCompositeFS(c *Composite, dev device, process fuse.Owner) *compositeFS {
+	root := &sharedNode{id: fuse.FUSE_ROOT_ID, path: c.Target}
+	fs := &compositeFS{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
-		Forest:        f,
+		Composite:     c,
+		loop:          loop{dev: dev},
 		process:       process,
-		madeUp:        map[string]*madeUpFolder{},
+		synthetic:     map[string]*syntheticDir{},
 		kept:          map[string]*host{},
 		lastID:        root.id,
-		leaves:        map[uint64]*leaf{root.id: root},
-		byPath:        map[string]*leaf{},
+		nodes:         map[uint64]*sharedNode{root.id: root},
+		byPath:        map[string]*sharedNode{},
 		budget:        newBudget(),
 	}
-	for name := range f.Trees {
-		for known := false; !known && len(name) > len(f.Target); name = path.Dir(name) {
+	for name := range c.Trees {
+		for known := false; !known && len(name) > len(c.Target); name = path.Dir(name) {
 			dir := path.Dir(name)
-			if known = fs.madeUp[dir] != nil; !known {
-				fs.madeUp[dir] = &madeUpFolder{inode: 1<<63 + uint64(len(fs.madeUp))}
+			if known = fs.synthetic[dir] != nil; !known {
+				fs.synthetic[dir] = &syntheticDir{inode: 1<<63 + uint64(len(fs.synthetic))}
 			}
-			fs.madeUp[dir].names = append(fs.madeUp[dir].names, path.Base(name))
+			fs.synthetic[dir].names = append(fs.synthetic[dir].names, path.Base(name))
 		}
 	}
 	return fs
 }
 
-func (fs *forestFS) close() error {
-	for _, n := range fs.leaves {
+func (fs *compositeFS) close() error {
+	for _, n := range fs.nodes {
 		if n.opens > 0 && n.file.kind == unix.S_IFREG {
 			fs.budget.close(n.fd)
 		}
@@ -81,7 +82,7 @@ func (fs *forestFS) close() error {
 	return fs.leave()
 }
 
-func (fs *forestFS) describe(st *unix.Stat_t, out *fuse.Attr) {
+func (fs *compositeFS) describe(st *unix.Stat_t, out *fuse.Attr) {
 	*out = fuse.Attr{
 		Ino:       st.Ino ^ bits.RotateLeft64(st.Dev, 40),
 		Size:      uint64(st.Size),
@@ -95,17 +96,17 @@ func (fs *forestFS) describe(st *unix.Stat_t, out *fuse.Attr) {
 	out.Atime, out.Ctime = out.Mtime, out.Mtime
 }
 
-// holds refuses a file that has taken the leaf's place. ESTALE makes the kernel
+// verify refuses a file that has taken the node's place. ESTALE makes the kernel
 // look the path up again.
-func (n *leaf) holds(st *unix.Stat_t, err error) error {
+func (n *sharedNode) verify(st *unix.Stat_t, err error) error {
 	if err == nil && n.id != fuse.FUSE_ROOT_ID && identify(st) != n.file {
 		return unix.ESTALE
 	}
 	return err
 }
 
-func (fs *forestFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, base string, out *fuse.EntryOut) fuse.Status {
-	dir := fs.leaves[in.NodeId].path
+func (fs *compositeFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, base string, out *fuse.EntryOut) fuse.Status {
+	dir := fs.nodes[in.NodeId].path
 	name := path.Join(dir, base)
 	if base == "." || base == ".." || fs.Guard.Hides(name) {
 		return fuse.ENOENT
@@ -123,8 +124,8 @@ func (fs *forestFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, base string, ou
 	n := fs.byPath[name]
 	if n == nil || n.file != identify(&st) {
 		fs.lastID++
-		n = &leaf{id: fs.lastID, path: name, file: identify(&st)}
-		fs.leaves[n.id], fs.byPath[name] = n, n
+		n = &sharedNode{id: fs.lastID, path: name, file: identify(&st)}
+		fs.nodes[n.id], fs.byPath[name] = n, n
 	}
 	n.lookups++
 	out.NodeId = n.id
@@ -134,64 +135,63 @@ func (fs *forestFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, base string, ou
 	return fuse.OK
 }
 
-func (fs *forestFS) Forget(id, lookups uint64) {
-	if n := fs.leaves[id]; n != nil && id != fuse.FUSE_ROOT_ID {
+func (fs *compositeFS) Forget(id, lookups uint64) {
+	if n := fs.nodes[id]; n != nil && id != fuse.FUSE_ROOT_ID {
 		n.lookups -= lookups
 		fs.drop(n)
 	}
 }
 
-// drop forgets a leaf that is no longer in use. A release can follow the forget.
-func (fs *forestFS) drop(n *leaf) {
+// drop forgets a node that is no longer in use. A release can follow the forget.
+func (fs *compositeFS) drop(n *sharedNode) {
 	if n.lookups > 0 || n.opens > 0 || n.id == fuse.FUSE_ROOT_ID {
 		return
 	}
-	delete(fs.leaves, n.id)
+	delete(fs.nodes, n.id)
 	if fs.byPath[n.path] == n {
 		delete(fs.byPath, n.path)
 	}
 }
 
-func (fs *forestFS) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
-	n := fs.leaves[in.NodeId]
+func (fs *compositeFS) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
+	n := fs.nodes[in.NodeId]
 	var st unix.Stat_t
 	var err error
 	if n.opens > 0 && n.file.kind == unix.S_IFREG {
 		err = unix.Fstat(n.fd, &st)
 	} else {
-		err = n.holds(&st, fs.stat(n.path, &st))
+		err = n.verify(&st, fs.stat(n.path, &st))
 	}
 	fs.describe(&st, &out.Attr)
 	out.SetTimeout(cacheTime)
 	return status(err)
 }
 
-// use calls do with a descriptor of the leaf's file.
-func (fs *forestFS) use(n *leaf, do func(pinned int) error) error {
+// use calls do with a descriptor of the node's file.
+func (fs *compositeFS) use(n *sharedNode, do func(pathFD int) error) error {
 	var st unix.Stat_t
-	pinned, err := fs.pin(n.path, &st)
+	pathFD, err := fs.openPath(n.path, &st)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(pinned)
-	if err := n.holds(&st, nil); err != nil {
+	defer unix.Close(pathFD)
+	if err := n.verify(&st, nil); err != nil {
 		return err
 	}
-	return do(pinned)
+	return do(pathFD)
 }
 
-func (fs *forestFS) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Status) {
-	target := make([]byte, unix.PathMax)
-	err := fs.use(fs.leaves[in.NodeId], func(pinned int) error {
-		size, err := unix.Readlinkat(pinned, "", target)
-		target = target[:max(size, 0)]
+func (fs *compositeFS) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fuse.Status) {
+	var target []byte
+	err := fs.use(fs.nodes[in.NodeId], func(pathFD int) (err error) {
+		target, err = readlink(pathFD)
 		return err
 	})
 	return target, status(err)
 }
 
-func (fs *forestFS) Open(_ <-chan struct{}, in *fuse.OpenIn, _ *fuse.OpenOut) fuse.Status {
-	n := fs.leaves[in.NodeId]
+func (fs *compositeFS) Open(_ <-chan struct{}, in *fuse.OpenIn, _ *fuse.OpenOut) fuse.Status {
+	n := fs.nodes[in.NodeId]
 	if in.Flags&unix.O_ACCMODE != unix.O_RDONLY {
 		return fuse.EROFS
 	}
@@ -200,8 +200,8 @@ func (fs *forestFS) Open(_ <-chan struct{}, in *fuse.OpenIn, _ *fuse.OpenOut) fu
 	}
 	err := fs.Guard.Read(n.path)
 	if err == nil && n.opens == 0 {
-		err = fs.use(n, func(pinned int) (err error) {
-			n.fd, err = fs.budget.open(func() (int, error) { return fs.host.reopen(pinned, unix.O_RDONLY) })
+		err = fs.use(n, func(pathFD int) (err error) {
+			n.fd, err = fs.budget.open(func() (int, error) { return fs.host.reopen(pathFD, unix.O_RDONLY) })
 			return err
 		})
 	}
@@ -211,12 +211,12 @@ func (fs *forestFS) Open(_ <-chan struct{}, in *fuse.OpenIn, _ *fuse.OpenOut) fu
 	return status(err)
 }
 
-func (fs *forestFS) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
-	return fuse.ReadResultFd(uintptr(fs.leaves[in.NodeId].fd), int64(in.Offset), len(buffer)), fuse.OK
+func (fs *compositeFS) Read(_ <-chan struct{}, in *fuse.ReadIn, buffer []byte) (fuse.ReadResult, fuse.Status) {
+	return fuse.ReadResultFd(uintptr(fs.nodes[in.NodeId].fd), int64(in.Offset), len(buffer)), fuse.OK
 }
 
-func (fs *forestFS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
-	n := fs.leaves[in.NodeId]
+func (fs *compositeFS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
+	n := fs.nodes[in.NodeId]
 	if n.opens--; n.opens > 0 {
 		return
 	}
@@ -227,10 +227,10 @@ func (fs *forestFS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 	fs.drop(n)
 }
 
-func (fs *forestFS) ReleaseDir(in *fuse.ReleaseIn) { fs.Release(nil, in) }
+func (fs *compositeFS) ReleaseDir(in *fuse.ReleaseIn) { fs.Release(nil, in) }
 
-func (fs *forestFS) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, _ *fuse.OpenOut) fuse.Status {
-	n := fs.leaves[in.NodeId]
+func (fs *compositeFS) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, _ *fuse.OpenOut) fuse.Status {
+	n := fs.nodes[in.NodeId]
 	err := fs.Guard.Read(n.path)
 	if err == nil && n.opens == 0 {
 		n.listing, err = fs.list(n)
@@ -242,13 +242,13 @@ func (fs *forestFS) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, _ *fuse.OpenOut)
 }
 
 // list leaves the types and inode numbers of the items for a lookup to tell.
-func (fs *forestFS) list(n *leaf) (listing []fuse.DirEntry, err error) {
+func (fs *compositeFS) list(n *sharedNode) (listing []fuse.DirEntry, err error) {
 	var names []string
-	if folder := fs.madeUp[n.path]; folder != nil {
+	if folder := fs.synthetic[n.path]; folder != nil {
 		names = slices.Sorted(slices.Values(folder.names))
 	} else {
-		err = fs.use(n, func(pinned int) error {
-			items, err := fs.host.list(pinned)
+		err = fs.use(n, func(pathFD int) error {
+			items, err := fs.host.list(pathFD)
 			for _, item := range items {
 				names = append(names, item.Name())
 			}
@@ -264,8 +264,8 @@ func (fs *forestFS) list(n *leaf) (listing []fuse.DirEntry, err error) {
 	return listing, err
 }
 
-func (fs *forestFS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	listing := fs.leaves[in.NodeId].listing
+func (fs *compositeFS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
+	listing := fs.nodes[in.NodeId].listing
 	for i := in.Offset; i < uint64(len(listing)); i++ {
 		item := listing[i]
 		item.Off = i + 1
@@ -276,7 +276,7 @@ func (fs *forestFS) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEnt
 	return fuse.OK
 }
 
-func (fs *forestFS) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
+func (fs *compositeFS) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
 	*out = fuse.StatfsOut{Bsize: 4096, Frsize: 4096, NameLen: unix.NAME_MAX}
 	return fuse.OK
 }
