@@ -109,7 +109,7 @@ func (s *Service) park(o order) (_ *parked, err error) {
 	p := &parked{}
 	o.layout.Workspace = o.key.workspace
 	if o.key.throwaway {
-		if p.throwaway, err = s.workspaces.Throwaway(o.profile, workspace.NewRunID()); err != nil {
+		if p.throwaway, err = s.workspaces.Ephemeral(o.profile, workspace.NewRunID()); err != nil {
 			return nil, err
 		}
 		o.layout.Workspace = foldersOf(p.throwaway)

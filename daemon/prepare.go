@@ -74,7 +74,7 @@ func (r *run) claimOrBuild(ctx context.Context, o order) (_ built, err error) {
 	}
 	if r.request.Workspace == "" {
 		if r.workspace == nil {
-			if r.workspace, err = r.service.workspaces.Throwaway(r.caller.Profile, r.record.RunID); err != nil {
+			if r.workspace, err = r.service.workspaces.Ephemeral(r.caller.Profile, r.record.RunID); err != nil {
 				return built{}, err
 			}
 		}

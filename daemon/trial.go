@@ -27,7 +27,7 @@ func (s *Session) try(ctx context.Context, b *backend, gate bool, args ...string
 }
 
 func (s *Session) tryWith(ctx context.Context, b *backend, t trial, args []string) (string, *prepared, error) {
-	w, err := s.service.workspaces.Throwaway(s.caller.Profile, workspace.NewRunID())
+	w, err := s.service.workspaces.Ephemeral(s.caller.Profile, workspace.NewRunID())
 	if err != nil {
 		return "", nil, err
 	}

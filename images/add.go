@@ -9,9 +9,9 @@ import (
 	"path/filepath"
 
 	"github.com/google/go-containerregistry/pkg/name"
-	"golang.org/x/sys/unix"
 
 	"skilld/images/internal/source"
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
 )
 
@@ -124,9 +124,9 @@ func nameFor(image *source.Image, ref name.Reference) (name.Reference, error) {
 // add builds an image unless the store has it, and points a name at it.
 func (s *Store) add(ctx context.Context, work *work, ref name.Reference, image *source.Image, progress Progress) (Info, error) {
 	dir := s.imageDir(image.Digest)
-	hold, err := lockFolder(dir, unix.LOCK_SH)
+	held, err := lease.Wait(context.Background(), dir, lease.Shared)
 	if err == nil {
-		defer hold.Close()
+		defer held.Release()
 	} else if errors.Is(err, fs.ErrNotExist) {
 		err = build(ctx, work.dir, image, s.limits, progress)
 	}
@@ -138,12 +138,12 @@ func (s *Store) add(ctx context.Context, work *work, ref name.Reference, image *
 		return Info{}, err
 	}
 
-	lock, err := lockFolder(s.dir, unix.LOCK_EX)
+	lock, err := lease.Wait(context.Background(), s.dir, lease.Exclusive)
 	if err != nil {
 		return Info{}, err
 	}
-	defer lock.Close()
-	if hold == nil {
+	defer lock.Release()
+	if held == nil {
 		// Another process may have been faster.
 		if err := os.Rename(filepath.Join(work.dir, builtDir), dir); err != nil && !errors.Is(err, fs.ErrExist) {
 			return Info{}, err

@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"skilld/images/internal/hostview"
+	"skilld/internal/lease"
 	"skilld/sandbox"
 )
 
@@ -27,16 +28,14 @@ type Image struct {
 	// Programs says which interpreters the host image found.
 	Programs []Program
 
-	hold *folderLock
+	lease *lease.Lease
 }
 
 // Close lets a stored image be deleted again. Call it once no sandbox that was
 // prepared from the image is left.
 func (i *Image) Close() error {
-	if i.hold == nil {
-		return nil
-	}
-	return i.hold.Close()
+	i.lease.Release()
+	return nil
 }
 
 // Program is the outcome of the search for one interpreter on the host.

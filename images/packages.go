@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"skilld/internal/lease"
 )
 
 // Prepared packages lie beside the images, and come and go in the same way:
@@ -38,12 +38,15 @@ type PackagesInfo struct {
 type Packages struct {
 	ID string
 	// Dir is the host folder, which everybody may read.
-	Dir  string
-	hold *folderLock
+	Dir   string
+	lease *lease.Lease
 }
 
 // Close lets the set be deleted again.
-func (p *Packages) Close() error { return p.hold.Close() }
+func (p *Packages) Close() error {
+	p.lease.Release()
+	return nil
+}
 
 // PackagesID names the set that a manifest gives for an interpreter of the image.
 // The host image has no digest, so there it follows the interpreter's file.
@@ -65,7 +68,7 @@ func (i *Image) PackagesID(interpreter, manifestHash string) string {
 // Packages returns a stored set, or an error that is [fs.ErrNotExist].
 func (s *Store) Packages(id string) (*Packages, error) {
 	dir := filepath.Join(s.dir, packagesDir, id)
-	hold, err := lockFolder(dir, unix.LOCK_SH)
+	held, err := lease.Wait(context.Background(), dir, lease.Shared)
 	if err != nil {
 		return nil, err
 	}
@@ -74,9 +77,10 @@ func (s *Store) Packages(id string) (*Packages, error) {
 		dir, err = filepath.Abs(dir)
 	}
 	if err != nil {
-		return nil, errors.Join(err, hold.Close())
+		held.Release()
+		return nil, err
 	}
-	return &Packages{id, filepath.Join(dir, contentDir), hold}, nil
+	return &Packages{ID: id, Dir: filepath.Join(dir, contentDir), lease: held}, nil
 }
 
 // AddPackages returns the set info.ID, and builds it unless it is there. Of all
@@ -89,7 +93,7 @@ func (s *Store) AddPackages(ctx context.Context, info PackagesInfo, build func(s
 		return nil, err
 	}
 	defer func() { _ = scratch.Close() }() // Prune takes what cannot be removed now
-	turn, err := s.awaitTurn(ctx, info.ID)
+	turn, err := s.openWork(ctx, info.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -117,33 +121,22 @@ func (s *Store) AddPackages(ctx context.Context, info PackagesInfo, build func(s
 		return nil, err
 	}
 	// Prune must not find the set before it is held.
-	store, err := lockFolder(s.dir, unix.LOCK_SH)
+	store, err := lease.Wait(context.Background(), s.dir, lease.Shared)
 	if err != nil {
 		return nil, err
 	}
-	defer store.Close()
+	defer store.Release()
 	if err := os.Rename(built, filepath.Join(s.dir, packagesDir, info.ID)); err != nil {
 		return nil, err
 	}
 	return s.Packages(info.ID)
 }
 
-func (s *Store) awaitTurn(ctx context.Context, id string) (*work, error) {
-	dir := filepath.Join(s.dir, workDir, id)
-	for {
-		if err := os.MkdirAll(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-			return nil, err
-		}
-		lock, err := lockFolder(dir, unix.LOCK_EX|unix.LOCK_NB)
-		if !errors.Is(err, unix.EWOULDBLOCK) && !errors.Is(err, fs.ErrNotExist) {
-			return &work{dir, lock}, err
-		}
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
+// openWork leases a work folder, and waits while another process has it.
+func (s *Store) openWork(ctx context.Context, name string) (*work, error) {
+	dir := filepath.Join(s.dir, workDir, name)
+	held, err := lease.Wait(ctx, dir, lease.Exclusive|lease.Create)
+	return &work{dir: dir, lease: held}, err
 }
 
 // moveFolder follows no symlink, since an install script may have left any.

@@ -1,14 +1,14 @@
 package images
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
 )
 
@@ -40,11 +40,14 @@ func (s *Store) startDeleting() (trash *work, done func() error, err error) {
 	if trash, err = s.newWork(); err != nil {
 		return nil, nil, err
 	}
-	lock, err := lockFolder(s.dir, unix.LOCK_EX)
+	lock, err := lease.Wait(context.Background(), s.dir, lease.Exclusive)
 	if err != nil {
 		return nil, nil, errors.Join(err, trash.Close())
 	}
-	return trash, func() error { return errors.Join(lock.Close(), trash.Close()) }, nil
+	return trash, func() error {
+		lock.Release()
+		return trash.Close()
+	}, nil
 }
 
 func (s *Store) collect(chosen func(dir string) bool) (deleted []Info, err error) {

@@ -2,6 +2,7 @@ package images
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -16,9 +17,9 @@ import (
 
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"golang.org/x/sys/unix"
 
 	"skilld/images/internal/rootfs"
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
 	"skilld/internal/suggest"
 	"skilld/sandbox"
@@ -123,9 +124,9 @@ func (s *Store) Get(imageName string) (*Image, error) {
 	image, err := s.get(ref)
 	if errors.Is(err, fs.ErrNotExist) {
 		// The name may have moved to another image between the two reads.
-		if lock, lockErr := lockFolder(s.dir, unix.LOCK_SH); lockErr == nil {
+		if lock, lockErr := lease.Wait(context.Background(), s.dir, lease.Shared); lockErr == nil {
 			image, err = s.get(ref)
-			lock.Close()
+			lock.Release()
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
@@ -150,16 +151,16 @@ func (s *Store) get(ref name.Reference) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	hold, err := lockFolder(dir, unix.LOCK_SH)
+	held, err := lease.Wait(context.Background(), dir, lease.Shared)
 	if err != nil {
 		return nil, err
 	}
 	stored, err := readJSON[record](filepath.Join(dir, recordFile))
 	if err != nil {
-		hold.Close()
+		held.Release()
 		return nil, err
 	}
-	image := &Image{Name: familiar(ref), Digest: stored.Digest.String(), Env: stored.Env, hold: hold}
+	image := &Image{Name: familiar(ref), Digest: stored.Digest.String(), Env: stored.Env, lease: held}
 	image.Root.Ref = stored.ref()
 	image.Root.Archive = func(w io.Writer) error { return stored.export(w, dir) }
 	for _, item := range stored.Items {
@@ -214,14 +215,14 @@ func (s *Store) tags() ([]tag, error) {
 
 // List returns each image once for every name that it has, or else once with none.
 func (s *Store) List() ([]Info, error) {
-	lock, err := lockFolder(s.dir, unix.LOCK_SH)
+	lock, err := lease.Wait(context.Background(), s.dir, lease.Shared)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	defer lock.Close()
+	defer lock.Release()
 	tags, err := s.tags()
 	if err != nil {
 		return nil, err

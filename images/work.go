@@ -1,18 +1,18 @@
 package images
 
 import (
+	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
-	"golang.org/x/sys/unix"
+	"skilld/internal/lease"
 )
 
 // work is a scratch folder in the store that Prune leaves alone while it is open.
 type work struct {
-	dir  string
-	lock *folderLock
+	dir   string
+	lease *lease.Lease
 }
 
 func (s *Store) newWork() (*work, error) {
@@ -22,20 +22,20 @@ func (s *Store) newWork() (*work, error) {
 		}
 	}
 	// Prune must not see the folder before it is locked.
-	store, err := lockFolder(s.dir, unix.LOCK_SH)
+	store, err := lease.Wait(context.Background(), s.dir, lease.Shared)
 	if err != nil {
 		return nil, err
 	}
-	defer store.Close()
+	defer store.Release()
 	dir, err := os.MkdirTemp(filepath.Join(s.dir, workDir), "")
 	if err != nil {
 		return nil, err
 	}
-	lock, err := lockFolder(dir, unix.LOCK_EX)
+	lock, err := lease.Wait(context.Background(), dir, lease.Exclusive)
 	if err != nil {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
-	return &work{dir, lock}, nil
+	return &work{dir: dir, lease: lock}, nil
 }
 
 // Close deletes the folder and all in it.
@@ -46,19 +46,20 @@ func (w *work) Close() error {
 		_, _ = makePlain(w.dir)
 		err = os.RemoveAll(w.dir)
 	}
-	return errors.Join(err, w.lock.Close())
+	w.lease.Release()
+	return err
 }
 
 // take moves a folder into w, unless someone has a lock on it.
 func (w *work) take(dir string) (bool, error) {
-	lock, err := lockFolder(dir, unix.LOCK_EX|unix.LOCK_NB)
-	if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
+	lock, err := lease.Try(dir, lease.Exclusive)
+	if lease.Unavailable(err) {
 		return false, nil
 	}
 	if err != nil {
 		return false, err
 	}
-	defer lock.Close()
+	defer lock.Release()
 	err = os.Rename(dir, filepath.Join(w.dir, filepath.Base(dir)))
 	return err == nil, err
 }

@@ -39,6 +39,7 @@ func (c *Catalog) build() *Snapshot {
 	var entries []*entry
 	for _, found := range c.found.skills {
 		e, its := c.newEntry(found)
+		e.skill.tracker = c.tracker
 		entries = append(entries, e)
 		problems = append(problems, its...)
 	}
@@ -65,7 +66,7 @@ func (c *Catalog) newEntry(found candidate) (*entry, []Problem) {
 	skill := &e.skill
 	skill.Name = cmp.Or(skill.Name, base)
 	skill.Source, skill.Folder, skill.Dir = found.source, found.folder, found.dir
-	skill.at, skill.hold = found.at, c.found.hold
+	skill.at = found.at
 	e.standing, e.variant = standing(skill, c.language), variantOf(skill.Name, base) != ""
 	skill.ContainerDir = path.Join(c.skillsPath, skill.ID())
 	skill.Location = path.Join(skill.ContainerDir, found.file)

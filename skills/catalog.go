@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -39,7 +40,7 @@ type Catalog struct {
 	language   string
 	profiles   []string
 	stateFiles []stateFile
-	noHold     bool
+	noPins     bool
 
 	refreshes atomic.Uint64 // how many have begun
 
@@ -51,6 +52,8 @@ type Catalog struct {
 	found     discovery
 	states    []state
 	snapshot  *Snapshot
+	tracker   *tracker // of found
+	closed    bool
 }
 
 // NewCatalog checks the options. It reads no skill yet.
@@ -64,6 +67,7 @@ func NewCatalog(options Options) (*Catalog, error) {
 		documents:  newCache(parseDocument),
 		parsed:     newCache(parseState),
 		manifests:  newCache(parseManifest),
+		tracker:    newTracker(),
 		language:   options.Language,
 		profiles:   slices.Clone(options.Profiles),
 	}
@@ -83,29 +87,56 @@ func NewCatalog(options Options) (*Catalog, error) {
 	return c, nil
 }
 
-// Snapshot returns the skills as they are now, with every change that was made
-// before the call. While nothing changes it returns the same pointer.
+// Acquire returns the skills as they are now, with every change that was made
+// before the call. No process deletes their folders until release is called,
+// which may be done more than once. While nothing changes, it returns the same
+// pointer.
+func (c *Catalog) Acquire() (snapshot *Snapshot, release func()) {
+	snapshot, tracker := c.acquire()
+	return snapshot, sync.OnceFunc(tracker.pins.release)
+}
+
+// Snapshot is [Catalog.Acquire] without a release: the folders stay for as long
+// as one of the skills is reachable, and until the garbage collector has noticed
+// that none is. A long-lived program should prefer Acquire.
 func (c *Catalog) Snapshot() *Snapshot {
+	snapshot, tracker := c.acquire()
+	if tracker.armed.Swap(true) {
+		tracker.pins.release()
+	} else {
+		runtime.AddCleanup(tracker, (*sharedPins).release, tracker.pins)
+	}
+	return snapshot
+}
+
+// acquire returns the current snapshot, with a reference to its pins.
+func (c *Catalog) acquire() (*Snapshot, *tracker) {
 	begun := c.refreshes.Load()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.closed {
+		// A closed catalog keeps a reference of its own only during a call.
+		c.tracker.pins.retain()
+		defer func() { c.tracker.pins.release() }()
+	}
 	// A refresh that began while this call waited serves it too.
-	if c.refreshes.Load() == begun {
+	if c.closed || c.refreshes.Load() == begun {
 		c.refreshes.Add(1)
 		c.refresh()
 	}
-	return c.snapshot
+	c.tracker.pins.retain()
+	return c.snapshot, c.tracker
 }
 
 func (c *Catalog) refresh() {
 	same := c.snapshot != nil
 	if c.watcher.Changed() {
-		found := c.discoverHeld()
-		if same = same && found.equal(c.found); same {
-			found.hold.Release()
-		} else {
-			c.found = found
+		found, pins := c.discoverPinned()
+		if same = same && found.equal(c.found); !same {
+			c.tracker.pins.release()
+			c.found, c.tracker = found, newTracker()
 		}
+		c.tracker.pins.renew(pins)
 	}
 	states := c.readStates()
 	same = same && slices.Equal(states, c.states)
@@ -115,9 +146,17 @@ func (c *Catalog) refresh() {
 	}
 }
 
-// Close stops watching. The catalog still works, by walking.
+// Close stops watching, and gives up the catalog's own claim on the skills'
+// folders. Snapshots that are in use keep theirs. The catalog still works, by
+// walking.
 func (c *Catalog) Close() error {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.watcher.Close()
+	watcher := c.watcher
+	c.watcher = watch.New(false)
+	if !c.closed {
+		c.closed = true
+		c.tracker.pins.release()
+	}
+	c.mu.Unlock()
+	return watcher.Close() // slow, so not under the mutex
 }

@@ -12,7 +12,6 @@ import (
 
 	"skilld/internal/subpath"
 	"skilld/skills/internal/frontmatter"
-	"skilld/skills/internal/store"
 	"skilld/skills/internal/watch"
 )
 
@@ -30,7 +29,6 @@ const maxSkillProblems = 10
 type discovery struct {
 	skills   []candidate
 	problems []Problem
-	hold     *store.Hold
 }
 
 func (d discovery) equal(other discovery) bool {

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"time"
 
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
 	"skilld/internal/regular"
 	"skilld/internal/text"
@@ -122,7 +123,7 @@ func (e edit) apply(ctx context.Context, enabled bool) error {
 	if err != nil {
 		return err
 	}
-	defer lock.Close()
+	defer lock.Release()
 	before, err := regular.Read(os.OpenFile, e.file.path, maxFileSize)
 	if errors.Is(err, fs.ErrNotExist) {
 		before, err = []byte("{\n  \"skills\": {}\n}\n"), nil
@@ -157,12 +158,12 @@ func (e edit) apply(ctx context.Context, enabled bool) error {
 
 // lock takes the lock that QwenPaw takes, but does not make its file, which
 // another owner would close to QwenPaw. DeerFlow has no lock between processes.
-func (f *stateFile) lock(ctx context.Context) (*os.File, error) {
+func (f *stateFile) lock(ctx context.Context) (*lease.Lease, error) {
 	if f.manifest {
 		name := filepath.Join(filepath.Dir(f.path), "."+manifestName+".lock")
-		if lock, err := disk.Lock(ctx, name, os.O_RDONLY); !errors.Is(err, fs.ErrNotExist) {
+		if lock, err := lease.Wait(ctx, name, lease.Exclusive|lease.File); !errors.Is(err, fs.ErrNotExist) {
 			return lock, err
 		}
 	}
-	return disk.Lock(ctx, filepath.Dir(f.path), os.O_RDONLY)
+	return lease.Wait(ctx, filepath.Dir(f.path), lease.Exclusive)
 }

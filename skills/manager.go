@@ -29,7 +29,7 @@ func NewManager(options Options) (*Manager, error) {
 	if err != nil {
 		return nil, err
 	}
-	catalog.noHold = true // or it could never delete what it has seen
+	catalog.noPins = true // or it could never delete what it has seen
 	return &Manager{catalog: catalog}, nil
 }
 

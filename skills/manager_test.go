@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"testing"
@@ -227,4 +228,39 @@ func TestStoreFormats(t *testing.T) {
 	_, err := s.manager().Install(t.Context(), s.bundle("a", "a", "1"), true)
 	wantRefusal(t, err, "store_too_new", "upgrade")
 	equal(t, s.count(".skilld/versions/*"), 2)
+}
+
+func TestAcquiredFoldersStayUntilReleased(t *testing.T) {
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // nothing here may need the collector
+	for _, closeFirst := range []bool{false, true} {
+		s := newSite(t, files{})
+		wantVersions := func(want int) {
+			t.Helper()
+			must(t, s.manager().Sweep())
+			equal(t, s.count(".skilld/versions/*"), want)
+		}
+		s.install("1")
+		c := openCatalog(t, Options{Watch: true}, s.dir+"/s")
+		before, release := c.Acquire()
+		release()
+		if closeFirst {
+			must(t, c.Close())
+		}
+		first, releaseFirst := c.Acquire()
+		second, releaseSecond := c.Acquire()
+		equal(t, first == before && second == before, true)
+		s.install("2")
+		_, release = c.Acquire()
+		release()
+		_, err := s.manager().Remove(t.Context(), "a")
+		must(t, err)
+
+		must(t, errors.Join(c.Close(), c.Close()))
+		wantVersions(1)
+		releaseFirst()
+		releaseFirst()
+		wantVersions(1)
+		releaseSecond()
+		wantVersions(0)
+	}
 }

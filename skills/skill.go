@@ -2,8 +2,8 @@
 // enabled, what is wrong with the rest, and how a skill's scripts are started.
 //
 // A [Catalog] follows the sources on disk. Each [Snapshot] is one state of
-// them, and keeps the installed versions that it shows from being deleted for as
-// long as it is reachable. A [Manager] changes them. Refusals and problems name
+// them, and the installed versions that it shows are not deleted while it is in
+// use: see [Catalog.Acquire]. A [Manager] changes them. Refusals and problems name
 // no host path, except those of [ParseSources], [NewCatalog] and [Fetch], which
 // are for the operator.
 package skills
@@ -15,7 +15,6 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/skills/internal/frontmatter"
-	"skilld/skills/internal/store"
 )
 
 // Skill is one loaded skill. It is shared between callers: do not change it.
@@ -44,10 +43,10 @@ type Skill struct {
 	// Extra holds unknown keys, and known ones whose value has the wrong shape.
 	Extra map[string]any
 
-	nested   []string    // the folders of skills inside this one, relative to it
-	at       string      // the host path at which it was found, which may be a symlink
-	channels [][]string  // of each skill.json that names any
-	hold     *store.Hold // keeps Dir from being deleted while the skill is in memory
+	nested   []string   // the folders of skills inside this one, relative to it
+	at       string     // the host path at which it was found, which may be a symlink
+	channels [][]string // of each skill.json that names any
+	tracker  *tracker   // shows the garbage collector that the snapshot is in use
 }
 
 // ID returns source/folder, which no other skill has.

@@ -174,7 +174,7 @@ func Validate(dir string) ([]Validation, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.stateFiles, c.noHold = nil, true
+	c.stateFiles, c.noPins = nil, true
 	snapshot := c.Snapshot()
 	var list []Validation
 	checked := map[string]bool{}

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/daemon"
+	"skilld/internal/lease"
 )
 
 // Listen makes the socket. It replaces one that a dead daemon left, and nothing
@@ -35,10 +36,9 @@ func Listen(socket daemon.Socket) (_ net.Listener, err error) {
 		return nil, fmt.Errorf("make the socket's folder: %w", err)
 	}
 	// Two daemons that start at once must not both find the socket stale.
-	if folder, err := os.Open(filepath.Dir(socket.Path)); err == nil {
-		defer folder.Close()
-		lock(folder)
-	}
+	// The wait is brief and may fail, since anyone can lock a folder such as /tmp.
+	turn, _ := lease.WaitFor(time.Second, filepath.Dir(socket.Path), lease.Exclusive)
+	defer turn.Release()
 	if err := removeStale(socket.Path); err != nil {
 		return nil, err
 	}
@@ -69,16 +69,6 @@ func activated(files []*os.File, path string) (net.Listener, error) {
 		return nil, fmt.Errorf("systemd must hand over one socket, at %s, but gave %d, the first at %s", path, len(files), listener.Addr())
 	}
 	return listener, nil
-}
-
-// lock waits only briefly, since anyone can hold a lock on a folder such as /tmp.
-func lock(folder *os.File) {
-	for range 100 {
-		if !errors.Is(unix.Flock(int(folder.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-			return
-		}
-		time.Sleep(10 * time.Millisecond)
-	}
 }
 
 func removeStale(path string) error {

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -12,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/internal/lease"
 )
 
 const currentFile = "audit.jsonl"
@@ -42,34 +43,10 @@ func (f folder) numbers() ([]uint64, error) {
 	return numbers, err
 }
 
-// lock takes the folder's flock and returns what releases it. Patience counts
-// from asked, so that the waits of a queue do not add up.
-func (f folder) lock(how int, asked time.Time) (func(), error) {
-	fd, err := unix.Open(string(f), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return nil, &fs.PathError{Op: "open", Path: string(f), Err: err}
-	}
-	for pause := 20 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
-		err := unix.Flock(fd, how|unix.LOCK_NB)
-		if err == nil {
-			return func() { release(fd) }, nil
-		}
-		if errors.Is(err, unix.EWOULDBLOCK) {
-			if time.Since(asked) < patience {
-				time.Sleep(pause)
-				continue
-			}
-			err = fmt.Errorf("another process has held it for %s; is a skilld suspended?", patience)
-		}
-		_ = unix.Close(fd)
-		return nil, &fs.PathError{Op: "lock", Path: string(f), Err: err}
-	}
-}
-
-func release(fd int) {
-	// Closing is not enough: a child between fork and exec shares the lock.
-	_ = unix.Flock(fd, unix.LOCK_UN)
-	_ = unix.Close(fd)
+// lock leases the folder. Patience counts from asked, so that the waits of a
+// queue do not add up.
+func (f folder) lock(mode lease.Mode, asked time.Time) (*lease.Lease, error) {
+	return lease.WaitFor(patience-time.Since(asked), string(f), mode)
 }
 
 // openRegular opens a file of the log. Records sent to a FIFO or a device

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
 )
 
@@ -32,15 +33,15 @@ type Log struct {
 
 	mu       sync.Mutex
 	options  Options
-	running  map[string]int  // run id to its locked marker
-	unsynced map[string]bool // paths; a sync is due when there are any
+	running  map[string]*lease.Lease // run id to its locked marker
+	unsynced map[string]bool         // paths; a sync is due when there are any
 	timer    *time.Timer
 	closed   bool
 }
 
 // Open returns the log in a state folder, making its folder if need be.
 func Open(state string, options Options) (*Log, error) {
-	l := &Log{dir: folderIn(state), running: map[string]int{}, unsynced: map[string]bool{}}
+	l := &Log{dir: folderIn(state), running: map[string]*lease.Lease{}, unsynced: map[string]bool{}}
 	if err := l.SetOptions(options); err != nil {
 		return nil, err
 	}
@@ -113,14 +114,14 @@ func (l *Log) locked(do func() error) error {
 	if l.closed {
 		return unavailable(fs.ErrClosed)
 	}
-	unlock, err := l.dir.lock(unix.LOCK_EX, asked)
+	held, err := l.dir.lock(lease.Exclusive, asked)
 	if errors.Is(err, fs.ErrNotExist) && l.prepare() == nil {
-		unlock, err = l.dir.lock(unix.LOCK_EX, asked)
+		held, err = l.dir.lock(lease.Exclusive, asked)
 	}
 	if err != nil {
 		return unavailable(err)
 	}
-	defer unlock()
+	defer held.Release()
 	return unavailable(do())
 }
 
@@ -249,8 +250,8 @@ func (l *Log) Close() {
 	if l.timer != nil {
 		l.timer.Stop()
 	}
-	for _, fd := range l.running {
-		release(fd)
+	for _, marker := range l.running {
+		marker.Release()
 	}
 	clear(l.running)
 }

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
 )
 
@@ -218,7 +219,7 @@ func TestAppendFails(t *testing.T) {
 	for name, spoil := range map[string]func(*Log){
 		"FIFO":    func(l *Log) { check(unix.Mkfifo(l.dir.path(currentFile), 0o600)) },
 		"symlink": func(l *Log) { check(os.Symlink(l.dir.path("elsewhere"), l.dir.path(currentFile))) },
-		"locked":  func(l *Log) { t.Cleanup(must(l.dir.lock(unix.LOCK_EX, time.Now()))) },
+		"locked":  func(l *Log) { t.Cleanup(must(l.dir.lock(lease.Exclusive, time.Now())).Release) },
 		"closed":  (*Log).Close,
 	} {
 		l := open(t, t.TempDir(), roomy)

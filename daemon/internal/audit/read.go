@@ -11,7 +11,7 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"skilld/internal/lease"
 )
 
 const pollInterval = 100 * time.Millisecond
@@ -122,14 +122,14 @@ func (r *reader) catchUp(ctx context.Context) error {
 
 // unread returns the rest of the tail, and the files that are newer.
 func (r *reader) unread() ([]*part, error) {
-	unlock, err := r.dir.lock(unix.LOCK_SH, time.Now())
+	held, err := r.dir.lock(lease.Shared, time.Now())
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	defer unlock()
+	defer held.Release()
 	tail := r.tail
 	if tail == nil {
 		return r.dir.openParts(0)

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/internal/lease"
 )
 
 // A run in progress has a marker that holds its start record, and on which its
@@ -23,22 +25,19 @@ func (l *Log) start(r Record) error {
 		return fmt.Errorf("%.80q is not a run id", r.RunID)
 	}
 	path := l.dir.path(runningFolder, r.RunID)
-	const flags = unix.O_WRONLY | unix.O_CREAT | unix.O_EXCL | unix.O_CLOEXEC
-	fd, err := unix.Open(path, flags, 0o600)
+	const mode = lease.Exclusive | lease.File | lease.Create
+	marker, err := lease.Try(path, mode)
 	if errors.Is(err, fs.ErrNotExist) && l.prepare() == nil {
-		fd, err = unix.Open(path, flags, 0o600)
+		marker, err = lease.Try(path, mode)
 	}
 	if err != nil {
-		return &fs.PathError{Op: "create", Path: path, Err: err}
+		return err
 	}
-	l.running[r.RunID] = fd
+	l.running[r.RunID] = marker
 	// The marker comes first, so that no start is ever without one.
 	err = l.write(r, func(line []byte) error {
-		if err := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB); err != nil {
-			return &fs.PathError{Op: "lock", Path: path, Err: err}
-		}
 		for len(line) > 0 {
-			n, err := unix.Write(fd, line)
+			n, err := unix.Write(marker.Fd(), line)
 			if err != nil {
 				return &fs.PathError{Op: "write", Path: path, Err: err}
 			}
@@ -65,10 +64,8 @@ func (l *Log) end(r Record) error {
 
 // letGo unlocks a run's marker, if this Log holds it.
 func (l *Log) letGo(runID string) {
-	if fd, held := l.running[runID]; held {
-		release(fd)
-		delete(l.running, runID)
-	}
+	l.running[runID].Release()
+	delete(l.running, runID)
 }
 
 // Recover appends an [Interrupted] end for each run that its process left
@@ -89,17 +86,14 @@ func (l *Log) Recover() error {
 }
 
 func (l *Log) recoverRun(marker string) error {
-	fd, err := unix.Open(marker, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-	if err == nil {
-		err = unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB)
-		release(fd)
-	}
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.EWOULDBLOCK) {
+	held, err := lease.Try(marker, lease.Exclusive|lease.File)
+	if lease.Unavailable(err) {
 		return nil
 	}
 	if err != nil {
-		return &fs.PathError{Op: "lock", Path: marker, Err: err}
+		return err
 	}
+	held.Release()
 	data, err := os.ReadFile(marker)
 	if err != nil {
 		return err

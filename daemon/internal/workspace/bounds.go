@@ -7,8 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // Room returns how much more the workspace may take within a quota; it is negative
@@ -47,7 +45,7 @@ func (s *Store) Expire(keptFor func(name string) time.Duration) (expired []Info,
 			if !ownerOK || !nameOK || !due() {
 				continue
 			}
-			held, lockErr := tryLock(dir, unix.LOCK_EX)
+			held, lockErr := seize(dir)
 			if lockErr != nil {
 				continue
 			}
@@ -55,7 +53,7 @@ func (s *Store) Expire(keptFor func(name string) time.Duration) (expired []Info,
 			if due() {
 				err, expired = errors.Join(err, s.discard(held)), append(expired, info)
 			}
-			held.unlock()
+			held.Release()
 		}
 	}
 	return expired, err

@@ -3,7 +3,7 @@
 //
 //	STATE/workspaces/format               the version of this layout
 //	                 named/PROFILE/NAME/  the five folders; mtime is the last use
-//	                 live/ID.PROFILE/     a throwaway whose run goes on
+//	                 live/ID.PROFILE/     an ephemeral workspace whose run goes on
 //	                 kept/ID.PROFILE/     its outputs, and "released", dated by mtime
 //	                 trash/ID/            a workspace that is being deleted
 //
@@ -24,10 +24,11 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
 )
 
-// KeptFor is how long the outputs of a throwaway outlive its run.
+// KeptFor is how long the outputs of an ephemeral workspace outlive its run.
 const KeptFor = time.Hour
 
 const (
@@ -127,21 +128,21 @@ func (s *Store) open(profile, name string, create bool) (*Workspace, error) {
 		return nil, err
 	}
 	if IsRunID(name) && expired(dir) {
-		held.unlock()
+		held.Release()
 		return nil, notFound(profile, name)
 	}
 	w := newWorkspace(name, held)
 	if err := w.repair(); err != nil {
-		held.unlock()
+		held.Release()
 		return nil, err
 	}
 	w.touch()
 	return w, nil
 }
 
-// Throwaway makes the workspace of a run that named none. The id comes from
+// Ephemeral makes the workspace of a run that named none. The id comes from
 // [NewRunID].
-func (s *Store) Throwaway(profile, runID string) (*Workspace, error) {
+func (s *Store) Ephemeral(profile, runID string) (*Workspace, error) {
 	if !IsRunID(runID) {
 		return nil, fmt.Errorf("%q is not a run id", runID)
 	}
@@ -156,9 +157,9 @@ func (s *Store) Throwaway(profile, runID string) (*Workspace, error) {
 	w := newWorkspace(runID, held)
 	w.keepAt = kept
 	for _, folder := range folders {
-		if err := unix.Mkdirat(held.fd, folder, 0o700); err != nil {
+		if err := unix.Mkdirat(held.Fd(), folder, 0o700); err != nil {
 			// The next sweep takes what is there.
-			held.unlock()
+			held.Release()
 			return nil, pathError("mkdir", filepath.Join(held.path, folder), err)
 		}
 	}
@@ -172,21 +173,21 @@ func (s *Store) Remove(profile, name string) error {
 	if err != nil {
 		return err
 	}
-	held, err := tryLock(dir, unix.LOCK_EX)
+	held, err := seize(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return notFound(profile, name)
-	case errors.Is(err, unix.EWOULDBLOCK):
+	case errors.Is(err, lease.ErrHeld):
 		return refusal.Conflict.Errorf("workspace_in_use", "the workspace %q is in use; try again when its runs have ended", name)
 	case err != nil:
 		return err
 	}
-	defer held.unlock()
+	defer held.Release()
 	return s.discard(held)
 }
 
 // discard deletes a folder that is locked exclusively.
-func (s *Store) discard(held *lock) error {
+func (s *Store) discard(held *leased) error {
 	if err := held.move(filepath.Join(s.dir, trashArea, NewRunID())); err != nil {
 		// A full disk may have no room for the trash, and this is what frees it.
 		if !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {

@@ -134,16 +134,16 @@ func TestRunIDsSortByTime(t *testing.T) {
 	}
 }
 
-func TestThrowaway(t *testing.T) {
+func TestEphemeral(t *testing.T) {
 	s := must(NewStore(t.TempDir()))
-	w := must(s.Throwaway("p", NewRunID()))
+	w := must(s.Ephemeral("p", NewRunID()))
 	put(w.Workspace, "f", "x")
 	check(w.Release())
 	wantEmpty(t, s)
 
 	// The hour counts from the end of a long run.
 	id := runIDAt(time.Now().Add(-3 * KeptFor))
-	w = must(s.Throwaway("p", id))
+	w = must(s.Ephemeral("p", id))
 	put(w.Home, "secret", "x")
 	put(w.Outputs, "report", "done")
 	check(os.Chmod(w.Outputs, 0))
@@ -176,7 +176,7 @@ func TestHolder(t *testing.T) {
 	if state == "" {
 		t.Skip("runs only as a child process")
 	}
-	w := must(must(NewStore(state)).Throwaway("p", NewRunID()))
+	w := must(must(NewStore(state)).Ephemeral("p", NewRunID()))
 	put(w.Outputs, "f", "x")
 	fmt.Println(w.Outputs)
 	must(io.Copy(io.Discard, os.Stdin))
@@ -223,7 +223,7 @@ func TestHeldWorkspacesNeverVanish(t *testing.T) {
 	}
 	for range 2 {
 		repeat(func(s *Store) error { return use(s.Open("p", "job")) })
-		repeat(func(s *Store) error { return use(s.Throwaway("p", NewRunID())) })
+		repeat(func(s *Store) error { return use(s.Ephemeral("p", NewRunID())) })
 		repeat((*Store).Sweep)
 		repeat(func(s *Store) error {
 			err := s.Remove("p", "job")
@@ -281,9 +281,9 @@ func TestSymlinkIsNoFolder(t *testing.T) {
 	}
 }
 
-func BenchmarkThrowaway(b *testing.B) {
+func BenchmarkEphemeral(b *testing.B) {
 	s := must(NewStore(b.TempDir()))
 	for b.Loop() {
-		check(must(s.Throwaway("p", NewRunID())).Release())
+		check(must(s.Ephemeral("p", NewRunID())).Release())
 	}
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"skilld/internal/lease"
 )
 
-// Sweep deletes throwaways that have expired or whose process died, and what
+// Sweep deletes ephemeral workspaces that have expired or whose process died, and what
 // an interrupted removal left. It leaves all that is in use. It may run beside
 // anything else, and be cut short by the end of the process.
 func (s *Store) Sweep() error {
@@ -19,13 +19,13 @@ func (s *Store) Sweep() error {
 	young := runIDAt(time.Now().Add(-KeptFor + time.Millisecond))
 	always := func(string) bool { return true }
 	return errors.Join(
-		s.sweep(trashArea, always, (*lock).destroy),
+		s.sweep(trashArea, always, (*leased).destroy),
 		s.sweep(liveArea, always, s.discard),
 		s.sweep(keptArea, func(dir string) bool { return filepath.Base(dir) < young && expired(dir) }, s.discard),
 	)
 }
 
-func (s *Store) sweep(area string, due func(dir string) bool, remove func(*lock) error) error {
+func (s *Store) sweep(area string, due func(dir string) bool, remove func(*leased) error) error {
 	names, err := subfolders(filepath.Join(s.dir, area))
 	errs := []error{err}
 	for _, name := range names {
@@ -33,13 +33,13 @@ func (s *Store) sweep(area string, due func(dir string) bool, remove func(*lock)
 		if id, _, _ := strings.Cut(name, "."); !IsRunID(id) || !due(dir) {
 			continue
 		}
-		held, err := tryLock(dir, unix.LOCK_EX)
-		if errors.Is(err, unix.EWOULDBLOCK) || errors.Is(err, fs.ErrNotExist) {
+		held, err := seize(dir)
+		if lease.Unavailable(err) {
 			continue
 		}
 		if err == nil {
 			err = remove(held)
-			held.unlock()
+			held.Release()
 		}
 		errs = append(errs, err)
 	}

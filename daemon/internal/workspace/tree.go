@@ -102,7 +102,7 @@ func ascend(dir int, parent *level) (int, error) {
 		return -1, err
 	}
 	var st unix.Stat_t
-	if err := unix.Fstat(fd, &st); err != nil || !sameFile(&st, &parent.id) {
+	if err := unix.Fstat(fd, &st); err != nil || st.Dev != parent.id.Dev || st.Ino != parent.id.Ino {
 		_ = unix.Close(fd)
 		return -1, cmp.Or(err, errors.New("a folder moved during the walk"))
 	}

@@ -50,7 +50,7 @@ func TestWhatScriptsLeave(t *testing.T) {
 	check(w.Release())
 	check(s.Remove("p", "job"))
 
-	w = must(s.Throwaway("p", NewRunID()))
+	w = must(s.Ephemeral("p", NewRunID()))
 	check(os.Symlink(outside, filepath.Join(w.Tmp, "link")))
 	dir := must(unix.Open(w.Tmp, openFolder, 0))
 	_ = unseal(dir, "link")

@@ -24,12 +24,12 @@ type Workspace struct {
 	Tmp       string
 	Home      string
 
-	held    *lock
-	keepAt  string // where a throwaway's outputs go; empty for all others
+	held    *leased
+	keepAt  string // where an ephemeral workspace's outputs go; empty for all others
 	release sync.Once
 }
 
-func newWorkspace(name string, held *lock) *Workspace {
+func newWorkspace(name string, held *leased) *Workspace {
 	return &Workspace{
 		Name:      name,
 		Dir:       held.path,
@@ -46,17 +46,17 @@ func newWorkspace(name string, held *lock) *Workspace {
 func (w *Workspace) repair() error {
 	for _, folder := range folders {
 		var st unix.Stat_t
-		err := unix.Fstatat(w.held.fd, folder, &st, unix.AT_SYMLINK_NOFOLLOW)
+		err := unix.Fstatat(w.held.Fd(), folder, &st, unix.AT_SYMLINK_NOFOLLOW)
 		switch {
 		case errors.Is(err, unix.ENOENT):
-			if err = unix.Mkdirat(w.held.fd, folder, 0o700); errors.Is(err, unix.EEXIST) {
+			if err = unix.Mkdirat(w.held.Fd(), folder, 0o700); errors.Is(err, unix.EEXIST) {
 				err = nil
 			}
 		case err != nil:
 		case st.Mode&unix.S_IFMT != unix.S_IFDIR:
 			err = unix.ENOTDIR
 		case st.Mode&0o700 != 0o700:
-			err = unseal(w.held.fd, folder)
+			err = unseal(w.held.Fd(), folder)
 		}
 		if err != nil {
 			return fmt.Errorf("workspace %s: folder %s: %w", w.Name, folder, err)
@@ -71,23 +71,23 @@ func (w *Workspace) touch() {
 	_ = os.Chtimes(w.Dir, now, now)
 }
 
-// Release ends this use; later calls do nothing. A throwaway is deleted, but
+// Release ends this use; later calls do nothing. An ephemeral workspace is deleted, but
 // for outputs that are not empty, so its sandbox must have ended.
 func (w *Workspace) Release() (err error) {
 	w.release.Do(func() {
-		defer w.held.unlock()
+		defer w.held.Release()
 		if w.keepAt == "" {
 			w.touch()
 			return
 		}
-		err = w.throwAway()
+		err = w.keepOutputs()
 	})
 	return err
 }
 
-func (w *Workspace) throwAway() error {
-	err := removeAll(w.held.fd, "workspace", "uploads", "tmp", "home")
-	outputs := unix.Unlinkat(w.held.fd, "outputs", unix.AT_REMOVEDIR)
+func (w *Workspace) keepOutputs() error {
+	err := removeAll(w.held.Fd(), "workspace", "uploads", "tmp", "home")
+	outputs := unix.Unlinkat(w.held.Fd(), "outputs", unix.AT_REMOVEDIR)
 	if outputs == nil || errors.Is(outputs, unix.ENOENT) {
 		if err == nil {
 			err = unix.Rmdir(w.Dir)

@@ -218,7 +218,7 @@ func (b *backend) Close() error {
 		b.host.close()
 	}
 	if b.binary != nil {
-		b.binary.hold.Close()
+		b.binary.lease.Release()
 	}
 	if b.owner != nil {
 		b.owner.close()

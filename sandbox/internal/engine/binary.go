@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/internal/lease"
 )
 
 const (
@@ -27,9 +29,9 @@ const (
 // may be private, may be replaced while we run, and may need the host's C
 // library, which is then copied too.
 type binary struct {
-	dir  string
-	args []string
-	hold *os.File
+	dir   string
+	args  []string
+	lease *lease.Lease
 }
 
 // linuxBinary returns the path of the program to copy.
@@ -66,14 +68,14 @@ func installBinary(root string) (_ *binary, err error) {
 	}
 	identity := sha256.Sum256(fmt.Append(nil, st.Ino, st.Size, st.Mtim, st.Ctim))
 	name := fmt.Sprintf("binary-%x", identity[:8])
-	hold, err := claim(root, name)
+	held, err := claim(root, name)
 	if err != nil {
 		return nil, err
 	}
-	b := &binary{dir: filepath.Join(root, name, "files"), args: []string{binaryTarget + "/" + programName}, hold: hold}
+	b := &binary{dir: filepath.Join(root, name, "files"), args: []string{binaryTarget + "/" + programName}, lease: held}
 	if _, err := os.Stat(b.dir); err != nil {
 		if err := copyProgram(path, b.dir); err != nil {
-			hold.Close()
+			held.Release()
 			return nil, fmt.Errorf("copy %s for containers: %w", path, err)
 		}
 	}

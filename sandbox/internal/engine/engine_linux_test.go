@@ -34,7 +34,7 @@ func TestWhichContainersAreAbandoned(t *testing.T) {
 		return o
 	}
 	self, sibling, stranger, dead := start(state), start(state), start(t.TempDir()), start(t.TempDir())
-	dead.hold.Close()
+	dead.lease.Release()
 	self.live.Store("open", true)
 	old := time.Now().Add(-time.Hour)
 	for _, c := range []struct {

@@ -12,7 +12,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"skilld/internal/lease"
 )
 
 const (
@@ -28,35 +28,13 @@ const (
 // the process dies, however it dies, and a lock has no pid to be reused.
 type owner struct {
 	root, dir string
-	hold      *os.File
+	lease     *lease.Lease
 	live      sync.Map // the names of open sandboxes
 }
 
-func lock(dir string, how int) (*os.File, error) {
-	// The path may come from a label, and must not be a pipe that blocks us.
-	f, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(f.Fd()), how); err != nil {
-		f.Close()
-		return nil, &fs.PathError{Op: "lock", Path: dir, Err: err}
-	}
-	return f, nil
-}
-
 // claim makes a folder in root, if need be, and keeps sweeps from it.
-func claim(root, name string) (*os.File, error) {
-	// Between its making and its lock, the folder would look abandoned.
-	noSweep, err := lock(root, unix.LOCK_SH)
-	if err != nil {
-		return nil, err
-	}
-	defer noSweep.Close()
-	if err := os.MkdirAll(filepath.Join(root, name), 0o700); err != nil {
-		return nil, err
-	}
-	return lock(filepath.Join(root, name), unix.LOCK_SH)
+func claim(root, name string) (*lease.Lease, error) {
+	return lease.WaitFor(startTimeout, filepath.Join(root, name), lease.Shared|lease.Create)
 }
 
 func newOwner(stateDir string) (*owner, error) {
@@ -74,18 +52,18 @@ func newOwner(stateDir string) (*owner, error) {
 		return nil, err
 	}
 	name := ownerPrefix + randomName()
-	hold, err := claim(root, name)
+	held, err := claim(root, name)
 	if err != nil {
 		return nil, err
 	}
-	return &owner{root: root, dir: filepath.Join(root, name), hold: hold}, nil
+	return &owner{root: root, dir: filepath.Join(root, name), lease: held}, nil
 }
 
 func randomName() string { return strings.ToLower(rand.Text()[:16]) }
 
 func (o *owner) close() {
 	_ = removeFolder(o.dir) // or the next sweep does
-	o.hold.Close()
+	o.lease.Release()
 }
 
 // abandoned reports whether nobody will remove a container.
@@ -95,12 +73,12 @@ func (o *owner) abandoned(c Listed) bool {
 		_, live := o.live.Load(c.Name)
 		return !live
 	}
-	hold, err := lock(dir, unix.LOCK_EX|unix.LOCK_NB)
+	held, err := lease.Try(dir, lease.Exclusive)
 	switch {
 	case err == nil:
-		hold.Close()
+		held.Release()
 		return true
-	case errors.Is(err, unix.EWOULDBLOCK):
+	case errors.Is(err, lease.ErrHeld):
 		return false
 	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) == o.root:
 		return true
@@ -126,17 +104,18 @@ func (b *backend) sweep(ctx context.Context) {
 }
 
 func sweepFolders(root string) error {
-	alone, err := lock(root, unix.LOCK_EX)
+	// The first release keeps a shared lease on root while it makes a folder.
+	alone, err := lease.WaitFor(time.Second, root, lease.Exclusive)
 	if err != nil {
 		return err
 	}
-	defer alone.Close()
-	names, err := alone.Readdirnames(0)
-	for _, name := range names {
-		dir := filepath.Join(root, name)
-		if hold, busy := lock(dir, unix.LOCK_EX|unix.LOCK_NB); busy == nil {
+	defer alone.Release()
+	entries, err := os.ReadDir(root)
+	for _, entry := range entries {
+		dir := filepath.Join(root, entry.Name())
+		if held, busy := lease.Try(dir, lease.Exclusive); busy == nil {
 			err = errors.Join(err, removeFolder(dir))
-			hold.Close()
+			held.Release()
 		}
 	}
 	return err

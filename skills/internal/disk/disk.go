@@ -1,38 +1,12 @@
-// Package disk changes files so that neither a crash nor a second writer leaves
-// half of a change.
+// Package disk changes files so that a crash never leaves half of a change.
 package disk
 
 import (
-	"context"
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 )
-
-// Lock waits for an flock on a file or folder. Closing the result unlocks.
-func Lock(ctx context.Context, name string, flag int) (*os.File, error) {
-	file, err := os.OpenFile(name, flag, 0o666)
-	if err != nil {
-		return nil, err
-	}
-	for {
-		err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB)
-		if err == nil {
-			return file, nil
-		}
-		if !errors.Is(err, syscall.EWOULDBLOCK) {
-			return nil, errors.Join(&fs.PathError{Op: "lock", Path: name, Err: err}, file.Close())
-		}
-		select {
-		case <-ctx.Done():
-			return nil, errors.Join(ctx.Err(), file.Close())
-		case <-time.After(10 * time.Millisecond):
-		}
-	}
-}
 
 // Replace gives a file new content at once. It keeps the mode and the owner, and
 // writes to where a symlink leads.

@@ -8,7 +8,7 @@
 // One rename of the link commits a change, records included. Sandboxes and the
 // gate reach a skill by its real path, so a run keeps its version. A version is
 // deleted when no link leads to it, it is not the one to roll back to, and no
-// process has a [Hold] on it. Writers take an flock on the source folder.
+// process has it among its [Pins]. Writers take a lease on the source folder.
 package store
 
 import (
@@ -22,6 +22,7 @@ import (
 	"strings"
 	"time"
 
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
 	"skilld/skills/internal/disk"
 )
@@ -47,25 +48,29 @@ type Record struct {
 
 // Store is a source folder, locked for changes.
 type Store struct {
-	dir  string
-	lock *os.File
+	dir   string
+	lease *lease.Lease
 }
 
 // Open waits for other writers.
 func Open(ctx context.Context, dir string) (*Store, error) {
-	lock, err := disk.Lock(ctx, dir, os.O_RDONLY)
+	held, err := lease.Wait(ctx, dir, lease.Exclusive)
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{dir, lock}
+	s := &Store{dir: dir, lease: held}
 	if err := removeAll(s.path(stage)); err != nil { // of a writer that was killed
-		return nil, errors.Join(err, lock.Close())
+		held.Release()
+		return nil, err
 	}
 	return s, nil
 }
 
 // Close deletes what is no longer needed, and unlocks.
-func (s *Store) Close() error { return errors.Join(s.sweep(), s.lock.Close()) }
+func (s *Store) Close() error {
+	defer s.lease.Release()
+	return s.sweep()
+}
 
 func (s *Store) path(parts ...string) string {
 	return filepath.Join(s.dir, filepath.Join(parts...))

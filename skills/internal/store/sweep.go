@@ -24,7 +24,7 @@ func (s *Store) sweep() error {
 		if needed[id] || !validID(id) {
 			continue
 		}
-		if needed[id] = s.held(id); !needed[id] {
+		if needed[id] = s.pinned(id); !needed[id] {
 			err = errors.Join(err, removeAll(s.path(versions, id)))
 		}
 	}

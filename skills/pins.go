@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"skilld/skills/internal/store"
 )
@@ -14,22 +16,61 @@ const CustomSource = "custom"
 
 const maxWalks = 5
 
-// discoverHeld walks the sources, and holds the folders that an install or a
-// remove could delete. Readers take no lock, which a stuck writer could keep
-// from them: a walk that a change overtook is made again.
-func (c *Catalog) discoverHeld() discovery {
-	for walk := 1; ; walk++ {
-		before := c.customChanged()
-		found := discover(c.sources, c.watcher, c.documents)
-		found.hold = &store.Hold{}
-		if held := c.noHold || c.hold(found); held && c.customChanged() == before || walk == maxWalks {
-			return found
-		}
-		found.hold.Release()
+// sharedPins counts the users of one walk's pins, and releases them with the last.
+type sharedPins struct {
+	mu    sync.Mutex
+	users int
+	pins  *store.Pins
+}
+
+func (s *sharedPins) retain() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.users++
+}
+
+func (s *sharedPins) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.users--; s.users == 0 {
+		s.pins.Release()
 	}
 }
 
-func (c *Catalog) hold(found discovery) bool {
+// renew takes over the pins of a later walk that found the same folders.
+func (s *sharedPins) renew(pins *store.Pins) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pins.Release()
+	s.pins = pins
+}
+
+// tracker is what every skill of one walk points to, so it is reachable while
+// any of them is. [Catalog.Snapshot] arms it to release one use when it is not.
+type tracker struct {
+	pins  *sharedPins
+	armed atomic.Bool
+}
+
+// newTracker counts the catalog as the first user.
+func newTracker() *tracker { return &tracker{pins: &sharedPins{users: 1, pins: &store.Pins{}}} }
+
+// discoverPinned walks the sources, and pins the folders that an install or a
+// remove could delete. Readers take no lock, which a stuck writer could keep
+// from them: a walk that a change overtook is made again.
+func (c *Catalog) discoverPinned() (discovery, *store.Pins) {
+	for walk := 1; ; walk++ {
+		before := c.customChanged()
+		found := discover(c.sources, c.watcher, c.documents)
+		pins := &store.Pins{}
+		if pinned := c.noPins || pin(found, pins); pinned && c.customChanged() == before || walk == maxWalks {
+			return found, pins
+		}
+		pins.Release()
+	}
+}
+
+func pin(found discovery, pins *store.Pins) bool {
 	all := true
 	for i, skill := range found.skills {
 		source := store.Of(skill.dir)
@@ -37,8 +78,8 @@ func (c *Catalog) hold(found discovery) bool {
 			source = filepath.Dir(skill.at)
 		}
 		if source != "" {
-			inode, held := found.hold.Add(source, skill.at, skill.dir)
-			found.skills[i].inode, all = inode, all && held
+			inode, pinned := pins.Add(source, skill.at, skill.dir)
+			found.skills[i].inode, all = inode, all && pinned
 		}
 	}
 	return all

@@ -1,0 +1,7 @@
+package lease
+
+// F_OFD_SETLK and F_OFD_GETLK of <sys/fcntl.h>, which package unix lacks.
+const (
+	setLock = 90
+	getLock = 92
+)
