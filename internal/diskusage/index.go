@@ -1,0 +1,248 @@
+package diskusage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io/fs"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// While a run goes on, walks take at most a twentieth of the time.
+	walkPause = 20
+	// A folder takes about as much memory as so many files.
+	folderWeight = 6
+)
+
+// ErrTooMany says that a folder holds more than an index may.
+var ErrTooMany = errors.New("it holds too many files and folders to be measured; delete some, or mount a smaller folder")
+
+// index is all that is beneath one folder, or else one file.
+type index struct {
+	cache  *cache
+	key    indexKey
+	isDir  bool
+	device uint64
+	fd     int // open while the index is in use, so that a rename does not lose it
+
+	cacheState // guarded by the cache's mutex
+	// evicted tells an index that is in use to give up its watches.
+	evicted atomic.Bool
+
+	// lock guards the rest. It is a channel so that a wait can be canceled.
+	lock       chan struct{}
+	root       *folder
+	ledger     ledger
+	folders    int
+	unreadable map[*folder]bool // true where a script could write
+	watcher    *watcher
+	pending    []task // from events, and cut short
+	walkOnly   bool   // watching was tried, and cannot be had
+	stale      bool   // something changed that only a walk will find
+	changed    bool   // there were events since the last walk
+	walked     time.Time
+	walkTook   time.Duration
+	nextWalk   time.Time
+}
+
+// effort says how far a refresh goes.
+type effort int
+
+const (
+	paced effort = iota // walk if need be, but not too often
+	exact               // walk if need be
+	full                // walk, whatever the events say
+)
+
+// use refreshes the index, and calls read while nothing else can change it. The
+// index starts watching if it has more entries than watchAbove, unless that is zero.
+func (x *index) use(ctx context.Context, e effort, watchAbove int, read func()) error {
+	select {
+	case x.lock <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() { <-x.lock }()
+	x.ledger.dropEndedTallies()
+	err := x.refresh(ctx, e, watchAbove)
+	x.report()
+	read()
+	if err != nil {
+		return &fs.PathError{Op: "measure", Path: x.key.path, Err: err}
+	}
+	return nil
+}
+
+// endTally does not wait for the lock: whoever takes it next drops the tally.
+func (x *index) endTally(t *tally) {
+	t.ended.Store(true)
+	select {
+	case x.lock <- struct{}{}:
+		x.ledger.dropEndedTallies()
+		<-x.lock
+	default:
+	}
+}
+
+func (x *index) refresh(ctx context.Context, e effort, watchAbove int) error {
+	if !x.isDir {
+		info, err := stat(x.fd, "")
+		if err == nil {
+			x.describe(x.root, info)
+		}
+		return err
+	}
+	if x.watcher != nil && (x.evicted.Load() || hasMountBeneath(x.key.path)) {
+		x.stopWatching()
+	}
+	if x.watcher != nil {
+		if err := x.applyEvents(ctx); err != nil {
+			return err
+		}
+	}
+	began := time.Now()
+	if e == paced && began.Before(x.nextWalk) {
+		return nil
+	}
+	defer func() { x.nextWalk = time.Now().Add(walkPause * time.Since(began)) }()
+	if x.watcher != nil && !x.stale && e != full {
+		if len(x.unreadable) == 0 {
+			return nil
+		}
+		// No watch tells what happens in these.
+		for f := range x.unreadable {
+			x.pending = append(x.pending, task{folder: f})
+		}
+		if err := x.applyEvents(ctx); err != nil || x.watcher != nil && !x.stale {
+			return err
+		}
+	}
+	return x.walk(ctx, watchAbove)
+}
+
+func (x *index) applyEvents(ctx context.Context) error {
+	tasks, lost := x.watcher.read()
+	for _, t := range tasks {
+		for name, c := range t.changes {
+			if id := t.folder.files[maphash.String(seed, name)]; id != 0 && c&(written|movedAway) != 0 {
+				x.ledger.outdated[id] = true
+			}
+		}
+	}
+	x.stale, x.changed = x.stale || lost, x.changed || len(tasks) > 0
+	s := scan{index: x, ctx: ctx, tasks: append(x.pending, tasks...)}
+	err := s.run()
+	if x.pending = s.tasks; err != nil {
+		return err
+	}
+	// What is left was written by a name that is gone, and has another.
+	x.stale, x.pending = x.stale || len(x.ledger.outdated) > 0, nil
+	clear(x.ledger.outdated)
+	return nil
+}
+
+func (x *index) walk(ctx context.Context, watchAbove int) error {
+	began := time.Now()
+	x.stale = true // until it has ended
+	if x.watcher != nil || x.walkOnly {
+		watchAbove = 0
+	}
+	largest := x.ledger.largest
+	x.ledger.largest = 0
+	err := (&scan{index: x, ctx: ctx, tasks: []task{{folder: x.root}}, stopAbove: watchAbove}).run()
+	if errors.Is(err, errLarge) {
+		x.watcher = newWatcher(x.fd, x.key.path)
+		x.walkOnly = x.watcher == nil
+		return x.walk(ctx, 0)
+	}
+	if err != nil || len(x.unreadable) > 0 {
+		x.ledger.largest = max(x.ledger.largest, largest)
+	}
+	if err == nil {
+		x.stale, x.changed, x.walked, x.walkTook = false, false, time.Now(), time.Since(began)
+	}
+	return err
+}
+
+func (x *index) watchFolder(f *folder, fd int) {
+	if x.watcher == nil {
+		return
+	}
+	x.report()
+	if x.evicted.Load() || !x.watcher.add(f, fd) {
+		x.stopWatching()
+	}
+}
+
+func (x *index) stopWatching() {
+	x.watcher.close()
+	x.watcher, x.pending, x.walkOnly = nil, nil, true
+}
+
+// report tells the cache what the index costs to keep, and when to walk it again.
+// That walk finds what inotify cannot tell: writes through a name that is gone,
+// or through one outside the folder.
+func (x *index) report() {
+	if x.watcher == nil {
+		x.cache.charge(x, upkeep{})
+		return
+	}
+	pause := max(100*x.walkTook, 10*time.Second)
+	if !x.changed {
+		pause = max(pause, 10*time.Minute)
+	}
+	x.cache.charge(x, upkeep{
+		cost:     x.cache.cost(x.entries()+x.ledger.removed, x.folders),
+		verifyAt: x.walked.Add(pause),
+		bloated:  x.ledger.removed > x.entries()+1<<16,
+	})
+}
+
+// entries measures the index's memory, in files.
+func (x *index) entries() int { return x.ledger.names + (folderWeight-1)*x.folders }
+
+// size leaves out what the root counts for when it is empty.
+func (x *index) size() int64 {
+	if x.isDir {
+		return max(x.ledger.total.value()-leastSize, 0)
+	}
+	return x.ledger.total.value()
+}
+
+// blind reports whether a script could keep files where they cannot be measured.
+func (x *index) blind() bool {
+	for _, fillable := range x.unreadable {
+		if fillable {
+			return true
+		}
+	}
+	return false
+}
+
+// Size returns what lies beneath these folders. With an error it returns what it
+// could count; the error is [fs.ErrPermission] if a folder that a script could
+// fill cannot be read. It uses the indexes that runs left, and leaves none.
+func Size(ctx context.Context, paths ...string) (int64, error) {
+	return shared.size(ctx, paths)
+}
+
+func (c *cache) size(ctx context.Context, paths []string) (size int64, err error) {
+	for _, path := range paths {
+		x, openErr := c.open(path)
+		if openErr != nil {
+			err = errors.Join(err, openErr)
+			continue
+		}
+		var blind bool
+		failed := x.use(ctx, exact, 0, func() { size, blind = add(size, x.size()), x.blind() })
+		if failed == nil && blind {
+			failed = fmt.Errorf("measure %s: a folder in it cannot be read: %w", path, fs.ErrPermission)
+		}
+		err = errors.Join(err, failed)
+		c.release(x)
+	}
+	return size, err
+}

@@ -1,0 +1,132 @@
+package diskusage
+
+import (
+	"hash/maphash"
+	"math"
+	"slices"
+	"sync/atomic"
+)
+
+// leastSize is what the smallest entry counts for. It bounds their number.
+const leastSize = 4096
+
+// Names and identities are kept as hashes, which makes an index small and
+// leaves the garbage collector little to scan. A script cannot know the seed.
+var seed = maphash.MakeSeed()
+
+// fileID identifies a file. Zero is no file.
+type fileID uint64
+
+// newFileID takes the birth time too, because inode numbers are reused.
+func newFileID(device, inode uint64, born int64) fileID {
+	return fileID(maphash.Comparable(seed, [3]uint64{device, inode, uint64(born)}) | 1)
+}
+
+// fileInfo is what stat says of an entry.
+type fileInfo struct {
+	id     fileID
+	size   int64 // as it is counted
+	device uint64
+	owner  uint32
+	isDir  bool
+}
+
+// Counted returns what an entry counts for, given the size and blocks from stat.
+func Counted(size, blocks int64) int64 { return max(size, blocks*512, leastSize) }
+
+// ledger holds the size of each file once, however many names it has.
+type ledger struct {
+	files   map[fileID]record
+	names   int
+	removed int // names, ever: a map keeps their memory
+	// outdated holds the files that were written, until stat has seen them again.
+	outdated map[fileID]bool
+	total    sum
+	largest  int64 // no file is larger
+	tallies  []*tally
+}
+
+type record struct {
+	size  int64
+	names int32
+}
+
+// replace notes that a name which led to old now leads to a file of this size.
+// Either may be zero.
+func (l *ledger) replace(old, id fileID, size int64) {
+	if id != 0 {
+		r := l.files[id]
+		l.resize(id, r.size, size)
+		l.files[id] = record{size, r.names + 1}
+		l.largest = max(l.largest, size)
+		l.names++
+		delete(l.outdated, id)
+	}
+	if old != 0 {
+		l.names--
+		if id == 0 {
+			l.removed++
+		}
+		if r := l.files[old]; r.names > 1 {
+			l.files[old] = record{r.size, r.names - 1}
+		} else {
+			l.resize(old, r.size, 0)
+			delete(l.files, old)
+			delete(l.outdated, old)
+		}
+	}
+}
+
+func (l *ledger) resize(id fileID, from, to int64) {
+	if from == to {
+		return
+	}
+	l.total.replace(from, to)
+	for _, t := range l.tallies {
+		t.resize(id, from, to)
+	}
+}
+
+func (l *ledger) dropEndedTallies() {
+	l.tallies = slices.DeleteFunc(l.tallies, func(t *tally) bool { return t.ended.Load() })
+}
+
+// tally adds up the growth of files since it began. A file that shrinks or goes
+// makes no room for others.
+type tally struct {
+	before map[fileID]int64 // of the files whose size differs now
+	added  sum
+	ended  atomic.Bool
+}
+
+func (t *tally) resize(id fileID, from, to int64) {
+	before, changed := t.before[id]
+	if !changed {
+		before = from
+	}
+	t.added.replace(max(from-before, 0), max(to-before, 0))
+	if to == before {
+		delete(t.before, id)
+	} else {
+		t.before[id] = before
+	}
+}
+
+// sum adds sizes in two halves, since sparse files can claim more than an int64
+// holds between them.
+type sum struct{ high, low int64 }
+
+func (s *sum) replace(from, to int64) {
+	s.high += to>>32 - from>>32
+	s.low += to&math.MaxUint32 - from&math.MaxUint32
+}
+
+func (s sum) value() int64 {
+	if s.high > math.MaxInt32 {
+		return math.MaxInt64
+	}
+	return add(s.high<<32, s.low)
+}
+
+// add adds two sizes, and stops at the largest int64.
+func add(a, b int64) int64 { return a + min(b, math.MaxInt64-a) }

@@ -1,0 +1,170 @@
+package diskusage
+
+import (
+	"context"
+	"io/fs"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/internal/subpath"
+)
+
+// unlinkedEvery is how often deleted files are looked for when the volumes give no cause.
+const unlinkedEvery = 500 * time.Millisecond
+
+// Meter holds a run to a limit on what it adds to some folders: the size of new
+// entries, and the growth of others. It is not safe for concurrent use.
+//
+// It also follows the free space of the folders' volumes. That is no measure of
+// the run, since others write there too, but real data cannot hide from it: when
+// the volumes lose more than the limit allows, the meter looks everywhere.
+type Meter struct {
+	cache   *cache
+	limit   int64
+	indexes []*index
+	mounts  []mount           // but for those that lie in another
+	volumes map[uint64]*index // one on each device
+	largest int64
+
+	peakFree    int64
+	used, lost  int64 // at the last full look: the run's, and the volumes'
+	sawUnlinked time.Time
+}
+
+type mount struct {
+	index *index
+	tally *tally
+}
+
+// Unlinked reports the bytes in deleted files that the run still holds on the
+// given devices. It is not sure if the run keeps some from being measured.
+type Unlinked func(onDevice func(uint64) bool) (bytes int64, sure bool, err error)
+
+// Start takes the baseline of files and folders, whose paths hold no symlink.
+// Call it just before the process starts.
+func Start(ctx context.Context, paths []string, limit int64) (*Meter, error) {
+	return shared.start(ctx, paths, limit)
+}
+
+func (c *cache) start(ctx context.Context, paths []string, limit int64) (_ *Meter, err error) {
+	m := &Meter{cache: c, limit: limit, volumes: map[uint64]*index{}}
+	defer func() {
+		if err != nil {
+			m.Close()
+		}
+	}()
+	for _, path := range slices.Sorted(slices.Values(paths)) {
+		x, err := c.open(path)
+		if err != nil {
+			return nil, err
+		}
+		m.indexes, m.volumes[x.device] = append(m.indexes, x), x
+		if slices.ContainsFunc(m.mounts, func(outer mount) bool { return subpath.Within(path, outer.index.key.path) }) {
+			continue
+		}
+		c.claim(ctx, x)
+		t := &tally{before: map[fileID]int64{}}
+		m.mounts = append(m.mounts, mount{x, t})
+		err = x.use(ctx, exact, c.threshold(), func() {
+			x.ledger.tallies = append(x.ledger.tallies, t)
+			m.largest = max(m.largest, x.ledger.largest)
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	m.sawUnlinked = time.Now()
+	if _, err := m.volumeLoss(); err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// FileSizeLimit returns a size that no file can reach within the limit, for
+// RLIMIT_FSIZE. It stops one fast writer between checks.
+func (m *Meter) FileSizeLimit() int64 { return add(add(m.limit, m.largest), 1) }
+
+// Exceeded is to be called every few milliseconds while the run goes on.
+func (m *Meter) Exceeded(ctx context.Context, unlinked Unlinked) (bool, error) {
+	return m.exceeded(ctx, paced, unlinked)
+}
+
+// ExceededAtEnd is the last check, once the run's processes are gone.
+func (m *Meter) ExceededAtEnd(ctx context.Context) (bool, error) {
+	return m.exceeded(ctx, exact, nil)
+}
+
+func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool, error) {
+	lost, err := m.volumeLoss()
+	if err != nil {
+		return false, err
+	}
+	filling := m.used+lost-m.lost > m.limit
+	// The events alone often prove the excess, and spare the walk.
+	if filling {
+		e = paced
+	}
+	used, blind, err := m.added(ctx, e)
+	if filling && used <= m.limit && err == nil {
+		used, blind, err = m.added(ctx, full)
+	}
+	if used > m.limit || err != nil {
+		return used > m.limit, err
+	}
+	if unlinked != nil && (filling || time.Since(m.sawUnlinked) > unlinkedEvery) {
+		held, sure, err := unlinked(func(device uint64) bool { return m.volumes[device] != nil })
+		if err != nil {
+			return false, err
+		}
+		used, blind, m.sawUnlinked = add(used, held), blind || !sure, time.Now()
+	}
+	if filling {
+		m.used, m.lost = used, lost
+	}
+	// What the volumes lost beyond that is someone else's doing, unless this run
+	// keeps files where we cannot see them.
+	return used > m.limit || blind && lost > m.limit, nil
+}
+
+// added returns the growth of all mounts.
+func (m *Meter) added(ctx context.Context, e effort) (used int64, blind bool, err error) {
+	for _, mount := range m.mounts {
+		err := mount.index.use(ctx, e, m.cache.threshold(), func() {
+			used, blind = add(used, mount.tally.added.value()), blind || mount.index.blind()
+		})
+		if err != nil {
+			return 0, false, err
+		}
+	}
+	return used, blind, nil
+}
+
+// volumeLoss returns how far the volumes' free space is below its peak. Counted
+// from the start, what others delete would hide what the run writes.
+func (m *Meter) volumeLoss() (int64, error) {
+	var free int64
+	for _, x := range m.volumes {
+		var volume unix.Statfs_t
+		if _, err := retry(func() (int, error) { return 0, unix.Fstatfs(x.fd, &volume) }); err != nil {
+			return 0, &fs.PathError{Op: "statfs", Path: x.key.path, Err: err}
+		}
+		free += int64(volume.Bfree * uint64(volume.Bsize))
+	}
+	m.peakFree = max(m.peakFree, free)
+	m.lost = min(m.lost, m.peakFree-free)
+	return m.peakFree - free, nil
+}
+
+// Close ends the measuring. It does not wait for the indexes' other users.
+func (m *Meter) Close() {
+	for _, mount := range m.mounts {
+		mount.index.endTally(mount.tally)
+	}
+	for _, x := range m.indexes {
+		m.cache.release(x)
+	}
+	m.mounts, m.indexes = nil, nil
+	m.cache.reused.Store(true)
+}
