@@ -11,12 +11,12 @@ import (
 
 // enforcer says how one mount, or all of skills_path, keeps its restrictions.
 type enforcer struct {
-	guard   guard.Guard
-	nested  []string // the mounts inside, which have enforcers of their own
-	foreign bool     // an operator's mount, which only scripts reach
-	gated   bool
-	sealed  bool         // the rules deny every write, so it is mounted read-only
-	by      policy.Match // the rule that gates or seals it, if one does
+	guard        guard.Guard
+	nested       []string // the mounts inside, which have enforcers of their own
+	scriptsOnly  bool     // an operator's mount, which the file API does not reach
+	gated        bool
+	writesDenied bool         // the rules deny every write, so it is mounted read-only
+	by           policy.Match // the rule that gates it or denies its writes, if one does
 }
 
 // compile chooses between a plain mount and the gate for each governed mount.
@@ -29,7 +29,7 @@ func (p *planner) compile() error {
 		return err
 	}
 	for _, e := range entries {
-		if e.role == skillRole || e.role == shieldRole || e.hidden {
+		if e.role == skillRole || e.role == overmountRole || e.hidden {
 			continue
 		}
 		e.guard.ReadOnly, e.guard.Denials = !e.writable, &p.denials
@@ -62,7 +62,7 @@ func (p *planner) choose(e *entry) {
 	}
 	e.gated = p.ForceGate
 	if d := p.Rules.Decide(policy.Write, e.target); e.writable && !e.gated && !d.Allowed() {
-		e.sealed, e.by = true, d.By
+		e.writesDenied, e.by = true, d.By
 	}
 }
 

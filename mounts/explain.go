@@ -11,30 +11,21 @@ import (
 	"skilld/policy"
 )
 
-// Denial is one operation that the gate refused.
-type Denial struct {
-	Operation policy.Operation
-	Path      string
-	Rule      string // the rule and where it is written, or another cause
-}
+// Denial is one operation that the gate refused: its Operation, its container
+// Path, and the deciding Rule or another cause.
+type Denial = guard.Denial
 
 // Denials returns what the gates of [Plan.Mounts] have refused so far, each
 // once, and whether there was more than is kept. A plain mount reports nothing.
-func (p *Plan) Denials() (denials []Denial, more bool) {
-	kept, more := p.denials.Denials()
-	for _, d := range kept {
-		denials = append(denials, Denial(d))
-	}
-	return denials, more
-}
+func (p *Plan) Denials() (denials []Denial, more bool) { return p.denials.Denials() }
 
 // ReadOnlyCauses names each mount that was asked for as writable and is not, with
 // the cause. A write there fails with EROFS, which no gate reports.
 func (p *Plan) ReadOnlyCauses() (causes []string) {
 	for _, e := range p.sorted() {
 		switch {
-		case e.role == shieldRole || e.hidden:
-		case e.sealed:
+		case e.role == overmountRole || e.hidden:
+		case e.writesDenied:
 			causes = append(causes, fmt.Sprintf("%s is read-only by the rule %s", e.target, e.by))
 		case e.protected:
 			causes = append(causes, e.target+" is read-only because it lies in a skill source or a skill")
@@ -104,7 +95,7 @@ func (f *enforcer) how() string {
 		return fmt.Sprintf("the gate, since no plain mount is exact for %s", f.by)
 	case f.gated:
 		return "the gate, which is asked for on every mount"
-	case f.sealed:
+	case f.writesDenied:
 		return fmt.Sprintf("a plain read-only mount, since %s leaves nothing in it writable", f.by)
 	}
 	return "a plain mount, since no rule restricts it"

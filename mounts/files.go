@@ -80,7 +80,7 @@ func (t mountTable) Locate(name string) (fileapi.Location, error) {
 	switch e := t.cover(name); {
 	case e != nil && e.hidden:
 		return at, syscall.ENOENT
-	case e != nil && !e.foreign && e.source != "":
+	case e != nil && !e.scriptsOnly && e.source != "":
 		at.Source, at.Target, at.Root = e.source, e.target, cmp.Or(at.Root, e.target)
 		at.Guard, at.Workspace = e.guard.Quiet(), e.role == workspaceRole
 	case t.Branches(name) != nil:

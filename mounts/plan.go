@@ -3,6 +3,7 @@ package mounts
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"skilld/internal/subpath"
@@ -18,7 +19,7 @@ const (
 	skillRole     role = iota
 	workspaceRole      // a folder that skilld keeps, where it may make mount points
 	operatorRole       // also Layout.Dir
-	shieldRole         // covers a part of another entry
+	overmountRole      // hides a part of another entry, or makes it read-only
 )
 
 // entry is a bind, or a cover that hides.
@@ -30,18 +31,18 @@ type entry struct {
 	hidden         bool
 	governed       bool
 	protected      bool // protection made it read-only
-	*enforcer           // a shield has that of the mount it lies in
+	*enforcer           // an overmount has that of the mount it lies in
 }
 
 // Plan is the file system of one run. It is safe for concurrent use.
 type Plan struct {
 	skillsPath string
 	entries    map[string]*entry   // by container path
-	byHost     map[string][]*entry // all but shields, the preferred first
+	byHost     map[string][]*entry // all but overmounts, the preferred first
 	pins       map[string]string   // container path to host path
 	points     []*entry            // those that need a mount point in the workspace
 	skills     *enforcer           // of all of skillsPath
-	guarded    []string            // host paths that are shielded or pinned wherever they show
+	guarded    []string            // host paths that are overmounted or pinned wherever they show
 	denials    guard.Recorder
 	branches   func() map[string][]string
 	files      fileapi.API
@@ -53,7 +54,7 @@ type planner struct {
 	Layout
 	host      paths.Host
 	invisible map[string]bool // host folders
-	ways      []string        // host paths to pin
+	toPin     []string        // host paths
 }
 
 // New plans a layout. It changes nothing on the host. Its errors are for the
@@ -86,7 +87,7 @@ func (p *Plan) add(e *entry) {
 		e.enforcer = &enforcer{}
 	}
 	p.entries[e.target] = e
-	if e.role != shieldRole && e.source != "" {
+	if e.role != overmountRole && e.source != "" {
 		p.byHost[e.source] = append(p.byHost[e.source], e)
 	}
 }
@@ -103,11 +104,7 @@ func (p *Plan) cover(container string) *entry {
 
 // sorted returns the entries, parents first.
 func (p *Plan) sorted() []*entry {
-	entries := make([]*entry, 0, len(p.entries))
-	for _, target := range slices.Sorted(maps.Keys(p.entries)) {
-		entries = append(entries, p.entries[target])
-	}
-	return entries
+	return slices.SortedFunc(maps.Values(p.entries), func(a, b *entry) int { return strings.Compare(a.target, b.target) })
 }
 
 // A sandbox's root is built on top of the host's, so a bind of / can show the
@@ -130,7 +127,7 @@ func (p *planner) addWorkspace() error {
 				return invalidMount("the working folder %q %s", p.Dir, wholeHost)
 			}
 			e.source, e.role = r.End, operatorRole
-			p.ways = append(p.ways, r.Visited...)
+			p.toPin = append(p.toPin, r.Visited...)
 		} else if e.source != "" {
 			e.source = p.host.Resolve(e.source).End
 		}
@@ -151,10 +148,10 @@ func (p *planner) addMounts() error {
 		if r.End == "/" {
 			return invalidMount("host_path %q of the mount at %q %s", m.Host, m.Container, wholeHost)
 		}
-		p.ways = append(p.ways, r.Visited...)
+		p.toPin = append(p.toPin, r.Visited...)
 		p.add(&entry{
 			source: r.End, target: m.Container, role: operatorRole, dir: r.Dir,
-			writable: m.Writable, governed: true, enforcer: &enforcer{foreign: true},
+			writable: m.Writable, governed: true, enforcer: &enforcer{scriptsOnly: true},
 		})
 	}
 	return nil

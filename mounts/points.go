@@ -17,7 +17,7 @@ import (
 // findMountPoints checks that a mount inside another has somewhere to go.
 func (p *planner) findMountPoints() error {
 	for _, e := range p.sorted() {
-		if e.role == skillRole || e.role == shieldRole {
+		if e.role == skillRole || e.role == overmountRole {
 			continue
 		}
 		outer := p.cover(path.Dir(e.target))
@@ -31,7 +31,7 @@ func (p *planner) findMountPoints() error {
 		outer.nested = append(outer.nested, e.target)
 		point := paths.Rebase(e.target, outer.target, outer.source)
 		if outer.source != "" {
-			p.ways = slices.AppendSeq(p.ways, paths.Upwards(point))
+			p.toPin = slices.AppendSeq(p.toPin, paths.Upwards(point))
 		}
 		if outer.role == workspaceRole {
 			p.points = append(p.points, e)
@@ -40,17 +40,10 @@ func (p *planner) findMountPoints() error {
 		r := p.host.Resolve(point)
 		if r.Err != nil || r.End != point || r.Dir != e.dir {
 			return invalidMount("the mount at %q lies in the mount at %q, so %q must be a %s, with no symlink on the way; create it",
-				e.target, outer.target, point, e.noun())
+				e.target, outer.target, point, map[bool]string{true: "folder", false: "file"}[e.dir])
 		}
 	}
 	return nil
-}
-
-func (e *entry) noun() string {
-	if e.dir {
-		return "folder"
-	}
-	return "file"
 }
 
 // makeMountPoint makes e's mount point in a workspace, where an earlier script

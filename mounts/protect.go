@@ -41,7 +41,7 @@ func (p *planner) protect() error {
 			continue
 		}
 		r := p.host.Resolve(item.Host)
-		p.ways = append(p.ways, r.Visited...)
+		p.toPin = append(p.toPin, r.Visited...)
 		switch {
 		case r.Err != nil && r.Failed == "":
 			return r.Err
@@ -60,15 +60,15 @@ func (p *planner) protect() error {
 	if exposed {
 		for _, s := range p.Skills {
 			readOnly[s.Host] = true
-			p.ways = slices.AppendSeq(p.ways, paths.Upwards(s.Host))
+			p.toPin = slices.AppendSeq(p.toPin, paths.Upwards(s.Host))
 		}
 	}
 	if err := p.protectMountsInside(secret, readOnly); err != nil {
 		return err
 	}
 	maps.Copy(secret, p.invisible)
-	p.shield(secret, true)
-	p.shield(readOnly, false)
+	p.overmount(secret, true)
+	p.overmount(readOnly, false)
 	p.guarded = slices.AppendSeq(slices.AppendSeq(p.guarded, maps.Keys(secret)), maps.Keys(readOnly))
 	for _, r := range absent {
 		p.guarded = append(p.guarded, r.Failed)
@@ -106,15 +106,15 @@ func (p *planner) protectMountsInside(secret, readOnly map[string]bool) error {
 	return nil
 }
 
-// shield hides host paths, or makes them read-only, wherever a mount shows them.
+// overmount hides host paths, or makes them read-only, wherever a mount shows them.
 // A guard also learns of those that a deeper mount covers: the kernel drops a
 // mount that lies on FUSE when a lookup of its mount point fails.
-func (p *planner) shield(hosts map[string]bool, hide bool) {
+func (p *planner) overmount(hosts map[string]bool, hide bool) {
 	for _, host := range slices.Sorted(maps.Keys(hosts)) {
 		for e, container := range p.holding(host) {
 			top := p.cover(container)
-			shielded := top.role == shieldRole && top.enforcer == e.enforcer
-			if shielded || top.target == container && hide || !hide && !e.writable {
+			covered := top.role == overmountRole && top.enforcer == e.enforcer
+			if covered || top.target == container && hide || !hide && !e.writable {
 				continue
 			}
 			if hide {
@@ -124,7 +124,7 @@ func (p *planner) shield(hosts map[string]bool, hide bool) {
 			}
 			if top == e {
 				p.add(&entry{
-					source: host, target: container, role: shieldRole, dir: hosts[host],
+					source: host, target: container, role: overmountRole, dir: hosts[host],
 					hidden: hide, protected: true, governed: e.governed, enforcer: e.enforcer,
 				})
 			}
@@ -151,14 +151,14 @@ func (p *planner) checkAbsent(absent []paths.Resolution) error {
 // mount point, wherever a script could otherwise move it.
 func (p *planner) pin() error {
 	done := map[string]bool{}
-	for _, host := range p.ways {
+	for _, host := range p.toPin {
 		if done[host] {
 			continue
 		}
 		done[host], p.guarded = true, append(p.guarded, host)
 		for e, container := range p.holding(host) {
 			top := p.cover(container)
-			if !e.writable || top.role == shieldRole {
+			if !e.writable || top.role == overmountRole {
 				continue
 			}
 			e.guard.Pinned = append(e.guard.Pinned, container)

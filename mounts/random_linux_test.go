@@ -77,7 +77,7 @@ func outcomes(t *testing.T, p *Plan, ops []string) []string {
 
 func TestGateAndPlainMountsAgree(t *testing.T) {
 	need(t, true)
-	sealed := 0
+	readOnly := 0
 	for seed := range uint64(8) {
 		r := rand.New(rand.NewPCG(seed, 1))
 		lines := randomRules(r, []string{"write", "write", "write", "read,write"}, []string{"/**", "/**", "/**", "/**", "/d/**", "/*.key"})
@@ -95,7 +95,7 @@ func TestGateAndPlainMountsAgree(t *testing.T) {
 		for i, op := range ops {
 			// A read-only mount refuses before it looks for other faults.
 			if plain[i] == "EROFS" && gated[i] != "EROFS" && !strings.HasPrefix(gated[i], "ok") {
-				sealed++
+				readOnly++
 			} else if plain[i] != gated[i] {
 				t.Fatalf("seed %d, %q: %s: %s with plain mounts, %s with the gate", seed, lines, op, plain[i], gated[i])
 			}
@@ -104,7 +104,7 @@ func TestGateAndPlainMountsAgree(t *testing.T) {
 			t.Fatalf("seed %d, %q: the hosts differ:\n%q\n%q", seed, lines, a, b)
 		}
 	}
-	if sealed == 0 {
+	if readOnly == 0 {
 		t.Error("no rule became a read-only mount")
 	}
 }

@@ -55,11 +55,11 @@ func runMounts(t *testing.T, mounts []sandbox.Mount, stdin string, command ...st
 	image, err := hostImage()
 	check(t, err)
 	root := sandbox.Image{Entries: append(slices.Clip(image.Root.Entries), sandbox.Entry{Path: "/mnt/skills"})}
-	box, err := backend.Prepare(t.Context(), sandbox.Spec{Image: root, Mounts: mounts})
+	sb, err := backend.Prepare(t.Context(), sandbox.Spec{Image: root, Mounts: mounts})
 	check(t, err)
-	defer box.Close()
+	defer sb.Close()
 	var stdout, stderr bytes.Buffer
-	result, err := box.Run(t.Context(), sandbox.Process{
+	result, err := sb.Run(t.Context(), sandbox.Process{
 		Commands: [][]string{command}, Env: image.Env, Dir: WorkspaceDir,
 		Stdin: strings.NewReader(stdin), Stdout: &stdout, Stderr: &stderr,
 		Limits: sandbox.Limits{Timeout: time.Minute, Memory: 256 << 20, CPUs: 1, PIDs: 64, Disk: 64 << 20},
@@ -169,7 +169,7 @@ func TestOneGateServesAllSkills(t *testing.T) {
 	if want := "1\n299\n299\nSKILL.md\ncat: 0/.env: Permission denied\nran\n"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	want := []Denial{{policy.Read, "/mnt/skills/p/0/.env", `deny "/**/.env" (rules.yaml:1)`}}
+	want := []Denial{{Operation: policy.Read, Path: "/mnt/skills/p/0/.env", Rule: `deny "/**/.env" (rules.yaml:1)`}}
 	if denials, _ := p.Denials(); !slices.Equal(denials, want) {
 		t.Errorf("got %v, want %v", denials, want)
 	}

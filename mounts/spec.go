@@ -25,8 +25,8 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 		if e.role == skillRole && !e.hidden {
 			skills[e.target] = e.source
 		}
-		// A gate shields by itself, and one serves all skills.
-		if !e.gated || e.role != shieldRole && e.role != skillRole {
+		// A gate needs no overmount, and one serves all skills.
+		if !e.gated || e.role != overmountRole && e.role != skillRole {
 			mounts = append(mounts, e.mount())
 		}
 	}
@@ -34,11 +34,11 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	if len(skills) == 0 {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Hide, Source: "/", Target: p.skillsPath})
 	} else if p.skills.gated {
-		view := &gate.Composite{Target: p.skillsPath, Trees: skills, Guard: &p.skills.guard}
-		mounts = append(mounts, sandbox.Mount{Source: "/", Target: p.skillsPath, View: view})
+		composite := &gate.Composite{Target: p.skillsPath, Trees: skills, Guard: &p.skills.guard}
+		mounts = append(mounts, sandbox.Mount{Source: "/", Target: p.skillsPath, View: composite})
 	}
 	for target, source := range p.pins {
-		if e := p.cover(target); !e.gated && !e.sealed {
+		if e := p.cover(target); !e.gated && !e.writesDenied {
 			mounts = append(mounts, sandbox.Mount{Kind: sandbox.Pin, Source: source, Target: target, Writable: true})
 		}
 	}
@@ -62,7 +62,7 @@ func (p *Plan) Later() (targets []string) {
 }
 
 func (e *entry) mount() sandbox.Mount {
-	m := sandbox.Mount{Source: e.source, Target: e.target, Writable: e.writable && !e.sealed}
+	m := sandbox.Mount{Source: e.source, Target: e.target, Writable: e.writable && !e.writesDenied}
 	switch {
 	case e.hidden:
 		m.Kind, m.Writable = sandbox.Hide, false
@@ -75,9 +75,9 @@ func (e *entry) mount() sandbox.Mount {
 }
 
 // fallback is a gate in place of a plain bind. The backend still mounts the
-// shields on top, so what is hidden must be there, though closed.
+// overmounts on top, so what is hidden must be there, though denied.
 func (e *entry) fallback() sandbox.View {
-	g := &guard.Guard{ReadOnly: !e.writable || e.sealed, ReadOnlyTrees: e.guard.ReadOnlyTrees, Pinned: e.guard.Pinned}
+	g := &guard.Guard{ReadOnly: !e.writable || e.writesDenied, ReadOnlyTrees: e.guard.ReadOnlyTrees, Pinned: e.guard.Pinned}
 	var hidden []string
 	closed := policy.Rule{Operations: []policy.Operation{policy.Read, policy.Write}, Mode: policy.Deny}
 	literal := strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)

@@ -145,21 +145,15 @@ func (f *flags) printPrepared(outcomes []daemon.PreparedPackages) (err error) {
 	default:
 		err = printTable(rows)
 	}
-	if err == nil && failed {
-		return exitStatus(1)
-	}
-	return err
+	return exitOnFailure(err, failed)
 }
 
 func (f *flags) printImages(list []images.Info) error {
-	if f.json {
-		return printJSON(map[string]any{"images": append([]images.Info{}, list...)})
-	}
 	rows := [][]string{{"NAME", "DIGEST", "SIZE", "ADDED"}}
 	for _, info := range list {
 		rows = append(rows, []string{cmp.Or(info.Name, "<none>"), info.Digest, size(info.Size), info.Added.Local().Format(time.DateTime)})
 	}
-	return printTable(rows)
+	return f.print(map[string]any{"images": append([]images.Info{}, list...)}, rows)
 }
 
 // progress reports each percent on a terminal, and each tenth elsewhere.

@@ -118,13 +118,10 @@ func (f *flags) listInstalled(ctx context.Context, a api, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if f.json {
-		return printJSON(list)
-	}
 	rows := [][]string{{"NAME", "INSTALLED", "ROLLBACK", "SHA256", "ORIGIN"}}
 	for _, s := range list.Skills {
 		rollback := map[bool]string{true: "yes", false: "no"}[s.CanRollBack]
 		rows = append(rows, []string{s.Name, s.Installed.Local().Format(time.DateTime), rollback, fmt.Sprintf("%.12s", s.SHA256), s.Origin})
 	}
-	return printTable(rows)
+	return f.print(list, rows)
 }

@@ -57,10 +57,8 @@ func (f *flags) pack(ctx context.Context, from string, options skills.FetchOptio
 	if err := writeWhole(output, bundle.Pack); err != nil {
 		return err
 	}
-	if f.json {
-		return printJSON(map[string]string{"name": bundle.Name, "file": output, "sha256": bundle.SHA256})
-	}
-	return printTable([][]string{{fmt.Sprintf("packed %s as %s", bundle.Name, output)}, {"  sha256", bundle.SHA256}})
+	return f.print(map[string]string{"name": bundle.Name, "file": output, "sha256": bundle.SHA256},
+		[][]string{{fmt.Sprintf("packed %s as %s", bundle.Name, output)}, {"  sha256", bundle.SHA256}})
 }
 
 // writeWhole leaves an older file as it is when writing fails.

@@ -49,12 +49,9 @@ assertions. The exit status is 1 if there is an error.`,
 		if e.Allowed {
 			verdict = policy.Allow
 		}
-		if f.json {
-			return printJSON(map[string]any{
-				"verdict": verdict, "operation": operation, "path": e.Path, "cause": e.Cause, "mount": e.Mount, "gate": e.Gate, "enforced_by": e.How,
-			})
-		}
-		return printTable([][]string{{string(verdict) + ":", string(operation) + " " + e.Path}, {"cause:", e.Cause}, {"enforced by:", e.How}})
+		return f.print(map[string]any{
+			"verdict": verdict, "operation": operation, "path": e.Path, "cause": e.Cause, "mount": e.Mount, "gate": e.Gate, "enforced_by": e.How,
+		}, [][]string{{string(verdict) + ":", string(operation) + " " + e.Path}, {"cause:", e.Cause}, {"enforced by:", e.How}})
 	})
 	return group("policy", "Test and explain the read and write rules", check, explain)
 }

@@ -33,21 +33,29 @@ func printTable(rows [][]string) error {
 
 func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
 
+// print prints value under --json, and otherwise the table.
+func (f *flags) print(value any, rows [][]string) error {
+	if f.json {
+		return printJSON(value)
+	}
+	return printTable(rows)
+}
+
 // printFindings ends with status 1 if any is an error.
-func (f *flags) printFindings(findings []daemon.Finding) (err error) {
+func (f *flags) printFindings(findings []daemon.Finding) error {
 	var rows [][]string
 	failed := false
 	for _, finding := range findings {
 		rows = append(rows, []string{finding.Level, finding.Subject, strings.ReplaceAll(finding.Message, "\n", "; ")})
 		failed = failed || finding.Level == "error"
 	}
-	if f.json {
-		err = printJSON(map[string]any{"ok": !failed, "findings": findings})
-	} else {
-		err = printTable(rows)
-	}
-	if err == nil && failed {
+	return exitOnFailure(f.print(map[string]any{"ok": !failed, "findings": findings}, rows), failed)
+}
+
+// exitOnFailure turns a failed check into status 1, unless printing it went wrong.
+func exitOnFailure(printing error, failed bool) error {
+	if printing == nil && failed {
 		return exitStatus(1)
 	}
-	return err
+	return printing
 }

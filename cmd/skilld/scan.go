@@ -48,13 +48,10 @@ The exit status is 1 if a finding is as grave as --fail-on.`,
 			if err == nil {
 				err = printScans(reports, format)
 			}
-			for _, report := range reports {
+			return exitOnFailure(err, failOn != "never" && slices.ContainsFunc(reports, func(r scan.Report) bool {
 				// The gravest finding comes first.
-				if err == nil && failOn != "never" && len(report.Findings) > 0 && report.Findings[0].Severity.AtLeast(scan.Severity(failOn)) {
-					return exitStatus(1)
-				}
-			}
-			return err
+				return len(r.Findings) > 0 && r.Findings[0].Severity.AtLeast(scan.Severity(failOn))
+			}))
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "text", "`FORMAT` of the report: text, json or sarif")

@@ -61,12 +61,12 @@ func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string
 	abort, cancelRuns := context.WithCancel(context.Background())
 	defer cancelRuns()
 	// When one listener fails, the other drains.
-	doors, drain := errgroup.WithContext(drain)
+	transports, drain := errgroup.WithContext(drain)
 	for _, listener := range listeners {
-		doors.Go(func() error { return httpapi.Serve(drain, abort, listener, service, f.Logger) })
+		transports.Go(func() error { return httpapi.Serve(drain, abort, listener, service, f.Logger) })
 	}
 	served := make(chan error, 1)
-	go func() { served <- doors.Wait() }()
+	go func() { served <- transports.Wait() }()
 	for draining := false; ; {
 		select {
 		case err := <-served:

@@ -179,8 +179,6 @@ func (t *testRun) conclude(results []cases.Result, skillCount int) error {
 		// The same JSON, with nothing that GitHub's runner takes for a command.
 		report = bytes.ReplaceAll(data, []byte("##["), []byte(`##\u005b`))
 	}
-	if _, err := fmt.Printf("%s\n", report); err != nil || summary.OK() {
-		return err
-	}
-	return exitStatus(1)
+	_, err := fmt.Printf("%s\n", report)
+	return exitOnFailure(err, !summary.OK())
 }

@@ -91,8 +91,5 @@ func (f *flags) printValidations(all []skills.Validation, strict bool) (err erro
 		}
 		_, err = fmt.Printf("%d of %d valid\n", len(all)-invalid, len(all))
 	}
-	if err == nil && invalid > 0 {
-		return exitStatus(1)
-	}
-	return err
+	return exitOnFailure(err, invalid > 0)
 }

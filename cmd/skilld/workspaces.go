@@ -72,9 +72,6 @@ func (f *flags) listWorkspaces(ctx context.Context, a api, _ []string) error {
 	if err != nil {
 		return err
 	}
-	if f.json {
-		return printJSON(list)
-	}
 	rows := [][]string{{"NAME", "PROFILE", "SIZE", "LAST USED", "EXPIRES"}}
 	for _, w := range list.Workspaces {
 		expires := "never"
@@ -83,5 +80,5 @@ func (f *flags) listWorkspaces(ctx context.Context, a api, _ []string) error {
 		}
 		rows = append(rows, []string{w.Name, w.Profile, size(w.Size), w.LastUsed.Local().Format(time.DateTime), expires})
 	}
-	return printTable(rows)
+	return f.print(list, rows)
 }

@@ -25,12 +25,7 @@ type decoder struct {
 	file     string
 	dir      string
 	budget   int
-	problems []problem
-}
-
-type problem struct {
-	line int
-	text string
+	problems []yamlfile.Mistake
 }
 
 // value is a node and the way to it, such as "profiles.support.use[0]".
@@ -49,10 +44,9 @@ type entry struct {
 type fields map[string]func(value)
 
 func (d *decoder) report(line int, text string) {
-	if len(d.problems) > maxProblems || slices.Contains(d.problems, problem{line, text}) {
-		return
+	if p := (yamlfile.Mistake{Line: line, Text: text}); len(d.problems) <= maxProblems && !slices.Contains(d.problems, p) {
+		d.problems = append(d.problems, p)
 	}
-	d.problems = append(d.problems, problem{line, text})
 }
 
 func (d *decoder) fail(v value, format string, args ...any) {
@@ -75,10 +69,10 @@ func (d *decoder) err() error {
 		return nil
 	}
 	shown := d.problems[:min(len(d.problems), maxProblems)]
-	slices.SortStableFunc(shown, func(a, b problem) int { return cmp.Compare(a.line, b.line) })
+	slices.SortStableFunc(shown, func(a, b yamlfile.Mistake) int { return cmp.Compare(a.Line, b.Line) })
 	var lines []string
 	for _, p := range shown {
-		lines = append(lines, fmt.Sprintf("%s: %s", Position{d.file, p.line}, p.text))
+		lines = append(lines, fmt.Sprintf("%s: %s", Position{d.file, p.Line}, p.Text))
 	}
 	if len(d.problems) > maxProblems {
 		lines = append(lines, d.file+": there are more problems")

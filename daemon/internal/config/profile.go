@@ -122,7 +122,7 @@ func (c *Config) TokenFiles() []string {
 	return files
 }
 
-// Admin reports whether a profile may manage skills through a door. Without
+// Admin reports whether a profile may manage skills through a transport. Without
 // profiles none may, since every agent is then the same caller.
 func (c *Config) Admin(profile string) bool {
 	p := c.profile(profile)

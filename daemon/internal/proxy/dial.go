@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/base64"
@@ -61,8 +60,7 @@ func (p *Proxy) dial(ctx context.Context, r *route) (conn net.Conn, err error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if r.upstream != nil {
-		port := cmp.Or(r.upstream.Port(), map[string]string{"http": "80", "https": "443"}[r.upstream.Scheme])
-		if conn, err = p.Dial(ctx, net.JoinHostPort(r.upstream.Hostname(), port)); err != nil {
+		if conn, err = p.Dial(ctx, net.JoinHostPort(r.upstream.Hostname(), portOf(r.upstream))); err != nil {
 			return nil, failure("the upstream proxy cannot be reached: " + describe(err))
 		}
 		return p.count(conn, r.target, ViaUpstream)

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
@@ -111,14 +112,14 @@ func (t target) String() string { return net.JoinHostPort(t.host, strconv.Itoa(t
 
 // targetOf also takes a CONNECT request's URL, which has no scheme.
 func targetOf(u *url.URL) (t target, err error) {
-	port := u.Port()
-	if port == "" {
-		port = map[string]string{"http": "80", "https": "443"}[u.Scheme]
-	}
-	if t.port, err = parsePort(port); err == nil {
+	if t.port, err = parsePort(portOf(u)); err == nil {
 		t.host, err = canonicalHost(u.Hostname())
 	}
 	return t, err
+}
+
+func portOf(u *url.URL) string {
+	return cmp.Or(u.Port(), map[string]string{"http": "80", "https": "443"}[u.Scheme])
 }
 
 func parsePort(text string) (int, error) {

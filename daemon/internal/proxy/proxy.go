@@ -115,7 +115,7 @@ func (p *Proxy) handle(w http.ResponseWriter, request *http.Request) {
 	}
 	t, err := targetOf(request.URL)
 	if err != nil {
-		p.turnDown(w, request.URL.Host, denied{err.Error()})
+		p.refuse(w, request.URL.Host, denied{err.Error()})
 		return
 	}
 	// Not the request's context, which ends when a client has merely done sending.
@@ -124,11 +124,11 @@ func (p *Proxy) handle(w http.ResponseWriter, request *http.Request) {
 		err = serve(w, request, r)
 	}
 	if err != nil {
-		p.turnDown(w, t.String(), err)
+		p.refuse(w, t.String(), err)
 	}
 }
 
-func (p *Proxy) turnDown(w http.ResponseWriter, where string, err error) {
+func (p *Proxy) refuse(w http.ResponseWriter, where string, err error) {
 	if d, ok := errors.AsType[denied](err); ok {
 		p.note(&p.report.Denials, where, d.rule)
 		http.Error(w, "skilld refused the connection: "+d.rule, http.StatusForbidden)

@@ -20,11 +20,11 @@ func (a *API) Delete(ctx context.Context, name string, recursive bool) error {
 	if err != nil {
 		return refuse(name, err)
 	}
-	doomed := []item{top}
+	items := []item{top}
 	if recursive && top.isDir() {
 		w := walker{API: a, ctx: ctx, left: maxVisits, strict: true}
 		err := w.walk(top, func(it item) (bool, error) {
-			doomed = append(doomed, it)
+			items = append(items, it)
 			return true, it.mayRemove()
 		})
 		if denied, ok := errors.AsType[*guard.Error](err); ok && !top.Guard.Shows(denied.Path) {
@@ -38,7 +38,7 @@ func (a *API) Delete(ctx context.Context, name string, recursive bool) error {
 			return refusal.TooLarge.Errorf("too_many_files", "%q holds more than %d items; delete it in parts, or from a script", name, maxVisits)
 		}
 	}
-	for _, it := range slices.Backward(doomed) {
+	for _, it := range slices.Backward(items) {
 		if err := hostfs.Remove(it.host(), it.isDir()); err != nil && !errors.Is(err, syscall.ENOENT) {
 			return refuse(name, err)
 		}

@@ -16,7 +16,7 @@ const setID = unix.S_ISUID | unix.S_ISGID
 // describe fills in attributes, and returns how long they may be cached. Every
 // file seems the process's own: the host's kernel checks the real owner.
 func (fs *fileSystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Duration {
-	n.attr = fs.attributes(st)
+	n.attr = attributes(st, fs.host.stat.Dev, fs.process)
 	*out = n.attr
 	if st.Nlink > 1 && n.file.kind != unix.S_IFDIR {
 		return 0 // it can change through another node
@@ -25,9 +25,9 @@ func (fs *fileSystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Du
 }
 
 // attributes leaves out a device's number, so that the kernel cannot open it.
-func (fs *fileSystem) attributes(st *unix.Stat_t) fuse.Attr {
+func attributes(st *unix.Stat_t, rootDev uint64, process fuse.Owner) fuse.Attr {
 	return fuse.Attr{
-		Ino:       fs.inode(st.Dev, st.Ino),
+		Ino:       inode(st.Dev^rootDev, st.Ino),
 		Size:      uint64(st.Size),
 		Blocks:    uint64(st.Blocks),
 		Atime:     uint64(st.Atim.Sec),
@@ -38,29 +38,19 @@ func (fs *fileSystem) attributes(st *unix.Stat_t) fuse.Attr {
 		Ctimensec: uint32(st.Ctim.Nsec),
 		Mode:      st.Mode,
 		Nlink:     uint32(st.Nlink),
-		Owner:     fs.process,
+		Owner:     process,
 		Blksize:   uint32(st.Blksize),
 	}
 }
 
 // inode keeps apart the numbers of file systems mounted beneath the source.
-func (fs *fileSystem) inode(dev, ino uint64) uint64 {
-	return ino ^ bits.RotateLeft64(dev^fs.host.stat.Dev, 40)
-}
+func inode(dev, ino uint64) uint64 { return ino ^ bits.RotateLeft64(dev, 40) }
 
 func (fs *fileSystem) GetAttr(_ <-chan struct{}, in *fuse.GetAttrIn, out *fuse.AttrOut) fuse.Status {
 	n := fs.nodes[in.NodeId]
 	var st unix.Stat_t
-	if h := n.anyHandle(); h != nil {
-		if err := unix.Fstat(h.fd, &st); err != nil {
-			return status(err)
-		}
-	} else {
-		fd, err := fs.openPath(n, &st)
-		if err != nil {
-			return status(err)
-		}
-		_ = unix.Close(fd)
+	if err := fs.stat(n, &st); err != nil {
+		return status(err)
 	}
 	out.SetTimeout(fs.describe(n, &st, &out.Attr))
 	return fuse.OK

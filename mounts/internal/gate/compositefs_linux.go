@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"math/bits"
 	"path"
 	"slices"
 
@@ -83,17 +82,8 @@ func (fs *compositeFS) close() error {
 }
 
 func (fs *compositeFS) describe(st *unix.Stat_t, out *fuse.Attr) {
-	*out = fuse.Attr{
-		Ino:       st.Ino ^ bits.RotateLeft64(st.Dev, 40),
-		Size:      uint64(st.Size),
-		Blocks:    uint64(st.Blocks),
-		Mtime:     uint64(st.Mtim.Sec),
-		Mtimensec: uint32(st.Mtim.Nsec),
-		Mode:      st.Mode,
-		Nlink:     1,
-		Owner:     fs.process,
-	}
-	out.Atime, out.Ctime = out.Mtime, out.Mtime
+	*out = attributes(st, 0, fs.process)
+	out.Atime, out.Atimensec, out.Ctime, out.Ctimensec, out.Nlink, out.Blksize = out.Mtime, 0, out.Mtime, 0, 1, 0
 }
 
 // verify refuses a file that has taken the node's place. ESTALE makes the kernel

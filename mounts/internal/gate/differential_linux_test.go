@@ -194,14 +194,14 @@ func differentialRound(t *testing.T, round int, tally map[string]int) {
 	g.noPassthrough = round%2 == 1
 
 	// The host makes the first files, under no rules.
-	m := &model{files: map[string]*modelFile{"/w": {kind: 'd'}}, sealed: map[string]bool{}}
+	m := &model{files: map[string]*modelFile{"/w": {kind: 'd'}}, closed: map[string]bool{}}
 	for range 30 {
 		o := randomOperation(rng, m, "append mkdir")
 		if got, want := perform(g.Source, o), m.apply(o); got != want {
 			t.Fatalf("on the host, %#v gave %v; want %v", o, got, want)
 		}
 	}
-	clear(m.sealed)
+	clear(m.closed)
 	for _, rule := range rules {
 		m.rules = append(m.rules, strings.Fields(rule))
 	}

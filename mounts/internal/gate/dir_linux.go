@@ -115,17 +115,11 @@ func (fs *fileSystem) remove(parent uint64, name string, flags int) error {
 	return fs.unlinkNode(e.nameKey, func() error { return unix.Unlinkat(e.dir, name, flags) })
 }
 
-// detach takes the node, if there is one, from a name.
-func (fs *fileSystem) detach(key nameKey) *node {
-	n := fs.names[key]
-	delete(fs.names, key)
-	return n
-}
-
+// attach gives a name to n, or to no node.
 func (fs *fileSystem) attach(n *node, key nameKey) {
+	delete(fs.names, key)
 	if n != nil {
-		n.nameKey = key
-		fs.names[key] = n
+		n.nameKey, fs.names[key] = key, n
 	}
 }
 
@@ -159,7 +153,7 @@ func (fs *fileSystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newN
 	if err != nil {
 		return status(err)
 	}
-	moved, exchanged := fs.detach(from.nameKey), fs.detach(to.nameKey)
+	moved, exchanged := fs.names[from.nameKey], fs.names[to.nameKey]
 	fs.attach(moved, to.nameKey)
 	fs.attach(exchanged, from.nameKey)
 	return fuse.OK
@@ -211,7 +205,7 @@ func (fs *fileSystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirE
 		for rest := buffer[:n]; len(rest) > 0; {
 			var e fuse.DirEntry
 			rest = rest[e.Parse(rest):]
-			e.Ino = fs.inode(st.Dev, e.Ino)
+			e.Ino = inode(st.Dev^fs.host.stat.Dev, e.Ino)
 			shown := e.Name == "." || e.Name == ".." || fs.guard.Shows(path.Join(dir, e.Name))
 			if shown && !out.AddDirEntry(e) {
 				break

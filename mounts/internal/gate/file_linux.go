@@ -61,7 +61,7 @@ func (fs *fileSystem) open(n *node, flags int, out *fuse.OpenOut) error {
 			return err
 		}
 	}
-	now := fs.attributes(&st)
+	now := attributes(&st, fs.host.stat.Dev, fs.process)
 	now.Atime, now.Atimensec = n.attr.Atime, n.attr.Atimensec
 	if now != n.attr {
 		fs.dev.dropAttributes(n.id)

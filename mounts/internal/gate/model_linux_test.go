@@ -13,7 +13,7 @@ import (
 type model struct {
 	rules  [][]string // mode, operations, pattern
 	files  map[string]*modelFile
-	sealed map[string]bool
+	closed map[string]bool
 }
 
 type modelFile struct {
@@ -56,10 +56,10 @@ func (m *model) allowsBeneath(dir string, depth int) bool {
 }
 
 func (m *model) isSealed(dir string) bool {
-	if _, known := m.sealed[dir]; !known {
-		m.sealed[dir] = !m.allowsBeneath(dir, 4)
+	if _, known := m.closed[dir]; !known {
+		m.closed[dir] = !m.allowsBeneath(dir, 4)
 	}
-	return m.sealed[dir]
+	return m.closed[dir]
 }
 
 // resolve follows p to a path without symlinks, whose last name may be missing.

@@ -169,11 +169,16 @@ func (fs *fileSystem) unlinkNode(key nameKey, change func() error) error {
 	return err
 }
 
-func (n *node) anyHandle() *handle {
+// stat describes a node's open file, or else the one at its path.
+func (fs *fileSystem) stat(n *node, st *unix.Stat_t) error {
 	for _, h := range n.handles {
-		return h
+		return unix.Fstat(h.fd, st)
 	}
-	return nil
+	fd, err := fs.openPath(n, st)
+	if err == nil {
+		_ = unix.Close(fd)
+	}
+	return err
 }
 
 // follow reports whether the node can stand for st, the file now at its path.

@@ -17,12 +17,12 @@ import (
 
 func TestRulesBindAScript(t *testing.T) {
 	withAndWithoutPassthrough(t, func(t *testing.T, g *Gate) {
-		g.fill(t, ".env", "secret", "open/a", "a", "sealed/s", "s", "fixed.key", "k")
+		g.fill(t, ".env", "secret", "open/a", "a", "closed/s", "s", "fixed.key", "k")
 		g.script(`
 			mkdir -p new/dir; denied put new/dir/a.key x
 			denied cat .env
 			is $'fixed.key\nnew\nopen' ls -A
-			ln -s ../sealed open/link; denied cat open/link/s
+			ln -s ../closed open/link; denied cat open/link/s
 			ln -s /w/.env alias; denied cat alias
 			denied ln .env copy; denied mv .env copy; denied rm .env
 			denied chmod 600 fixed.key; denied touch fixed.key; denied truncate -s0 fixed.key
@@ -42,12 +42,12 @@ func TestRulesBindAScript(t *testing.T) {
 		want := []guard.Denial{
 			{Operation: policy.Write, Path: "/w/new/dir/a.key", Rule: `deny "/**/*.key" (rule 2)`},
 			{Operation: policy.Read, Path: "/w/.env", Rule: `deny "/**/.env" (rule 1)`},
-			{Operation: policy.Read, Path: "/w/sealed/s", Rule: `deny "/w/sealed/**" (rule 1)`},
+			{Operation: policy.Read, Path: "/w/closed/s", Rule: `deny "/w/closed/**" (rule 1)`},
 		}
 		if len(denials) < len(want) || !slices.Equal(denials[:len(want)], want) {
 			t.Errorf("the denials are %v; want them to start with %v", denials, want)
 		}
-	}, "deny rw /**/.env /w/sealed/**", "deny w /**/*.key", "deny r /w/drop-* /w/box/*.pem")
+	}, "deny rw /**/.env /w/closed/**", "deny w /**/*.key", "deny r /w/drop-* /w/box/*.pem")
 }
 
 func TestProtectedPaths(t *testing.T) {
@@ -104,7 +104,7 @@ func TestOnlyTheListedSpellingOfANamePasses(t *testing.T) {
 
 func TestChangesOnTheHostChangeNoVerdict(t *testing.T) {
 	withAndWithoutPassthrough(t, func(t *testing.T, g *Gate) {
-		g.fill(t, "dir/a", "a", "held", "h", "grows", "1", "replaced", "old", "sealed/s", "s")
+		g.fill(t, "dir/a", "a", "held", "h", "grows", "1", "replaced", "old", "closed/s", "s")
 		d := g.converse(t, `
 			is a cat dir/a; is 1 cat grows; exec 3<held 4<replaced; cd dir
 			pause
@@ -112,21 +112,21 @@ func TestChangesOnTheHostChangeNoVerdict(t *testing.T) {
 			is 12 cat /w/grows; is new cat /w/replaced; is old cat <&4`)
 		d.awaitPause()
 		at := func(p string) string { return filepath.Join(g.Source, p) }
-		must(t, os.Rename(at("dir"), at("sealed/dir")))
-		must(t, os.Rename(at("held"), at("sealed/held")))
+		must(t, os.Rename(at("dir"), at("closed/dir")))
+		must(t, os.Rename(at("held"), at("closed/held")))
 		must(t, os.Remove(at("replaced")))
-		g.fill(t, "sealed/dir/secret", "s", "grows", "12", "replaced", "new")
+		g.fill(t, "closed/dir/secret", "s", "grows", "12", "replaced", "new")
 		d.finish()
-		g.expect(t, "sealed/dir/new", "")
-	}, "deny rw /w/sealed/**")
+		g.expect(t, "closed/dir/new", "")
+	}, "deny rw /w/closed/**")
 }
 
 func TestSymlinkSwapGainsNothing(t *testing.T) {
-	g, outside := newGate(t, "deny rw /w/sealed/**"), newGate(t)
-	g.fill(t, "a/f", "open\n", "b/f", "open\n", "c", "open\n", "d", "open\n", "sealed/f", "SECRET\n")
+	g, outside := newGate(t, "deny rw /w/closed/**"), newGate(t)
+	g.fill(t, "a/f", "open\n", "b/f", "open\n", "c", "open\n", "d", "open\n", "closed/f", "SECRET\n")
 	outside.fill(t, "f", "SECRET\n")
 	at := func(p string) string { return filepath.Join(g.Source, p) }
-	for name, target := range map[string]string{"a": "sealed", "b": outside.Source, "c": "sealed/f", "d": outside.Source + "/f"} {
+	for name, target := range map[string]string{"a": "closed", "b": outside.Source, "c": "closed/f", "d": outside.Source + "/f"} {
 		must(t, os.Symlink(target, at(name+".link")))
 	}
 	run := g.script(`
@@ -150,7 +150,7 @@ func TestSymlinkSwapGainsNothing(t *testing.T) {
 	if strings.Contains(out, "SECRET") || !strings.Contains(out, "open") {
 		t.Errorf("read the secret %d times, and the open file %d times", strings.Count(out, "SECRET"), strings.Count(out, "open"))
 	}
-	g.expect(t, "sealed/f", "SECRET\n", "sealed/new", "")
+	g.expect(t, "closed/f", "SECRET\n", "closed/new", "")
 	outside.expect(t, "f", "SECRET\n", "new", "")
 }
 

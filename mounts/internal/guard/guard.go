@@ -124,13 +124,12 @@ func (g *Guard) Write(p string) error {
 // Create judges making p, or putting something new in its place. The parent
 // folder's own verdict plays no part.
 func (g *Guard) Create(p string, folder bool) error {
-	if g.Hides(p) {
-		if g.ReadOnly {
-			return g.refuse(syscall.EROFS, policy.Write, p, causeReadOnly)
-		}
+	switch hidden := g.Hides(p); {
+	case hidden && g.ReadOnly:
+		return g.refuse(syscall.EROFS, policy.Write, p, causeReadOnly)
+	case hidden:
 		return g.refuse(syscall.EACCES, policy.Write, p, causeProtected)
-	}
-	if folder {
+	case folder:
 		return g.Write(p)
 	}
 	// A symlink in place of a parent folder would redirect a protected path.

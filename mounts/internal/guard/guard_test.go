@@ -16,7 +16,7 @@ func newGuard(t *testing.T) *Guard {
 	both := slices.Concat(read, write)
 	rules, err := policy.Compile([]policy.Rule{
 		{Operations: both, Paths: []string{"/w/way/to/open/**"}, Mode: policy.Allow},
-		{Operations: both, Paths: []string{"/**/.env", "/w/sealed/**", "/w/way/**"}, Mode: policy.Deny},
+		{Operations: both, Paths: []string{"/**/.env", "/w/closed/**", "/w/way/**"}, Mode: policy.Deny},
 		{Operations: read, Paths: []string{"/w/drop/**", "/w/a/*.pem"}, Mode: policy.Deny},
 		{Operations: write, Paths: []string{"/w/b/*.key"}, Mode: policy.Deny},
 	})
@@ -25,7 +25,7 @@ func newGuard(t *testing.T) *Guard {
 	}
 	return &Guard{
 		Rules: rules, Denials: &Recorder{},
-		ReadOnlyTrees: []string{"/w/repo/skills"}, Pinned: []string{"/w/pin", "/w/sealed/mount"}, Hidden: []string{"/w/var/state"},
+		ReadOnlyTrees: []string{"/w/repo/skills"}, Pinned: []string{"/w/pin", "/w/closed/mount"}, Hidden: []string{"/w/var/state"},
 	}
 }
 
@@ -46,8 +46,8 @@ func TestVerdicts(t *testing.T) {
 	failing := func(func(string) error) error { return syscall.EIO }
 	for name, c := range map[string]struct{ got, want error }{
 		"stat a denied file":             {g.Lookup("/w/.env"), nil},
-		"stat in a sealed folder":        {g.Lookup("/w/sealed/a"), syscall.EACCES},
-		"stat a mount point there":       {g.Lookup("/w/sealed/mount"), nil},
+		"stat in a closed folder":        {g.Lookup("/w/closed/a"), syscall.EACCES},
+		"stat a mount point there":       {g.Lookup("/w/closed/mount"), nil},
 		"walk to an allowed path":        {g.Lookup("/w/way/to"), nil},
 		"list on that way":               {g.Read("/w/way/to"), syscall.EACCES},
 		"stat in a drop box":             {g.Lookup("/w/drop/a"), nil},

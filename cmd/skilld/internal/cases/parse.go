@@ -20,13 +20,13 @@ import (
 const maxFileSize = 1 << 20
 
 // load reads a cases file of a skill. With any problem, there is no case.
-func load(skill *os.Root, name string) ([]testCase, []problem) {
+func load(skill *os.Root, name string) ([]testCase, []yamlfile.Mistake) {
 	data, err := readFile(skill, name, maxFileSize)
 	if err == nil {
 		data, err = text.Decode(data)
 	}
 	if err != nil {
-		return nil, []problem{{0, err.Error()}}
+		return nil, []yamlfile.Mistake{{Text: err.Error()}}
 	}
 	r := &reader{skill: skill}
 	var all []testCase
@@ -41,7 +41,7 @@ func load(skill *os.Root, name string) ([]testCase, []problem) {
 		}, "cases")
 	}
 	if len(r.problems) > 0 {
-		slices.SortStableFunc(r.problems, func(a, b problem) int { return a.line - b.line })
+		slices.SortStableFunc(r.problems, func(a, b yamlfile.Mistake) int { return a.Line - b.Line })
 		return nil, r.problems
 	}
 	return all, nil

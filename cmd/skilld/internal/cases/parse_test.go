@@ -13,10 +13,11 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"skilld/client"
+	"skilld/internal/yamlfile"
 )
 
 // parse reads source as the cases of a skill that lies beside a file, secret.
-func parse(t *testing.T, source string) ([]testCase, []problem) {
+func parse(t *testing.T, source string) ([]testCase, []yamlfile.Mistake) {
 	t.Helper()
 	top := t.TempDir()
 	dir := filepath.Join(top, "skill")
@@ -129,7 +130,7 @@ func TestMistakes(t *testing.T) {
 		all, problems := parse(t, c[0])
 		var got string
 		for _, p := range problems {
-			got += fmt.Sprintf("%d: %s\n", p.line, p.text)
+			got += fmt.Sprintf("%d: %s\n", p.Line, p.Text)
 		}
 		if all != nil || !strings.Contains(got, c[1]) {
 			t.Errorf("%.200q: want %q, got %q", c[0], c[1], got)

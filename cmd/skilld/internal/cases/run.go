@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"skilld/client"
+	"skilld/internal/yamlfile"
 )
 
 // Service is what a case needs of skilld.
@@ -117,7 +118,7 @@ func (r Runner) jobs(skill Skill) (jobs []*job) {
 	// No filter hides a mistake: it cannot be known which cases the file meant.
 	for _, p := range problems {
 		result := base
-		result.Line, result.Outcome, result.Messages = p.line, Errored, []string{p.text}
+		result.Line, result.Outcome, result.Messages = p.Line, Errored, []string{p.Text}
 		jobs = append(jobs, &job{result: result})
 	}
 	for _, c := range all {
@@ -137,23 +138,23 @@ func (r Runner) jobs(skill Skill) (jobs []*job) {
 }
 
 // read returns nothing for a skill that has no file of cases.
-func read(skill Skill) (name string, _ []testCase, _ []problem) {
+func read(skill Skill) (name string, _ []testCase, _ []yamlfile.Mistake) {
 	const usual = "tests/cases.yaml"
 	root, err := os.OpenRoot(skill.Dir)
 	if err != nil {
-		return usual, nil, []problem{{0, err.Error()}}
+		return usual, nil, []yamlfile.Mistake{{Text: err.Error()}}
 	}
 	defer root.Close()
 	names, err := find(root)
 	switch {
 	case err != nil:
-		return usual, nil, []problem{{0, err.Error()}}
+		return usual, nil, []yamlfile.Mistake{{Text: err.Error()}}
 	case len(names) == 0:
 		return "", nil, nil
 	case len(names) > 1:
-		return names[0], nil, []problem{{0, "there are " + strings.Join(names, " and ") + "; keep one"}}
+		return names[0], nil, []yamlfile.Mistake{{Text: "there are " + strings.Join(names, " and ") + "; keep one"}}
 	case skill.Broken != "":
-		return names[0], nil, []problem{{0, "the skill does not load: " + skill.Broken}}
+		return names[0], nil, []yamlfile.Mistake{{Text: "the skill does not load: " + skill.Broken}}
 	}
 	all, problems := load(root, names[0])
 	return names[0], all, problems

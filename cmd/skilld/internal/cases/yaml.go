@@ -19,22 +19,16 @@ const (
 	maxProblems = 20
 )
 
-// problem is a mistake in a cases file.
-type problem struct {
-	line int
-	text string
-}
-
 // reader walks YAML nodes. A value is always taken as it is written, so that
 // 007, 1.10 and no stay text.
 type reader struct {
 	skill    *os.Root
 	visited  int
-	problems []problem
+	problems []yamlfile.Mistake
 }
 
 func (r *reader) fail(n *yaml.Node, format string, args ...any) {
-	p := problem{n.Line, fmt.Sprintf(format, args...)}
+	p := yamlfile.Mistake{Line: n.Line, Text: fmt.Sprintf(format, args...)}
 	if len(r.problems) < maxProblems && !slices.Contains(r.problems, p) {
 		r.problems = append(r.problems, p)
 	}
