@@ -12,7 +12,7 @@ import (
 	"skilld/sandbox/internal/hostuser"
 	"skilld/sandbox/internal/seccomp"
 	"skilld/sandbox/native/internal/cgroup"
-	"skilld/sandbox/native/internal/puppet"
+	"skilld/sandbox/native/internal/stub"
 )
 
 // New returns the backend. It looks at the host on first use.
@@ -28,7 +28,7 @@ type backend struct {
 	user     hostuser.User
 	filter   func() ([]byte, error)
 	idmaps   hostuser.Idmaps
-	origins  origins
+	zygotes  zygotes
 }
 
 func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
@@ -44,7 +44,7 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 	if b.user, err = hostuser.Choose(); err != nil {
 		return unavailable(err)
 	}
-	b.idmaps.Variable = puppet.Variable
+	b.idmaps.Variable = stub.Variable
 	b.features.Proxy, b.features.Attach = true, true
 	var absent []string
 	if b.cgroups, b.features.Cgroups = b.findCgroups(ctx); b.cgroups != nil {
@@ -75,7 +75,7 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (_ sandbox.San
 	if _, err := b.Features(ctx); err != nil {
 		return nil, err
 	}
-	s := &box{backend: b, mounts: spec.Mounts, viewEnded: make(chan error, 1)}
+	s := &nativeSandbox{backend: b, mounts: spec.Mounts, viewEnded: make(chan error, 1)}
 	defer func() {
 		if err != nil {
 			s.Close()
@@ -96,7 +96,7 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (_ sandbox.San
 }
 
 func (b *backend) Close() error {
-	b.origins.close()
+	b.zygotes.close()
 	b.idmaps.Close()
 	return nil
 }

@@ -11,16 +11,16 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/sandbox"
-	"skilld/sandbox/native/internal/puppet"
 	"skilld/sandbox/native/internal/remote"
+	"skilld/sandbox/native/internal/stub"
 )
 
 // What a failed call says is at fault.
 const (
-	everySandbox remote.Stage = iota // the host
-	aMount
-	theScript
-	noProgram
+	stageHost remote.Stage = iota // the host
+	stageMount
+	stageStart
+	stageLookup
 )
 
 // Parts of /proc that tell of the host or its kernel's secrets.
@@ -31,26 +31,26 @@ var (
 	}
 )
 
-// fork makes the sandbox's first process, and returns the steps that are left to it.
-func (s *box) fork(spec sandbox.Spec) (left []step, err error) {
-	if s.origin, err = s.origins.acquire(s.user); err != nil {
+// fork makes the sandbox's init process, and returns the steps that are left to it.
+func (s *nativeSandbox) fork(spec sandbox.Spec) (left []step, err error) {
+	if s.zygote, err = s.zygotes.acquire(s.user); err != nil {
 		return nil, explainSetUp(err)
 	}
-	defer s.origins.forked(s.origin)
+	defer s.zygotes.forked(s.zygote)
 	steps := append(entrySteps(spec.Image.Entries), mountSteps(spec.Mounts)...)
-	t, err := s.templateFor(s.origin, steps, spec.Later)
+	t, err := s.templateFor(s.zygote, steps, spec.Later)
 	if err == nil {
 		var cgroup *os.File
 		if s.group != nil {
 			cgroup = s.group.Dir()
 		}
-		s.init, s.handle, err = t.Spawn(everySandbox, unix.CLONE_NEWNS|unix.CLONE_NEWPID, cgroup)
+		s.init, s.handle, err = t.Spawn(stageHost, unix.CLONE_NEWNS|unix.CLONE_NEWPID, cgroup)
 	}
 	if errors.Is(err, remote.ErrGone) {
-		s.origins.retire(s.origin)
+		s.zygotes.retire(s.zygote)
 	}
 	if err != nil {
-		s.origins.release(s.origin)
+		s.zygotes.release(s.zygote)
 		return nil, explain(err)
 	}
 	for _, i := range t.deferred {
@@ -60,9 +60,9 @@ func (s *box) fork(spec sandbox.Spec) (left []step, err error) {
 }
 
 // build makes the sandbox, up to a confined process that waits to become the script.
-func (s *box) build(ctx context.Context, spec sandbox.Spec) error {
+func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) error {
 	left, err := s.fork(spec)
-	if errors.Is(err, remote.ErrGone) { // something killed a template, or its origin
+	if errors.Is(err, remote.ErrGone) { // something killed a template, or its zygote
 		left, err = s.fork(spec)
 	}
 	if err != nil {
@@ -78,11 +78,11 @@ func (s *box) build(ctx context.Context, spec sandbox.Spec) error {
 	if err := s.confine(); err != nil {
 		return err
 	}
-	if err := s.mount(s.origin, left); err != nil {
+	if err := s.mount(s.zygote, left); err != nil {
 		return explain(err)
 	}
 	p := s.init.Program()
-	p.Doing(everySandbox, "open /proc")
+	p.Describe(stageHost, "open /proc")
 	p.Done(locate(p, "/proc", 0, 0), locate(p, "/dev/shm", 0, 0))
 	_ = p.Send()
 	_, fds, err := s.init.Receive(2)
@@ -93,23 +93,23 @@ func (s *box) build(ctx context.Context, spec sandbox.Spec) error {
 	return explain(s.script.Await())
 }
 
-// isolate gives the first process the rest of its namespaces, and its child.
-func (s *box) isolate() error {
+// isolate gives init the rest of its namespaces, and its child.
+func (s *nativeSandbox) isolate() error {
 	p := s.init.Program()
 	if s.group != nil {
-		p.Doing(everySandbox, "join the cgroup")
+		p.Describe(stageHost, "join the cgroup")
 		for _, tasks := range s.group.Tasks() {
 			p.Call(unix.SYS_WRITE, p.Give(int(tasks.Fd())), "0", 1)
 		}
 	}
-	p.Doing(everySandbox, "create namespaces")
-	if s.user.Borrowed {
+	p.Describe(stageHost, "create namespaces")
+	if s.user.Rootful {
 		// Capabilities stay, as no id of this user namespace is 0.
 		p.Call(unix.SYS_SETRESUID, sandbox.UID, sandbox.UID, sandbox.UID)
 	}
 	p.Call(unix.SYS_UNSHARE, unix.CLONE_NEWNET|unix.CLONE_NEWIPC|unix.CLONE_NEWUTS|unix.CLONE_NEWCGROUP)
 
-	p.Doing(everySandbox, "bring up the loopback interface")
+	p.Describe(stageHost, "bring up the loopback interface")
 	request := struct {
 		name  [unix.IFNAMSIZ]byte
 		flags uint16
@@ -118,54 +118,54 @@ func (s *box) isolate() error {
 	p.Call(unix.SYS_IOCTL, p.Call(unix.SYS_SOCKET, unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0), unix.SIOCSIFFLAGS, remote.Ref(p, request))
 
 	mount := func(fsType, target string, flags int, options string) {
-		p.Doing(everySandbox, "mount "+fsType+" at "+target)
+		p.Describe(stageHost, "mount "+fsType+" at "+target)
 		p.Call(unix.SYS_MOUNT, fsType, target, fsType, flags, options)
 	}
-	mount("devpts", "/dev/pts", inert&^unix.MS_NODEV, "ptmxmode=666,max=64")
-	mount("tmpfs", "/dev/shm", inert, "mode=1777")
-	// hidepid keeps the first process, which the script may not trace, out of sight.
-	mount("proc", "/proc", inert, "hidepid=ptraceable")
+	mount("devpts", "/dev/pts", nosuidNodevNoexec&^unix.MS_NODEV, "ptmxmode=666,max=64")
+	mount("tmpfs", "/dev/shm", nosuidNodevNoexec, "mode=1777")
+	// hidepid keeps init, which the script may not trace, out of sight.
+	mount("proc", "/proc", nosuidNodevNoexec, "hidepid=ptraceable")
 
 	if err := s.forkScript(p); err != nil {
 		return err
 	}
 
-	p.Doing(everySandbox, "mask parts of /proc")
-	p.Call(unix.SYS_MOUNT, 0, "/proc", 0, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|inert, 0)
+	p.Describe(stageHost, "mask parts of /proc")
+	p.Call(unix.SYS_MOUNT, 0, "/proc", 0, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|nosuidNodevNoexec, 0)
 	for _, name := range maskedFolders {
 		p.Call(unix.SYS_MOUNT, emptyFolder, "/proc/"+name, 0, unix.MS_BIND, 0)
 		p.Tolerate(unix.ENOENT)
 	}
 	for _, name := range maskedFiles {
-		p.Call(unix.SYS_MOUNT, closedFile, "/proc/"+name, 0, unix.MS_BIND, 0)
+		p.Call(unix.SYS_MOUNT, unreadableFile, "/proc/"+name, 0, unix.MS_BIND, 0)
 		p.Tolerate(unix.ENOENT)
 	}
 	return p.Send()
 }
 
-// Attach does not wait: a mount that fails ends the first process, and Run tells why.
-func (s *box) Attach(mounts []sandbox.Mount) (err error) {
+// Attach does not wait: a mount that fails ends init, and Run tells why.
+func (s *nativeSandbox) Attach(mounts []sandbox.Mount) (err error) {
 	defer func() {
 		if err != nil {
 			s.handle.Kill()
 		}
 	}()
-	o := s.origin
-	if !s.user.Borrowed {
+	o := s.zygote
+	if !s.user.Rootful {
 		// The sandbox's own may have an outdated view of the host by now.
-		if o, err = s.origins.acquire(s.user); err != nil {
+		if o, err = s.zygotes.acquire(s.user); err != nil {
 			return explainSetUp(err)
 		}
-		s.origins.forked(o)
-		defer s.origins.release(o)
+		s.zygotes.forked(o)
+		defer s.zygotes.release(o)
 	}
 	s.mounts = slices.Concat(s.mounts, mounts)
 	return explain(s.mount(o, mountSteps(mounts)))
 }
 
-// mount has the first process take steps.
-func (s *box) mount(o *origin, steps []step) error {
-	for batch := range slices.Chunk(steps, puppet.MaxFDs) {
+// mount has init take steps.
+func (s *nativeSandbox) mount(o *zygote, steps []step) error {
+	for batch := range slices.Chunk(steps, stub.MaxFDs) {
 		if err := s.mountBatch(o, batch); err != nil {
 			return err
 		}
@@ -173,7 +173,7 @@ func (s *box) mount(o *origin, steps []step) error {
 	return nil
 }
 
-func (s *box) mountBatch(o *origin, steps []step) error {
+func (s *nativeSandbox) mountBatch(o *zygote, steps []step) error {
 	mounts, err := s.copies(o, steps, (*step).plain)
 	if err != nil {
 		return err
@@ -183,10 +183,10 @@ func (s *box) mountBatch(o *origin, steps []step) error {
 	for i, m := range steps {
 		switch m.Kind {
 		case sandbox.Pin:
-			p.Doing(aMount, "pin "+m.Target)
+			p.Describe(stageMount, "pin "+m.Target)
 			pin(p, m.Target, m.Writable)
 		case sandbox.Hide:
-			p.Doing(aMount, "hide "+m.Target)
+			p.Describe(stageMount, "hide "+m.Target)
 			hide(p, m.Target)
 		case sandbox.Bind:
 			if mounts[i] < 0 {
@@ -208,9 +208,9 @@ func explain(err error) error {
 	switch {
 	case err == nil:
 		return nil
-	case errors.Is(err, remote.ErrGone) || ok && call.Stage == everySandbox:
+	case errors.Is(err, remote.ErrGone) || ok && call.Stage == stageHost:
 		return explainSetUp(err)
-	case ok && call.Stage == theScript:
+	case ok && call.Stage == stageStart:
 		return refusal.Unavailable.Errorf("start_failed", "cannot %w", err)
 	}
 	return refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)

@@ -19,7 +19,7 @@ const cpuBurst = 100 * time.Millisecond
 // as there is one, and otherwise as a watchdog over the sandbox's /proc.
 type limiter struct {
 	sandbox.Limits
-	box       *box
+	sb        *nativeSandbox
 	disk      *watch.Disk
 	rlimits   map[int]int64
 	throttles bool // CPU falls to the watchdog
@@ -33,8 +33,8 @@ type limiter struct {
 	paused     bool
 }
 
-func (s *box) newLimiter(limits sandbox.Limits) (*limiter, error) {
-	l := &limiter{Limits: limits, box: s, disk: watch.NewDisk(s.mounts, limits.Disk), sampled: time.Now()}
+func (s *nativeSandbox) newLimiter(limits sandbox.Limits) (*limiter, error) {
+	l := &limiter{Limits: limits, sb: s, disk: watch.NewDisk(s.mounts, limits.Disk), sampled: time.Now()}
 	l.usage.EnforcedBy = s.features.EnforcedBy
 	l.throttles = (s.group == nil || !s.cgroups.LimitsCPU()) && limits.CPUs < float64(runtime.NumCPU())
 	l.credit = l.allowance(cpuBurst)
@@ -69,7 +69,7 @@ func (l *limiter) check() (sandbox.Status, error) {
 }
 
 func (l *limiter) unlinked(onDevice func(uint64) bool) (int64, bool) {
-	return l.box.procs().Unlinked(func(device uint64) bool { return onDevice(device) || slices.Contains(l.box.viewDevices, device) })
+	return l.sb.procs().Unlinked(func(device uint64) bool { return onDevice(device) || slices.Contains(l.sb.viewDevices, device) })
 }
 
 // finish fills in the usage, and names a limit that was exceeded since the last check.
@@ -88,29 +88,29 @@ func (l *limiter) finish(result *sandbox.Result) (exceeded sandbox.Status, err e
 // addTotals takes what the kernel counted for the reaped processes, which
 // covers a run too short for the watchdog to have seen.
 func (l *limiter) addTotals(cpu time.Duration, largestProcess int64) {
-	if l.box.group == nil {
+	if l.sb.group == nil {
 		l.usage.CPU = max(l.usage.CPU, cpu)
 		l.usage.PeakMemory = max(l.usage.PeakMemory, largestProcess)
 	}
 }
 
 func (l *limiter) measure() (outOfMemory bool, err error) {
-	if l.box.group != nil {
-		stats, err := l.box.group.Stats()
+	if l.sb.group != nil {
+		stats, err := l.sb.group.Stats()
 		l.usage.CPU, l.usage.PeakMemory, l.hitPIDs = stats.CPU, stats.PeakMemory, stats.HitPIDs
 		return stats.OOMKilled, err
 	}
 	var shm unix.Statfs_t
-	if err := unix.Fstatfs(int(l.box.shm.Fd()), &shm); err != nil {
+	if err := unix.Fstatfs(int(l.sb.shm.Fd()), &shm); err != nil {
 		return false, err
 	}
 	// A kilobyte is about what the kernel spends on an empty file.
 	inFiles := int64(shm.Blocks-shm.Bfree)*shm.Bsize + int64(shm.Files-shm.Ffree)<<10
-	sample := l.box.procs().Sample(max(l.usage.PeakMemory, l.Memory/2) - inFiles)
+	sample := l.sb.procs().Sample(max(l.usage.PeakMemory, l.Memory/2) - inFiles)
 	memory := sample.Memory + inFiles
 	if memory > l.Memory {
 		// Pages are counted again when those who shared them exit during a sample.
-		memory = min(memory, l.box.procs().Sample(0).Memory+inFiles)
+		memory = min(memory, l.sb.procs().Sample(0).Memory+inFiles)
 	}
 	l.usage.CPU = max(l.usage.CPU, sample.CPU)
 	l.usage.PeakMemory = max(l.usage.PeakMemory, memory)
@@ -126,9 +126,9 @@ func (l *limiter) throttle() {
 	l.sampled, l.sampledCPU = now, l.usage.CPU
 	switch {
 	case l.credit < 0: // again on each check, as a timer can wake a stopped process
-		l.box.init.SignalAll(unix.SIGSTOP)
+		l.sb.init.SignalAll(unix.SIGSTOP)
 	case l.paused:
-		l.box.init.SignalAll(unix.SIGCONT)
+		l.sb.init.SignalAll(unix.SIGCONT)
 	}
 	l.paused = l.credit < 0
 }

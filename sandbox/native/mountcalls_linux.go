@@ -10,13 +10,13 @@ import (
 // What covers a hidden path. Both are in the read-only root, and the file has no
 // permissions.
 const (
-	emptyFolder = "/.skilld/empty"
-	closedFile  = "/.skilld/closed"
+	emptyFolder    = "/.skilld/empty"
+	unreadableFile = "/.skilld/closed"
 )
 
-const inert = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
+const nosuidNodevNoexec = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
 
-// The paths below are those of the sandbox, whose root is a puppet's working folder.
+// The paths below are those of the sandbox, whose root is a stub's working folder.
 
 // locate opens a path without following a symlink anywhere in it. A last element
 // that is one yields the link itself.
@@ -27,9 +27,9 @@ func locate(p *remote.Program, path string, flags, resolve uint64) remote.Word {
 
 // attach puts a detached mount at a path, and closes it.
 func attach(p *remote.Program, mount remote.Word, path string) {
-	p.Doing(aMount, "find the mount point "+path+" (one in another mount must exist there)")
+	p.Describe(stageMount, "find the mount point "+path+" (one in another mount must exist there)")
 	target := locate(p, path, 0, 0)
-	p.Doing(aMount, "mount at "+path)
+	p.Describe(stageMount, "mount at "+path)
 	moveMount(p, mount, target)
 }
 
@@ -71,7 +71,7 @@ func hide(p *remote.Program, path string) {
 		p.Then(func() {
 			p.Call(unix.SYS_CLOSE, folder)
 			cover(emptyFolder)
-		}, func() { cover(closedFile) })
+		}, func() { cover(unreadableFile) })
 	}, nil)
 }
 

@@ -58,28 +58,28 @@ func TestConformanceUnprivileged(t *testing.T) {
 	}
 }
 
-func prepare(t *testing.T, mounts ...sandbox.Mount) (*box, sandbox.Process) {
+func prepare(t *testing.T, mounts ...sandbox.Mount) (*nativeSandbox, sandbox.Process) {
 	return prepareOn(t, New(), mounts...)
 }
 
-func prepareOn(t *testing.T, backend sandbox.Backend, mounts ...sandbox.Mount) (*box, sandbox.Process) {
+func prepareOn(t *testing.T, backend sandbox.Backend, mounts ...sandbox.Mount) (*nativeSandbox, sandbox.Process) {
 	target := target(t, backend)
 	prepared, err := target.Backend.Prepare(t.Context(), sandbox.Spec{Image: target.Image, Mounts: mounts})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { prepared.Close() })
-	return prepared.(*box), sandbox.Process{Env: target.Env, Dir: "/", Stdout: io.Discard, Stderr: io.Discard,
+	return prepared.(*nativeSandbox), sandbox.Process{Env: target.Env, Dir: "/", Stdout: io.Discard, Stderr: io.Discard,
 		Limits: sandbox.Limits{Timeout: time.Minute, Memory: 64 << 20, CPUs: 1, PIDs: 16, Disk: 1 << 20}}
 }
 
 func TestEveryNamespaceIsNewAndTheHostsMountsAreUntouched(t *testing.T) {
 	before, _ := os.ReadFile("/proc/self/mountinfo")
 	dir := t.TempDir()
-	box, p := prepare(t, sandbox.Mount{Source: dir, Target: "/work", Writable: true})
+	sb, p := prepare(t, sandbox.Mount{Source: dir, Target: "/work", Writable: true})
 	var out bytes.Buffer
 	p.Commands, p.Stdout = [][]string{{"bash", "-c", "readlink /proc/self/ns/*; cut -d: -f3 /proc/self/cgroup | sort -u"}}, &out
-	if _, err := box.Run(t.Context(), p); err != nil {
+	if _, err := sb.Run(t.Context(), p); err != nil {
 		t.Fatal(err)
 	}
 	for _, kind := range []string{"user", "mnt", "pid", "net", "ipc", "uts", "cgroup"} {
@@ -101,10 +101,10 @@ func TestPinnedSymlinkCannotBeReplaced(t *testing.T) {
 	if err := os.Symlink("elsewhere", link); err != nil {
 		t.Fatal(err)
 	}
-	box, p := prepare(t, sandbox.Mount{Source: dir, Target: "/work", Writable: true},
+	sb, p := prepare(t, sandbox.Mount{Source: dir, Target: "/work", Writable: true},
 		sandbox.Mount{Kind: sandbox.Pin, Source: link, Target: "/work/link"})
 	p.Commands = [][]string{{"bash", "-c", "rm /work/link || mv /work/link /work/x || ln -sfT evil /work/link"}}
-	result, err := box.Run(t.Context(), p)
+	result, err := sb.Run(t.Context(), p)
 	if got, _ := os.Readlink(link); err != nil || result.Status != sandbox.Failed || got != "elsewhere" {
 		t.Errorf("got %+v, %v, and a link to %q", result, err, got)
 	}

@@ -10,35 +10,35 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/programs"
-	"skilld/sandbox/native/internal/puppet"
 	"skilld/sandbox/native/internal/remote"
+	"skilld/sandbox/native/internal/stub"
 )
 
 const (
 	// scriptPID is the script's in its own namespace.
 	scriptPID = 2
-	// startFD is an eventfd. The first process writes to it when it has made all
+	// startFD is an eventfd. Init writes to it when it has made all
 	// mounts and given up its capabilities, and the script starts no sooner.
-	startFD = puppet.KeptFD
+	startFD = stub.KeptFD
 )
 
-// ownUsers reports whether the script gets a user namespace of its own, in which
+// hasOwnUserNamespace reports whether the script gets a user namespace of its own, in which
 // the watchdog's RLIMIT_NPROC counts it alone. Root does without where it can: to
 // the kernel that one is an unprivileged user's, which a host may forbid.
-func (s *box) ownUsers() bool { return !s.user.Borrowed || s.group == nil }
+func (s *nativeSandbox) hasOwnUserNamespace() bool { return !s.user.Rootful || s.group == nil }
 
-// forkScript has the first process fork the one that will be the script.
-func (s *box) forkScript(p *remote.Program) (err error) {
-	p.Doing(everySandbox, "fork the script's process")
+// forkScript has init fork the one that will be the script.
+func (s *nativeSandbox) forkScript(p *remote.Program) (err error) {
+	p.Describe(stageHost, "fork the script's process")
 	reapChildren(p, false)
 	p.Call(unix.SYS_DUP3, p.Call(unix.SYS_EVENTFD2, 0, unix.EFD_CLOEXEC), startFD, unix.O_CLOEXEC)
-	if !s.ownUsers() {
+	if !s.hasOwnUserNamespace() {
 		// The script has the same ids, and must not trace us or open our descriptors.
 		p.Call(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
 		s.script, err = p.Fork(0)
 		return err
 	}
-	p.Doing(everySandbox, "create the script's user namespace")
+	p.Describe(stageHost, "create the script's user namespace")
 	// Only a process that can be traced owns its files in /proc.
 	p.Call(unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 1)
 	if s.script, err = p.Fork(unix.CLONE_NEWUSER); err != nil {
@@ -55,14 +55,14 @@ func (s *box) forkScript(p *remote.Program) (err error) {
 }
 
 // confine takes from the script's process all that can be taken before a run.
-func (s *box) confine() error {
+func (s *nativeSandbox) confine() error {
 	defer s.streams.handedOver()
 	filter, err := s.filter()
 	if err != nil {
 		return err
 	}
 	p := s.script.Program()
-	p.Doing(everySandbox, "give the script its streams")
+	p.Describe(stageHost, "give the script its streams")
 	p.Call(unix.SYS_SETSID)
 	for number, fd := range s.streams.theirs {
 		p.Call(unix.SYS_DUP3, p.Give(fd), number, 0)
@@ -73,11 +73,11 @@ func (s *box) confine() error {
 		return err
 	}
 	p.Call(unix.SYS_PRLIMIT64, 0, unix.RLIMIT_NOFILE, remote.Ref(p, unix.Rlimit{Cur: min(1024, files.Max), Max: files.Max}), 0)
-	if s.ownUsers() {
+	if s.hasOwnUserNamespace() {
 		emptyBoundingSet(p)
 	}
 	dropCapabilities(p)
-	p.Doing(everySandbox, "load the seccomp filter")
+	p.Describe(stageHost, "load the seccomp filter")
 	program := remote.Ref(p, uintptr(len(filter)/unix.SizeofSockFilter), remote.Ref(p, filter...))
 	p.Call(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, program)
 	p.Done()
@@ -86,7 +86,7 @@ func (s *box) confine() error {
 
 // emptyBoundingSet leaves a process the capabilities that it has.
 func emptyBoundingSet(p *remote.Program) {
-	p.Doing(everySandbox, "empty the capability bounding set")
+	p.Describe(stageHost, "empty the capability bounding set")
 	for capability := range 64 {
 		p.Call(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability)
 		p.Tolerate(unix.EINVAL) // past the kernel's last
@@ -94,16 +94,16 @@ func emptyBoundingSet(p *remote.Program) {
 }
 
 func dropCapabilities(p *remote.Program) {
-	p.Doing(everySandbox, "drop capabilities")
+	p.Describe(stageHost, "drop capabilities")
 	// The ambient set empties with the permitted one.
 	p.Call(unix.SYS_CAPSET, remote.Ref(p, unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), remote.Ref(p, [2]unix.CapUserData{}))
 	p.Call(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 }
 
 // listen makes a socket that stays in the sandbox's network namespace, whoever holds it.
-func (s *box) listen() (net.Listener, error) {
+func (s *nativeSandbox) listen() (net.Listener, error) {
 	p := s.init.Program()
-	p.Doing(theScript, "listen on the proxy's port")
+	p.Describe(stageStart, "listen on the proxy's port")
 	socket := p.Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	const bigEndianPort = sandbox.ProxyPort>>8 | sandbox.ProxyPort&0xff<<8
 	address := unix.RawSockaddrInet4{Family: unix.AF_INET, Port: bigEndianPort, Addr: [4]byte{127, 0, 0, 1}}
@@ -120,17 +120,17 @@ func (s *box) listen() (net.Listener, error) {
 	return net.FileListener(file)
 }
 
-// ending is the first process's last word.
-type ending struct {
+// exitReport is init's last word.
+type exitReport struct {
 	status unix.WaitStatus
 	_      uint32
 	usage  unix.Rusage
 }
 
-// start has the script run, and the first process answer with an [ending].
-func (s *box) start(process sandbox.Process, rlimits map[int]int64) error {
+// start has the script run, and init answer with an [exitReport].
+func (s *nativeSandbox) start(process sandbox.Process, rlimits map[int]int64) error {
 	p := s.script.Program()
-	p.Doing(theScript, "set a resource limit")
+	p.Describe(stageStart, "set a resource limit")
 	for resource, value := range rlimits {
 		var ours unix.Rlimit
 		if err := unix.Getrlimit(resource, &ours); err != nil {
@@ -140,26 +140,26 @@ func (s *box) start(process sandbox.Process, rlimits map[int]int64) error {
 		p.Call(unix.SYS_PRLIMIT64, 0, resource, remote.Ref(p, unix.Rlimit{Cur: lowered, Max: lowered}), 0)
 	}
 	p.Call(unix.SYS_READ, startFD, remote.Ref(p, uint64(0)), 8)
-	p.Doing(theScript, "enter "+process.Dir)
+	p.Describe(stageStart, "enter "+process.Dir)
 	p.Call(unix.SYS_CHDIR, process.Dir)
 	execute(p, process)
 	if err := p.Send(); err != nil {
-		return &remote.Error{Stage: theScript, What: "pass the arguments and variables", Cause: err}
+		return &remote.Error{Stage: stageStart, What: "pass the arguments and variables", Cause: err}
 	}
 
 	p = s.init.Program()
 	dropCapabilities(p)
-	p.Doing(theScript, "wait for the script")
+	p.Describe(stageStart, "wait for the script")
 	childSignal := remote.Ref(p, uint64(1)<<(unix.SIGCHLD-1))
 	p.Call(unix.SYS_RT_SIGPROCMASK, unix.SIG_BLOCK, childSignal, 0, 8)
 	signals := p.Call(unix.SYS_SIGNALFD4, -1, childSignal, 8, unix.SFD_CLOEXEC|unix.SFD_NONBLOCK)
 	p.Call(unix.SYS_WRITE, startFD, remote.Ref(p, uint64(1)), 8)
-	end := remote.Put(p, ending{})
-	p.Store(end, p.Call(puppet.Supervise, scriptPID, signals))
-	p.Call(unix.SYS_GETRUSAGE, unix.RUSAGE_CHILDREN, p.Address(end)+unsafe.Offsetof(ending{}.usage))
-	p.Answer(end, unsafe.Sizeof(ending{}))
+	end := remote.Put(p, exitReport{})
+	p.Store(end, p.Call(stub.Supervise, scriptPID, signals))
+	p.Call(unix.SYS_GETRUSAGE, unix.RUSAGE_CHILDREN, p.Address(end)+unsafe.Offsetof(exitReport{}.usage))
+	p.Answer(end, unsafe.Sizeof(exitReport{}))
 	// Exiting takes the namespaces down, which would compete with the answer.
-	p.Call(unix.SYS_PPOLL, remote.Ref(p, unix.PollFd{Fd: puppet.ControlFD}), 1, 0, 0, 0)
+	p.Call(unix.SYS_PPOLL, remote.Ref(p, unix.PollFd{Fd: stub.ControlFD}), 1, 0, 0, 0)
 	p.Call(unix.SYS_EXIT_GROUP, 0)
 	return p.Send()
 }
@@ -182,7 +182,7 @@ func execute(p *remote.Program, process sandbox.Process) {
 	for _, command := range process.Commands {
 		args := list(command)
 		for _, program := range programs.Places(command[0], process.Env) {
-			p.Doing(theScript, "run "+program)
+			p.Describe(stageStart, "run "+program)
 			p.Call(unix.SYS_FACCESSAT, unix.AT_FDCWD, program, unix.X_OK)
 			p.Tolerate()
 			p.Then(func() {
@@ -191,6 +191,6 @@ func execute(p *remote.Program, process sandbox.Process) {
 			}, nil)
 		}
 	}
-	p.Doing(noProgram, "find the program")
+	p.Describe(stageLookup, "find the program")
 	p.Call(unix.SYS_EXECVE, "", env, env)
 }

@@ -9,19 +9,19 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hostuser"
-	"skilld/sandbox/native/internal/puppet"
 	"skilld/sandbox/native/internal/remote"
+	"skilld/sandbox/native/internal/stub"
 )
 
 // Each mount reaches a sandbox detached, that is, in no mount namespace. Root
-// makes them itself, since the borrowed user may not be able to reach a source.
-// Any other user has an origin make them.
+// makes them itself, since the sandbox's host user may not be able to reach a source.
+// Any other user has a zygote make them.
 
 // copies returns a copy of the source of each wanted step. It is -1 for the
 // others, and where the step's fallback is needed.
-func (b *backend) copies(o *origin, steps []step, wanted func(*step) bool) (_ []int, err error) {
+func (b *backend) copies(o *zygote, steps []step, wanted func(*step) bool) (_ []int, err error) {
 	copies := slices.Repeat([]int{-1}, len(steps))
-	if !b.user.Borrowed {
+	if !b.user.Rootful {
 		return copies, o.copyInto(copies, steps, wanted)
 	}
 	for i := 0; i < len(steps) && err == nil; i++ {
@@ -56,13 +56,13 @@ func (b *backend) copyAsRoot(s *step) (int, error) {
 	return tree, nil
 }
 
-func (o *origin) copyInto(copies []int, steps []step, wanted func(*step) bool) error {
+func (o *zygote) copyInto(copies []int, steps []step, wanted func(*step) bool) error {
 	p := o.Program()
 	var trees []remote.Word
 	var places []*int
 	for i, s := range steps {
 		if wanted(&s) {
-			p.Doing(aMount, "open the source of "+s.Target)
+			p.Describe(stageMount, "open the source of "+s.Target)
 			how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
 			source := p.Call(unix.SYS_OPENAT2, unix.AT_FDCWD, s.Source, remote.Ref(p, how), unix.SizeofOpenHow)
 			trees, places = append(trees, copyTree(p, source, s.Writable)), append(places, &copies[i])
@@ -80,7 +80,7 @@ func (o *origin) copyInto(copies []int, steps []step, wanted func(*step) bool) e
 }
 
 // newView returns a detached FUSE mount that is being served.
-func (s *box) newView(m step) (int, error) {
+func (s *nativeSandbox) newView(m step) (int, error) {
 	if err := s.features.Views; err != nil {
 		return -1, fmt.Errorf("%s needs FUSE: %w", m.Target, err)
 	}
@@ -88,8 +88,8 @@ func (s *box) newView(m step) (int, error) {
 	if view == nil {
 		view = m.Fallback()
 	}
-	fuse, detach := hostuser.FUSE{IsFile: m.source.isFile, Writable: m.Writable, UID: sandbox.UID, GID: sandbox.GID}, s.origin.detachFUSE
-	if s.user.Borrowed {
+	fuse, detach := hostuser.FUSE{IsFile: m.source.isFile, Writable: m.Writable, UID: sandbox.UID, GID: sandbox.GID}, s.zygote.detachFUSE
+	if s.user.Rootful {
 		fuse.UID, fuse.GID, detach = s.user.UID, s.user.GID, hostuser.FUSE.Detached
 	}
 	dev, mount, err := detach(fuse)
@@ -117,10 +117,10 @@ func (s *box) newView(m step) (int, error) {
 }
 
 // detachFUSE opens the device too, since the kernel wants both done in one user namespace.
-func (o *origin) detachFUSE(fuse hostuser.FUSE) (dev, mount int, err error) {
-	const known = puppet.KeptFD + 2 // the option takes its number as text
+func (o *zygote) detachFUSE(fuse hostuser.FUSE) (dev, mount int, err error) {
+	const known = stub.KeptFD + 2 // the option takes its number as text
 	p := o.Program()
-	p.Doing(aMount, "make a file system")
+	p.Describe(stageMount, "make a file system")
 	p.Call(unix.SYS_DUP3, p.Call(unix.SYS_OPENAT, unix.AT_FDCWD, "/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC), known, unix.O_CLOEXEC)
 	p.Done(remote.Put(p, int32(known)), newMount(p, "fuse", hostuser.Attributes(fuse.Writable), fuse.Options(known)...))
 	fds, err := p.Ask(2)

@@ -11,9 +11,9 @@ import (
 // step is one item of an image, or one mount.
 type step struct {
 	sandbox.Mount
-	madeUp  *sandbox.Entry // a folder, link or file that has no source
-	asOwner bool
-	source  identity
+	synthetic *sandbox.Entry // a folder, link or file that has no source
+	asOwner   bool
+	source    identity
 }
 
 // identity tells whether a path still leads to what was mounted. A mount keeps
@@ -37,7 +37,7 @@ func entrySteps(entries []sandbox.Entry) []step {
 			steps[i] = newStep(sandbox.Mount{Source: e.Source, Target: e.Path})
 		} else {
 			// Beneath a source, a folder is a cover.
-			steps[i] = step{Mount: sandbox.Mount{Kind: sandbox.Hide, Target: e.Path}, madeUp: &entries[i]}
+			steps[i] = step{Mount: sandbox.Mount{Kind: sandbox.Hide, Target: e.Path}, synthetic: &entries[i]}
 		}
 	}
 	return steps
@@ -67,13 +67,13 @@ func (s *step) plain() bool { return s.Kind == sandbox.Bind && s.View == nil }
 // shareable reports whether one mount can serve many sandboxes.
 func (s *step) shareable() bool { return s.plain() && !s.Writable }
 
-// sameShape reports whether a template does the same for two steps.
-func sameShape(a, b step) bool {
+// sameInTemplate reports whether a template does the same for two steps.
+func sameInTemplate(a, b step) bool {
 	switch {
 	case a.Target != b.Target || a.Kind != b.Kind || a.shareable() != b.shareable():
 		return false
-	case a.madeUp != nil || b.madeUp != nil:
-		x, y := a.madeUp, b.madeUp
+	case a.synthetic != nil || b.synthetic != nil:
+		x, y := a.synthetic, b.synthetic
 		return x != nil && y != nil && x.Link == y.Link && x.Mode == y.Mode && (x.Data == nil) == (y.Data == nil) && bytes.Equal(x.Data, y.Data)
 	case a.shareable():
 		return a.Source == b.Source && a.source == b.source && a.asOwner == b.asOwner && (a.Fallback == nil) == (b.Fallback == nil)

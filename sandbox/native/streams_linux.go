@@ -58,7 +58,7 @@ func (s *streams) addPipe(input bool, user hostuser.User) error {
 	}
 	err := unix.SetNonblock(ours, true)
 	s.ours, s.theirs = append(s.ours, os.NewFile(uintptr(ours), "pipe")), append(s.theirs, theirs)
-	if err == nil && user.Borrowed {
+	if err == nil && user.Rootful {
 		// Opening /dev/stderr opens the pipe anew, which only its owner may.
 		err = unix.Fchown(theirs, user.UID, user.GID)
 	}

@@ -11,11 +11,11 @@ import (
 
 	"skilld/internal/subpath"
 	"skilld/sandbox"
-	"skilld/sandbox/native/internal/puppet"
 	"skilld/sandbox/native/internal/remote"
+	"skilld/sandbox/native/internal/stub"
 )
 
-// template is a puppet whose root holds the read-only part of a spec. A sandbox
+// template is a stub whose root holds the read-only part of a spec. A sandbox
 // is forked from it, and so gets a copy of all those mounts in one call. No
 // script ever runs in a template.
 type template struct {
@@ -28,23 +28,23 @@ type template struct {
 	deferred []int
 }
 
-// templateFor builds the template for a spec, unless the origin has it.
-func (b *backend) templateFor(o *origin, steps []step, later []string) (*template, error) {
-	b.origins.mu.Lock()
+// templateFor builds the template for a spec, unless the zygote has it.
+func (b *backend) templateFor(o *zygote, steps []step, later []string) (*template, error) {
+	b.zygotes.mu.Lock()
 	i := slices.IndexFunc(o.templates, func(t *template) bool {
-		return slices.Equal(t.later, later) && slices.EqualFunc(t.steps, steps, sameShape)
+		return slices.Equal(t.later, later) && slices.EqualFunc(t.steps, steps, sameInTemplate)
 	})
 	if i < 0 {
 		i, o.templates = len(o.templates), append(o.templates, &template{steps: steps, later: later})
 	}
 	t := o.templates[i]
-	b.origins.mu.Unlock()
+	b.zygotes.mu.Unlock()
 	t.once.Do(func() {
 		if t.err = b.buildTemplate(o, t); t.err != nil {
 			t.Close()
-			b.origins.mu.Lock()
+			b.zygotes.mu.Lock()
 			o.templates = slices.DeleteFunc(o.templates, func(other *template) bool { return other == t })
-			b.origins.mu.Unlock()
+			b.zygotes.mu.Unlock()
 		}
 	})
 	return t, t.err
@@ -58,16 +58,16 @@ type rootBuilder struct {
 	deferred []string
 }
 
-func (b *backend) buildTemplate(o *origin, t *template) (err error) {
+func (b *backend) buildTemplate(o *zygote, t *template) (err error) {
 	var handle *remote.Handle
-	if t.Process, handle, err = o.Spawn(everySandbox, unix.CLONE_NEWNS, nil); err != nil {
+	if t.Process, handle, err = o.Spawn(stageHost, unix.CLONE_NEWNS, nil); err != nil {
 		return err
 	}
 	handle.Release()
 	r := rootBuilder{Program: t.Program(), folders: map[string]bool{"/": true}}
-	r.begin(b.user.Borrowed)
+	r.begin(b.user.Rootful)
 	index := 0
-	for batch := range slices.Chunk(t.steps, puppet.MaxFDs) {
+	for batch := range slices.Chunk(t.steps, stub.MaxFDs) {
 		copies, err := b.copies(o, batch, (*step).shareable)
 		if err != nil {
 			return err
@@ -90,7 +90,7 @@ func (b *backend) buildTemplate(o *origin, t *template) (err error) {
 	for _, folder := range t.later {
 		r.leave(step{Mount: sandbox.Mount{Target: folder}})
 	}
-	r.enter(b.user.Borrowed)
+	r.enter(b.user.Rootful)
 	_, err = r.Ask(0)
 	return err
 }
@@ -98,10 +98,10 @@ func (b *backend) buildTemplate(o *origin, t *template) (err error) {
 // begin stacks an empty file system on /, and makes it the working folder.
 // Absolute paths still lead into the host's tree, since a lookup starts beneath
 // what is mounted on the root.
-func (r *rootBuilder) begin(borrowed bool) {
-	r.Doing(everySandbox, "mount a tmpfs for the root")
+func (r *rootBuilder) begin(rootful bool) {
+	r.Describe(stageHost, "mount a tmpfs for the root")
 	r.Call(unix.SYS_MOUNT, 0, "/", 0, unix.MS_REC|unix.MS_PRIVATE, 0)
-	if borrowed {
+	if rootful {
 		r.Call(unix.SYS_SETFSUID, sandbox.UID)
 	}
 	root := newMount(r.Program, "tmpfs", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV, "mode", "755")
@@ -109,19 +109,19 @@ func (r *rootBuilder) begin(borrowed bool) {
 	r.Call(unix.SYS_FCHDIR, root)
 	r.Call(unix.SYS_UMASK, 0o022)
 
-	r.Doing(everySandbox, "make /dev")
+	r.Describe(stageHost, "make /dev")
 	for _, folder := range []string{"/dev/pts", "/dev/shm", "/proc", emptyFolder} {
 		r.folder(folder)
 	}
-	r.point(closedFile, true)
+	r.point(unreadableFile, true)
 	for _, name := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"} {
-		r.Doing(everySandbox, "mount "+name)
+		r.Describe(stageHost, "mount "+name)
 		r.point(name, true)
 		device := r.Call(unix.SYS_OPEN_TREE, unix.AT_FDCWD, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 		restrict(r.Program, device, unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NOEXEC|unix.MOUNT_ATTR_RDONLY)
 		attach(r.Program, device, name)
 	}
-	r.Doing(everySandbox, "make the links in /dev")
+	r.Describe(stageHost, "make the links in /dev")
 	for _, link := range [][2]string{
 		{"fd", "/proc/self/fd"}, {"stdin", "/proc/self/fd/0"}, {"stdout", "/proc/self/fd/1"}, {"stderr", "/proc/self/fd/2"}, {"ptmx", "pts/ptmx"},
 	} {
@@ -129,19 +129,19 @@ func (r *rootBuilder) begin(borrowed bool) {
 	}
 	// The kernel mounts a /proc only where a whole one is mounted already. Each
 	// sandbox puts its own on top.
-	r.Doing(everySandbox, "mount proc at /proc")
-	r.Call(unix.SYS_MOUNT, "proc", "proc", "proc", inert, "hidepid=ptraceable")
-	r.Call(unix.SYS_MOUNT, 0, "proc", 0, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|inert, 0)
+	r.Describe(stageHost, "mount proc at /proc")
+	r.Call(unix.SYS_MOUNT, "proc", "proc", "proc", nosuidNodevNoexec, "hidepid=ptraceable")
+	r.Call(unix.SYS_MOUNT, 0, "proc", 0, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|nosuidNodevNoexec, 0)
 }
 
 // enter leaves the host's tree for good.
-func (r *rootBuilder) enter(borrowed bool) {
-	r.Doing(everySandbox, "pivot_root")
+func (r *rootBuilder) enter(rootful bool) {
+	r.Describe(stageHost, "pivot_root")
 	r.Call(unix.SYS_MOUNT_SETATTR, unix.AT_FDCWD, ".", 0, remote.Ref(r.Program, unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}), unix.MOUNT_ATTR_SIZE_VER0)
 	r.Call(unix.SYS_PIVOT_ROOT, ".", ".")
 	r.Call(unix.SYS_UMOUNT2, ".", unix.MNT_DETACH)
 	r.Call(unix.SYS_CHDIR, "/")
-	if borrowed {
+	if rootful {
 		// This gives back root's id for files, which the namespace has no name for.
 		r.Call(unix.SYS_SETREUID, -1, -1)
 	}
@@ -154,7 +154,7 @@ func (r *rootBuilder) add(s step, mount int) (taken bool, err error) {
 	holds := func(outer string) bool { return subpath.Within(s.Target, outer) }
 	inside := func(inner string) bool { return subpath.Within(inner, s.Target) }
 	nested := slices.ContainsFunc(r.mounted, holds) || slices.ContainsFunc(r.deferred, holds)
-	switch e := s.madeUp; {
+	switch e := s.synthetic; {
 	case nested && e != nil && (e.Link != "" || e.Data != nil):
 		return false, fmt.Errorf("cannot make %s, which lies in another mount", e.Path)
 	case nested:
@@ -170,10 +170,10 @@ func (r *rootBuilder) add(s step, mount int) (taken bool, err error) {
 			r.Call(unix.SYS_CLOSE, file)
 		})
 	case e != nil:
-		r.Doing(aMount, "make the folder "+e.Path)
+		r.Describe(stageMount, "make the folder "+e.Path)
 		r.folder(e.Path)
 	case s.source.isAt(mount) && !slices.ContainsFunc(r.deferred, inside):
-		r.Doing(aMount, "make the mount point "+s.Target)
+		r.Describe(stageMount, "make the mount point "+s.Target)
 		r.point(s.Target, s.source.isFile)
 		attach(r.Program, r.Give(mount), s.Target)
 		r.mounted = append(r.mounted, s.Target)
@@ -187,7 +187,7 @@ func (r *rootBuilder) add(s step, mount int) (taken bool, err error) {
 // leave makes the mount point for a step that a sandbox takes.
 func (r *rootBuilder) leave(s step) {
 	if s.Kind == sandbox.Bind && !slices.ContainsFunc(r.deferred, func(outer string) bool { return subpath.Within(s.Target, outer) }) {
-		r.Doing(aMount, "make the mount point "+s.Target)
+		r.Describe(stageMount, "make the mount point "+s.Target)
 		r.point(s.Target, s.source.isFile)
 	}
 	r.deferred = append(r.deferred, s.Target)
@@ -195,7 +195,7 @@ func (r *rootBuilder) leave(s step) {
 
 // inRoot makes something in the root's own file system.
 func (r *rootBuilder) inRoot(name, what string, create func(dir remote.Word, name string)) {
-	r.Doing(aMount, what+name)
+	r.Describe(stageMount, what+name)
 	r.folder(path.Dir(name))
 	dir := locate(r.Program, path.Dir(name), 0, unix.RESOLVE_NO_XDEV)
 	create(dir, path.Base(name))

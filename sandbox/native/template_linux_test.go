@@ -16,7 +16,7 @@ import (
 	"skilld/sandbox"
 )
 
-func (s *box) bash(t *testing.T, p sandbox.Process, script string) string {
+func (s *nativeSandbox) bash(t *testing.T, p sandbox.Process, script string) string {
 	t.Helper()
 	var out bytes.Buffer
 	p.Commands, p.Stdout, p.Stderr = [][]string{{"bash", "-c", script}}, &out, &out
@@ -30,8 +30,8 @@ func TestSandboxesOfOneTemplateShareNothingWritable(t *testing.T) {
 	backend := New()
 	first, p := prepareOn(t, backend)
 	second, _ := prepareOn(t, backend)
-	if first.origin == second.origin && len(first.origin.templates) > 1 {
-		t.Errorf("one spec has %d templates", len(first.origin.templates))
+	if first.zygote == second.zygote && len(first.zygote.templates) > 1 {
+		t.Errorf("one spec has %d templates", len(first.zygote.templates))
 	}
 	const script = `ls -A /dev/shm; touch /dev/shm/left /left /.skilld/empty/left 2>/dev/null; echo /proc/[0-9]* /left /.skilld/empty/*
 readlink /proc/self/ns/{mnt,pid,net,ipc,uts,cgroup}`
@@ -47,13 +47,13 @@ readlink /proc/self/ns/{mnt,pid,net,ipc,uts,cgroup}`
 	}
 }
 
-func TestTheFirstProcessKeepsNoCapabilityWhileAScriptRuns(t *testing.T) {
-	box, p := prepare(t)
+func TestInitKeepsNoCapabilityWhileAScriptRuns(t *testing.T) {
+	sb, p := prepare(t)
 	var status []byte
 	p.Commands, p.Stdout = [][]string{{"echo"}}, writerFunc(func() {
-		status, _ = os.ReadFile("/proc/self/fd/" + strconv.Itoa(box.procs().Dir) + "/1/status")
+		status, _ = os.ReadFile("/proc/self/fd/" + strconv.Itoa(sb.procs().Dir) + "/1/status")
 	})
-	if _, err := box.Run(t.Context(), p); err != nil || !bytes.Contains(status, []byte("CapPrm:\t0000000000000000\n")) {
+	if _, err := sb.Run(t.Context(), p); err != nil || !bytes.Contains(status, []byte("CapPrm:\t0000000000000000\n")) {
 		t.Errorf("%v\n%s", err, status)
 	}
 }
@@ -86,8 +86,8 @@ func TestANewMountOfTheHostsShowsInTheNextSandbox(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer syscall.Unmount(point, syscall.MNT_DETACH) //nolint:errcheck // the namespace ends anyway
-	box, p := prepareOn(t, backend, sandbox.Mount{Source: dir, Target: "/data"})
-	if got := box.bash(t, p, "stat -fc %T /data/point"); got != "tmpfs\n" {
+	sb, p := prepareOn(t, backend, sandbox.Mount{Source: dir, Target: "/data"})
+	if got := sb.bash(t, p, "stat -fc %T /data/point"); got != "tmpfs\n" {
 		t.Errorf("it sees %q", got)
 	}
 }
@@ -97,20 +97,20 @@ func TestManyMountsAndLongArguments(t *testing.T) {
 	for i := range 300 {
 		mounts = append(mounts, sandbox.Mount{Source: t.TempDir(), Target: "/data/" + strconv.Itoa(i), Writable: i%2 == 0})
 	}
-	box, p := prepare(t, mounts...)
+	sb, p := prepare(t, mounts...)
 	for i := range 10 {
 		p.Env = append(p.Env, "V"+strconv.Itoa(i)+"="+strings.Repeat("x", 100_000))
 	}
-	if got := box.bash(t, p, `grep -c ' /data/.* rw,nosuid' /proc/mounts; grep -c ' /data/' /proc/mounts; echo ${#V9}`); got != "150\n300\n100000\n" {
+	if got := sb.bash(t, p, `grep -c ' /data/.* rw,nosuid' /proc/mounts; grep -c ' /data/' /proc/mounts; echo ${#V9}`); got != "150\n300\n100000\n" {
 		t.Errorf("got %q", got)
 	}
 }
 
 func TestArgumentsThatCannotBePassedAreRefused(t *testing.T) {
 	for _, arg := range []string{"a\x00b", strings.Repeat("x", 200_000), strings.Repeat("x", 9<<20)} {
-		box, p := prepare(t)
+		sb, p := prepare(t)
 		p.Commands = [][]string{{"true", arg}}
-		_, err := box.Run(t.Context(), p)
+		_, err := sb.Run(t.Context(), p)
 		if _, code := refusal.Of(err); code != "start_failed" {
 			t.Errorf("with %d bytes: %v", len(arg), err)
 		}
@@ -118,10 +118,10 @@ func TestArgumentsThatCannotBePassedAreRefused(t *testing.T) {
 }
 
 func TestReadOnlyMountsAreInTheTemplate(t *testing.T) {
-	box, _ := prepare(t, sandbox.Mount{Source: t.TempDir(), Target: "/skill"}, sandbox.Mount{Source: t.TempDir(), Target: "/work", Writable: true})
-	box.origins.mu.Lock()
-	defer box.origins.mu.Unlock()
-	for _, template := range box.origin.templates {
+	sb, _ := prepare(t, sandbox.Mount{Source: t.TempDir(), Target: "/skill"}, sandbox.Mount{Source: t.TempDir(), Target: "/work", Writable: true})
+	sb.zygotes.mu.Lock()
+	defer sb.zygotes.mu.Unlock()
+	for _, template := range sb.zygote.templates {
 		var deferred []string
 		for _, i := range template.deferred {
 			deferred = append(deferred, template.steps[i].Target)
@@ -149,15 +149,15 @@ func TestACoverHoldsInASourceThatEachSandboxMounts(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer prepared.Close()
-	if got := prepared.(*box).bash(t, p, "echo /o/*/*"); got != "/o/a/x\n" {
+	if got := prepared.(*nativeSandbox).bash(t, p, "echo /o/*/*"); got != "/o/a/x\n" {
 		t.Errorf("it sees %q", got)
 	}
 }
 
 func TestASandboxOutlivesItsTemplate(t *testing.T) {
-	box, p := prepare(t)
-	box.origins.retire(box.origin)
-	if got := box.bash(t, p, "sleep 0.1; ulimit -Sn"); got != "1024\n" || len(box.origin.templates) > 0 {
-		t.Errorf("got %q, with %d templates left", got, len(box.origin.templates))
+	sb, p := prepare(t)
+	sb.zygotes.retire(sb.zygote)
+	if got := sb.bash(t, p, "sleep 0.1; ulimit -Sn"); got != "1024\n" || len(sb.zygote.templates) > 0 {
+		t.Errorf("got %q, with %d templates left", got, len(sb.zygote.templates))
 	}
 }

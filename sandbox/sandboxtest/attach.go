@@ -34,22 +34,22 @@ var attachTests = []test{
 	{"each sandbox gets only the folder attached to it", func(f *fixture) {
 		f.attachLater("/work")
 		folders := []string{f.folder(), f.folder()}
-		var boxes []sandbox.Sandbox
+		var sandboxes []sandbox.Sandbox
 		for _, dir := range folders {
-			box, err := f.backend.Prepare(f.ctx, f.spec)
+			sb, err := f.backend.Prepare(f.ctx, f.spec)
 			f.check(err)
-			defer box.Close()
+			defer sb.Close()
 			f.write(dir, "name", dir, 0o600)
-			boxes = append(boxes, box)
+			sandboxes = append(sandboxes, sb)
 		}
-		for i, box := range boxes {
-			f.check(box.Attach([]sandbox.Mount{bind(folders[i], "/work", true)}))
+		for i, sb := range sandboxes {
+			f.check(sb.Attach([]sandbox.Mount{bind(folders[i], "/work", true)}))
 		}
-		for i, box := range boxes {
+		for i, sb := range sandboxes {
 			var out bytes.Buffer
 			p := f.process
 			p.Commands, p.Stdout, p.Stderr = [][]string{{"cp", "name", "copy"}}, &out, &out
-			_, err := box.Run(f.ctx, p)
+			_, err := sb.Run(f.ctx, p)
 			f.check(err)
 			if got := f.read(filepath.Join(folders[i], "copy")); got != folders[i] {
 				f.Errorf("%s has %q: %s", folders[i], got, &out)
@@ -89,13 +89,13 @@ time.sleep(20)`), sandbox.DiskLimit, "")
 		f.attachLater("/work")
 		f.process.Dir = "/"
 		for _, bad := range []sandbox.Mount{bind(f.work+"/absent", "/work", true), bind(f.work, "/unplanned", true)} {
-			box, err := f.backend.Prepare(f.ctx, f.spec)
+			sb, err := f.backend.Prepare(f.ctx, f.spec)
 			f.check(err)
-			_ = box.Attach([]sandbox.Mount{bad})
+			_ = sb.Attach([]sandbox.Mount{bad})
 			p := f.process
 			p.Commands, p.Stdout, p.Stderr = [][]string{{"touch", "/log/ran"}}, io.Discard, io.Discard
-			_, err = box.Run(f.ctx, p)
-			f.check(box.Close())
+			_, err = sb.Run(f.ctx, p)
+			f.check(sb.Close())
 			if entries, _ := os.ReadDir(log); err == nil || len(entries) > 0 {
 				f.Errorf("with %+v it ran: %v, %v", bad, entries, err)
 			}

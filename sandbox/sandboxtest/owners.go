@@ -51,12 +51,12 @@ func own(open func(stateDir string) sandbox.Backend) error {
 	backend := open(j.StateDir)
 	defer backend.Close()
 	mounts := []sandbox.Mount{bind(j.Work, "/work", true)}
-	box, err := backend.Prepare(context.Background(), sandbox.Spec{Image: sandbox.Image{Ref: j.Ref, Entries: j.Entries}, Mounts: mounts})
+	sb, err := backend.Prepare(context.Background(), sandbox.Spec{Image: sandbox.Image{Ref: j.Ref, Entries: j.Entries}, Mounts: mounts})
 	if err != nil {
 		return err
 	}
-	defer box.Close()
-	result, err := box.Run(context.Background(), sandbox.Process{
+	defer sb.Close()
+	result, err := sb.Run(context.Background(), sandbox.Process{
 		Commands: [][]string{j.Command}, Env: j.Env, Dir: "/work", Limits: j.Limits, Stdout: os.Stdout, Stderr: os.Stdout,
 		// Input that nobody reads must not keep the sandbox from noticing our death.
 		Stdin: bytes.NewReader(make([]byte, 8<<20)),

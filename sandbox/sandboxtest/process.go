@@ -106,13 +106,13 @@ var processTests = []test{
 		f.wantNoProcess(mark)
 	}},
 	{"a sandbox runs once", func(f *fixture) {
-		box, err := f.backend.Prepare(f.ctx, f.spec)
+		sb, err := f.backend.Prepare(f.ctx, f.spec)
 		f.check(err)
-		defer box.Close()
+		defer sb.Close()
 		f.process.Commands, f.process.Stdout, f.process.Stderr = [][]string{{"true"}}, io.Discard, io.Discard
-		_, err = box.Run(f.ctx, f.process)
+		_, err = sb.Run(f.ctx, f.process)
 		f.check(err)
-		if _, err := box.Run(f.ctx, f.process); err == nil {
+		if _, err := sb.Run(f.ctx, f.process); err == nil {
 			f.Error("it ran a second time")
 		}
 	}},

@@ -108,13 +108,13 @@ func (f *fixture) read(path string) string {
 }
 
 func (f *fixture) try(commands ...[]string) (outcome, error) {
-	box, err := f.backend.Prepare(f.Context(), f.spec)
+	sb, err := f.backend.Prepare(f.Context(), f.spec)
 	if err != nil {
 		return outcome{}, err
 	}
-	defer func() { f.check(box.Close()) }()
+	defer func() { f.check(sb.Close()) }()
 	if f.late != nil {
-		f.check(box.Attach(f.late))
+		f.check(sb.Attach(f.late))
 	}
 	var stdout, stderr bytes.Buffer
 	p := f.process
@@ -122,7 +122,7 @@ func (f *fixture) try(commands ...[]string) (outcome, error) {
 	if p.Stdout == nil {
 		p.Stdout = &stdout
 	}
-	result, err := box.Run(f.ctx, p)
+	result, err := sb.Run(f.ctx, p)
 	return outcome{result, stdout.String(), stderr.String()}, err
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/sandbox"
-	_ "skilld/sandbox/internal/engine/first" // this binary is a container's first process
+	_ "skilld/sandbox/internal/engine/initproc" // this binary is a container's init process
 	"skilld/sandbox/internal/engine/wire"
 )
 
@@ -30,9 +30,9 @@ func New(name string, driver Driver, stateDir string, log hclog.Logger) sandbox.
 		log = hclog.NewNullLogger()
 	}
 	// skilld's default limits.
-	usual := overhead{threads: wire.Threads}.include(sandbox.Limits{Memory: 1 << 30, CPUs: 1, PIDs: 256})
-	return &backend{name: name, driver: driver, stateDir: stateDir, log: log, usual: resources(usual),
-		checking: make(turn, 1), loading: make(turn, 1)}
+	defaults := overhead{threads: wire.Threads}.include(sandbox.Limits{Memory: 1 << 30, CPUs: 1, PIDs: 256})
+	return &backend{name: name, driver: driver, stateDir: stateDir, log: log, expected: resources(defaults),
+		checking: make(ctxMutex, 1), loading: make(ctxMutex, 1)}
 }
 
 type backend struct {
@@ -40,12 +40,12 @@ type backend struct {
 	driver   Driver
 	stateDir string
 	log      hclog.Logger
-	loading  turn
+	loading  ctxMutex
 	// cannotAttach is learnt from a container that skilld could not enter.
 	cannotAttach atomic.Bool
 
-	checking turn
-	// These are set once, during a turn of checking.
+	checking ctxMutex
+	// These are set once, while checking is locked.
 	host   *host
 	owner  *owner
 	binary *binary
@@ -53,31 +53,31 @@ type backend struct {
 	mu       sync.Mutex
 	features sandbox.Features
 	checked  time.Time // zero when the engine is in doubt
-	// usual is a guess at the next run's limits. An update costs as much as
+	// expected is a guess at the next run's limits. An update costs as much as
 	// several runs, and a container that was started with them needs none.
-	usual Resources
+	expected Resources
 }
 
-// turn is a lock whose wait a context can end.
-type turn chan struct{}
+// ctxMutex is a lock whose wait a context can end.
+type ctxMutex chan struct{}
 
-func (t turn) take(ctx context.Context) error {
+func (m ctxMutex) lock(ctx context.Context) error {
 	select {
-	case t <- struct{}{}:
+	case m <- struct{}{}:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 }
 
-func (t turn) release() { <-t }
+func (m ctxMutex) unlock() { <-m }
 
 func (b *backend) unavailable(err error) error {
 	return refusal.Unavailable.Errorf("backend_unavailable", "the %s backend cannot make a sandbox: %w", b.name, err)
 }
 
-// doubt has the next use inspect the engine again, and sweep.
-func (b *backend) doubt() {
+// invalidate has the next use inspect the engine again, and sweep.
+func (b *backend) invalidate() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.checked = time.Time{}
@@ -89,10 +89,10 @@ func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
 		return features, ctx.Err()
 	}
 	if err != nil {
-		b.doubt()
+		b.invalidate()
 		return features, b.unavailable(err)
 	}
-	features.Attach = b.host.borrowed && !b.cannotAttach.Load()
+	features.Attach = b.host.rootful && !b.cannotAttach.Load()
 	return features, nil
 }
 
@@ -102,10 +102,10 @@ func (b *backend) check(ctx context.Context) (features sandbox.Features, err err
 	if err := b.driver.Ping(ctx); err != nil {
 		return features, err
 	}
-	if err := b.checking.take(ctx); err != nil {
+	if err := b.checking.lock(ctx); err != nil {
 		return features, err
 	}
-	defer b.checking.release()
+	defer b.checking.unlock()
 	b.mu.Lock()
 	features, checked := b.features, b.checked
 	b.mu.Unlock()
@@ -115,7 +115,7 @@ func (b *backend) check(ctx context.Context) (features sandbox.Features, err err
 	if features.EnforcedBy, err = b.driver.Inspect(ctx); err != nil {
 		return features, err
 	}
-	if err := b.settle(); err != nil {
+	if err := b.setUpHost(); err != nil {
 		return features, err
 	}
 	features.Views, features.Proxy = b.host.views, true
@@ -126,8 +126,8 @@ func (b *backend) check(ctx context.Context) (features sandbox.Features, err err
 	return features, nil
 }
 
-// settle takes what the backend needs of this host.
-func (b *backend) settle() (err error) {
+// setUpHost takes what the backend needs of this host.
+func (b *backend) setUpHost() (err error) {
 	if b.host == nil {
 		if b.host, err = newHost(); err != nil {
 			return err
@@ -152,7 +152,7 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (sandbox.Sandb
 	if _, err := b.Features(ctx); err != nil {
 		return nil, err
 	}
-	s := &box{backend: b, mounts: spec.Mounts}
+	s := &engineSandbox{backend: b, mounts: spec.Mounts}
 	err := b.ensureImage(ctx, spec.Image)
 	if err == nil {
 		err = s.start(ctx, spec)
@@ -167,7 +167,7 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (sandbox.Sandb
 		return nil, ctx.Err()
 	}
 	if class, _ := refusal.Of(err); class == refusal.Internal {
-		b.doubt()
+		b.invalidate()
 		err = b.unavailable(err)
 	}
 	return nil, err
@@ -185,10 +185,10 @@ func (b *backend) ensureImage(ctx context.Context, image sandbox.Image) error {
 	if image.Archive == nil {
 		return refusal.Unavailable.Errorf("image_missing", "%s does not have the image %s", b.name, image.Ref)
 	}
-	if err := b.loading.take(ctx); err != nil {
+	if err := b.loading.lock(ctx); err != nil {
 		return err
 	}
-	defer b.loading.release()
+	defer b.loading.unlock()
 	if has, err := has(); has || err != nil {
 		return err
 	}
@@ -213,7 +213,7 @@ func (b *backend) ensureImage(ctx context.Context, image sandbox.Image) error {
 
 func (b *backend) Close() error {
 	b.checking <- struct{}{}
-	defer b.checking.release()
+	defer b.checking.unlock()
 	if b.host != nil {
 		b.host.close()
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// BinaryVariable names a Linux build of skilld to use as the first process.
+	// BinaryVariable names a Linux build of skilld to use as init.
 	BinaryVariable = "SKILLD_LINUX_BINARY"
 
 	binaryTarget = "/.skilld"

@@ -1,9 +1,9 @@
 // Package engine is what the Docker and containerd backends share: all but the
 // calls to the engine, which a [Driver] makes.
 //
-// Prepare leaves a started container whose first process is skilld's own binary
-// (package first), and Run speaks to that over its stdin and stdout (package
-// wire). The engine is not trusted to have done as asked: the first process
+// Prepare leaves a started container whose init process is skilld's own binary
+// (package initproc), and Run speaks to that over its stdin and stdout (package
+// wire). The engine is not trusted to have done as asked: init
 // confirms the user, the mounts and the limits from inside.
 package engine
 
@@ -97,7 +97,7 @@ func ReadOnlyPaths() []string {
 	return []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
 }
 
-// overhead is what the first process takes of the container's limits.
+// overhead is what init takes of the container's limits.
 type overhead struct{ threads, memory int64 }
 
 // include returns the limits of a container that leaves l to the script.

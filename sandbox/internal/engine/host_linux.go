@@ -18,7 +18,7 @@ import (
 type host struct {
 	uid, gid int
 	groups   []int
-	borrowed bool   // skilld is root, and the ids are not its own
+	rootful  bool   // skilld is root, and the ids are not its own
 	kernel   string // its boot id
 	views    error  // why there are none
 	idmaps   hostuser.Idmaps
@@ -32,10 +32,10 @@ func newHost() (*host, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !user.Borrowed {
+		if !user.Rootful {
 			return nil, errors.New("skilld is root in a user namespace with no other id, so a script would be root too")
 		}
-		h.uid, h.gid, h.borrowed = user.UID, user.GID, true
+		h.uid, h.gid, h.rootful = user.UID, user.GID, true
 	} else {
 		h.groups, _ = os.Getgroups()
 	}
@@ -87,7 +87,7 @@ func mountsBeneath(dir string, wanted func(*mountinfo.Info) bool) ([]string, err
 	return slices.Compact(points), err
 }
 
-// writableMountsBeneath may miss some, which the first process then refuses.
+// writableMountsBeneath may miss some, which init then refuses.
 func writableMountsBeneath(dir string) []string {
 	points, _ := mountsBeneath(dir, func(m *mountinfo.Info) bool { return !strings.HasPrefix(m.Options, "ro") })
 	return points

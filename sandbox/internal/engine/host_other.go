@@ -19,7 +19,7 @@ import (
 type host struct {
 	uid, gid int
 	groups   []int
-	borrowed bool
+	rootful  bool
 	kernel   string
 	views    error
 }

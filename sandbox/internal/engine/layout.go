@@ -214,7 +214,7 @@ func (l *layout) confirm(ready *wire.Ready) error {
 			isFolder(seen) != isFolder(b.file),
 			staged && seen.Mode != b.file.Mode:
 			return fmt.Errorf("at %s the container has other files than skilld mounted: %s", b.Target, SeeOurMounts)
-		case !l.host.borrowed && !staged && (b.file.Readable && !seen.Readable || b.Writable && b.file.Writable && !seen.Writable):
+		case !l.host.rootful && !staged && (b.file.Readable && !seen.Readable || b.Writable && b.file.Writable && !seen.Writable):
 			return fmt.Errorf("the container's user lacks skilld's access to %s: the engine changes owners, or a security module such as SELinux denies it", b.Target)
 		}
 	}

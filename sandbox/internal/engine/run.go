@@ -18,28 +18,28 @@ import (
 
 const (
 	checkEvery = 10 * time.Millisecond
-	// answerGrace is how long the first process, which shares the script's CPU
+	// answerGrace is how long init, which shares the script's CPU
 	// limit, gets to answer.
 	answerGrace = 2 * time.Second
 	killedCode  = 128 + 9
 )
 
-// run is the one run of a box.
+// run is the one run of a sandbox.
 type run struct {
-	*box
+	*engineSandbox
 	disk *watch.Disk
-	// last is the first process's last word, or empty if it went without one.
+	// last is init's last word, or empty if it went without one.
 	last    *wire.Message
 	stopped sandbox.Status
 	err     error
 }
 
-func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
+func (s *engineSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
 	if s.used.Swap(true) {
 		return sandbox.Result{}, errors.New("a sandbox runs only once")
 	}
-	if s.spoiled != nil {
-		return sandbox.Result{}, s.spoiled
+	if s.attachErr != nil {
+		return sandbox.Result{}, s.attachErr
 	}
 	start := &wire.Start{Volumes: s.volumes, Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), Limits: s.overhead.include(p.Limits), NoStdin: p.Stdin == nil}
 	missing := &sandbox.MissingProgramError{}
@@ -54,7 +54,7 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	r := &run{box: s, disk: watch.NewDisk(s.mounts, p.Limits.Disk)}
+	r := &run{engineSandbox: s, disk: watch.NewDisk(s.mounts, p.Limits.Disk)}
 	if size, known := r.disk.FileSizeLimit(); known {
 		start.FileSize = size
 	}
@@ -90,8 +90,8 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	return result, err
 }
 
-// limit has the engine apply the limits. The first process confirms them.
-func (s *box) limit(ctx context.Context, l sandbox.Limits) error {
+// limit has the engine apply the limits. Init confirms them.
+func (s *engineSandbox) limit(ctx context.Context, l sandbox.Limits) error {
 	if positive := l.Memory > 0 && l.PIDs > 0 && l.CPUs > 0; !positive {
 		return refusal.Unavailable.Errorf("limit_unenforceable", "limits must be positive: memory %d, pids %d, cpus %v", l.Memory, l.PIDs, l.CPUs)
 	}
@@ -112,7 +112,7 @@ func (s *box) limit(ctx context.Context, l sandbox.Limits) error {
 	// Under tighter limits a container would start slowly, or not at all.
 	if l.Memory >= 64<<20 && l.CPUs >= 0.5 && l.PIDs >= 16 {
 		s.mu.Lock()
-		s.usual = wanted
+		s.expected = wanted
 		s.mu.Unlock()
 	}
 	return nil
@@ -120,7 +120,7 @@ func (s *box) limit(ctx context.Context, l sandbox.Limits) error {
 
 // copyOutput returns a function that waits for both streams, and reports whether
 // they came whole.
-func (s *box) copyOutput(p sandbox.Process) (await func() bool) {
+func (s *engineSandbox) copyOutput(p sandbox.Process) (await func() bool) {
 	var copying sync.WaitGroup
 	var cut atomic.Bool
 	for id, w := range map[wire.Stream]io.Writer{wire.Stdout: p.Stdout, wire.Stderr: p.Stderr} {
@@ -170,7 +170,7 @@ func (r *run) supervise(ctx context.Context, limit time.Duration, unsent <-chan 
 	}
 }
 
-// explainSilence deals with a first process that went without a report. The
+// explainSilence deals with an init process that went without a report. The
 // kernel picks it when the memory is in files, or when the script has arranged that.
 func (r *run) explainSilence() {
 	if r.stopped == "" && r.err == nil {

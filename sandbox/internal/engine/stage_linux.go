@@ -26,7 +26,7 @@ func (l *layout) stage(m sandbox.Mount, folder bool) (string, error) {
 	if m.View != nil && l.host.views != nil {
 		return "", fmt.Errorf("it needs FUSE: %w", l.host.views)
 	}
-	if !l.host.borrowed {
+	if !l.host.rootful {
 		return l.stageAsUser(m, folder)
 	}
 	tree, err := l.detach(m, folder)
@@ -82,7 +82,7 @@ func checkPoint(point string) error {
 func (l *layout) mount(folder bool, attach func(point string) error) (string, error) {
 	// An engine that does not see the mount finds this mode, and is refused.
 	mode := os.FileMode(0)
-	if !l.host.borrowed {
+	if !l.host.rootful {
 		mode = 0o300 // the least that fusermount accepts
 	}
 	point, err := l.makeEmpty(folder, mode)
@@ -105,7 +105,7 @@ func (h *host) checkViews() error {
 		return fmt.Errorf("%w; load the fuse module and make /dev/fuse mode 0666, or in a container pass --device /dev/fuse", err)
 	}
 	dev.Close()
-	if h.borrowed {
+	if h.rootful {
 		return nil
 	}
 	if _, err := exec.LookPath(fusermount); err != nil {

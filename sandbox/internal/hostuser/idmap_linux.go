@@ -34,7 +34,7 @@ func DetachedCopy(source string, writable bool) (int, error) {
 // Idmaps holds, for each owner of a mounted folder, a user namespace that
 // swaps that owner with the sandbox's host user.
 type Idmaps struct {
-	// Variable is the one that makes this binary the backend's first process.
+	// Variable is the one that makes this binary the backend's init process.
 	Variable string
 
 	mu      sync.Mutex
@@ -83,7 +83,7 @@ func (m *Idmaps) swappingNamespace(uid, gid int, user User) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Only a process can make a namespace. This one is a first process without
+	// Only a process can make a namespace. This one is an init process without
 	// its namespaces, which exits at once; until it is reaped, it keeps its ids.
 	process, err := os.StartProcess("/proc/self/exe", []string{"skilld-init"}, &os.ProcAttr{
 		Env: []string{m.Variable + "=1", "GOMAXPROCS=1"},

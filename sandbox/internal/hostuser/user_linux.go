@@ -10,8 +10,8 @@ import (
 // User is who a sandbox's processes are on the host.
 type User struct {
 	UID, GID int
-	// Borrowed is set when skilld is root and the ids are not its own.
-	Borrowed bool
+	// Rootful is set when skilld is root and the ids are not its own.
+	Rootful bool
 }
 
 // unusedID is above the ranges that distributions, systemd and subuid hand out.

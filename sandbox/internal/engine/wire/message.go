@@ -10,9 +10,9 @@ const (
 	// Version changes with any change to frames or messages. The two sides are
 	// different builds when skilld does not run on Linux.
 	Version = 3
-	// Variable makes the binary a container's first process when it is set.
+	// Variable makes the binary a container's init process when it is set.
 	Variable = "_SKILLD_CONTAINER"
-	// Threads is how many threads the first process starts and then keeps to, so
+	// Threads is how many threads init starts and then keeps to, so
 	// that the process limit can allow for them before it runs.
 	Threads = 12
 )
@@ -36,7 +36,7 @@ type Message struct {
 	Failed *Failure `json:",omitempty"`
 }
 
-// Check asks the first process to confirm that its container is as it was ordered.
+// Check asks init to confirm that its container is as it was ordered.
 type Check struct {
 	Version  int
 	UID, GID int
@@ -56,7 +56,7 @@ type Ready struct {
 	MountNamespace uint64 // its inode
 	EnforcedBy     string
 	Threads        int64
-	Memory         int64  // bytes that the first process holds
+	Memory         int64  // bytes that init holds
 	Mounts         []File // what is at each of Check's
 }
 
@@ -75,7 +75,7 @@ type Start struct {
 	NoStdin  bool
 	// Proxy asks for the connections to [sandbox.ProxyPort].
 	Proxy bool
-	// Limits include the first process's own threads and memory.
+	// Limits include init's own threads and memory.
 	Limits   sandbox.Limits
 	FileSize int64 // 0 for no limit
 	// Volumes are the devices of the writable mounts that came after Check.
@@ -85,7 +85,7 @@ type Start struct {
 // Exited comes when no process of the script is left. Output may still follow.
 type Exited struct {
 	Code        int
-	Stopped     sandbox.Status // by a limit that the first process saw
+	Stopped     sandbox.Status // by a limit that init saw
 	FileTooLong bool           // the signal for it ended the script
 	HitPIDs     bool
 	CPU         time.Duration

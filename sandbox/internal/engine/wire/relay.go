@@ -8,7 +8,7 @@ import (
 )
 
 // A connection to the proxy takes one of the streams after the script's own, in
-// both directions. The first process opens it. It is free again once skilld has
+// both directions. Init opens it. It is free again once skilld has
 // said so, after which no frame of the old connection can still come.
 const allStreams = streamCount + sandbox.ProxyConnections
 

@@ -129,7 +129,7 @@ func (g *Group) Dir() *os.File { return g.dir }
 func (g *Group) Tasks() []*os.File { return g.tasks }
 
 // Limit sets the limits of memory, processes and, if [Tree.LimitsCPU], CPU. One
-// task, the sandbox's first process, is not counted against l.PIDs.
+// task, the sandbox's init process, is not counted against l.PIDs.
 func (g *Group) Limit(l sandbox.Limits) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()

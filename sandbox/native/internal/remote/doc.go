@@ -1,3 +1,3 @@
-// Package remote starts puppets, and writes the programs of system calls that
+// Package remote starts stubs, and writes the programs of system calls that
 // they perform.
 package remote

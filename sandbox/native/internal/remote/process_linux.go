@@ -12,17 +12,17 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox/native/internal/puppet"
+	"skilld/sandbox/native/internal/stub"
 )
 
 const (
 	maxPacket = 32 << 10
 	maxReply  = 1 << 10
-	// askTimeout is for a puppet that hangs on a dead file system.
+	// askTimeout is for a stub that hangs on a dead file system.
 	askTimeout = 20 * time.Second
 )
 
-// Process is skilld's end of a puppet. A puppet exits when this end is closed.
+// Process is skilld's end of a stub. A stub exits when this end is closed.
 type Process struct {
 	control *os.File
 	raw     syscall.RawConn
@@ -32,7 +32,7 @@ type Process struct {
 	lost   atomic.Bool // an answer may still come, and would be taken for the next one's
 }
 
-// ErrGone means that a puppet will not answer.
+// ErrGone means that a stub will not answer.
 var ErrGone = errors.New("a process that builds or holds the sandbox ended unexpectedly, or does not answer")
 
 // Error is a call that failed.
@@ -65,12 +65,12 @@ func pollable(fd int) (*os.File, syscall.RawConn, error) {
 		unix.Close(fd)
 		return nil, nil, err
 	}
-	file := os.NewFile(uintptr(fd), puppet.Name)
+	file := os.NewFile(uintptr(fd), stub.Name)
 	raw, err := file.SyscallConn()
 	return file, raw, err
 }
 
-// Send queues the program. A failure ends the puppet and is told by the next
+// Send queues the program. A failure ends the stub and is told by the next
 // [Process.Receive], so a whole file system can be asked for without waiting.
 // The only error is that of a program that is too large, or has a NUL in a text.
 func (p *Program) Send() error {
@@ -83,7 +83,7 @@ func (p *Program) Send() error {
 }
 
 func (p *Program) send(survive bool) (encoding, writing error) {
-	defer spent.Put(p)
+	defer programPool.Put(p)
 	defer CloseFDs(p.owned...)
 	data, encoding := p.encode(survive)
 	var rights []byte
@@ -106,7 +106,7 @@ func (p *Process) write(packet, rights []byte) (err error) {
 }
 
 // Ask performs a program that ends in an answer with count descriptors. It is for
-// a puppet that many use: they take turns, and a failure does not end it.
+// a stub that many use: they take turns, and a failure does not end it.
 func (p *Program) Ask(count int) ([]int, error) {
 	to := p.to
 	to.asking.Lock()
@@ -120,7 +120,7 @@ func (p *Program) Ask(count int) ([]int, error) {
 	if encoding != nil {
 		return nil, encoding
 	}
-	// A puppet that has hung up may have left the cause.
+	// A stub that has hung up may have left the cause.
 	if writing != nil && !errors.Is(writing, unix.EPIPE) && !errors.Is(writing, unix.ECONNRESET) {
 		to.lost.Store(true)
 		return nil, fmt.Errorf("%w: %w", ErrGone, writing)
@@ -130,13 +130,13 @@ func (p *Program) Ask(count int) ([]int, error) {
 	return fds, err
 }
 
-// Lost reports whether [Program.Ask] has given up on the puppet.
+// Lost reports whether [Program.Ask] has given up on the stub.
 func (p *Process) Lost() bool { return p.lost.Load() }
 
 // Receive awaits an answer with count descriptors, or an [Error].
 func (p *Process) Receive(count int) (data []byte, fds []int, err error) {
 	packet, fds := p.read(count)
-	reply := Decode[puppet.Reply](packet)
+	reply := Decode[stub.Reply](packet)
 	data = packet[len(packet)-int(reply.Length):]
 	switch {
 	case len(packet) == 0:
@@ -158,14 +158,14 @@ func (p *Process) Await() error {
 	return err
 }
 
-// Decode returns what [Put] placed in a puppet, and [Program.Answer] sent back.
+// Decode returns what [Put] placed in a stub, and [Program.Answer] sent back.
 func Decode[T any](data []byte) T {
 	var value [1]T
 	copy(bytesOf(value[:]), data)
 	return value[0]
 }
 
-// read returns nothing when the puppet is gone.
+// read returns nothing when the stub is gone.
 func (p *Process) read(maxFDs int) (packet []byte, fds []int) {
 	buffer, control := make([]byte, maxReply), make([]byte, unix.CmsgSpace(4*maxFDs))
 	_ = p.raw.Read(func(fd uintptr) bool {
@@ -185,11 +185,11 @@ func (p *Process) read(maxFDs int) (packet []byte, fds []int) {
 	return packet, fds
 }
 
-// SignalAll has a puppet that supervises send a signal to all other processes of
+// SignalAll has a stub that supervises send a signal to all other processes of
 // its pid namespace.
 func (p *Process) SignalAll(signal syscall.Signal) { _ = p.write([]byte{byte(signal)}, nil) }
 
-// Silent reports whether the puppet is there and has not said anything.
+// Silent reports whether the stub is there and has not said anything.
 func (p *Process) Silent() (silent bool) {
 	_ = p.raw.Control(func(fd uintptr) { silent = !readable(fd) })
 	return silent

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox/native/internal/puppet"
+	"skilld/sandbox/native/internal/stub"
 )
 
-// Start runs the binary again, as a puppet. The attributes must give it mount
+// Start runs the binary again, as a stub. The attributes must give it mount
 // and pid namespaces of its own, or it refuses.
 func Start(attributes *syscall.SysProcAttr) (_ *Process, _ *os.Process, err error) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
@@ -31,9 +31,9 @@ func Start(attributes *syscall.SysProcAttr) (_ *Process, _ *os.Process, err erro
 		return nil, nil, err
 	}
 	theirs := os.NewFile(uintptr(fd), "control")
-	process, err := os.StartProcess("/proc/self/exe", []string{puppet.Name}, &os.ProcAttr{
+	process, err := os.StartProcess("/proc/self/exe", []string{stub.Name}, &os.ProcAttr{
 		Dir:   "/",
-		Env:   []string{puppet.Variable + "=1", "GOMAXPROCS=1", "GOGC=off", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0,updatemaxprocs=0"},
+		Env:   []string{stub.Variable + "=1", "GOMAXPROCS=1", "GOGC=off", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0,updatemaxprocs=0"},
 		Files: []*os.File{null, null, null, theirs, mounts},
 		Sys:   attributes,
 	})
@@ -71,11 +71,11 @@ func (p *Program) adopt() (*Process, error) {
 	return child, nil
 }
 
-// Spawn asks a puppet that many use for a child, which starts in a cgroup v2
+// Spawn asks a stub that many use for a child, which starts in a cgroup v2
 // folder if one is given.
 func (p *Process) Spawn(stage Stage, flags uintptr, cgroup *os.File) (*Process, *Handle, error) {
 	program := p.Program()
-	program.Doing(stage, "create namespaces")
+	program.Describe(stage, "create namespaces")
 	pidfd := Put(program, int32(-1))
 	flags |= unix.CLONE_PIDFD
 	if cgroup == nil {
@@ -116,7 +116,7 @@ func (h *Handle) Kill() {
 	_ = h.raw.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
 }
 
-// Reap kills the process, and returns when it is gone. The first process of a pid
+// Reap kills the process, and returns when it is gone. The init process of a pid
 // namespace goes last.
 func (h *Handle) Reap() {
 	h.Kill()

@@ -1,4 +1,4 @@
-package first
+package initproc
 
 import (
 	"fmt"
@@ -24,7 +24,7 @@ func init() {
 	}
 	// Anywhere else, "kill all processes" would mean all of the user's.
 	if os.Getpid() != 1 {
-		fmt.Fprintln(os.Stderr, "skilld-init: not the first process of a container; only skilld starts this process")
+		fmt.Fprintln(os.Stderr, "skilld-init: not the init process of a container; only skilld starts this process")
 		unix.Exit(125)
 	}
 	p := &process{conn: wire.New(os.Stdin, os.Stdout)}

@@ -1,4 +1,4 @@
-package first
+package initproc
 
 import (
 	"errors"
@@ -141,8 +141,8 @@ func (g *cgroup) usage(exited *wire.Exited) {
 	exited.HitPIDs = g.refusedForks.read() > 0
 }
 
-// asFirstVictim has what start starts be killed before us when memory runs out.
-func asFirstVictim(score *os.File, start func()) {
+// withMaxOOMScore has what start starts be killed before us when memory runs out.
+func withMaxOOMScore(score *os.File, start func()) {
 	before := make([]byte, 16)
 	n, _ := score.ReadAt(before, 0)
 	_, _ = score.WriteAt([]byte("1000"), 0)

@@ -1,4 +1,4 @@
-package first
+package initproc
 
 import (
 	"errors"
@@ -115,7 +115,7 @@ func (p *process) spawn(program string, args, env []string, fileSize int64) (pid
 		defer their.Close()
 		ours, attributes.Files = append(ours, our), append(attributes.Files, their.Fd())
 	}
-	asFirstVictim(p.oomScore, func() { pid, err = syscall.ForkExec(program, args, attributes) })
+	withMaxOOMScore(p.oomScore, func() { pid, err = syscall.ForkExec(program, args, attributes) })
 	return pid, ours, err
 }
 

@@ -1,7 +1,7 @@
-package puppet
+package stub
 
 const (
-	// Variable makes the binary a puppet when it is in its environment.
+	// Variable makes the binary a stub when it is in its environment.
 	Variable = "_SKILLD_INIT"
 	// Name is what a process list calls it.
 	Name = "skilld-init"
@@ -13,7 +13,7 @@ const (
 	KeptFD    = 4 // at first, skilld's mount namespace
 )
 
-// A puppet's memory is an array of 32-bit words. Its first packet gives the
+// A stub's memory is an array of 32-bit words. Its first packet gives the
 // array's address, so that a program can point into itself.
 const (
 	Words   = 2 << 20
@@ -27,7 +27,7 @@ type Header struct {
 	Bytes     uint32
 	FirstCall uint32 // a word
 	Calls     uint32
-	// Survive lets the puppet go on to the next program after a failure.
+	// Survive lets the stub go on to the next program after a failure.
 	Survive uint32
 }
 

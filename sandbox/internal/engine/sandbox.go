@@ -22,33 +22,33 @@ const (
 	// cancelGrace lets a start that is under way finish, since one that is cut off
 	// can make a container after we have tried to remove it.
 	cancelGrace = 5 * time.Second
-	// memoryStep is the unit in which the first process's memory is added to the
+	// memoryStep is the unit in which init's memory is added to the
 	// limit. An ordinary build takes less than one.
 	memoryStep = 16 << 20
 )
 
-// box is one sandbox.
-type box struct {
+// engineSandbox is one sandbox.
+type engineSandbox struct {
 	*backend
 	mounts    []sandbox.Mount
 	container string
 	layout    layout
-	ordered   bool // the engine may have a container
+	created   bool // the engine may have a container
 	resources Resources
 
 	streams    io.ReadWriteCloser
 	conn       *wire.Conn
-	stderr     complaint
+	stderr     stderrHead
 	overhead   overhead
 	enforcedBy string
 	volumes    []uint64 // the devices of attached mounts
-	spoiled    error    // by a failure to attach
+	attachErr  error    // by a failure to attach
 
 	used   atomic.Bool
 	closed sync.Once
 }
 
-func (s *box) start(ctx context.Context, spec sandbox.Spec) error {
+func (s *engineSandbox) start(ctx context.Context, spec sandbox.Spec) error {
 	s.container = "skilld-" + randomName()
 	s.owner.live.Store(s.container, true)
 	s.layout = layout{host: s.host, dir: filepath.Join(s.owner.dir, s.container), viewEnded: make(chan error, 1)}
@@ -59,7 +59,7 @@ func (s *box) start(ctx context.Context, spec sandbox.Spec) error {
 		return refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)
 	}
 	s.mu.Lock()
-	s.resources = s.usual
+	s.resources = s.expected
 	s.mu.Unlock()
 	c := Container{
 		Name: s.container, Image: spec.Image.Ref, Labels: map[string]string{ownerLabel: s.owner.dir},
@@ -76,7 +76,7 @@ func (s *box) start(ctx context.Context, spec sandbox.Spec) error {
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), startTimeout)
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelGrace, cancel) })()
-	s.ordered = true
+	s.created = true
 	streams, err := s.driver.Start(starting, c)
 	if err != nil {
 		return fmt.Errorf("start a container: %w", err)
@@ -89,12 +89,12 @@ func (s *box) start(ctx context.Context, spec sandbox.Spec) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	case <-starting.Done():
-		return fmt.Errorf("the container's first process did not answer%s", &s.stderr)
+		return fmt.Errorf("the container's init process did not answer%s", &s.stderr)
 	}
 }
 
-// accept takes the first process's answer to its check.
-func (s *box) accept(m wire.Message) error {
+// accept takes init's answer to its check.
+func (s *engineSandbox) accept(m wire.Message) error {
 	if m.Failed != nil {
 		return errors.New(m.Failed.Cause)
 	}
@@ -117,27 +117,27 @@ func (s *box) accept(m wire.Message) error {
 	return s.layout.unstage()
 }
 
-func (s *box) Attach(mounts []sandbox.Mount) error {
+func (s *engineSandbox) Attach(mounts []sandbox.Mount) error {
 	volumes, err := s.layout.attach(mounts)
 	if err != nil {
-		s.spoiled = refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)
+		s.attachErr = refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)
 	}
 	s.mounts, s.volumes = slices.Concat(s.mounts, mounts), append(s.volumes, volumes...)
-	return s.spoiled
+	return s.attachErr
 }
 
-func (s *box) Alive() bool {
+func (s *engineSandbox) Alive() bool {
 	select {
-	case <-s.conn.Messages: // a waiting first process says nothing
+	case <-s.conn.Messages: // a waiting init process says nothing
 		return false
 	default:
 		return len(s.layout.viewEnded) == 0
 	}
 }
 
-// lost explains why the first process no longer answers.
-func (s *box) lost() error {
-	s.doubt()
+// lost explains why init no longer answers.
+func (s *engineSandbox) lost() error {
+	s.invalidate()
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	if err := s.driver.Ping(ctx); err != nil {
@@ -147,26 +147,26 @@ func (s *box) lost() error {
 }
 
 // remove returns when the container holds no process.
-func (s *box) remove() error {
+func (s *engineSandbox) remove() error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	if s.streams != nil {
 		s.streams.Close()
 	}
 	if err := s.driver.Remove(ctx, s.container); err != nil {
-		s.doubt()
+		s.invalidate()
 		return fmt.Errorf("remove the container %s: %w", s.container, err)
 	}
 	return nil
 }
 
-func (s *box) Close() (err error) {
+func (s *engineSandbox) Close() (err error) {
 	s.closed.Do(func() {
 		if s.container == "" {
 			return
 		}
 		s.layout.namespace.Close()
-		if s.ordered {
+		if s.created {
 			err = s.remove()
 		}
 		s.owner.live.Delete(s.container)
@@ -179,7 +179,7 @@ func (s *box) Close() (err error) {
 	return err
 }
 
-func (s *box) awaitViews() error {
+func (s *engineSandbox) awaitViews() error {
 	ended := make(chan struct{})
 	go func() {
 		s.layout.views.Wait()
@@ -193,13 +193,13 @@ func (s *box) awaitViews() error {
 	}
 }
 
-// complaint keeps the start of the first process's own stderr.
-type complaint struct {
+// stderrHead keeps the start of init's own stderr.
+type stderrHead struct {
 	mu   sync.Mutex
 	text []byte
 }
 
-func (c *complaint) Write(p []byte) (int, error) {
+func (c *stderrHead) Write(p []byte) (int, error) {
 	const most = 500
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -208,7 +208,7 @@ func (c *complaint) Write(p []byte) (int, error) {
 }
 
 // String returns the text as the end of a sentence.
-func (c *complaint) String() string {
+func (c *stderrHead) String() string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if len(c.text) == 0 {

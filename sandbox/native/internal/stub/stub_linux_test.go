@@ -1,4 +1,4 @@
-package puppet
+package stub
 
 import (
 	"go/build"
@@ -45,7 +45,7 @@ func TestImportsNextToNothing(t *testing.T) {
 // A new compiler could add a call that nobody wrote.
 func TestForkedCodeStaysOutOfTheRuntime(t *testing.T) {
 	needSource(t)
-	allowed := regexp.MustCompile(`^(skilld/.*/puppet\.(receive|perform|supervise|closeTemporaries|exit)|syscall\.RawSyscall6|runtime\.panicBounds)$`)
+	allowed := regexp.MustCompile(`^(skilld/.*/stub\.(receive|perform|supervise|closeTemporaries|exit)|syscall\.RawSyscall6|runtime\.panicBounds)$`)
 	listing, err := exec.Command("go", "build", "-gcflags=-S", ".").CombinedOutput()
 	calls := regexp.MustCompile(`serve_linux\.go:\d+\)\tCALL\t(\S+)\(SB\)`).FindAllSubmatch(listing, -1)
 	if err != nil || len(calls) == 0 {

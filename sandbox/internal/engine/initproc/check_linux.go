@@ -1,4 +1,4 @@
-package first
+package initproc
 
 import (
 	"errors"

@@ -1,4 +1,4 @@
-package puppet
+package stub
 
 import (
 	"syscall"
@@ -31,7 +31,7 @@ func serve() {
 	}
 }
 
-// receive reads a program. When skilld is gone, so is the puppet.
+// receive reads a program. When skilld is gone, so is the stub.
 //
 //go:nosplit
 //go:norace

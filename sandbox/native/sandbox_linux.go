@@ -19,16 +19,16 @@ import (
 
 const (
 	checkEvery = 10 * time.Millisecond
-	// How long the first process gets to end the script and report its usage.
+	// How long init gets to end the script and report its usage.
 	killGrace = 250 * time.Millisecond
 )
 
-// box is one sandbox.
-type box struct {
+// nativeSandbox is one sandbox.
+type nativeSandbox struct {
 	*backend
 	mounts      []sandbox.Mount
 	group       *cgroup.Group // nil under a watchdog
-	origin      *origin
+	zygote      *zygote
 	init        *remote.Process // pid 1
 	handle      *remote.Handle  // of init
 	script      *remote.Process // until its exec
@@ -42,13 +42,13 @@ type box struct {
 	closed      sync.Once
 }
 
-// report is what the first process said last.
+// report is what init said last.
 type report struct {
-	ending
+	exitReport
 	err error
 }
 
-func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
+func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
 	if s.used.Swap(true) {
 		return sandbox.Result{}, errors.New("a sandbox runs only once")
 	}
@@ -61,7 +61,7 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	}
 	if p.Proxy != nil {
 		listener, err := s.listen()
-		if call, ok := errors.AsType[*remote.Error](err); ok && call.Stage == aMount {
+		if call, ok := errors.AsType[*remote.Error](err); ok && call.Stage == stageMount {
 			return sandbox.Result{}, explain(err)
 		}
 		if err != nil {
@@ -81,7 +81,7 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 	if err != nil {
 		return sandbox.Result{}, err
 	}
-	if call, ok := errors.AsType[*remote.Error](last.err); ok && call.Stage == noProgram {
+	if call, ok := errors.AsType[*remote.Error](last.err); ok && call.Stage == stageLookup {
 		missing := &sandbox.MissingProgramError{}
 		for _, command := range p.Commands {
 			missing.Programs = append(missing.Programs, command[0])
@@ -95,7 +95,7 @@ func (s *box) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error
 
 // supervise waits until no process of the script is left. If it had to stop
 // them, it says why: by a status, or by an error when a limit or view failed.
-func (s *box) supervise(ctx context.Context, limits *limiter) (last report, stopped sandbox.Status, err error) {
+func (s *nativeSandbox) supervise(ctx context.Context, limits *limiter) (last report, stopped sandbox.Status, err error) {
 	reported := make(chan report, 1)
 	go func() { reported <- s.awaitEnd() }()
 	timeout, check := time.NewTimer(limits.Timeout), time.NewTicker(checkEvery)
@@ -119,12 +119,12 @@ func (s *box) supervise(ctx context.Context, limits *limiter) (last report, stop
 		}
 	}
 	s.init.SignalAll(unix.SIGKILL)
-	// The first process may be throttled, or stuck starting the script.
+	// Init may be throttled, or stuck starting the script.
 	defer time.AfterFunc(killGrace, s.handle.Kill).Stop()
 	return <-reported, stopped, err
 }
 
-func (s *box) awaitEnd() report {
+func (s *nativeSandbox) awaitEnd() report {
 	data, _, err := s.init.Receive(0)
 	if err != nil {
 		s.reap()
@@ -134,10 +134,10 @@ func (s *box) awaitEnd() report {
 	if err := s.script.Await(); !errors.Is(err, remote.ErrGone) {
 		return report{err: err}
 	}
-	return report{ending: remote.Decode[ending](data)}
+	return report{exitReport: remote.Decode[exitReport](data)}
 }
 
-func (s *box) conclude(last report, stopped sandbox.Status, limits *limiter) (sandbox.Result, error) {
+func (s *nativeSandbox) conclude(last report, stopped sandbox.Status, limits *limiter) (sandbox.Result, error) {
 	result := sandbox.Result{Status: stopped, ExitCode: 128 + int(unix.SIGKILL)}
 	status := last.status
 	if last.err == nil {
@@ -169,20 +169,22 @@ func (s *box) conclude(last report, stopped sandbox.Status, limits *limiter) (sa
 }
 
 // A waiting process says nothing, so anything to read is its end.
-func (s *box) Alive() bool { return s.init.Silent() && s.script.Silent() && len(s.viewEnded) == 0 }
+func (s *nativeSandbox) Alive() bool {
+	return s.init.Silent() && s.script.Silent() && len(s.viewEnded) == 0
+}
 
-func (s *box) procs() watch.Procs { return watch.Procs{Dir: int(s.proc.Fd())} }
+func (s *nativeSandbox) procs() watch.Procs { return watch.Procs{Dir: int(s.proc.Fd())} }
 
 // reap returns when the sandbox holds no process.
-func (s *box) reap() { s.reaped.Do(s.handle.Reap) }
+func (s *nativeSandbox) reap() { s.reaped.Do(s.handle.Reap) }
 
-func (s *box) Close() (err error) {
+func (s *nativeSandbox) Close() (err error) {
 	s.closed.Do(func() {
 		if s.init != nil {
 			s.init.Close()
 			s.script.Close()
 			s.reap()
-			s.origins.release(s.origin)
+			s.zygotes.release(s.zygote)
 		}
 		if s.streams != nil {
 			s.streams.finish()

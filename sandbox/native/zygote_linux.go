@@ -14,15 +14,15 @@ import (
 )
 
 const (
-	// originLife bounds how long a template keeps a deleted image or skill on disk.
-	originLife   = time.Minute
-	originIdle   = 500 * time.Millisecond // with no sandbox, parked or running
+	// zygoteLife bounds how long a template keeps a deleted image or skill on disk.
+	zygoteLife   = time.Minute
+	zygoteIdle   = 500 * time.Millisecond // with no sandbox, warm or running
 	maxTemplates = 32
 )
 
-// origin is the puppet from which templates are forked, and the only one that
+// zygote is the stub from which templates are forked, and the only one that
 // sees the host's files. All that descends from it ends with it.
-type origin struct {
+type zygote struct {
 	*remote.Process
 	process *os.Process
 	// hostMounts tells when its copy of the host's mounts is out of date.
@@ -30,32 +30,32 @@ type origin struct {
 	deadline   time.Time
 	expiry     *time.Timer
 
-	// origins.mu guards these.
+	// zygotes.mu guards these.
 	templates []*template
 	forking   int // users that may yet need a template
 	users     int // its sandboxes, and one for being current
 }
 
-// origins hands out the current origin, and ends one that is replaced and unused.
-type origins struct {
+// zygotes hands out the current zygote, and ends one that is replaced and unused.
+type zygotes struct {
 	mu      sync.Mutex
-	current *origin
+	current *zygote
 	ending  sync.WaitGroup
 }
 
 // acquire must be followed by forked, and then by release.
-func (s *origins) acquire(user hostuser.User) (*origin, error) {
+func (s *zygotes) acquire(user hostuser.User) (*zygote, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if o := s.current; o != nil && (len(o.templates) >= maxTemplates || o.Lost() || o.outdated()) {
 		s.retireLocked(o)
 	}
 	if s.current == nil {
-		o, err := startOrigin(user)
+		o, err := startZygote(user)
 		if err != nil {
 			return nil, err
 		}
-		o.expiry = time.AfterFunc(originLife, func() { s.retire(o) })
+		o.expiry = time.AfterFunc(zygoteLife, func() { s.retire(o) })
 		s.current, o.users = o, 1
 	}
 	s.current.expiry.Reset(time.Until(s.current.deadline))
@@ -64,15 +64,15 @@ func (s *origins) acquire(user hostuser.User) (*origin, error) {
 	return s.current, nil
 }
 
-func (s *origins) forked(o *origin) {
+func (s *zygotes) forked(o *zygote) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	o.forking--
 	s.dropTemplatesLocked(o)
 }
 
-// Sandboxes outlive their template: the origin adopts them.
-func (s *origins) dropTemplatesLocked(o *origin) {
+// Sandboxes outlive their template: the zygote adopts them.
+func (s *zygotes) dropTemplatesLocked(o *zygote) {
 	if o.forking == 0 && o != s.current {
 		for _, t := range o.templates {
 			t.Close()
@@ -81,28 +81,28 @@ func (s *origins) dropTemplatesLocked(o *origin) {
 	}
 }
 
-func (s *origins) release(o *origin) {
+func (s *zygotes) release(o *zygote) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.releaseLocked(o)
 }
 
-func (s *origins) releaseLocked(o *origin) {
+func (s *zygotes) releaseLocked(o *zygote) {
 	if o.users--; o.users == 0 {
 		s.ending.Go(o.end)
 	} else if o.users == 1 && o == s.current {
-		o.expiry.Reset(originIdle)
+		o.expiry.Reset(zygoteIdle)
 	}
 }
 
-// retire keeps an origin from making more sandboxes. Those that it made go on.
-func (s *origins) retire(o *origin) {
+// retire keeps a zygote from making more sandboxes. Those that it made go on.
+func (s *zygotes) retire(o *zygote) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.retireLocked(o)
 }
 
-func (s *origins) retireLocked(o *origin) {
+func (s *zygotes) retireLocked(o *zygote) {
 	if o != nil && o == s.current {
 		s.current = nil
 		o.expiry.Stop()
@@ -111,15 +111,15 @@ func (s *origins) retireLocked(o *origin) {
 	}
 }
 
-func (s *origins) close() {
+func (s *zygotes) close() {
 	s.mu.Lock()
 	s.retireLocked(s.current)
 	s.mu.Unlock()
 	s.ending.Wait()
 }
 
-func startOrigin(user hostuser.User) (_ *origin, err error) {
-	o := &origin{deadline: time.Now().Add(originLife)}
+func startZygote(user hostuser.User) (_ *zygote, err error) {
+	o := &zygote{deadline: time.Now().Add(zygoteLife)}
 	// Not an os.File, whose poller would use up the news of a change.
 	if o.hostMounts, err = unix.Open("/proc/self/mounts", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
 		return nil, err
@@ -128,7 +128,7 @@ func startOrigin(user hostuser.User) (_ *origin, err error) {
 		Cloneflags:                 unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS,
 		UidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.UID, HostID: user.UID, Size: 1}},
 		GidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.GID, HostID: user.GID, Size: 1}},
-		GidMappingsEnableSetgroups: user.Borrowed,
+		GidMappingsEnableSetgroups: user.Rootful,
 		// It is not root in its namespace, so only these survive the exec.
 		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SETUID, unix.CAP_SETGID},
 		Setsid:      true,
@@ -138,15 +138,15 @@ func startOrigin(user hostuser.User) (_ *origin, err error) {
 		return nil, err
 	}
 	p := o.Program()
-	if user.Borrowed {
+	if user.Rootful {
 		// It keeps root's user id, with which a template may fork into a cgroup.
-		p.Doing(everySandbox, "take the sandbox's group")
+		p.Describe(stageHost, "take the sandbox's group")
 		p.Call(unix.SYS_SETGROUPS, 0, 0)
 		p.Call(unix.SYS_SETRESGID, sandbox.GID, sandbox.GID, sandbox.GID)
 	}
-	p.Doing(everySandbox, "mount: keep mounts from reaching the host")
+	p.Describe(stageHost, "mount: keep mounts from reaching the host")
 	p.Call(unix.SYS_MOUNT, 0, "/", 0, unix.MS_REC|unix.MS_SLAVE, 0)
-	p.Doing(everySandbox, "set the host name")
+	p.Describe(stageHost, "set the host name")
 	p.Call(unix.SYS_SETHOSTNAME, "skilld", len("skilld"))
 	p.Call(unix.SYS_SETDOMAINNAME, "(none)", len("(none)"))
 	reapChildren(p, true)
@@ -170,12 +170,12 @@ func reapChildren(p *remote.Program, automatically bool) {
 
 // outdated reports whether anything was mounted or unmounted on the host since
 // the last call.
-func (o *origin) outdated() bool {
+func (o *zygote) outdated() bool {
 	changes, _ := unix.Poll([]unix.PollFd{{Fd: int32(o.hostMounts), Events: unix.POLLPRI}}, 0)
 	return changes > 0
 }
 
-func (o *origin) end() {
+func (o *zygote) end() {
 	o.Close()
 	unix.Close(o.hostMounts)
 	_ = o.process.Kill()
