@@ -6,12 +6,12 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"skilld/sandbox/internal/engine"
-	"skilld/sandbox/internal/seccomp"
+	"skilld/sandbox/internal/hardening"
 )
 
 // runtimeSpec takes nothing from the image's configuration.
 func runtimeSpec(c engine.Container) (*specs.Spec, error) {
-	filter, err := seccomp.Profile()
+	filter, err := hardening.SeccompProfile()
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +38,7 @@ func runtimeSpec(c engine.Container) (*specs.Spec, error) {
 				{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
 				{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.CgroupNamespace},
 			},
-			MaskedPaths: engine.MaskedPaths(), ReadonlyPaths: engine.ReadOnlyPaths(), Seccomp: filter,
+			MaskedPaths: hardening.MaskedPaths(), ReadonlyPaths: hardening.ReadOnlyPaths(), Seccomp: filter,
 		},
 	}
 	// The runtime allows the standard devices by itself.

@@ -17,6 +17,7 @@ import (
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"skilld/sandbox/internal/engine"
+	"skilld/sandbox/internal/hardening"
 )
 
 func (d *driver) Start(ctx context.Context, c engine.Container) (io.ReadWriteCloser, error) {
@@ -76,7 +77,7 @@ func (d *driver) configure(c engine.Container) (*container.Config, *container.Ho
 		NetworkMode: "none", IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
 		// Under userns-remap our ids would mean another user, with no access to the mounts.
 		UsernsMode:  "host",
-		MaskedPaths: engine.MaskedPaths(), ReadonlyPaths: engine.ReadOnlyPaths(), ShmSize: engine.ShmSize,
+		MaskedPaths: hardening.MaskedPaths(), ReadonlyPaths: hardening.ReadOnlyPaths(), ShmSize: engine.ShmSize,
 		Resources: resources(c.Resources),
 	}
 	for _, group := range c.Groups {

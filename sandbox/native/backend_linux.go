@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox"
+	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/hostuser"
-	"skilld/sandbox/internal/seccomp"
 	"skilld/sandbox/native/internal/cgroup"
 	"skilld/sandbox/native/internal/stub"
 )
@@ -55,13 +55,7 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 		// These hold memory that belongs to no process, which a watchdog cannot count.
 		absent = []string{"memfd_create", "memfd_secret", "shmget", "msgget"}
 	}
-	b.filter = sync.OnceValues(func() ([]byte, error) {
-		profile, err := seccomp.Profile(absent...)
-		if err != nil {
-			return nil, err
-		}
-		return seccomp.Compile(profile)
-	})
+	b.filter = sync.OnceValues(func() ([]byte, error) { return hardening.SeccompFilter(absent...) })
 	go b.filter() //nolint:errcheck // it keeps its result for the first sandbox
 	if fuse, err := os.OpenFile("/dev/fuse", unix.O_RDWR, 0); err != nil {
 		b.features.Views = fmt.Errorf("%w; load the fuse module and make /dev/fuse mode 0666, or in a container pass --device /dev/fuse", err)

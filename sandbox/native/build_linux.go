@@ -11,6 +11,7 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/sandbox"
+	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/native/internal/remote"
 	"skilld/sandbox/native/internal/stub"
 )
@@ -21,14 +22,6 @@ const (
 	stageMount
 	stageStart
 	stageLookup
-)
-
-// Parts of /proc that tell of the host or its kernel's secrets.
-var (
-	maskedFolders = []string{"acpi", "asound", "scsi"}
-	maskedFiles   = []string{
-		"cmdline", "interrupts", "kallsyms", "kcore", "key-users", "keys", "kmsg", "latency_stats", "sched_debug", "timer_list", "timer_stats",
-	}
 )
 
 // fork makes the sandbox's init process, and returns the steps that are left to it.
@@ -132,12 +125,12 @@ func (s *nativeSandbox) isolate() error {
 
 	p.Describe(stageHost, "mask parts of /proc")
 	p.Call(unix.SYS_MOUNT, 0, "/proc", 0, unix.MS_REMOUNT|unix.MS_BIND|unix.MS_RDONLY|nosuidNodevNoexec, 0)
-	for _, name := range maskedFolders {
-		p.Call(unix.SYS_MOUNT, emptyFolder, "/proc/"+name, 0, unix.MS_BIND, 0)
+	for _, name := range hardening.MaskedProcFolders {
+		p.Call(unix.SYS_MOUNT, emptyFolder, name, 0, unix.MS_BIND, 0)
 		p.Tolerate(unix.ENOENT)
 	}
-	for _, name := range maskedFiles {
-		p.Call(unix.SYS_MOUNT, unreadableFile, "/proc/"+name, 0, unix.MS_BIND, 0)
+	for _, name := range hardening.MaskedProcFiles {
+		p.Call(unix.SYS_MOUNT, unreadableFile, name, 0, unix.MS_BIND, 0)
 		p.Tolerate(unix.ENOENT)
 	}
 	return p.Send()

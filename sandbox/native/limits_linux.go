@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox"
+	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/watch"
 )
 
@@ -21,7 +22,7 @@ type limiter struct {
 	sandbox.Limits
 	sb        *nativeSandbox
 	disk      *watch.Disk
-	rlimits   map[int]int64
+	rlimits   map[int]unix.Rlimit
 	throttles bool // CPU falls to the watchdog
 
 	usage   sandbox.Usage
@@ -39,14 +40,16 @@ func (s *nativeSandbox) newLimiter(limits sandbox.Limits) (*limiter, error) {
 	l.throttles = (s.group == nil || !s.cgroups.LimitsCPU()) && limits.CPUs < float64(runtime.NumCPU())
 	l.credit = l.allowance(cpuBurst)
 
-	// A limit of 1, unlike 0, also keeps a core dump from a host's pipe handler.
-	l.rlimits = map[int]int64{unix.RLIMIT_CORE: 1}
+	var fileSize, processes int64
 	if size, known := l.disk.FileSizeLimit(); known {
-		l.rlimits[unix.RLIMIT_FSIZE] = size
+		fileSize = size
 	}
 	if s.group == nil {
-		l.rlimits[unix.RLIMIT_NPROC] = limits.PIDs
-		return l, nil
+		processes = limits.PIDs
+	}
+	var err error
+	if l.rlimits, err = hardening.Rlimits(fileSize, processes); err != nil || s.group == nil {
+		return l, err
 	}
 	return l, s.group.Limit(limits)
 }

@@ -158,7 +158,7 @@ func (s *nativeSandbox) conclude(last report, stopped sandbox.Status, limits *li
 		return result, last.err
 	case last.err != nil:
 		return result, explain(last.err)
-	case status.Signaled() && status.Signal() == unix.SIGXFSZ && limits.rlimits[unix.RLIMIT_FSIZE] != 0:
+	case status.Signaled() && status.Signal() == unix.SIGXFSZ && limits.rlimits[unix.RLIMIT_FSIZE].Max != 0:
 		result.Status = sandbox.DiskLimit
 	case result.ExitCode == 0:
 		result.Status = sandbox.OK

@@ -128,16 +128,11 @@ type exitReport struct {
 }
 
 // start has the script run, and init answer with an [exitReport].
-func (s *nativeSandbox) start(process sandbox.Process, rlimits map[int]int64) error {
+func (s *nativeSandbox) start(process sandbox.Process, rlimits map[int]unix.Rlimit) error {
 	p := s.script.Program()
 	p.Describe(stageStart, "set a resource limit")
-	for resource, value := range rlimits {
-		var ours unix.Rlimit
-		if err := unix.Getrlimit(resource, &ours); err != nil {
-			return err
-		}
-		lowered := min(uint64(value), ours.Max)
-		p.Call(unix.SYS_PRLIMIT64, 0, resource, remote.Ref(p, unix.Rlimit{Cur: lowered, Max: lowered}), 0)
+	for resource, limit := range rlimits {
+		p.Call(unix.SYS_PRLIMIT64, 0, resource, remote.Ref(p, limit), 0)
 	}
 	p.Call(unix.SYS_READ, startFD, remote.Ref(p, uint64(0)), 8)
 	p.Describe(stageStart, "enter "+process.Dir)

@@ -1,7 +1,6 @@
 package native
 
 import (
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -12,6 +11,7 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hostuser"
+	"skilld/sandbox/internal/pipe"
 	"skilld/sandbox/native/internal/remote"
 )
 
@@ -48,11 +48,11 @@ func (s *streams) connect(p sandbox.Process) {
 }
 
 func (s *streams) addPipe(input bool, user hostuser.User) error {
-	var pipe [2]int
-	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return err
 	}
-	ours, theirs := pipe[0], pipe[1]
+	ours, theirs := ends[0], ends[1]
 	if input {
 		ours, theirs = theirs, ours
 	}
@@ -75,28 +75,21 @@ func (s *streams) handedOver() {
 // a script may have handed one to another sandbox.
 func (s *streams) finish() {
 	s.handedOver()
-	for _, pipe := range s.ours {
-		_ = pipe.SetDeadline(time.Now())
+	for _, file := range s.ours {
+		_ = file.SetDeadline(time.Now())
 	}
 	s.copying.Wait()
-	for _, pipe := range s.ours {
-		pipe.Close()
+	for _, file := range s.ours {
+		file.Close()
 	}
 }
 
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
-func drain(w io.Writer, pipe *os.File) {
-	defer pipe.Close()
+func drain(w io.Writer, file *os.File) {
+	defer file.Close()
 	buffer := buffers.Get().(*[32 << 10]byte)
 	defer buffers.Put(buffer)
-	// The wrappers hide ReadFrom and WriteTo, whose errors do not say which side failed.
-	_, err := io.CopyBuffer(struct{ io.Writer }{w}, struct{ io.Reader }{pipe}, buffer[:])
-	if failed, ok := errors.AsType[*os.PathError](err); !ok || failed.Op != "read" {
-		return
-	}
-	_ = pipe.SetDeadline(time.Time{})
-	if left, err := unix.IoctlGetInt(int(pipe.Fd()), unix.TIOCINQ); err == nil {
-		_, _ = io.CopyN(w, pipe, int64(left))
-	}
+	// The wrapper hides ReadFrom, which would allocate a buffer of its own.
+	_, _ = io.CopyBuffer(struct{ io.Writer }{w}, &pipe.Reader{File: file}, buffer[:])
 }

@@ -83,20 +83,6 @@ const Hostname = "skilld"
 // ShmSize leaves the size of /dev/shm to the memory limit.
 const ShmSize = 1 << 40
 
-// MaskedPaths tell of the host or of its kernel's secrets.
-func MaskedPaths() []string {
-	return []string{
-		"/proc/acpi", "/proc/asound", "/proc/cmdline", "/proc/interrupts", "/proc/kallsyms", "/proc/kcore", "/proc/key-users",
-		"/proc/keys", "/proc/kmsg", "/proc/latency_stats", "/proc/sched_debug", "/proc/scsi", "/proc/timer_list", "/proc/timer_stats",
-		"/sys/block", "/sys/bus", "/sys/class", "/sys/dev", "/sys/devices", "/sys/firmware", "/sys/kernel", "/sys/module",
-	}
-}
-
-// ReadOnlyPaths are the parts of /proc that change the kernel.
-func ReadOnlyPaths() []string {
-	return []string{"/proc/bus", "/proc/fs", "/proc/irq", "/proc/sys", "/proc/sysrq-trigger"}
-}
-
 // overhead is what init takes of the container's limits.
 type overhead struct{ threads, memory int64 }
 

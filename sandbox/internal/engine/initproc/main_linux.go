@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox/internal/engine/wire"
-	"skilld/sandbox/internal/seccomp"
+	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/watch"
 )
 
@@ -144,11 +144,7 @@ func confine() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("prctl(PR_SET_NO_NEW_PRIVS): %w", err)
 	}
-	profile, err := seccomp.Profile()
-	if err != nil {
-		return err
-	}
-	code, err := seccomp.Compile(profile)
+	code, err := hardening.SeccompFilter()
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package initproc
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"syscall"
@@ -13,6 +12,8 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/hardening"
+	"skilld/sandbox/internal/pipe"
 	"skilld/sandbox/internal/programs"
 )
 
@@ -57,7 +58,7 @@ func (p *process) run(start wire.Start) {
 	}()
 	for _, id := range []wire.Stream{wire.Stdout, wire.Stderr} {
 		go func() {
-			p.conn.CopyFrom(id, &output{pipe: pipes[id]})
+			p.conn.CopyFrom(id, &pipe.Reader{File: pipes[id]})
 			pipes[id].Close()
 		}()
 	}
@@ -75,8 +76,8 @@ func (p *process) run(start wire.Start) {
 	}
 	p.cgroup.usage(exited)
 	p.send(wire.Message{Exited: exited})
-	for _, pipe := range pipes {
-		_ = pipe.SetDeadline(time.Now())
+	for _, file := range pipes {
+		_ = file.SetDeadline(time.Now())
 	}
 }
 
@@ -95,13 +96,14 @@ func choose(commands [][][]byte, env []string) (program string, args []string) {
 
 // spawn starts the script, and returns our ends of its three pipes.
 func (p *process) spawn(program string, args, env []string, fileSize int64) (pid int, ours []*os.File, err error) {
-	// A limit of 1, unlike 0, also keeps a core dump from a host's pipe handler.
-	err = lowerLimit(unix.RLIMIT_CORE, 1)
-	if err == nil && fileSize > 0 {
-		err = lowerLimit(unix.RLIMIT_FSIZE, fileSize)
-	}
+	rlimits, err := hardening.Rlimits(fileSize, 0)
 	if err != nil {
 		return 0, nil, err
+	}
+	for resource, limit := range rlimits {
+		if err := unix.Setrlimit(resource, &limit); err != nil {
+			return 0, nil, err
+		}
 	}
 	attributes := &syscall.ProcAttr{Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
 	for id := range wire.Stderr + 1 {
@@ -117,15 +119,6 @@ func (p *process) spawn(program string, args, env []string, fileSize int64) (pid
 	}
 	withMaxOOMScore(p.oomScore, func() { pid, err = syscall.ForkExec(program, args, attributes) })
 	return pid, ours, err
-}
-
-func lowerLimit(resource int, to int64) error {
-	var limit unix.Rlimit
-	if err := unix.Getrlimit(resource, &limit); err != nil {
-		return err
-	}
-	value := min(uint64(to), limit.Max)
-	return unix.Setrlimit(resource, &unix.Rlimit{Cur: value, Max: value})
 }
 
 func signalAll(signal unix.Signal) { _ = unix.Kill(-1, signal) }
@@ -178,24 +171,4 @@ func (p *process) watch(limit time.Duration, ended <-chan struct{}) (stopped san
 func (p *process) countUnlinked() {
 	bytes, sure := p.procs.Unlinked(func(device uint64) bool { return p.volumes[device] })
 	p.send(wire.Message{Unlinked: &wire.Unlinked{Bytes: bytes, Sure: sure}})
-}
-
-// output reads a pipe. Once its deadline is set it gives only what the pipe then
-// holds, as a script may have handed the other end to another sandbox.
-type output struct {
-	pipe *os.File
-	rest io.Reader
-}
-
-func (o *output) Read(buf []byte) (int, error) {
-	if o.rest == nil {
-		n, err := o.pipe.Read(buf)
-		if !errors.Is(err, os.ErrDeadlineExceeded) {
-			return n, err
-		}
-		_ = o.pipe.SetDeadline(time.Time{})
-		left, _ := unix.IoctlGetInt(int(o.pipe.Fd()), unix.TIOCINQ)
-		o.rest = io.LimitReader(o.pipe, int64(left))
-	}
-	return o.rest.Read(buf)
 }

@@ -1,4 +1,4 @@
-package seccomp
+package hardening
 
 import (
 	"fmt"
@@ -9,10 +9,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Profile returns Docker's default profile for a process with no capabilities,
+// SeccompProfile returns Docker's default profile for a process with no capabilities,
 // less what could harm the host through a writable mount. The calls named in
 // absent fail as on a kernel that lacks them.
-func Profile(absent ...string) (*specs.LinuxSeccomp, error) {
+func SeccompProfile(absent ...string) (*specs.LinuxSeccomp, error) {
 	profile, err := docker.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
 	if err != nil {
 		return nil, fmt.Errorf("seccomp profile: %w", err)
@@ -42,6 +42,15 @@ func Profile(absent ...string) (*specs.LinuxSeccomp, error) {
 	}
 	profile.Syscalls = own
 	return profile, nil
+}
+
+// SeccompFilter returns [SeccompProfile] as the bytes of a BPF program.
+func SeccompFilter(absent ...string) ([]byte, error) {
+	profile, err := SeccompProfile(absent...)
+	if err != nil {
+		return nil, err
+	}
+	return compileFilter(profile)
 }
 
 // noSetID keeps the setuid and setgid bits off files. What a script writes

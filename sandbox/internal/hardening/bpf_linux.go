@@ -1,4 +1,4 @@
-package seccomp
+package hardening
 
 import (
 	"encoding/binary"
@@ -26,10 +26,10 @@ type span struct {
 	code  code
 }
 
-// Compile translates a profile into the bytes of a BPF program for this
+// compileFilter translates a profile into the bytes of a BPF program for this
 // machine. It searches call numbers by halves, as the filter is loaded for each
 // sandbox and the kernel's cost of that grows with the paths through it.
-func Compile(profile *specs.LinuxSeccomp) ([]byte, error) {
+func compileFilter(profile *specs.LinuxSeccomp) ([]byte, error) {
 	machine, err := arch.GetInfo("")
 	if err != nil {
 		return nil, fmt.Errorf("seccomp: %w", err)

@@ -1,4 +1,4 @@
-package seccomp
+package hardening
 
 import (
 	"encoding/binary"
@@ -22,7 +22,7 @@ func must[T any](v T, err error) T {
 
 // filter returns our program as a function that gives 0 for "allowed".
 func filter() func(archID uint32, number int, args ...uint64) unix.Errno {
-	program := must(Compile(must(Profile("memfd_create"))))
+	program := must(compileFilter(must(SeccompProfile("memfd_create"))))
 	raw := make([]bpf.RawInstruction, len(program)/8)
 	must(binary.Decode(program, binary.NativeEndian, raw))
 	instructions, _ := bpf.Disassemble(raw)
@@ -51,7 +51,7 @@ func allows(profile *specs.LinuxSeccomp, name string, args []uint64) bool {
 }
 
 func TestProgramMatchesProfileAndIsNoLooserThanDocker(t *testing.T) {
-	run, machine, ours := filter(), must(arch.GetInfo("")), must(Profile("memfd_create"))
+	run, machine, ours := filter(), must(arch.GetInfo("")), must(SeccompProfile("memfd_create"))
 	dockers := must(docker.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}}))
 	random := rand.New(rand.NewPCG(1, 2))
 	for number := range 600 {
