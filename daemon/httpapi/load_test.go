@@ -138,6 +138,27 @@ func TestWorkspaceQuota(t *testing.T) {
 	r.wantCode(err, "quota_exceeded")
 }
 
+func TestQuotaCountsAsDiskDoes(t *testing.T) {
+	r := newRig(t, withCommands+"workspaces: {quota: 2MiB}\n")
+	for _, step := range []struct {
+		command, status string
+		size            int64
+	}{
+		{"mkdir a{1..100} /tmp/a{1..100}; touch ~/a{1..100}", client.StatusOK, 300 * 4096},
+		{"truncate -s 400K sparse; ln sparse twin", client.StatusOK, 400 * 4096},
+		{"mkdir /tmp/b{1..113}", client.StatusDiskLimit, 513 * 4096},
+		{"rmdir /tmp/*; rm sparse", client.StatusOK, 300 * 4096},
+	} {
+		result := r.command("w", step.command)
+		list, err := r.Workspaces(t.Context())
+		r.check(err)
+		// Folders grow with their entries on some file systems.
+		if size := list.Workspaces[0].Size; result.Status != step.status || size < step.size || size > step.size+16<<10 {
+			t.Fatalf("%s: got %s and the size %d, want %s and %d", step.command, result.Status, size, step.status, step.size)
+		}
+	}
+}
+
 func TestIdleWorkspacesExpire(t *testing.T) {
 	r := newRig(t, withCommands+"workspaces: {idle_expiry: 1h}\n")
 	r.command("idle", "true")

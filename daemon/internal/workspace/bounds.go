@@ -1,25 +1,42 @@
 package workspace
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
 	"time"
+
+	"skilld/internal/diskusage"
 )
 
 // Room returns how much more the workspace may take within a quota; it is negative
-// past it. It has none while a script keeps a folder from being measured.
+// past it. A workspace that cannot be measured whole has none.
 func (w *Workspace) Room(quota int64) int64 {
 	if quota == 0 {
 		return math.MaxInt64
 	}
-	size, err := treeSize(w.Dir)
-	if errors.Is(err, fs.ErrPermission) {
-		return 0
+	size, err := measure(w.Dir)
+	if err != nil {
+		return min(quota-size, 0)
 	}
 	return quota - size
+}
+
+// measure counts a workspace's folders one by one, since runs mount them so and
+// leave an index of each. With an error it returns what it could count.
+func measure(dir string) (int64, error) {
+	var paths []string
+	for _, folder := range folders {
+		// Kept outputs lack the others.
+		path := filepath.Join(dir, folder)
+		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
+			paths = append(paths, path)
+		}
+	}
+	return diskusage.Size(context.Background(), paths...)
 }
 
 // Expire deletes the named workspaces that have been idle for longer than they

@@ -13,7 +13,7 @@ import (
 type Info struct {
 	Profile  string
 	Name     string
-	Size     int64 // of the regular files that can be reached
+	Size     int64 // as the quota counts, of what can be measured
 	LastUsed time.Time
 	Expires  time.Time // of a run's kept outputs; zero for a named workspace
 }
@@ -29,7 +29,7 @@ func (s *Store) List(profile string) ([]Info, error) {
 			return
 		}
 		if info, err := os.Lstat(dir); err == nil {
-			size, _ := treeSize(dir)
+			size, _ := measure(dir)
 			list = append(list, Info{owner, name, size, info.ModTime(), expires})
 		}
 	}

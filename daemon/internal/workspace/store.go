@@ -24,6 +24,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/diskusage"
 	"skilld/internal/lease"
 	"skilld/internal/refusal"
 )
@@ -188,6 +189,7 @@ func (s *Store) Remove(profile, name string) error {
 
 // discard deletes a folder that is locked exclusively.
 func (s *Store) discard(held *leased) error {
+	diskusage.Forget(held.path)
 	if err := held.move(filepath.Join(s.dir, trashArea, NewRunID())); err != nil {
 		// A full disk may have no room for the trash, and this is what frees it.
 		if !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {

@@ -91,7 +91,7 @@ func TestNamed(t *testing.T) {
 	}
 	check(w.Release())
 	check(must(s.Open("b", "Job")).Release())
-	if all, own := listed(s, ""), listed(s, "b"); all != "a job 10, b Job 0" || own != "b Job 0" {
+	if all, own := listed(s, ""), listed(s, "b"); all != "a job 20480, b Job 0" || own != "b Job 0" {
 		t.Errorf("listed %q and %q", all, own)
 	}
 	check(s.Remove("a", "job"))
@@ -153,7 +153,7 @@ func TestEphemeral(t *testing.T) {
 	_, err := s.OpenExisting("other", id)
 	wantCode(t, err, "workspace_not_found")
 	w = must(s.OpenExisting("p", id))
-	if get(w.Outputs, "report") != "done" || listed(s, "p") != "p "+id+" 4" {
+	if get(w.Outputs, "report") != "done" || listed(s, "p") != "p "+id+" 4096" {
 		t.Errorf("kept %s", listed(s, "p"))
 	}
 
@@ -244,7 +244,7 @@ func TestFormat1(t *testing.T) {
 	check(os.CopyFS(state, os.DirFS("testdata/format1")))
 	s := must(NewStore(state))
 	check(s.Sweep())
-	if got := listed(s, ""); got != "support Thread-1 6, support "+id+" 7" {
+	if got := listed(s, ""); got != "support Thread-1 4096, support "+id+" 4096" {
 		t.Errorf("listed %q", got)
 	}
 	named, kept := must(s.OpenExisting("support", "Thread-1")), must(s.OpenExisting("support", id))

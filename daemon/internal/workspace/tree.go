@@ -143,29 +143,3 @@ func removeAll(dir int, names ...string) error {
 	}
 	return walker{enter: enter, leave: rmdir}.walk(dir, names)
 }
-
-// treeSize adds up the regular files that can be reached without changing
-// anything. A script may be at work, so it is a best effort.
-func treeSize(path string) (size int64, err error) {
-	dir, err := unix.Open(path, openFolder, 0)
-	if err != nil {
-		return 0, err
-	}
-	defer unix.Close(dir)
-	enter := func(dir int, name string) (bool, error) {
-		var st unix.Stat_t
-		if err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
-			return false, err
-		}
-		if st.Mode&unix.S_IFMT == unix.S_IFREG {
-			// Sparse files can claim more than an int64 holds between them.
-			size = max(size, size+st.Size)
-		}
-		return st.Mode&unix.S_IFMT == unix.S_IFDIR, nil
-	}
-	names, err := readNames(dir)
-	if err == nil {
-		err = walker{enter: enter, leave: func(int, string) error { return nil }}.walk(dir, names)
-	}
-	return size, err
-}

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -38,13 +39,13 @@ func TestWhatScriptsLeave(t *testing.T) {
 	dig(w.Workspace, 3000, 0o700)
 	check(os.Symlink(outside, filepath.Join(w.Outputs, "link")))
 	check(unix.Mkfifo(filepath.Join(w.Outputs, "fifo"), 0o600))
-	if got := listed(s, "p"); got != "p job 3000" {
+	if got := listed(s, "p"); got != fmt.Sprint("p job ", 6002*4096) {
 		t.Errorf("listed %q", got)
 	}
 	dig(w.Tmp, 50, 0)
 	dig(w.Home, 50, 0o500)
 	dig(w.Uploads, 50, 0o400)
-	if size := must(s.List("p"))[0].Size; size < 3050 {
+	if size := must(s.List("p"))[0].Size; size < 6102*4096 {
 		t.Errorf("closed folders hid others: %d bytes", size)
 	}
 	check(w.Release())

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/internal/diskusage"
 )
 
 var folders = [...]string{"workspace", "uploads", "outputs", "tmp", "home"}
@@ -86,6 +88,7 @@ func (w *Workspace) Release() (err error) {
 }
 
 func (w *Workspace) keepOutputs() error {
+	diskusage.Forget(w.Dir)
 	err := removeAll(w.held.Fd(), "workspace", "uploads", "tmp", "home")
 	outputs := unix.Unlinkat(w.held.Fd(), "outputs", unix.AT_REMOVEDIR)
 	if outputs == nil || errors.Is(outputs, unix.ENOENT) {
