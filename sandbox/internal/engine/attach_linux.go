@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/hostuser"
 )
@@ -35,7 +35,7 @@ func (l *layout) findNamespace(ready *wire.Ready) error {
 }
 
 // attach returns the devices of the writable mounts.
-func (l *layout) attach(mounts []sandbox.Mount) (volumes []uint64, err error) {
+func (l *layout) attach(mounts []contract.Mount) (volumes []uint64, err error) {
 	trees := map[string]int{}
 	for _, m := range mounts {
 		// A view would stand in for a source that is missing.

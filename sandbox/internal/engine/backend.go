@@ -12,7 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"skilld/internal/refusal"
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	_ "skilld/sandbox/internal/engine/initproc" // this binary is a container's init process
 	"skilld/sandbox/internal/engine/wire"
 )
@@ -25,12 +25,12 @@ const (
 )
 
 // New returns a backend that drives an engine. It does nothing until first used.
-func New(name string, driver Driver, stateDir string, log hclog.Logger) sandbox.Backend {
+func New(name string, driver Driver, stateDir string, log hclog.Logger) contract.Backend {
 	if log == nil {
 		log = hclog.NewNullLogger()
 	}
 	// skilld's default limits.
-	defaults := overhead{threads: wire.Threads}.include(sandbox.Limits{Memory: 1 << 30, CPUs: 1, PIDs: 256})
+	defaults := overhead{threads: wire.Threads}.include(contract.Limits{Memory: 1 << 30, CPUs: 1, PIDs: 256})
 	return &backend{name: name, driver: driver, stateDir: stateDir, log: log, expected: resources(defaults),
 		checking: make(ctxMutex, 1), loading: make(ctxMutex, 1)}
 }
@@ -51,7 +51,7 @@ type backend struct {
 	binary *binary
 
 	mu       sync.Mutex
-	features sandbox.Features
+	features contract.Features
 	checked  time.Time // zero when the engine is in doubt
 	// expected is a guess at the next run's limits. An update costs as much as
 	// several runs, and a container that was started with them needs none.
@@ -83,7 +83,7 @@ func (b *backend) invalidate() {
 	b.checked = time.Time{}
 }
 
-func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
+func (b *backend) Features(ctx context.Context) (contract.Features, error) {
 	features, err := b.check(ctx)
 	if err != nil && ctx.Err() != nil {
 		return features, ctx.Err()
@@ -96,7 +96,7 @@ func (b *backend) Features(ctx context.Context) (sandbox.Features, error) {
 	return features, nil
 }
 
-func (b *backend) check(ctx context.Context) (features sandbox.Features, err error) {
+func (b *backend) check(ctx context.Context) (features contract.Features, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	if err := b.driver.Ping(ctx); err != nil {
@@ -144,7 +144,7 @@ func (b *backend) setUpHost() (err error) {
 	return err
 }
 
-func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
+func (b *backend) Prepare(ctx context.Context, spec contract.Spec) (contract.Sandbox, error) {
 	if spec.Image.Ref == "" {
 		return nil, refusal.Unavailable.Errorf("image_unsupported",
 			"the %s backend runs OCI images only, not the view of the host's programs; choose an image, or the native backend", b.name)
@@ -173,7 +173,7 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (sandbox.Sandb
 	return nil, err
 }
 
-func (b *backend) ensureImage(ctx context.Context, image sandbox.Image) error {
+func (b *backend) ensureImage(ctx context.Context, image contract.Image) error {
 	has := func() (bool, error) {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
 		defer cancel()

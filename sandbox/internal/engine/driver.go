@@ -12,7 +12,7 @@ import (
 	"io"
 	"time"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 // Driver makes the calls to one engine. It is safe for concurrent use, and works
@@ -87,7 +87,7 @@ const ShmSize = 1 << 40
 type overhead struct{ threads, memory int64 }
 
 // include returns the limits of a container that leaves l to the script.
-func (o overhead) include(l sandbox.Limits) sandbox.Limits {
+func (o overhead) include(l contract.Limits) contract.Limits {
 	// The most that the kernel takes, with room for the sums.
 	const mostPIDs, mostMemory, mostCPUs = 1 << 22, 1 << 60, 1 << 16
 	l.PIDs = min(l.PIDs, mostPIDs-o.threads) + o.threads
@@ -96,7 +96,7 @@ func (o overhead) include(l sandbox.Limits) sandbox.Limits {
 	return l
 }
 
-func resources(l sandbox.Limits) Resources {
+func resources(l contract.Limits) Resources {
 	const usualPeriod, longestPeriod, leastQuota = 100_000, 1_000_000, 1_000
 	period := int64(usualPeriod)
 	if l.CPUs*usualPeriod < leastQuota {

@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 )
 
@@ -64,11 +64,11 @@ func unmountBeneath(string) error { return nil }
 
 func (l *layout) findNamespace(*wire.Ready) error { return errors.ErrUnsupported }
 
-func (l *layout) attach([]sandbox.Mount) ([]uint64, error) { return nil, errors.ErrUnsupported }
+func (l *layout) attach([]contract.Mount) ([]uint64, error) { return nil, errors.ErrUnsupported }
 
 func (l *layout) unstage() error { return nil }
 
-func (l *layout) stage(m sandbox.Mount, _ bool) (string, error) {
+func (l *layout) stage(m contract.Mount, _ bool) (string, error) {
 	if m.View != nil {
 		return "", fmt.Errorf("it needs FUSE: %w", l.host.views)
 	}

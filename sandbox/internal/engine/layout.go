@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/internal/subpath"
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 )
 
@@ -39,7 +39,7 @@ type bind struct {
 	file wire.File
 }
 
-func (l *layout) build(binary *binary, spec sandbox.Spec) error {
+func (l *layout) build(binary *binary, spec contract.Spec) error {
 	if err := l.bind(Bind{Source: binary.dir, Target: binaryTarget}); err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func (l *layout) build(binary *binary, spec sandbox.Spec) error {
 	}
 	l.placeholders = map[string]wire.File{}
 	for _, target := range spec.Later {
-		if err := l.add(sandbox.Mount{Kind: sandbox.Hide, Target: target}); err != nil {
+		if err := l.add(contract.Mount{Kind: contract.Hide, Target: target}); err != nil {
 			return fmt.Errorf("%s: %w", target, err)
 		}
 		if last := l.binds[len(l.binds)-1]; last.Target == target {
@@ -67,7 +67,7 @@ func (l *layout) build(binary *binary, spec sandbox.Spec) error {
 func (l *layout) addNames() error {
 	uid, gid := l.host.uid, l.host.gid
 	for _, file := range []struct{ name, text string }{
-		{"passwd", fmt.Sprintf("skill:x:%d:%d:skill:%s:/bin/sh\nroot:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n", uid, gid, sandbox.Home)},
+		{"passwd", fmt.Sprintf("skill:x:%d:%d:skill:%s:/bin/sh\nroot:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n", uid, gid, contract.Home)},
 		{"group", fmt.Sprintf("skill:x:%d:\nroot:x:0:\nnogroup:x:65534:\n", gid)},
 		{"hosts", "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n"},
 		{"resolv.conf", ""}, // Docker would show the host's
@@ -83,17 +83,17 @@ func (l *layout) addNames() error {
 	return nil
 }
 
-func (l *layout) add(m sandbox.Mount) error {
+func (l *layout) add(m contract.Mount) error {
 	// An engine makes a missing mount point, and follows symlinks to one.
 	outer, point := l.beneath(m.Target)
 	var there wire.File
 	if outer != nil {
 		var err error
 		there, err = identify(point)
-		if m.Kind == sandbox.Hide && errors.Is(err, fs.ErrNotExist) {
+		if m.Kind == contract.Hide && errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
-		if errors.Is(err, errSymlink) && m.Kind == sandbox.Pin {
+		if errors.Is(err, errSymlink) && m.Kind == contract.Pin {
 			if !outer.Writable {
 				return nil
 			}
@@ -103,16 +103,16 @@ func (l *layout) add(m sandbox.Mount) error {
 		if err != nil {
 			return fmt.Errorf("it lies in another mount and must exist there: %w", err)
 		}
-		if (m.Kind == sandbox.Hide || outer.Writable && !m.Writable) && hasOtherSpellings(point) {
+		if (m.Kind == contract.Hide || outer.Writable && !m.Writable) && hasOtherSpellings(point) {
 			return errors.New("its volume ignores letter case, so a script could reach it by another spelling; move it out of the mounted folder")
 		}
 	}
 	switch {
-	case m.Kind == sandbox.Pin && outer == nil:
+	case m.Kind == contract.Pin && outer == nil:
 		return errors.New("there is nothing to pin")
-	case m.Kind == sandbox.Pin:
+	case m.Kind == contract.Pin:
 		return l.bind(Bind{Source: point, Target: m.Target, Writable: m.Writable && outer.Writable})
-	case m.Kind == sandbox.Hide:
+	case m.Kind == contract.Hide:
 		return l.hide(m.Target, outer == nil || isFolder(there))
 	}
 	file, err := identify(m.Source)
@@ -186,7 +186,7 @@ func (l *layout) makeEmpty(folder bool, mode fs.FileMode) (name string, err erro
 	return name, os.Chmod(name, mode)
 }
 
-func (l *layout) serve(view sandbox.View, target string, dev *os.File) {
+func (l *layout) serve(view contract.View, target string, dev *os.File) {
 	l.views.Go(func() {
 		err := view.Serve(dev, uint32(l.host.uid), uint32(l.host.gid))
 		if err == nil {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"skilld/internal/refusal"
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/watch"
 )
@@ -30,29 +30,29 @@ type run struct {
 	disk *watch.Disk
 	// last is init's last word, or empty if it went without one.
 	last    *wire.Message
-	stopped sandbox.Status
+	stopped contract.Status
 	err     error
 }
 
-func (s *engineSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
+func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.Result, error) {
 	if s.used.Swap(true) {
-		return sandbox.Result{}, errors.New("a sandbox runs only once")
+		return contract.Result{}, errors.New("a sandbox runs only once")
 	}
 	if s.attachErr != nil {
-		return sandbox.Result{}, s.attachErr
+		return contract.Result{}, s.attachErr
 	}
 	start := &wire.Start{Volumes: s.volumes, Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), Limits: s.overhead.include(p.Limits), NoStdin: p.Stdin == nil}
-	missing := &sandbox.MissingProgramError{}
+	missing := &contract.MissingProgramError{}
 	for _, command := range p.Commands {
 		start.Commands = append(start.Commands, wire.Convert[[]byte](command))
 		missing.Programs = append(missing.Programs, command[0])
 	}
 	err := s.limit(ctx, p.Limits)
 	if ctx.Err() != nil {
-		return sandbox.Result{Status: sandbox.Canceled, ExitCode: killedCode, Usage: sandbox.Usage{EnforcedBy: s.enforcedBy}}, nil
+		return contract.Result{Status: contract.Canceled, ExitCode: killedCode, Usage: contract.Usage{EnforcedBy: s.enforcedBy}}, nil
 	}
 	if err != nil {
-		return sandbox.Result{}, err
+		return contract.Result{}, err
 	}
 	r := &run{engineSandbox: s, disk: watch.NewDisk(s.mounts, p.Limits.Disk)}
 	if size, known := r.disk.FileSizeLimit(); known {
@@ -83,7 +83,7 @@ func (s *engineSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	}
 	whole := awaitOutput()
 	if r.last.Missing {
-		return sandbox.Result{}, missing
+		return contract.Result{}, missing
 	}
 	result, err := r.conclude(start, whole)
 	result.Usage.Wall = wall
@@ -91,7 +91,7 @@ func (s *engineSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 }
 
 // limit has the engine apply the limits. Init confirms them.
-func (s *engineSandbox) limit(ctx context.Context, l sandbox.Limits) error {
+func (s *engineSandbox) limit(ctx context.Context, l contract.Limits) error {
 	if positive := l.Memory > 0 && l.PIDs > 0 && l.CPUs > 0; !positive {
 		return refusal.Unavailable.Errorf("limit_unenforceable", "limits must be positive: memory %d, pids %d, cpus %v", l.Memory, l.PIDs, l.CPUs)
 	}
@@ -120,7 +120,7 @@ func (s *engineSandbox) limit(ctx context.Context, l sandbox.Limits) error {
 
 // copyOutput returns a function that waits for both streams, and reports whether
 // they came whole.
-func (s *engineSandbox) copyOutput(p sandbox.Process) (await func() bool) {
+func (s *engineSandbox) copyOutput(p contract.Process) (await func() bool) {
 	var copying sync.WaitGroup
 	var cut atomic.Bool
 	for id, w := range map[wire.Stream]io.Writer{wire.Stdout: p.Stdout, wire.Stderr: p.Stderr} {
@@ -146,12 +146,12 @@ func (r *run) supervise(ctx context.Context, limit time.Duration, unsent <-chan 
 		case m := <-r.conn.Messages:
 			r.take(m)
 		case <-ctx.Done():
-			r.stopped = sandbox.Canceled
+			r.stopped = contract.Canceled
 		case <-timeout.C:
-			r.stopped = sandbox.Timeout
+			r.stopped = contract.Timeout
 		case <-check.C:
 			if r.disk.Exceeded(r.unlinked) {
-				r.stopped = sandbox.DiskLimit
+				r.stopped = contract.DiskLimit
 			}
 		case r.err = <-r.layout.viewEnded:
 		case r.err = <-unsent:
@@ -177,7 +177,7 @@ func (r *run) explainSilence() {
 		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 		defer cancel()
 		if r.driver.OutOfMemory(ctx, r.container) {
-			r.stopped = sandbox.OutOfMemory
+			r.stopped = contract.OutOfMemory
 		} else {
 			r.err = r.lost()
 		}
@@ -219,8 +219,8 @@ func (r *run) unlinked(func(uint64) bool) (int64, bool) {
 	return 0, r.last != nil
 }
 
-func (r *run) conclude(start *wire.Start, wholeOutput bool) (sandbox.Result, error) {
-	result := sandbox.Result{Status: r.stopped, ExitCode: killedCode, Usage: sandbox.Usage{EnforcedBy: r.enforcedBy}}
+func (r *run) conclude(start *wire.Start, wholeOutput bool) (contract.Result, error) {
+	result := contract.Result{Status: r.stopped, ExitCode: killedCode, Usage: contract.Usage{EnforcedBy: r.enforcedBy}}
 	exited := r.last.Exited
 	switch {
 	case r.err != nil:
@@ -228,7 +228,7 @@ func (r *run) conclude(start *wire.Start, wholeOutput bool) (sandbox.Result, err
 	case r.last.Failed != nil:
 		return result, refusal.Unavailable.Errorf(r.last.Failed.Code, "%s", r.last.Failed.Cause)
 	case exited == nil:
-		if r.stopped == sandbox.OutOfMemory {
+		if r.stopped == contract.OutOfMemory {
 			result.Usage.PeakMemory = start.Limits.Memory - r.overhead.memory
 		}
 		return result, nil
@@ -241,11 +241,11 @@ func (r *run) conclude(start *wire.Start, wholeOutput bool) (sandbox.Result, err
 	switch {
 	case result.Status != "":
 	case exited.FileTooLong && start.FileSize > 0, r.disk.ExceededAtEnd():
-		result.Status = sandbox.DiskLimit
+		result.Status = contract.DiskLimit
 	case result.ExitCode == 0:
-		result.Status = sandbox.OK
+		result.Status = contract.OK
 	default:
-		result.Status = sandbox.Failed
+		result.Status = contract.Failed
 	}
 	return result, nil
 }

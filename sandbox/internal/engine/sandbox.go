@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"skilld/internal/refusal"
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 )
 
@@ -30,7 +30,7 @@ const (
 // engineSandbox is one sandbox.
 type engineSandbox struct {
 	*backend
-	mounts    []sandbox.Mount
+	mounts    []contract.Mount
 	container string
 	layout    layout
 	created   bool // the engine may have a container
@@ -48,7 +48,7 @@ type engineSandbox struct {
 	closed sync.Once
 }
 
-func (s *engineSandbox) start(ctx context.Context, spec sandbox.Spec) error {
+func (s *engineSandbox) start(ctx context.Context, spec contract.Spec) error {
 	s.container = "skilld-" + randomName()
 	s.owner.live.Store(s.container, true)
 	s.layout = layout{host: s.host, dir: filepath.Join(s.owner.dir, s.container), viewEnded: make(chan error, 1)}
@@ -117,7 +117,7 @@ func (s *engineSandbox) accept(m wire.Message) error {
 	return s.layout.unstage()
 }
 
-func (s *engineSandbox) Attach(mounts []sandbox.Mount) error {
+func (s *engineSandbox) Attach(mounts []contract.Mount) error {
 	volumes, err := s.layout.attach(mounts)
 	if err != nil {
 		s.attachErr = refusal.Unavailable.Errorf("mount_failed", "cannot build the sandbox: %w", err)

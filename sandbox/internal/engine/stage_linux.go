@@ -13,7 +13,7 @@ import (
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/hostuser"
 )
 
@@ -22,7 +22,7 @@ import (
 // point in the state folder, and is detached once the container holds it.
 
 // stage returns the host path that gives the container what m asks for.
-func (l *layout) stage(m sandbox.Mount, folder bool) (string, error) {
+func (l *layout) stage(m contract.Mount, folder bool) (string, error) {
 	if m.View != nil && l.host.views != nil {
 		return "", fmt.Errorf("it needs FUSE: %w", l.host.views)
 	}
@@ -42,7 +42,7 @@ func (l *layout) stage(m sandbox.Mount, folder bool) (string, error) {
 
 // detach has root make a view or an idmapped mount, in no mount namespace. It
 // returns -1 for a read-only source that can have neither.
-func (l *layout) detach(m sandbox.Mount, folder bool) (int, error) {
+func (l *layout) detach(m contract.Mount, folder bool) (int, error) {
 	view := m.View
 	if view == nil {
 		tree, err := hostuser.DetachedCopy(m.Source, m.Writable)
@@ -120,7 +120,7 @@ func (h *host) checkViews() error {
 	return errors.New("the engine may not enter a user's FUSE mount; add the line user_allow_other to /etc/fuse.conf, or use the native backend")
 }
 
-func (l *layout) stageAsUser(m sandbox.Mount, folder bool) (string, error) {
+func (l *layout) stageAsUser(m contract.Mount, folder bool) (string, error) {
 	if m.View == nil {
 		return m.Source, nil
 	}

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 const (
@@ -42,10 +42,10 @@ type Disk struct {
 type Unlinked func(onDevice func(uint64) bool) (bytes int64, sure bool)
 
 // NewDisk takes the baseline. Call it just before the process starts.
-func NewDisk(mounts []sandbox.Mount, limit int64) *Disk {
+func NewDisk(mounts []contract.Mount, limit int64) *Disk {
 	d := &Disk{limit: limit, before: map[fileID]int64{}, volumes: map[uint64]string{}}
 	for _, m := range mounts {
-		if m.Kind == sandbox.Bind && m.Writable {
+		if m.Kind == contract.Bind && m.Writable {
 			d.roots = append(d.roots, m.Source)
 			if f, err := statAt(unix.AT_FDCWD, m.Source, false); err == nil {
 				d.volumes[f.id.device] = m.Source

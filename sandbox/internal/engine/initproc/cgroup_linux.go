@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 )
 
@@ -81,7 +81,7 @@ func (g *cgroup) name() string {
 }
 
 // begin fails unless the limits are in force.
-func (g *cgroup) begin(limits sandbox.Limits) error {
+func (g *cgroup) begin(limits contract.Limits) error {
 	var host unix.Sysinfo_t
 	if err := unix.Sysinfo(&host); err != nil {
 		return fmt.Errorf("sysinfo: %w", err)
@@ -95,7 +95,7 @@ func (g *cgroup) begin(limits sandbox.Limits) error {
 }
 
 // confirm compares the cgroup's settings with the limits.
-func confirm(limits sandbox.Limits, v2, hasSwap bool, setting func(name string) string) error {
+func confirm(limits contract.Limits, v2, hasSwap bool, setting func(name string) string) error {
 	var memory, swap, pids, quota, period string
 	mostSwap := limits.Memory // v1 counts memory and swap together
 	if v2 {

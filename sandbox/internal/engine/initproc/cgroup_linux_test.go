@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 )
 
 func TestADroppedLimitIsNamed(t *testing.T) {
-	limits := sandbox.Limits{Memory: 4096, PIDs: 20, CPUs: 0.5}
+	limits := contract.Limits{Memory: 4096, PIDs: 20, CPUs: 0.5}
 	applied := map[string]string{
 		"memory.max": "4096", "memory.swap.max": "0", "pids.max": "20", "cpu.max": "50000 100000",
 		"memory/memory.limit_in_bytes": "4096", "memory/memory.memsw.limit_in_bytes": "4096", "pids/pids.max": "20",

@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/pipe"
@@ -38,7 +38,7 @@ func (p *process) run(start wire.Start) {
 		return
 	}
 	if start.Proxy {
-		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: sandbox.ProxyPort})
+		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: contract.ProxyPort})
 		if err != nil {
 			p.fail("network_unavailable", fmt.Errorf("cannot give the sandbox its proxy: %w", err))
 			return
@@ -62,7 +62,7 @@ func (p *process) run(start wire.Start) {
 			pipes[id].Close()
 		}()
 	}
-	ended, stopped := make(chan struct{}), make(chan sandbox.Status)
+	ended, stopped := make(chan struct{}), make(chan contract.Status)
 	go func() { stopped <- p.watch(start.Limits.Timeout, ended) }()
 
 	status := reap(script)
@@ -72,7 +72,7 @@ func (p *process) run(start wire.Start) {
 		exited.Code, exited.FileTooLong = 128+int(status.Signal()), status.Signal() == unix.SIGXFSZ
 	}
 	if p.cgroup.outOfMemory() && exited.Stopped == "" {
-		exited.Stopped = sandbox.OutOfMemory
+		exited.Stopped = contract.OutOfMemory
 	}
 	p.cgroup.usage(exited)
 	p.send(wire.Message{Exited: exited})
@@ -141,7 +141,7 @@ func reap(script int) (status unix.WaitStatus) {
 // watch answers skilld and checks the limits until the script has ended, and
 // says if one of them ended it. The timeout is kept here too, so that it holds
 // when skilld or the engine is stopped.
-func (p *process) watch(limit time.Duration, ended <-chan struct{}) (stopped sandbox.Status) {
+func (p *process) watch(limit time.Duration, ended <-chan struct{}) (stopped contract.Status) {
 	timeout, check := time.NewTimer(limit), time.NewTicker(checkEvery)
 	defer timeout.Stop()
 	defer check.Stop()
@@ -150,14 +150,14 @@ func (p *process) watch(limit time.Duration, ended <-chan struct{}) (stopped san
 		case <-ended:
 			return ""
 		case <-timeout.C:
-			stopped = sandbox.Timeout
+			stopped = contract.Timeout
 		case <-check.C:
 			if p.cgroup.outOfMemory() {
-				stopped = sandbox.OutOfMemory
+				stopped = contract.OutOfMemory
 			}
 		case m := <-p.conn.Messages:
 			if m.Kill {
-				stopped = sandbox.Canceled
+				stopped = contract.Canceled
 			}
 			if m.AskUnlinked {
 				go p.countUnlinked()

@@ -3,7 +3,7 @@ package wire
 import (
 	"time"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 const (
@@ -73,10 +73,10 @@ type Start struct {
 	Env      [][]byte
 	Dir      []byte
 	NoStdin  bool
-	// Proxy asks for the connections to [sandbox.ProxyPort].
+	// Proxy asks for the connections to [contract.ProxyPort].
 	Proxy bool
 	// Limits include init's own threads and memory.
-	Limits   sandbox.Limits
+	Limits   contract.Limits
 	FileSize int64 // 0 for no limit
 	// Volumes are the devices of the writable mounts that came after Check.
 	Volumes []uint64
@@ -85,8 +85,8 @@ type Start struct {
 // Exited comes when no process of the script is left. Output may still follow.
 type Exited struct {
 	Code        int
-	Stopped     sandbox.Status // by a limit that init saw
-	FileTooLong bool           // the signal for it ended the script
+	Stopped     contract.Status // by a limit that init saw
+	FileTooLong bool            // the signal for it ended the script
 	HitPIDs     bool
 	CPU         time.Duration
 	PeakMemory  int64

@@ -4,13 +4,13 @@ import (
 	"io"
 	"net"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 // A connection to the proxy takes one of the streams after the script's own, in
 // both directions. Init opens it. It is free again once skilld has
 // said so, after which no frame of the old connection can still come.
-const allStreams = streamCount + sandbox.ProxyConnections
+const allStreams = streamCount + contract.ProxyConnections
 
 // Socket is a connection whose two directions can end apart.
 type Socket interface {
@@ -21,7 +21,7 @@ type Socket interface {
 // Export carries a listener's connections to the other side, as many at a time as
 // there are streams. It returns when the listener is closed.
 func (c *Conn) Export(listener *net.TCPListener) {
-	free := make(chan Stream, sandbox.ProxyConnections)
+	free := make(chan Stream, contract.ProxyConnections)
 	for id := streamCount; id < allStreams; id++ {
 		free <- id
 	}

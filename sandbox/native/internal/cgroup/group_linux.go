@@ -12,7 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 const (
@@ -130,7 +130,7 @@ func (g *Group) Tasks() []*os.File { return g.tasks }
 
 // Limit sets the limits of memory, processes and, if [Tree.LimitsCPU], CPU. One
 // task, the sandbox's init process, is not counted against l.PIDs.
-func (g *Group) Limit(l sandbox.Limits) error {
+func (g *Group) Limit(l contract.Limits) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.removed {

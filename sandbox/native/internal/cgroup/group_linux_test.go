@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 // touch is a command that fills a buffer of so many MiB.
@@ -130,16 +130,16 @@ func TestLowerQuotaOfV1ParentBinds(t *testing.T) {
 func TestLimitRange(t *testing.T) {
 	tree := needTree(t)
 	for _, test := range []struct {
-		limits sandbox.Limits
+		limits contract.Limits
 		ok     bool
 	}{
-		{sandbox.Limits{Memory: 6 << 20, CPUs: 0.01, PIDs: 1}, true},
-		{sandbox.Limits{Memory: 6<<20 + 1, CPUs: 0.001, PIDs: 1}, true},
-		{sandbox.Limits{Memory: math.MaxInt64, CPUs: math.Inf(1), PIDs: math.MaxInt64}, true},
-		{sandbox.Limits{Memory: -1, CPUs: 1, PIDs: 1}, false},
-		{sandbox.Limits{Memory: 6 << 20, CPUs: math.NaN(), PIDs: 1}, false},
-		{sandbox.Limits{Memory: 6 << 20, CPUs: 1}, false},
-		{sandbox.Limits{Memory: 6 << 20, CPUs: 0.0001, PIDs: 1}, !tree.LimitsCPU()},
+		{contract.Limits{Memory: 6 << 20, CPUs: 0.01, PIDs: 1}, true},
+		{contract.Limits{Memory: 6<<20 + 1, CPUs: 0.001, PIDs: 1}, true},
+		{contract.Limits{Memory: math.MaxInt64, CPUs: math.Inf(1), PIDs: math.MaxInt64}, true},
+		{contract.Limits{Memory: -1, CPUs: 1, PIDs: 1}, false},
+		{contract.Limits{Memory: 6 << 20, CPUs: math.NaN(), PIDs: 1}, false},
+		{contract.Limits{Memory: 6 << 20, CPUs: 1}, false},
+		{contract.Limits{Memory: 6 << 20, CPUs: 0.0001, PIDs: 1}, !tree.LimitsCPU()},
 	} {
 		if err := newGroup(t, tree).Limit(test.limits); (err == nil) != test.ok {
 			t.Errorf("Limit(%+v) = %v", test.limits, err)

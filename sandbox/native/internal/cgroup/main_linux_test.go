@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 const roleVariable = "CGROUP_TEST_ROLE"
@@ -94,7 +94,7 @@ func stats(t *testing.T, g *Group) Stats {
 	return s
 }
 
-func roomy() sandbox.Limits { return sandbox.Limits{Memory: 256 << 20, CPUs: 2, PIDs: 64} }
+func roomy() contract.Limits { return contract.Limits{Memory: 256 << 20, CPUs: 2, PIDs: 64} }
 
 // child is a process that has printed its first line and waits on stdin.
 type child struct {

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 // swapV1 limits memory and swap together.
@@ -55,7 +55,7 @@ func (g *Group) openV1() error {
 	)
 }
 
-func (g *Group) limitV1(l sandbox.Limits) error {
+func (g *Group) limitV1(l contract.Limits) error {
 	err := g.set(g.tree.memory, "memory.limit_in_bytes", l.Memory)
 	if errors.Is(err, unix.EBUSY) {
 		return fmt.Errorf("the sandbox itself needs more than the memory limit of %d bytes: %w", l.Memory, err)

@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"skilld/sandbox"
+	"skilld/sandbox/internal/contract"
 )
 
 const (
@@ -167,7 +167,7 @@ func (g *Group) openV2() (err error) {
 	)
 }
 
-func (g *Group) limitV2(l sandbox.Limits) error {
+func (g *Group) limitV2(l contract.Limits) error {
 	// Swap comes first, or lowering memory.max could push pages out to it.
 	if err := g.limitSwap(swapV2, 0); err != nil {
 		return err

@@ -1,4 +1,4 @@
-package sandbox
+package contract
 
 import (
 	"io"

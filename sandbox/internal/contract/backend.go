@@ -1,0 +1,126 @@
+// Package contract defines the types that package sandbox exports, so that the
+// packages beneath sandbox can use them without importing it.
+package contract
+
+import (
+	"context"
+	"io"
+	"net"
+	"strings"
+	"time"
+)
+
+// Backend makes sandboxes. It is safe for concurrent use.
+type Backend interface {
+	// Features reports what the backend can do on this host, or why it cannot
+	// work here. It is cheap, so success does not promise that a run works.
+	Features(ctx context.Context) (Features, error)
+	// Prepare builds a sandbox. The context bounds only the building.
+	Prepare(ctx context.Context, spec Spec) (Sandbox, error)
+	// Close releases the backend once its sandboxes are closed.
+	Close() error
+}
+
+// Sandbox is one prepared, single-use sandbox.
+type Sandbox interface {
+	// Attach adds mounts at the folders of [Spec.Later], before Run. An error,
+	// which Run may be the one to tell, spoils the sandbox.
+	Attach(mounts []Mount) error
+	// Run runs the process and returns when nothing of it is left and its
+	// output is written. Ending the context ends it with status Canceled. An
+	// error means that it did not start, or that the sandbox itself failed.
+	Run(ctx context.Context, p Process) (Result, error)
+	// Alive reports whether a sandbox that has not run is still there.
+	Alive() bool
+	// Close removes the sandbox, whether or not it ran.
+	Close() error
+}
+
+// Features describes a backend on one host. A nil error means "can".
+type Features struct {
+	// EnforcedBy names what enforces limits, as in [Usage].
+	EnforcedBy string
+	// Cgroups says why limits fall to a watchdog, and the remedy.
+	Cgroups error
+	// Views says why a [Mount] cannot have a View, and the remedy.
+	Views error
+	// Proxy says that the backend heeds [Process.Proxy].
+	Proxy bool
+	// Attach says that the backend heeds [Spec.Later].
+	Attach bool
+}
+
+// Process is what a sandbox runs.
+type Process struct {
+	// Commands are alternative argument lists. The first whose program exists
+	// in the sandbox is run; one without a slash is looked up in Env's PATH.
+	Commands [][]string
+	// Env is the whole environment. It must not show in a process list or in
+	// what an engine says of its containers.
+	Env []string
+	Dir string
+	// Stdin may be nil for an empty one. Run does not wait for a blocked Read.
+	Stdin io.Reader
+	// Stdout and Stderr are written concurrently. A slow writer slows the
+	// process; a failing one closes its pipe.
+	Stdout, Stderr io.Writer
+	Limits         Limits
+	// Proxy, when set, is the one way out of the sandbox. It is called once, in a
+	// goroutine of its own, with a listener for what the process connects to
+	// [ProxyPort] of its own 127.0.0.1. The connections have a CloseWrite method,
+	// and are Proxy's to close. The backend closes the listener as Run returns.
+	Proxy func(net.Listener)
+}
+
+const (
+	// ProxyPort is where a process finds [Process.Proxy].
+	ProxyPort = 13128
+	// ProxyConnections is how many connections a backend can carry at one time.
+	ProxyConnections = 128
+)
+
+// MissingProgramError is Run's error when none of the Commands exists.
+type MissingProgramError struct{ Programs []string }
+
+func (e *MissingProgramError) Error() string {
+	return "no such program in the sandbox: " + strings.Join(e.Programs, ", ")
+}
+
+// Limits bound a process and all that it starts. Every field is positive.
+type Limits struct {
+	Timeout time.Duration
+	Memory  int64 // bytes, with no swap beyond them
+	CPUs    float64
+	PIDs    int64 // processes and threads at one time
+	Disk    int64 // bytes that the run may add to its writable mounts
+}
+
+// Status says what ended a run.
+type Status string
+
+// The statuses. They come from what happened, never from the exit code alone.
+const (
+	OK          Status = "ok"
+	Failed      Status = "failed"
+	Timeout     Status = "timeout"
+	OutOfMemory Status = "out_of_memory"
+	DiskLimit   Status = "disk_limit"
+	Canceled    Status = "canceled"
+)
+
+// Result is the outcome of a run that started.
+type Result struct {
+	Status Status
+	// ExitCode is the process's own, or 128 plus the signal that ended it.
+	ExitCode int
+	// HitPIDs reports that the process limit was reached.
+	HitPIDs bool
+	Usage   Usage
+}
+
+// Usage is measured over the process and all that it started.
+type Usage struct {
+	Wall, CPU  time.Duration
+	PeakMemory int64
+	EnforcedBy string // "cgroup-v2", "cgroup-v1" or "watchdog"
+}
