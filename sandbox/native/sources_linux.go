@@ -88,7 +88,7 @@ func (s *nativeSandbox) newView(m step) (int, error) {
 	if view == nil {
 		view = m.Fallback()
 	}
-	fuse, detach := hostuser.FUSE{IsFile: m.source.isFile, Writable: m.Writable, UID: sandbox.UID, GID: sandbox.GID}, s.zygote.detachFUSE
+	fuse, detach := hostuser.FUSE{IsFile: m.source.IsFile, Writable: m.Writable, UID: sandbox.UID, GID: sandbox.GID}, s.zygote.detachFUSE
 	if s.user.Rootful {
 		fuse.UID, fuse.GID, detach = s.user.UID, s.user.GID, hostuser.FUSE.Detached
 	}

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/fileid"
 	"skilld/sandbox"
 )
 
@@ -13,21 +14,14 @@ type step struct {
 	sandbox.Mount
 	synthetic *sandbox.Entry // a folder, link or file that has no source
 	asOwner   bool
-	source    identity
+	source    fileid.ID
 }
 
-// identity tells whether a path still leads to what was mounted. A mount keeps
-// its inode, so the number cannot have been reused; and it is mapped to its owner.
-type identity struct {
-	device, inode uint64
-	uid, gid      uint32
-	isFile        bool
-}
-
-// isAt leaves out the owner, whom an idmapped mount shows as another.
-func (id identity) isAt(fd int) bool {
+// isAt reports whether a mount shows the step's source. It leaves out the owner,
+// whom an idmapped mount shows as another.
+func (s *step) isAt(fd int) bool {
 	var st unix.Stat_t
-	return fd >= 0 && unix.Fstat(fd, &st) == nil && st.Dev == id.device && st.Ino == id.inode
+	return fd >= 0 && unix.Fstat(fd, &st) == nil && st.Dev == s.source.Device && st.Ino == s.source.Inode
 }
 
 func entrySteps(entries []sandbox.Entry) []step {
@@ -55,8 +49,8 @@ func mountSteps(mounts []sandbox.Mount) []step {
 func newStep(m sandbox.Mount) step {
 	s := step{Mount: m}
 	// A source that is missing is reported when it is opened.
-	if st := new(unix.Stat_t); m.Kind == sandbox.Bind && unix.Lstat(m.Source, st) == nil {
-		s.source = identity{st.Dev, st.Ino, st.Uid, st.Gid, st.Mode&unix.S_IFMT != unix.S_IFDIR}
+	if m.Kind == sandbox.Bind {
+		s.source = fileid.Of(m.Source)
 	}
 	return s
 }
@@ -78,5 +72,5 @@ func sameInTemplate(a, b step) bool {
 	case a.shareable():
 		return a.Source == b.Source && a.source == b.source && a.asOwner == b.asOwner && (a.Fallback == nil) == (b.Fallback == nil)
 	}
-	return a.source.isFile == b.source.isFile
+	return a.source.IsFile == b.source.IsFile
 }

@@ -172,9 +172,9 @@ func (r *rootBuilder) add(s step, mount int) (taken bool, err error) {
 	case e != nil:
 		r.Describe(stageMount, "make the folder "+e.Path)
 		r.folder(e.Path)
-	case s.source.isAt(mount) && !slices.ContainsFunc(r.deferred, inside):
+	case s.isAt(mount) && !slices.ContainsFunc(r.deferred, inside):
 		r.Describe(stageMount, "make the mount point "+s.Target)
-		r.point(s.Target, s.source.isFile)
+		r.point(s.Target, s.source.IsFile)
 		attach(r.Program, r.Give(mount), s.Target)
 		r.mounted = append(r.mounted, s.Target)
 	default:
@@ -188,7 +188,7 @@ func (r *rootBuilder) add(s step, mount int) (taken bool, err error) {
 func (r *rootBuilder) leave(s step) {
 	if s.Kind == sandbox.Bind && !slices.ContainsFunc(r.deferred, func(outer string) bool { return subpath.Within(s.Target, outer) }) {
 		r.Describe(stageMount, "make the mount point "+s.Target)
-		r.point(s.Target, s.source.isFile)
+		r.point(s.Target, s.source.IsFile)
 	}
 	r.deferred = append(r.deferred, s.Target)
 }
