@@ -11,6 +11,7 @@ import (
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/hostuser"
+	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/native/internal/cgroup"
 	"skilld/sandbox/native/internal/stub"
 )
@@ -69,7 +70,7 @@ func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (_ sandbox.San
 	if _, err := b.Features(ctx); err != nil {
 		return nil, err
 	}
-	s := &nativeSandbox{backend: b, mounts: spec.Mounts, viewEnded: make(chan error, 1)}
+	s := &nativeSandbox{backend: b, mounts: spec.Mounts, views: supervise.NewViews()}
 	defer func() {
 		if err != nil {
 			s.Close()

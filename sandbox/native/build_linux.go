@@ -82,7 +82,7 @@ func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) error {
 	if err != nil {
 		return explain(err)
 	}
-	s.proc, s.shm = os.NewFile(uintptr(fds[0]), "/proc"), os.NewFile(uintptr(fds[1]), "/dev/shm")
+	s.procs.Dir, s.shm = os.NewFile(uintptr(fds[0]), "/proc"), os.NewFile(uintptr(fds[1]), "/dev/shm")
 	return explain(s.script.Await())
 }
 

@@ -2,7 +2,6 @@ package native
 
 import (
 	"fmt"
-	"os"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -104,15 +103,7 @@ func (s *nativeSandbox) newView(m step) (int, error) {
 	if m.Writable {
 		s.viewDevices = append(s.viewDevices, device)
 	}
-	s.views.Go(func() {
-		// A nil error is an unmount, which comes only when the sandbox ends.
-		if err := view.Serve(os.NewFile(uintptr(dev), "/dev/fuse"), uint32(fuse.UID), uint32(fuse.GID)); err != nil {
-			select {
-			case s.viewEnded <- fmt.Errorf("the file system at %s failed: %w", m.Target, err):
-			default:
-			}
-		}
-	})
+	s.views.Serve(view, m.Target, dev, fuse.UID, fuse.GID)
 	return mount, nil
 }
 

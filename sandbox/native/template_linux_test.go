@@ -51,7 +51,7 @@ func TestInitKeepsNoCapabilityWhileAScriptRuns(t *testing.T) {
 	sb, p := prepare(t)
 	var status []byte
 	p.Commands, p.Stdout = [][]string{{"echo"}}, writerFunc(func() {
-		status, _ = os.ReadFile("/proc/self/fd/" + strconv.Itoa(sb.procs().Dir) + "/1/status")
+		status, _ = os.ReadFile("/proc/self/fd/" + strconv.Itoa(int(sb.procs.Dir.Fd())) + "/1/status")
 	})
 	if _, err := sb.Run(t.Context(), p); err != nil || !bytes.Contains(status, []byte("CapPrm:\t0000000000000000\n")) {
 		t.Errorf("%v\n%s", err, status)

@@ -8,13 +8,13 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"skilld/internal/subpath"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/supervise"
 )
 
 // layout turns a spec's mounts into binds of host paths, which is all that an
@@ -29,8 +29,7 @@ type layout struct {
 	placeholders map[string]wire.File
 	namespace    *os.File
 
-	views     sync.WaitGroup
-	viewEnded chan error
+	views *supervise.Views
 }
 
 // bind remembers what its source was, since the engine looks it up again by name.
@@ -184,20 +183,6 @@ func (l *layout) makeEmpty(folder bool, mode fs.FileMode) (name string, err erro
 		return "", err
 	}
 	return name, os.Chmod(name, mode)
-}
-
-func (l *layout) serve(view contract.View, target string, dev *os.File) {
-	l.views.Go(func() {
-		err := view.Serve(dev, uint32(l.host.uid), uint32(l.host.gid))
-		if err == nil {
-			// That is the normal end, but by then nobody listens.
-			err = errors.New("it was unmounted")
-		}
-		select {
-		case l.viewEnded <- fmt.Errorf("the file system at %s failed: %w", target, err):
-		default:
-		}
-	})
 }
 
 // confirm compares what the container sees with what we meant it to.

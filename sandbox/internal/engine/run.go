@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,25 +12,24 @@ import (
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
-	"skilld/sandbox/internal/watch"
+	"skilld/sandbox/internal/programs"
+	"skilld/sandbox/internal/supervise"
 )
 
-const (
-	checkEvery = 10 * time.Millisecond
-	// answerGrace is how long init, which shares the script's CPU
-	// limit, gets to answer.
-	answerGrace = 2 * time.Second
-	killedCode  = 128 + 9
-)
+// answerGrace is how long init, which shares the script's CPU limit, gets to answer.
+const answerGrace = 2 * time.Second
 
-// run is the one run of a sandbox.
+// run is the one run of a sandbox. The supervisor runs twice: in the container's
+// init for memory and the timeout, and here for disk, cancellation and an init or
+// engine that has stopped answering.
 type run struct {
 	*engineSandbox
-	disk *watch.Disk
-	// last is init's last word, or empty if it went without one.
-	last    *wire.Message
-	stopped contract.Status
-	err     error
+	process   contract.Process
+	request   wire.Start
+	unsent    chan error
+	answers   chan *wire.Unlinked
+	destroyed atomic.Bool
+	reported  bool // init said how the script ended
 }
 
 func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.Result, error) {
@@ -41,52 +39,42 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 	if s.attachErr != nil {
 		return contract.Result{}, s.attachErr
 	}
-	start := &wire.Start{Volumes: s.volumes, Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), Limits: s.overhead.include(p.Limits), NoStdin: p.Stdin == nil}
-	missing := &contract.MissingProgramError{}
-	for _, command := range p.Commands {
-		start.Commands = append(start.Commands, wire.Convert[[]byte](command))
-		missing.Programs = append(missing.Programs, command[0])
-	}
 	err := s.limit(ctx, p.Limits)
 	if ctx.Err() != nil {
-		return contract.Result{Status: contract.Canceled, ExitCode: killedCode, Usage: contract.Usage{EnforcedBy: s.enforcedBy}}, nil
+		return contract.Result{Status: contract.Canceled, ExitCode: supervise.KilledCode, Usage: contract.Usage{EnforcedBy: s.enforcedBy}}, nil
 	}
 	if err != nil {
 		return contract.Result{}, err
 	}
-	r := &run{engineSandbox: s, disk: watch.NewDisk(s.mounts, p.Limits.Disk)}
-	if size, known := r.disk.FileSizeLimit(); known {
-		start.FileSize = size
+	disk, err := supervise.NewDisk(s.mounts, p.Limits.Disk)
+	if err != nil {
+		return contract.Result{}, err
 	}
-
-	if start.Proxy = p.Proxy != nil; start.Proxy {
+	r := &run{engineSandbox: s, process: p, unsent: make(chan error, 1), answers: make(chan *wire.Unlinked, 1), request: wire.Start{
+		Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), NoStdin: p.Stdin == nil, Proxy: p.Proxy != nil,
+		Limits: s.overhead.include(p.Limits), FileSize: disk.FileSizeLimit(), Volumes: s.volumes,
+	}}
+	for _, command := range p.Commands {
+		r.request.Commands = append(r.request.Commands, wire.Convert[[]byte](command))
+	}
+	if p.Proxy != nil {
 		listener := newProxyListener()
 		defer listener.Close()
 		go p.Proxy(listener)
 		go s.conn.Import(listener.dial)
 	}
-
-	began := time.Now()
-	unsent := make(chan error, 1)
-	go func() { // an engine that hangs must not keep us from the timeout
-		if err := s.conn.Send(wire.Message{Start: start}); err != nil {
-			unsent <- refusal.Unavailable.Errorf("start_failed", "cannot run the script: %w", err)
-		} else if p.Stdin != nil {
-			s.conn.CopyFrom(wire.Stdin, p.Stdin)
-		}
-	}()
 	awaitOutput := s.copyOutput(p)
-	r.supervise(ctx, p.Limits.Timeout, unsent)
-	wall := time.Since(began)
-	if r.last.Missing || r.last.Failed != nil {
-		s.streams.Close() // no output will come
+	result, err := supervise.Run{
+		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(r.unlinked)}, Views: s.layout.views,
+		Start: r.start, Wait: r.wait, Kill: r.kill, Destroy: r.destroy, Grace: answerGrace,
+	}.Supervise(ctx)
+	result.Usage.EnforcedBy = s.enforcedBy
+	switch whole := awaitOutput(); {
+	case errors.Is(err, supervise.ErrLost):
+		err = s.lost()
+	case err == nil && r.reported && !whole:
+		err = fmt.Errorf("the end of the output is missing: %w", s.lost())
 	}
-	whole := awaitOutput()
-	if r.last.Missing {
-		return contract.Result{}, missing
-	}
-	result, err := r.conclude(start, whole)
-	result.Usage.Wall = wall
 	return result, err
 }
 
@@ -106,7 +94,7 @@ func (s *engineSandbox) limit(ctx context.Context, l contract.Limits) error {
 		case <-s.conn.Gone():
 			return s.lost()
 		default:
-			return refusal.Unavailable.Errorf("limit_unenforceable", "cannot set the limits: %w", err)
+			return supervise.Unenforceable(err)
 		}
 	}
 	// Under tighter limits a container would start slowly, or not at all.
@@ -136,116 +124,82 @@ func (s *engineSandbox) copyOutput(p contract.Process) (await func() bool) {
 	}
 }
 
-// supervise waits until no process of the script is left.
-func (r *run) supervise(ctx context.Context, limit time.Duration, unsent <-chan error) {
-	timeout, check := time.NewTimer(limit), time.NewTicker(checkEvery)
-	defer timeout.Stop()
-	defer check.Stop()
-	for r.last == nil && r.stopped == "" && r.err == nil {
-		select {
-		case m := <-r.conn.Messages:
-			r.take(m)
-		case <-ctx.Done():
-			r.stopped = contract.Canceled
-		case <-timeout.C:
-			r.stopped = contract.Timeout
-		case <-check.C:
-			if r.disk.Exceeded(r.unlinked) {
-				r.stopped = contract.DiskLimit
-			}
-		case r.err = <-r.layout.viewEnded:
-		case r.err = <-unsent:
+// start does not wait, so that an engine that hangs cannot keep us from the timeout.
+func (r *run) start() error {
+	go func() {
+		if err := r.conn.Send(wire.Message{Start: &r.request}); err != nil {
+			r.unsent <- refusal.Unavailable.Errorf("start_failed", "cannot run the script: %w", err)
+		} else if r.process.Stdin != nil {
+			r.conn.CopyFrom(wire.Stdin, r.process.Stdin)
 		}
-	}
-	if r.last == nil {
-		r.ask(wire.Message{Kill: true})
-	}
-	switch {
-	case r.last == nil:
-		r.last, r.err = &wire.Message{}, errors.Join(r.err, r.remove())
-	case *r.last == wire.Message{}:
-		r.explainSilence()
-	case r.err == nil && len(r.layout.viewEnded) > 0:
-		r.err = <-r.layout.viewEnded
-	}
-}
-
-// explainSilence deals with an init process that went without a report. The
-// kernel picks it when the memory is in files, or when the script has arranged that.
-func (r *run) explainSilence() {
-	if r.stopped == "" && r.err == nil {
-		ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
-		defer cancel()
-		if r.driver.OutOfMemory(ctx, r.container) {
-			r.stopped = contract.OutOfMemory
-		} else {
-			r.err = r.lost()
-		}
-	}
-	if err := r.remove(); r.err == nil {
-		r.err = err
-	}
-}
-
-// take keeps a message if it is the last, and otherwise returns its content.
-func (r *run) take(m wire.Message) *wire.Unlinked {
-	if m.Unlinked == nil {
-		r.last = &m
-	}
-	return m.Unlinked
-}
-
-// ask sends a request, and waits a while for its answer or the script's end.
-func (r *run) ask(request wire.Message) *wire.Unlinked {
-	go r.conn.Send(request) //nolint:errcheck // a failure shows as no answer
-	for late := time.After(answerGrace); r.last == nil; {
-		select {
-		case m := <-r.conn.Messages:
-			if answer := r.take(m); answer != nil && request.AskUnlinked {
-				return answer
-			}
-		case <-late:
-			return nil
-		}
-	}
+	}()
 	return nil
 }
 
-// unlinked is a [watch.Unlinked]. Only the container can see its processes.
-func (r *run) unlinked(func(uint64) bool) (int64, bool) {
-	if answer := r.ask(wire.Message{AskUnlinked: true}); answer != nil {
-		return answer.Bytes, answer.Sure
-	}
-	return 0, r.last != nil
+func (r *run) kill() { _ = r.conn.Send(wire.Message{Kill: true}) }
+
+// destroy ends the connection, upon which wait removes the container.
+func (r *run) destroy() {
+	r.destroyed.Store(true)
+	r.streams.Close()
 }
 
-func (r *run) conclude(start *wire.Start, wholeOutput bool) (contract.Result, error) {
-	result := contract.Result{Status: r.stopped, ExitCode: killedCode, Usage: contract.Usage{EnforcedBy: r.enforcedBy}}
-	exited := r.last.Exited
-	switch {
-	case r.err != nil:
-		return result, r.err
-	case r.last.Failed != nil:
-		return result, refusal.Unavailable.Errorf(r.last.Failed.Code, "%s", r.last.Failed.Cause)
-	case exited == nil:
-		if r.stopped == contract.OutOfMemory {
-			result.Usage.PeakMemory = start.Limits.Memory - r.overhead.memory
+// wait awaits init's report on the script.
+func (r *run) wait() (_ contract.Result, err error) {
+	for err == nil {
+		select {
+		case err = <-r.unsent:
+		case m := <-r.conn.Messages:
+			switch {
+			case m.Unlinked != nil:
+				select {
+				case r.answers <- m.Unlinked:
+				default:
+				}
+			case m.Exited != nil:
+				r.reported = true
+				m.Exited.Usage.PeakMemory = max(m.Exited.Usage.PeakMemory-r.overhead.memory, 0)
+				return *m.Exited, nil
+			case m.Missing:
+				err = programs.Missing(r.process.Commands)
+			case m.Failed != nil:
+				err = refusal.Unavailable.Errorf(m.Failed.Code, "%s", m.Failed.Cause)
+			default:
+				return r.explainSilence()
+			}
 		}
-		return result, nil
-	case !wholeOutput:
-		return result, fmt.Errorf("the end of the output is missing: %w", r.lost())
 	}
-	result.ExitCode, result.HitPIDs = exited.Code, exited.HitPIDs
-	result.Usage.CPU, result.Usage.PeakMemory = exited.CPU, max(exited.PeakMemory-r.overhead.memory, 0)
-	result.Status = cmp.Or(r.stopped, exited.Stopped)
-	switch {
-	case result.Status != "":
-	case exited.FileTooLong && start.FileSize > 0, r.disk.ExceededAtEnd():
-		result.Status = contract.DiskLimit
-	case result.ExitCode == 0:
-		result.Status = contract.OK
-	default:
-		result.Status = contract.Failed
+	r.streams.Close() // no output will come
+	return contract.Result{}, err
+}
+
+// explainSilence deals with an init that went without a report. The kernel kills
+// it for memory when that is in files, or when the script has arranged it.
+func (r *run) explainSilence() (contract.Result, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	result := contract.Result{ExitCode: supervise.KilledCode}
+	if !r.destroyed.Load() && r.driver.OutOfMemory(ctx, r.container) {
+		result.Status, result.Usage.PeakMemory = contract.OutOfMemory, r.process.Limits.Memory
 	}
-	return result, nil
+	if err := r.remove(); err != nil {
+		return result, fmt.Errorf("%w; %w", r.lost(), err)
+	}
+	return result, supervise.ErrLost
+}
+
+// unlinked is a [watch.Unlinked]. Only the container can see its processes.
+func (r *run) unlinked(ctx context.Context, _ func(uint64) bool) (int64, bool, error) {
+	go r.conn.Send(wire.Message{AskUnlinked: true}) //nolint:errcheck // a failure shows as no answer
+	select {
+	case answer := <-r.answers:
+		if answer.Failure != "" {
+			return 0, false, errors.New(answer.Failure)
+		}
+		return answer.Bytes, answer.Sure, nil
+	case <-time.After(answerGrace):
+		return 0, false, nil
+	case <-ctx.Done():
+		return 0, false, ctx.Err()
+	}
 }

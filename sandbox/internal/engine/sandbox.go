@@ -16,6 +16,7 @@ import (
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/supervise"
 )
 
 const (
@@ -51,7 +52,7 @@ type engineSandbox struct {
 func (s *engineSandbox) start(ctx context.Context, spec contract.Spec) error {
 	s.container = "skilld-" + randomName()
 	s.owner.live.Store(s.container, true)
-	s.layout = layout{host: s.host, dir: filepath.Join(s.owner.dir, s.container), viewEnded: make(chan error, 1)}
+	s.layout = layout{host: s.host, dir: filepath.Join(s.owner.dir, s.container), views: supervise.NewViews()}
 	if err := os.Mkdir(s.layout.dir, 0o700); err != nil {
 		return err
 	}
@@ -131,7 +132,7 @@ func (s *engineSandbox) Alive() bool {
 	case <-s.conn.Messages: // a waiting init process says nothing
 		return false
 	default:
-		return len(s.layout.viewEnded) == 0
+		return s.layout.views.Err() == nil
 	}
 }
 

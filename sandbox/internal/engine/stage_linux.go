@@ -66,7 +66,7 @@ func (l *layout) detach(m contract.Mount, folder bool) (int, error) {
 	if err != nil {
 		return -1, fmt.Errorf("mount FUSE: %w", err)
 	}
-	l.serve(view, m.Target, os.NewFile(uintptr(dev), "/dev/fuse"))
+	l.views.Serve(view, m.Target, dev, l.host.uid, l.host.gid)
 	return tree, nil
 }
 
@@ -127,7 +127,7 @@ func (l *layout) stageAsUser(m contract.Mount, folder bool) (string, error) {
 	return l.mount(folder, func(point string) error {
 		dev, err := mountFUSEAsUser(point, m.Writable)
 		if err == nil {
-			l.serve(m.View, m.Target, os.NewFile(uintptr(dev), "/dev/fuse"))
+			l.views.Serve(m.View, m.Target, dev, l.host.uid, l.host.gid)
 		}
 		return err
 	})

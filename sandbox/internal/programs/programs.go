@@ -4,6 +4,8 @@ package programs
 import (
 	"path"
 	"strings"
+
+	"skilld/sandbox/internal/contract"
 )
 
 // Places returns the paths to try for a name, in order.
@@ -22,4 +24,13 @@ func Places(name string, env []string) (paths []string) {
 		}
 	}
 	return paths
+}
+
+// Missing is the error for commands of which no program exists.
+func Missing(commands [][]string) error {
+	missing := &contract.MissingProgramError{}
+	for _, command := range commands {
+		missing.Programs = append(missing.Programs, command[0])
+	}
+	return missing
 }

@@ -11,64 +11,31 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox/internal/contract"
-	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/watch"
 )
 
 const cgroupRoot = "/sys/fs/cgroup/"
 
 // cgroup reads the container's own cgroup, which the engine has set up.
 type cgroup struct {
-	v2 bool
-	// These stay open, as the script can lower our limit of descriptors.
-	cpu, memory, oomKills, refusedForks counter
-
-	cpuUnit, cpuBefore time.Duration
-	peak               int64
+	*watch.Cgroup
+	v2        bool
+	ownBefore time.Duration // init's CPU time when the script started
 }
 
-type counter struct {
-	fd  int
-	key string // the word before the number, if any
-}
-
-func (c counter) read() int64 {
-	var buf [1024]byte
-	n, _ := unix.Pread(c.fd, buf[:], 0)
-	for line := range strings.Lines(string(buf[:max(n, 0)])) {
-		if number, ok := strings.CutPrefix(line, c.key); ok {
-			value, _ := strconv.ParseInt(strings.TrimSpace(number), 10, 64)
-			return value
-		}
-	}
-	return 0
-}
-
-func openCgroup() (*cgroup, error) {
-	var errs []error
-	open := func(name, key string) counter {
-		fd, err := unix.Open(cgroupRoot+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
-		if err != nil || !strings.Contains(read(cgroupRoot+name), key) {
-			errs = append(errs, fmt.Errorf("the container has no usable %s, so its limits can be neither confirmed nor measured; "+
-				"enable that cgroup controller, or if the runtime hides cgroups, as gVisor does, choose another", cgroupRoot+name))
-		}
-		return counter{fd, key}
-	}
-	g := &cgroup{v2: unix.Access(cgroupRoot+"cgroup.controllers", unix.F_OK) == nil}
+func openCgroup() (g *cgroup, err error) {
+	g = &cgroup{v2: unix.Access(cgroupRoot+"cgroup.controllers", unix.F_OK) == nil}
 	if g.v2 {
-		peak := "memory.peak"
-		if read(cgroupRoot+peak) == "" {
-			peak = "memory.current" // before Linux 5.19
-		}
-		g.cpu, g.cpuUnit = open("cpu.stat", "usage_usec "), time.Microsecond
-		g.memory, g.oomKills = open(peak, ""), open("memory.events", "oom_kill ")
-		g.refusedForks = open("pids.events", "max ")
+		g.Cgroup, err = watch.OpenCgroup(true, cgroupRoot, cgroupRoot, cgroupRoot)
 	} else {
-		g.cpu, g.cpuUnit = open("cpuacct/cpuacct.usage", ""), time.Nanosecond
-		g.memory, g.oomKills = open("memory/memory.max_usage_in_bytes", ""), open("memory/memory.oom_control", "oom_kill ")
-		g.refusedForks = open("pids/pids.events", "max ")
+		g.Cgroup, err = watch.OpenCgroup(false, cgroupRoot+"memory", cgroupRoot+"pids", cgroupRoot+"cpuacct")
 	}
-	if len(errs) > 0 {
-		return nil, errs[0]
+	if err == nil {
+		_, err = g.Stats()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the container has no usable cgroup (%w), so its limits can be neither confirmed nor measured; "+
+			"enable that cgroup controller, or if the runtime hides cgroups, as gVisor does, choose another", err)
 	}
 	return g, nil
 }
@@ -90,8 +57,8 @@ func (g *cgroup) begin(limits contract.Limits) error {
 	if err := confirm(limits, g.v2, host.Totalswap > 0, setting); err != nil {
 		return err
 	}
-	g.cpuBefore = g.scriptCPU()
-	return nil
+	g.ownBefore = ownCPU()
+	return g.Begin()
 }
 
 // confirm compares the cgroup's settings with the limits.
@@ -123,22 +90,17 @@ func confirm(limits contract.Limits, v2, hasSwap bool, setting func(name string)
 	return nil
 }
 
-// scriptCPU leaves out what we spend on carrying streams and watching.
-func (g *cgroup) scriptCPU() time.Duration {
+// stats leaves out the CPU time that init spends on carrying streams and measuring.
+func (g *cgroup) stats() (watch.Stats, error) {
+	stats, err := g.Stats()
+	stats.CPU = max(stats.CPU-(ownCPU()-g.ownBefore), 0)
+	return stats, err
+}
+
+func ownCPU() time.Duration {
 	var own unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &own)
-	return time.Duration(g.cpu.read())*g.cpuUnit - time.Duration(own.Nano())
-}
-
-// outOfMemory is called every few milliseconds, and once at the end.
-func (g *cgroup) outOfMemory() bool {
-	g.peak = max(g.peak, g.memory.read())
-	return g.oomKills.read() > 0
-}
-
-func (g *cgroup) usage(exited *wire.Exited) {
-	exited.CPU, exited.PeakMemory = max(g.scriptCPU()-g.cpuBefore, 0), g.peak
-	exited.HitPIDs = g.refusedForks.read() > 0
+	return time.Duration(own.Nano())
 }
 
 // withMaxOOMScore has what start starts be killed before us when memory runs out.

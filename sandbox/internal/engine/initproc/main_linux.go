@@ -93,8 +93,8 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 			p.volumes[ready.Mounts[i].Device] = true
 		}
 	}
-	if p.procs.Dir, err = unix.Open("/proc", unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err != nil {
-		return nil, fmt.Errorf("open /proc: %w", err)
+	if p.procs.Dir, err = os.Open("/proc"); err != nil {
+		return nil, err
 	}
 	// Once we cannot be traced, this file is root's. Some runtimes lack it.
 	p.oomScore, _ = os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
@@ -103,16 +103,24 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 	if err := confine(); err != nil {
 		return nil, err
 	}
-	ready.EnforcedBy, ready.Threads, ready.Memory = p.cgroup.name(), p.procs.OwnThreads(), p.procs.OwnMemory()
-	return ready, nil
+	ready.EnforcedBy = p.cgroup.name()
+	ready.Threads, ready.Memory, err = p.procs.Init()
+	return ready, err
 }
 
 // startThreads leaves the runtime more idle threads than we ever keep busy. At
 // the process limit it could not start one, and would abort.
 func (p *process) startThreads() {
+	threads := func() int64 {
+		count, _, err := p.procs.Init()
+		if err != nil {
+			return wire.Threads // prepare counts again, and reports the failure
+		}
+		return count
+	}
 	release := make(chan struct{})
 	var holders sync.WaitGroup
-	for p.procs.OwnThreads() < wire.Threads {
+	for threads() < wire.Threads {
 		holding := make(chan struct{})
 		holders.Go(func() {
 			runtime.LockOSThread()
@@ -126,9 +134,9 @@ func (p *process) startThreads() {
 	holders.Wait()
 	// The runtime may have added one meanwhile, which would cost the run an update
 	// of its limits. A goroutine that ends while locked takes its thread along.
-	for count := p.procs.OwnThreads(); count > wire.Threads; count-- {
+	for count := threads(); count > wire.Threads; count-- {
 		go runtime.LockOSThread()
-		for tries := 0; p.procs.OwnThreads() >= count && tries < 1000; tries++ {
+		for tries := 0; threads() >= count && tries < 1000; tries++ {
 			time.Sleep(time.Millisecond)
 		}
 	}

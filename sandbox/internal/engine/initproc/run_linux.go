@@ -1,6 +1,7 @@
 package initproc
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -10,14 +11,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/pipe"
 	"skilld/sandbox/internal/programs"
+	"skilld/sandbox/internal/supervise"
 )
-
-const checkEvery = 10 * time.Millisecond
 
 func (p *process) run(start wire.Start) {
 	if err := p.cgroup.begin(start.Limits); err != nil {
@@ -45,13 +46,53 @@ func (p *process) run(start wire.Start) {
 		}
 		go p.conn.Export(listener)
 	}
-	script, pipes, err := p.spawn(program, args, env, start.FileSize)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	go p.answer(cancel)
+	var script int
+	var pipes []*os.File
+	// The timeout is kept here too, so that it holds when skilld or the engine is stopped.
+	result, err := supervise.Run{
+		Timeout: start.Limits.Timeout, Meter: p.cgroup.stats, Kill: killAll,
+		Start: func() (err error) {
+			if script, pipes, err = p.spawn(program, args, env, start.FileSize); err != nil {
+				return refusal.Unavailable.Errorf("start_failed", "cannot run %s: %w", program, err)
+			}
+			p.carry(pipes, start.NoStdin)
+			return nil
+		},
+		Wait: func() (contract.Result, error) { return supervise.Exited(reap(script), start.FileSize), nil },
+	}.Supervise(ctx)
 	if err != nil {
-		p.fail("start_failed", fmt.Errorf("cannot run %s: %w", program, err))
+		_, code := refusal.Of(err)
+		p.fail(code, err)
 		return
 	}
+	if status := result.Status; status == contract.OK || status == contract.Failed || status == contract.Canceled {
+		result.Status = "" // skilld has its own checks to make, and knows why it sent Kill
+	}
+	p.send(wire.Message{Exited: &result})
+	for _, file := range pipes {
+		_ = file.SetDeadline(time.Now())
+	}
+}
+
+// answer serves skilld's requests during the run.
+func (p *process) answer(kill func()) {
+	for m := range p.conn.Messages {
+		if m.Kill {
+			kill()
+		}
+		if m.AskUnlinked {
+			go p.countUnlinked()
+		}
+	}
+}
+
+// carry connects the script's pipes to skilld.
+func (p *process) carry(pipes []*os.File, noStdin bool) {
 	go func() {
-		if !start.NoStdin {
+		if !noStdin {
 			p.conn.CopyTo(wire.Stdin, pipes[wire.Stdin])
 		}
 		pipes[wire.Stdin].Close()
@@ -61,23 +102,6 @@ func (p *process) run(start wire.Start) {
 			p.conn.CopyFrom(id, &pipe.Reader{File: pipes[id]})
 			pipes[id].Close()
 		}()
-	}
-	ended, stopped := make(chan struct{}), make(chan contract.Status)
-	go func() { stopped <- p.watch(start.Limits.Timeout, ended) }()
-
-	status := reap(script)
-	close(ended)
-	exited := &wire.Exited{Code: status.ExitStatus(), Stopped: <-stopped}
-	if status.Signaled() {
-		exited.Code, exited.FileTooLong = 128+int(status.Signal()), status.Signal() == unix.SIGXFSZ
-	}
-	if p.cgroup.outOfMemory() && exited.Stopped == "" {
-		exited.Stopped = contract.OutOfMemory
-	}
-	p.cgroup.usage(exited)
-	p.send(wire.Message{Exited: exited})
-	for _, file := range pipes {
-		_ = file.SetDeadline(time.Now())
 	}
 }
 
@@ -121,7 +145,7 @@ func (p *process) spawn(program string, args, env []string, fileSize int64) (pid
 	return pid, ours, err
 }
 
-func signalAll(signal unix.Signal) { _ = unix.Kill(-1, signal) }
+func killAll() { _ = unix.Kill(-1, unix.SIGKILL) }
 
 // reap waits for the script, ends all that it left, and waits for those too.
 func reap(script int) (status unix.WaitStatus) {
@@ -133,42 +157,16 @@ func reap(script int) (status unix.WaitStatus) {
 		}
 		if pid == script && !reaped.Stopped() { // it stops if it asks to be traced
 			status = reaped
-			signalAll(unix.SIGKILL)
+			killAll()
 		}
 	}
-}
-
-// watch answers skilld and checks the limits until the script has ended, and
-// says if one of them ended it. The timeout is kept here too, so that it holds
-// when skilld or the engine is stopped.
-func (p *process) watch(limit time.Duration, ended <-chan struct{}) (stopped contract.Status) {
-	timeout, check := time.NewTimer(limit), time.NewTicker(checkEvery)
-	defer timeout.Stop()
-	defer check.Stop()
-	for stopped == "" {
-		select {
-		case <-ended:
-			return ""
-		case <-timeout.C:
-			stopped = contract.Timeout
-		case <-check.C:
-			if p.cgroup.outOfMemory() {
-				stopped = contract.OutOfMemory
-			}
-		case m := <-p.conn.Messages:
-			if m.Kill {
-				stopped = contract.Canceled
-			}
-			if m.AskUnlinked {
-				go p.countUnlinked()
-			}
-		}
-	}
-	signalAll(unix.SIGKILL)
-	return stopped
 }
 
 func (p *process) countUnlinked() {
-	bytes, sure := p.procs.Unlinked(func(device uint64) bool { return p.volumes[device] })
-	p.send(wire.Message{Unlinked: &wire.Unlinked{Bytes: bytes, Sure: sure}})
+	bytes, sure, err := p.procs.Unlinked(func(device uint64) bool { return p.volumes[device] })
+	answer := &wire.Unlinked{Bytes: bytes, Sure: sure}
+	if err != nil {
+		answer.Failure = err.Error()
+	}
+	p.send(wire.Message{Unlinked: answer})
 }

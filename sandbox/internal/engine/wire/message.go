@@ -1,15 +1,13 @@
 package wire
 
 import (
-	"time"
-
 	"skilld/sandbox/internal/contract"
 )
 
 const (
 	// Version changes with any change to frames or messages. The two sides are
 	// different builds when skilld does not run on Linux.
-	Version = 3
+	Version = 4
 	// Variable makes the binary a container's init process when it is set.
 	Variable = "_SKILLD_CONTAINER"
 	// Threads is how many threads init starts and then keeps to, so
@@ -22,9 +20,11 @@ type Message struct {
 	Check *Check `json:",omitempty"`
 	Ready *Ready `json:",omitempty"`
 
-	Start   *Start  `json:",omitempty"`
-	Exited  *Exited `json:",omitempty"`
-	Missing bool    `json:",omitempty"` // none of the commands exists
+	Start *Start `json:",omitempty"`
+	// Exited comes when no process of the script is left. Output may still follow.
+	// It has a status only if init saw a limit exceeded.
+	Exited  *contract.Result `json:",omitempty"`
+	Missing bool             `json:",omitempty"` // none of the commands exists
 
 	// Kill ends the script, which leads to Exited.
 	Kill bool `json:",omitempty"`
@@ -82,20 +82,11 @@ type Start struct {
 	Volumes []uint64
 }
 
-// Exited comes when no process of the script is left. Output may still follow.
-type Exited struct {
-	Code        int
-	Stopped     contract.Status // by a limit that init saw
-	FileTooLong bool            // the signal for it ended the script
-	HitPIDs     bool
-	CPU         time.Duration
-	PeakMemory  int64
-}
-
 // Unlinked counts the deleted files that the script holds in writable mounts.
 type Unlinked struct {
-	Bytes int64
-	Sure  bool
+	Bytes   int64
+	Sure    bool
+	Failure string // why they could not be counted
 }
 
 // Failure is a refusal's code and cause.

@@ -1,13 +1,11 @@
 package cgroup
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -55,28 +53,4 @@ func writable(path string) error {
 		return fmt.Errorf("cannot write to %s: %w", path, err)
 	}
 	return nil
-}
-
-// counter is a number in a cgroup file that stays open, to be polled cheaply.
-type counter struct {
-	file *os.File
-	key  string // the word before the number; empty if the number is all there is
-}
-
-func (c counter) read() (int64, error) {
-	var buf [1024]byte
-	n, err := unix.Pread(int(c.file.Fd()), buf[:], 0)
-	if err != nil {
-		return 0, &fs.PathError{Op: "read", Path: c.file.Name(), Err: err}
-	}
-	prefix := c.key
-	if prefix != "" {
-		prefix += " "
-	}
-	for line := range bytes.Lines(buf[:n]) {
-		if number, ok := bytes.CutPrefix(line, []byte(prefix)); ok {
-			return strconv.ParseInt(string(bytes.TrimSpace(number)), 10, 64)
-		}
-	}
-	return 0, fmt.Errorf("%s has no %q count", c.file.Name(), c.key)
 }

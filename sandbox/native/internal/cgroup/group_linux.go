@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox/internal/contract"
+	"skilld/sandbox/internal/watch"
 )
 
 const (
@@ -24,6 +25,8 @@ const (
 
 // Group is the cgroup of one sandbox. It is safe for concurrent use.
 type Group struct {
+	*watch.Cgroup // its counters
+
 	tree  *Tree
 	name  string
 	dir   *os.File
@@ -35,20 +38,6 @@ type Group struct {
 	made    []string
 	files   []*os.File
 	removed bool
-
-	cpu, memory, oomKills, refusedForks counter
-
-	cpuUnit   time.Duration
-	cpuBefore int64
-	peak      int64
-}
-
-// Stats is what a group has used.
-type Stats struct {
-	CPU        time.Duration // since Limit
-	PeakMemory int64
-	OOMKilled  bool // the kernel ended some process of the group for lack of memory
-	HitPIDs    bool // the kernel refused a new process or thread
 }
 
 // New makes an empty group with no limits.
@@ -72,6 +61,9 @@ func (t *Tree) New() (_ *Group, err error) {
 		err = g.openV1()
 	}
 	if err != nil {
+		return nil, err
+	}
+	if g.Cgroup, err = watch.OpenCgroup(t.v2, g.in(t.memory), g.in(t.pids), g.in(t.cpuacct)); err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -112,12 +104,6 @@ func (g *Group) limitSwap(file string, bytes int64) error {
 	return err
 }
 
-func (g *Group) watch(c *counter, parent, name, key string) (err error) {
-	c.key = key
-	c.file, err = g.keep(parent, name, unix.O_RDONLY)
-	return err
-}
-
 // Dir returns the group's folder for CLONE_INTO_CGROUP, or nil on v1. The group
 // owns the file.
 func (g *Group) Dir() *os.File { return g.dir }
@@ -152,8 +138,7 @@ func (g *Group) Limit(l contract.Limits) error {
 	if err != nil {
 		return err
 	}
-	g.cpuBefore, err = g.cpu.read()
-	return err
+	return g.Begin()
 }
 
 // The kernel's bandwidth control, in microseconds.
@@ -175,35 +160,13 @@ func bandwidth(cpus float64) (quota, period int64, err error) {
 	return 0, 0, fmt.Errorf("the kernel cannot limit a group to as little as %v CPUs", cpus)
 }
 
-// Stats reads the group's counters, with one system call for each.
-func (g *Group) Stats() (Stats, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.removed {
-		return Stats{}, fs.ErrClosed
-	}
-	cpu, cpuErr := g.cpu.read()
-	memory, memoryErr := g.memory.read()
-	kills, killsErr := g.oomKills.read()
-	refused, refusedErr := g.refusedForks.read()
-	if err := errors.Join(cpuErr, memoryErr, killsErr, refusedErr); err != nil {
-		return Stats{}, err
-	}
-	g.peak = max(g.peak, memory)
-	return Stats{
-		CPU:        time.Duration(cpu-g.cpuBefore) * g.cpuUnit,
-		PeakMemory: g.peak,
-		OOMKilled:  kills > 0,
-		HitPIDs:    refused > 0,
-	}, nil
-}
-
 // Remove closes the group's files and removes it, waiting briefly for tasks
 // that are dying. It ends none itself. It can be called again.
 func (g *Group) Remove() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.removed = true
+	g.Close()
 	for _, f := range g.files {
 		f.Close()
 	}

@@ -29,7 +29,7 @@ func TestMemoryIsMeasured(t *testing.T) {
 	must(t, g.Limit(roomy()))
 	_, err := c.finish()
 	must(t, err)
-	if s := stats(t, g); s.PeakMemory < 24<<20 || s.PeakMemory > 48<<20 || s.OOMKilled || s.HitPIDs {
+	if s := stats(t, g); s.PeakMemory < 24<<20 || s.PeakMemory > 48<<20 || s.OutOfMemory || s.HitPIDs {
 		t.Errorf("after using 24 MiB: %+v", s)
 	}
 }
@@ -44,21 +44,8 @@ func TestMemoryIsLimited(t *testing.T) {
 	if _, err := c.finish(); err == nil {
 		t.Error("48 MiB fitted in 16")
 	}
-	if s := stats(t, g); !s.OOMKilled || s.PeakMemory > 17<<20 {
+	if s := stats(t, g); !s.OutOfMemory || s.PeakMemory > 17<<20 {
 		t.Errorf("after running out of 16 MiB: %+v", s)
-	}
-}
-
-func TestPeakIsTheHighestSample(t *testing.T) {
-	tree := needTree(t)
-	g := newGroup(t, tree)
-	current := map[bool]string{true: "memory.current", false: "memory.usage_in_bytes"}[tree.v2]
-	must(t, g.watch(&g.memory, tree.memory, current, ""))
-	c := park(t, g, "printf -v held %4000000s", "")
-	during := stats(t, g).PeakMemory
-	c.kill()
-	if after := stats(t, g).PeakMemory; during < 4e6 || after < during {
-		t.Errorf("the peak was %d while 4 MB were held, and %d after", during, after)
 	}
 }
 

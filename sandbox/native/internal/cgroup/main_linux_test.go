@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"skilld/sandbox/internal/contract"
+	"skilld/sandbox/internal/watch"
 )
 
 const roleVariable = "CGROUP_TEST_ROLE"
@@ -87,7 +88,7 @@ func newGroup(t *testing.T, tree *Tree) *Group {
 	return g
 }
 
-func stats(t *testing.T, g *Group) Stats {
+func stats(t *testing.T, g *Group) watch.Stats {
 	t.Helper()
 	s, err := g.Stats()
 	must(t, err)

@@ -3,7 +3,6 @@ package cgroup
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -44,15 +43,8 @@ func (g *Group) openV1() error {
 	if t.LimitsCPU() {
 		g.openLimits(t.cpu, "cpu.cfs_quota_us")
 	}
-	g.cpuUnit = time.Nanosecond
-	return errors.Join(
-		// A group inherits oom_kill_disable, under which a script would hang.
-		write(g.in(t.memory), "memory.oom_control", 0),
-		g.watch(&g.cpu, t.cpuacct, "cpuacct.usage", ""),
-		g.watch(&g.memory, t.memory, "memory.max_usage_in_bytes", ""),
-		g.watch(&g.oomKills, t.memory, "memory.oom_control", "oom_kill"),
-		g.watch(&g.refusedForks, t.pids, "pids.events", "max"),
-	)
+	// A group inherits oom_kill_disable, under which a script would hang.
+	return write(g.in(t.memory), "memory.oom_control", 0)
 }
 
 func (g *Group) limitV1(l contract.Limits) error {

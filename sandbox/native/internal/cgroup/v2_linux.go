@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -152,19 +151,8 @@ func (g *Group) openV2() (err error) {
 	if g.dir, err = g.keep(parent, ".", unix.O_DIRECTORY); err != nil {
 		return err
 	}
-	memory := "memory.peak"
-	if !exists(g.in(parent), memory) {
-		memory = "memory.current" // before Linux 5.19; Stats keeps the highest
-	}
 	g.openLimits(parent, swapV2, "memory.max", "cpu.max")
-	g.cpuUnit = time.Microsecond
-	return errors.Join(
-		write(g.in(parent), "memory.oom.group", 1),
-		g.watch(&g.cpu, parent, "cpu.stat", "usage_usec"),
-		g.watch(&g.memory, parent, memory, ""),
-		g.watch(&g.oomKills, parent, "memory.events", "oom_kill"),
-		g.watch(&g.refusedForks, parent, "pids.events", "max"),
-	)
+	return write(g.in(parent), "memory.oom.group", 1)
 }
 
 func (g *Group) limitV2(l contract.Limits) error {

@@ -1,0 +1,77 @@
+package watch
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// Unlinked measures the deleted files that the script holds, as [Unlinked] says.
+func (p Procs) Unlinked(onDevice func(uint64) bool) (held int64, sure bool, err error) {
+	err = p.scan(func(s *scan) { held, sure = s.unlinked(onDevice) })
+	return held, sure, err
+}
+
+func (s *scan) unlinked(onDevice func(uint64) bool) (held int64, sure bool) {
+	open := map[uint64]bool{}
+	pids := s.list(".")
+	for _, pid := range pids {
+		if pid == "1" {
+			continue
+		}
+		fds, err := s.names(pid + "/fd")
+		if errors.Is(err, fs.ErrPermission) && len(s.read(pid+"/cmdline")) > 0 {
+			return held, false
+		}
+		for _, fd := range fds {
+			name, link := pid+"/fd/"+fd, make([]byte, unix.PathMax)
+			n, err := unix.Readlinkat(s.dir, name, link)
+			s.note(name, err)
+			if !bytes.HasSuffix(link[:max(n, 0)], []byte(" (deleted)")) {
+				continue
+			}
+			f, err := statAt(s.dir, name, true)
+			s.note(name, err)
+			if errors.Is(err, fs.ErrPermission) {
+				return held, false
+			}
+			if err == nil && f.links == 0 && !open[f.id.inode] && (onDevice(f.id.device) || s.onFUSE(name)) {
+				open[f.id.inode] = true
+				held += f.size
+			}
+		}
+	}
+	// A mapping keeps a deleted file too, and does not tell its size.
+	for _, pid := range pids {
+		for line := range strings.Lines(string(s.read(pid + "/maps"))) {
+			var skip string
+			var major, minor uint32
+			var inode uint64
+			if pid == "1" || !strings.HasSuffix(line, " (deleted)\n") {
+				continue
+			}
+			_, err := fmt.Sscanf(line, "%s %s %s %x:%x %d", &skip, &skip, &skip, &major, &minor, &inode)
+			if err == nil && onDevice(unix.Mkdev(major, minor)) && !open[inode] {
+				return held, false
+			}
+		}
+	}
+	return held, true
+}
+
+// onFUSE reports whether a file is in a view, which has a device of its own.
+func (s *scan) onFUSE(name string) bool {
+	fd, err := unix.Openat(s.dir, name, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		s.note(name, err)
+		return false
+	}
+	defer unix.Close(fd)
+	var volume unix.Statfs_t
+	s.note(name, unix.Fstatfs(fd, &volume))
+	return volume.Type == unix.FUSE_SUPER_MAGIC
+}

@@ -1,0 +1,122 @@
+package watch
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+// unreadable stands for a file whose reads fail with EIO, as those of address 0 do.
+const unreadable = "/proc/self/mem"
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// folderOf makes a stand-in for a cgroup's folder, or for /proc.
+func folderOf(t *testing.T, files map[string]string) string {
+	dir := t.TempDir()
+	for name, text := range files {
+		path := filepath.Join(dir, name)
+		err := os.MkdirAll(filepath.Dir(path), 0o700)
+		if text == unreadable {
+			err = errors.Join(err, os.Symlink(text, path))
+		} else {
+			err = errors.Join(err, os.WriteFile(path, []byte(text), 0o600))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+func cgroupFiles() map[string]string {
+	return map[string]string{"memory.current": "900\n", "memory.events": "oom 1\noom_kill 0\n", "pids.events": "max 2\n", "cpu.stat": "usage_usec 5\n"}
+}
+
+func TestPeakIsTheHighestSample(t *testing.T) {
+	dir := folderOf(t, cgroupFiles())
+	g := must(OpenCgroup(true, dir, dir, dir))
+	defer g.Close()
+	must(g.Stats())
+	must(0, os.WriteFile(dir+"/memory.current", []byte("100\n"), 0o600))
+	if got, want := must(g.Stats()), (Stats{CPU: 5000, PeakMemory: 900, HitPIDs: true}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+}
+
+func TestACounterThatCannotBeReadIsNoZero(t *testing.T) {
+	for name := range cgroupFiles() {
+		for _, text := range []string{unreadable, "", "garbled\n"} {
+			files := cgroupFiles()
+			files[name] = text
+			dir := folderOf(t, files)
+			g := must(OpenCgroup(true, dir, dir, dir))
+			if stats, err := g.Stats(); err == nil {
+				t.Errorf("with %q as %s: %+v", text, name, stats)
+			}
+			g.Close()
+		}
+	}
+}
+
+func watchdogOf(t *testing.T, files map[string]string) *Watchdog {
+	dir := must(os.Open(folderOf(t, files)))
+	t.Cleanup(func() { dir.Close() })
+	// /proc has no blocks, so it stands for an empty /dev/shm.
+	shm := must(os.Open("/proc"))
+	t.Cleanup(func() { shm.Close() })
+	return &Watchdog{Procs: Procs{Dir: dir}, Shm: shm, Memory: 4096, PIDs: 9}
+}
+
+func procFiles() map[string]string {
+	return map[string]string{
+		"2/stat": "2 (a) b) S 1 2 2 0 -1 0 0 0 0 0 3 4 0 0 20 0 1 0\n", "2/status": "Name: a\nRssAnon: 4 kB\n",
+		"2/smaps_rollup": "0-1\nPss_Anon: 3 kB\n", "3/gone": "",
+	}
+}
+
+func TestAProcessThatCannotBeReadIsNoZero(t *testing.T) {
+	if got, want := must(watchdogOf(t, procFiles()).Stats()), (Stats{CPU: 7 * clockTick, PeakMemory: 3072}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	for _, name := range []string{"2/stat", "2/status", "2/smaps_rollup"} {
+		files := procFiles()
+		files[name] = unreadable
+		if stats, err := watchdogOf(t, files).Stats(); !errors.Is(err, unix.EIO) {
+			t.Errorf("with EIO from %s: %+v, %v", name, stats, err)
+		}
+	}
+}
+
+// withoutDescriptors makes each open during a call fail with EMFILE.
+func withoutDescriptors(call func()) {
+	var before unix.Rlimit
+	must(0, unix.Getrlimit(unix.RLIMIT_NOFILE, &before))
+	must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Max: before.Max}))
+	defer func() { must(0, unix.Setrlimit(unix.RLIMIT_NOFILE, &before)) }()
+	call()
+}
+
+func TestNothingIsMeasuredWithoutDescriptors(t *testing.T) {
+	w, dir := watchdogOf(t, procFiles()), folderOf(t, cgroupFiles())
+	errs := map[string]error{}
+	withoutDescriptors(func() {
+		_, errs["memory"] = w.Stats()
+		_, errs["CPU"] = w.Procs.CPU()
+		_, _, errs["deleted files"] = w.Procs.Unlinked(func(uint64) bool { return true })
+		_, errs["cgroup"] = OpenCgroup(true, dir, dir, dir)
+	})
+	for what, err := range errs {
+		if !errors.Is(err, unix.EMFILE) {
+			t.Errorf("%s: %v", what, err)
+		}
+	}
+}

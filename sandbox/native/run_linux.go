@@ -1,0 +1,114 @@
+package native
+
+import (
+	"context"
+	"errors"
+	"runtime"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+	"skilld/sandbox/internal/hardening"
+	"skilld/sandbox/internal/programs"
+	"skilld/sandbox/internal/supervise"
+	"skilld/sandbox/internal/watch"
+	"skilld/sandbox/native/internal/remote"
+)
+
+// killGrace is how long init gets to end the script and report its usage. It may
+// be throttled, or stuck starting the script.
+const killGrace = 250 * time.Millisecond
+
+func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
+	if s.used.Swap(true) {
+		return sandbox.Result{}, errors.New("a sandbox runs only once")
+	}
+	if ctx.Err() != nil {
+		return sandbox.Result{Status: sandbox.Canceled, ExitCode: supervise.KilledCode, Usage: sandbox.Usage{EnforcedBy: s.features.EnforcedBy}}, nil
+	}
+	disk, err := supervise.NewDisk(s.mounts, p.Limits.Disk)
+	if err != nil {
+		return sandbox.Result{}, err
+	}
+	run := supervise.Run{
+		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked)}, Views: s.views,
+		Wait: func() (sandbox.Result, error) { return s.wait(p, disk.FileSizeLimit()) },
+		Kill: func() { s.init.SignalAll(unix.SIGKILL) }, Destroy: s.handle.Kill, Grace: killGrace,
+	}
+	rlimits, err := s.limit(&run, p.Limits, disk.FileSizeLimit())
+	if err != nil {
+		return sandbox.Result{}, supervise.Unenforceable(err)
+	}
+	run.Start = func() error { return explain(s.start(p, rlimits)) }
+	if p.Proxy != nil {
+		listener, err := s.listen()
+		if call, ok := errors.AsType[*remote.Error](err); ok && call.Stage == stageMount {
+			return sandbox.Result{}, explain(err)
+		}
+		if errors.Is(err, remote.ErrGone) {
+			return sandbox.Result{}, supervise.ErrLost
+		}
+		if err != nil {
+			return sandbox.Result{}, refusal.Unavailable.Errorf("network_unavailable", "cannot give the sandbox its proxy: %w", err)
+		}
+		defer listener.Close()
+		go p.Proxy(listener)
+	}
+	s.streams.connect(p)
+	defer s.streams.finish()
+	result, err := run.Supervise(ctx)
+	result.Usage.EnforcedBy = s.features.EnforcedBy
+	return result, err
+}
+
+// limit sets the limits that a cgroup keeps, gives the others to the supervisor,
+// and returns the script's rlimits.
+func (s *nativeSandbox) limit(run *supervise.Run, l sandbox.Limits, fileSize int64) (map[int]unix.Rlimit, error) {
+	cpu, processes := s.procs.CPU, l.PIDs
+	if s.group == nil {
+		run.Meter = (&watch.Watchdog{Procs: s.procs, Shm: s.shm, Memory: l.Memory, PIDs: l.PIDs}).Stats
+	} else {
+		run.Meter, cpu, processes = s.group.Stats, s.group.CPU, 0
+		if err := s.group.Limit(l); err != nil {
+			return nil, err
+		}
+	}
+	if (s.group == nil || !s.cgroups.LimitsCPU()) && l.CPUs < float64(runtime.NumCPU()) {
+		run.Monitors = append(run.Monitors, supervise.Throttle(l.CPUs, cpu, s.init.SignalAll))
+	}
+	return hardening.Rlimits(fileSize, processes)
+}
+
+func (s *nativeSandbox) unlinked(_ context.Context, onDevice func(uint64) bool) (int64, bool, error) {
+	return s.procs.Unlinked(func(device uint64) bool { return onDevice(device) || slices.Contains(s.viewDevices, device) })
+}
+
+// wait awaits init's report on the script.
+func (s *nativeSandbox) wait(p sandbox.Process, fileSizeLimit int64) (sandbox.Result, error) {
+	data, _, err := s.init.Receive(0)
+	if err != nil {
+		s.reap()
+		if errors.Is(err, remote.ErrGone) {
+			return sandbox.Result{ExitCode: supervise.KilledCode}, supervise.ErrLost
+		}
+		return sandbox.Result{}, explain(err)
+	}
+	// An exec closes the socket, so a process that speaks never became the script.
+	if err := s.script.Await(); !errors.Is(err, remote.ErrGone) {
+		if call, ok := errors.AsType[*remote.Error](err); ok && call.Stage == stageLookup {
+			return sandbox.Result{}, programs.Missing(p.Commands)
+		}
+		return sandbox.Result{}, explain(err)
+	}
+	report := remote.Decode[exitReport](data)
+	result := supervise.Exited(report.status, fileSizeLimit)
+	if s.group == nil {
+		// The kernel's totals cover a run too short for the watchdog to have seen.
+		result.Usage.CPU = time.Duration(report.usage.Utime.Nano() + report.usage.Stime.Nano())
+		result.Usage.PeakMemory = report.usage.Maxrss << 10
+	}
+	return result, nil
+}
