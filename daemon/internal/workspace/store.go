@@ -167,6 +167,22 @@ func (s *Store) Ephemeral(profile, runID string) (*Workspace, error) {
 	return w, nil
 }
 
+// Assign gives an ephemeral workspace that was made ahead of time to the run that
+// takes it: its Name, and the place where Release keeps its outputs, now follow
+// that run. Its folders stay where they are, since a sandbox has mounted them.
+// Nothing else may use w meanwhile.
+func (s *Store) Assign(w *Workspace, profile, runID string) error {
+	if w.keepAt == "" || !IsRunID(runID) {
+		return fmt.Errorf("cannot assign the workspace %s to %q: it takes an ephemeral workspace and a run id", w.Name, runID)
+	}
+	kept, err := s.locate(profile, runID)
+	if err != nil {
+		return err
+	}
+	w.Name, w.keepAt = runID, kept
+	return nil
+}
+
 // Remove deletes a workspace that is not in use. It is gone for everybody at
 // once; should deleting its files be cut short, a sweep finishes the job.
 func (s *Store) Remove(profile, name string) error {

@@ -134,6 +134,28 @@ func TestRunIDsSortByTime(t *testing.T) {
 	}
 }
 
+func TestAssignedOutputsFollowTheRun(t *testing.T) {
+	s := must(NewStore(t.TempDir()))
+	ahead, id := NewRunID(), NewRunID()
+	w, named := must(s.Ephemeral("p", ahead)), must(s.Open("p", "job"))
+	defer named.Release()
+	if s.Assign(named, "p", id) == nil || s.Assign(w, "p", "job") == nil || s.Assign(w, "..", id) == nil {
+		t.Error("assigned a named workspace, or to no run")
+	}
+	check(s.Assign(w, "q", id))
+	check(s.Sweep())
+	put(w.Outputs, "report", "done")
+	check(w.Release())
+
+	kept := must(s.OpenExisting("q", id))
+	defer kept.Release()
+	if w.Name != id || get(kept.Outputs, "report") != "done" {
+		t.Errorf("the workspace is named %s, or lost its report", w.Name)
+	}
+	_, err := s.OpenExisting("p", ahead)
+	wantCode(t, err, "workspace_not_found")
+}
+
 func TestEphemeral(t *testing.T) {
 	s := must(NewStore(t.TempDir()))
 	w := must(s.Ephemeral("p", NewRunID()))
