@@ -36,11 +36,11 @@ func (s *Service) record(record audit.Record) {
 func (r *run) recordStart() error {
 	r.record.Event = audit.RunStart
 	r.record.Backend, r.record.Image, r.record.ImageDigest = r.backend, r.image.Name, r.image.Digest
-	return r.service.audit.Append(r.secrets.concealRecord(r.record))
+	return r.service.audit.Append(r.secrets.RedactRecord(r.record))
 }
 
 func (r *run) recordEnd(result *client.Result, err error) {
-	record := r.secrets.concealRecord(r.record)
+	record := r.secrets.RedactRecord(r.record)
 	record.Event, record.Connections = audit.RunEnd, connections(r.traffic)
 	if err != nil {
 		record.Status, record.Error = "error", err.Error()

@@ -61,7 +61,7 @@ func (b *backends) use(try func(*backend) error) error {
 	var causes []string
 	for _, c := range b.candidates {
 		err := try(c)
-		if _, code := refusal.Of(err); code == "backend_unavailable" && len(b.candidates) > 1 {
+		if refusal.Code(err) == refusal.BackendUnavailable && len(b.candidates) > 1 {
 			causes = append(causes, err.Error())
 			continue
 		}

@@ -10,6 +10,7 @@ import (
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/refusal"
@@ -31,8 +32,8 @@ type run struct {
 	nearQuota bool
 	order     *order
 	*prepared
-	secrets            secretValues
-	network            *network
+	secrets            grants.Secrets
+	network            *grants.Network
 	traffic            proxy.Report
 	wanted, unprepared []wanted
 	badManifest        error
@@ -66,10 +67,10 @@ func (s *Session) Stream(ctx context.Context, request client.Request, streams cl
 	}
 	r.addArguments()
 	if err := r.recordStart(); err != nil {
-		return nil, s.public(hostError{err})
+		return nil, s.public(refusal.HostError{Err: err})
 	}
 	result, err := r.start(ctx, streams)
-	err = r.secrets.concealError(err)
+	err = r.secrets.RedactError(err)
 	r.recordEnd(result, err)
 	return result, s.public(err)
 }
@@ -103,7 +104,7 @@ func (r *run) finish() {
 }
 
 func (r *run) refused(err error) error {
-	return r.refuse(r.secrets.concealRecord(r.record), r.secrets.concealError(err))
+	return r.refuse(r.secrets.RedactRecord(r.record), r.secrets.RedactError(err))
 }
 
 // resolve finds what is to be run, and under which settings.
@@ -158,7 +159,7 @@ func (r *run) resolveGrants() (err error) {
 	if err := r.readSecrets(); err != nil {
 		return err
 	}
-	r.network, err = newNetwork(r.settings.Network)
+	r.network, err = grants.NewNetwork(r.settings.Network, r.cfg.UpstreamProxy)
 	return err
 }
 

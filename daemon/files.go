@@ -18,8 +18,8 @@ import (
 // which skills can be read.
 func (s *Session) withFiles(name, path string, use func(*mounts.Plan) error) error {
 	w, err := s.service.workspaces.OpenExisting(s.caller.Profile, name)
-	if _, code := refusal.Of(err); code == "workspace_not_found" && !workspace.IsRunID(name) {
-		w, err = s.service.workspaces.Ephemeral(s.caller.Profile, workspace.NewRunID())
+	if refusal.Code(err) == refusal.WorkspaceNotFound && !workspace.IsRunID(name) {
+		w, err = s.service.workspaces.Throwaway(s.caller.Profile, workspace.NewRunID())
 	}
 	record := audit.Record{Workspace: name, Path: path}
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/proxy"
 	"skilld/skills"
 )
@@ -97,7 +98,7 @@ func (r *run) variableHints() []string {
 	var missing []string
 	secrets := map[string]any{}
 	for _, name := range r.skill.Requirements().Variables {
-		if r.secrets.byName[name] == "" && r.request.Env[name] == "" && checkVariable(name) == nil && len(missing) < maxHinted {
+		if r.secrets.Env[name] == "" && r.request.Env[name] == "" && grants.CheckVariable(name) == nil && len(missing) < maxHinted {
 			missing, secrets[name] = append(missing, name), map[string]string{"env": name}
 		}
 	}

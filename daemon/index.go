@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/proxy"
 	"skilld/internal/refusal"
@@ -37,7 +38,7 @@ func (s *Session) indexOf(ctx context.Context, b *backend, installer, image stri
 	return places, nil
 }
 
-func indexNetwork(places []*url.URL, more config.Network) (*network, error) {
+func indexNetwork(places []*url.URL, more config.Network, upstream string) (*grants.Network, error) {
 	more.Allow = slices.Clone(more.Allow)
 	for _, place := range places {
 		grant, err := proxy.GrantOf(place)
@@ -46,5 +47,5 @@ func indexNetwork(places []*url.URL, more config.Network) (*network, error) {
 		}
 		more.Allow = append(more.Allow, grant)
 	}
-	return newNetwork(more)
+	return grants.NewNetwork(more, upstream)
 }

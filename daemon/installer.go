@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/redact"
@@ -32,7 +33,7 @@ type installer struct {
 	result      string // the folder that it fills
 	// settings returns the variables that point it to its index. Unlike
 	// arguments, they keep a password out of the process list.
-	settings func(index *url.URL) variables
+	settings func(index *url.URL) grants.Env
 }
 
 var installers = map[string]installer{
@@ -42,8 +43,8 @@ var installers = map[string]installer{
 			"python3", "-m", "pip", "install", "--target=python", "--requirement=" + manifest.Requirements, "--constraint=" + manifest.Constraints,
 			"--no-input", "--no-cache-dir", "--disable-pip-version-check", "--no-warn-script-location", "--no-warn-conflicts", "--progress-bar=off", "--retries=2",
 		},
-		settings: func(index *url.URL) variables {
-			env := variables{"PIP_INDEX_URL": index.String(), "PIP_EXTRA_INDEX_URL": "", "PIP_CONFIG_FILE": os.DevNull}
+		settings: func(index *url.URL) grants.Env {
+			env := grants.Env{"PIP_INDEX_URL": index.String(), "PIP_EXTRA_INDEX_URL": "", "PIP_CONFIG_FILE": os.DevNull}
 			if index.Scheme == "http" {
 				env["PIP_TRUSTED_HOST"] = index.Host
 			}
@@ -53,8 +54,8 @@ var installers = map[string]installer{
 	manifest.NPM: {
 		interpreter: "node", result: "node_modules",
 		command: []string{"npm", "install", "--omit=dev", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--fetch-retry-mintimeout=1000", "--fetch-retry-maxtimeout=5000"},
-		settings: func(index *url.URL) variables {
-			env := variables{"npm_config_registry": index.String()}
+		settings: func(index *url.URL) grants.Env {
+			env := grants.Env{"npm_config_registry": index.String()}
 			// npm sends the URL's password for metadata only, not for the packages' files.
 			if user := index.User; user != nil {
 				env["npm_config_//"+index.Host+"/:_auth"] = basicAuth(user)
@@ -117,19 +118,19 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 		return err
 	}
 	index, env := places[0], tool.settings(places[0])
-	way, err := indexNetwork(places, s.cfg.Dependencies.Network)
+	way, err := indexNetwork(places, s.cfg.Dependencies.Network, s.cfg.UpstreamProxy)
 	if err != nil {
 		return err
 	}
 	folders, err := installerFolders(scratch, w.Files, tool.result)
 	if err != nil {
-		return hostError{err}
+		return refusal.HostError{Err: err}
 	}
 	p, err := s.prepareOn(ctx, b, w.image, mounts.Layout{SkillsPath: s.cfg.SkillsPath, Workspace: folders}, func(p *prepared) error {
 		if w.id(p.image) != record.Packages[0] {
 			return refusal.Conflict.Errorf("prepare_failed", "the image %s changed while its packages were prepared; try again", p.image.Name)
 		}
-		return way.attach(s.service, p)
+		return s.service.attachNetwork(way, p)
 	})
 	if err != nil {
 		return err
@@ -148,7 +149,7 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 	both := &lockedWriter{Writer: io.MultiWriter(tail, log)}
 	stdout, stderr := secrets.Writer(both), secrets.Writer(both)
 	process := sandbox.Process{
-		Commands: [][]string{tool.command}, Env: p.env.list(env), Dir: mounts.WorkspaceDir,
+		Commands: [][]string{tool.command}, Env: p.env.List(env), Dir: mounts.WorkspaceDir,
 		Stdout: stdout, Stderr: stderr, Limits: sandboxLimits(s.cfg.Dependencies.Limits),
 	}
 	finish := s.serve(way, &process, *record, secrets)

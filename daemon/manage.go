@@ -104,11 +104,11 @@ func (s *Session) manage(event audit.Event, name string, do func(*change) (skill
 }
 
 func (s *Session) explain(err error) error {
-	if _, code := refusal.Of(err); code == "skill_not_found" && len(s.sources) == 0 {
+	if refusal.Code(err) == refusal.SkillNotFound && len(s.sources) == 0 {
 		return fmt.Errorf("%w; %s", err, noSources)
 	}
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EBUSY) {
-		return hostError{refusal.Unavailable.Errorf("source_not_writable", "skilld must be able to write to the folder, and rename in it: %w", err)}
+		return refusal.HostError{Err: refusal.Unavailable.Errorf("source_not_writable", "skilld must be able to write to the folder, and rename in it: %w", err)}
 	}
 	return err
 }

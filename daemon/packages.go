@@ -90,10 +90,10 @@ func (s *Session) attachPackages(ctx context.Context, b *backend, p *prepared, l
 		if w.Installer == manifest.NPM {
 			// ES modules ignore NODE_PATH, but both kinds look in each folder above a script.
 			mount.Target = path.Join(path.Dir(s.cfg.SkillsPath), "node_modules")
-			p.env.prepend("PATH", ":", mount.Target+"/.bin")
+			p.env.Prepend("PATH", ":", mount.Target+"/.bin")
 		} else {
-			p.env.prepend("PATH", ":", pythonPackages+"/bin")
-			p.env.prepend("PYTHONPATH", ":", pythonPackages)
+			p.env.Prepend("PATH", ":", pythonPackages+"/bin")
+			p.env.Prepend("PYTHONPATH", ":", pythonPackages)
 			items, _ := os.ReadDir(set.Dir)
 			p.pythonStartUp = p.pythonStartUp || slices.ContainsFunc(items, func(item fs.DirEntry) bool { return filepath.Ext(item.Name()) == ".pth" })
 		}

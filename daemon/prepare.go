@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/support"
 	"skilld/images"
 	"skilld/internal/refusal"
@@ -26,7 +27,7 @@ type outfit struct {
 	backend  string
 	features sandbox.Features
 	image    *images.Image
-	env      variables
+	env      grants.Env
 	// extras are skilld's own read-only mounts, which rules do not govern.
 	extras   []sandbox.Mount
 	packages []*images.Packages
@@ -47,7 +48,7 @@ func (r *run) prepare(ctx context.Context) error {
 		layout.Workspace.Home, err = r.privateHome()
 	}
 	if err != nil {
-		return hostError{err}
+		return refusal.HostError{Err: err}
 	}
 	return r.service.backends.use(func(b *backend) error {
 		p, err := r.outfitOn(ctx, b, r.settings.Image, func(p *prepared) error { return r.equip(ctx, b, p) })
@@ -86,7 +87,7 @@ func (r *run) claimOrBuild(ctx context.Context, o order) (_ built, err error) {
 // equip adds the mounts and variables that go with the run's skill and grants.
 func (r *run) equip(ctx context.Context, b *backend, p *prepared) (err error) {
 	if r.network != nil {
-		if err := r.network.attach(r.service, p); err != nil {
+		if err := r.service.attachNetwork(r.network, p); err != nil {
 			return err
 		}
 	}
@@ -100,7 +101,7 @@ func (r *run) equip(ctx context.Context, b *backend, p *prepared) (err error) {
 		p.env["SKILL_DIR"] = r.skill.ContainerDir
 		// After a colon, the rest of the name would be a folder in the workspace.
 		if !strings.Contains(r.skill.ContainerDir, ":") {
-			p.env.prepend("PYTHONPATH", ":", r.skill.ContainerDir)
+			p.env.Prepend("PYTHONPATH", ":", r.skill.ContainerDir)
 		}
 		if err := r.service.startSafely(p, r.skill, r.commands, r.guarded()); err != nil {
 			return err
@@ -109,7 +110,7 @@ func (r *run) equip(ctx context.Context, b *backend, p *prepared) (err error) {
 	if !p.pythonStartUp {
 		return nil
 	}
-	p.env.prepend("PYTHONPATH", ":", support.Dir)
+	p.env.Prepend("PYTHONPATH", ":", support.Dir)
 	return r.service.addSupport(p, nil)
 }
 
@@ -135,7 +136,7 @@ func (s *Session) outfitOn(ctx context.Context, b *backend, image string, equip 
 	if p.image, err = s.imageFor(b, image); err != nil {
 		return nil, err
 	}
-	p.env = baseVariables(p.image.Env)
+	p.env = grants.NewEnv(p.image.Env)
 	if err := equip(p); err != nil {
 		_ = p.release()
 		return nil, err
@@ -174,10 +175,10 @@ func (p *prepared) close() error { return errors.Join(p.box.Close(), p.release()
 // planError lets a caller read which rule cannot be enforced. A plan's other
 // errors name host paths.
 func planError(err error) error {
-	if _, code := refusal.Of(err); code == "gate_unavailable" {
+	if refusal.Code(err) == refusal.GateUnavailable {
 		return err
 	}
-	return hostError{err}
+	return refusal.HostError{Err: err}
 }
 
 func (g *generation) featuresOf(ctx context.Context, b *backend) (sandbox.Features, error) {

@@ -57,10 +57,10 @@ func (r *run) start(ctx context.Context, streams client.Streams) (*client.Result
 func (r *run) runProcess(ctx context.Context, streams client.Streams) (sandbox.Result, error) {
 	stdout, stderr := r.secrets.Writer(streams.Stdout), r.secrets.Writer(streams.Stderr)
 	process := sandbox.Process{
-		Commands: r.commands, Env: r.env.list(r.request.Env, r.secrets.byName), Dir: mounts.WorkspaceDir,
+		Commands: r.commands, Env: r.env.List(r.request.Env, r.secrets.Env), Dir: mounts.WorkspaceDir,
 		Stdin: streams.Stdin, Stdout: stdout, Stderr: stderr, Limits: sandboxLimits(r.limits),
 	}
-	finish := r.serve(r.network, &process, r.secrets.concealRecord(r.record), r.secrets.Set)
+	finish := r.serve(r.network, &process, r.secrets.RedactRecord(r.record), r.secrets.Set)
 	outcome, err := r.box.Run(ctx, process)
 	r.traffic = finish()
 	// As during the run, a reader that has gone is no error of the run's.

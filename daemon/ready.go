@@ -11,6 +11,7 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/grants"
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
@@ -58,12 +59,12 @@ func (s *Session) check(ctx context.Context, v *view, skill *skills.Skill, found
 	if err := checkGrantee(v, skill, c.settings); err != nil {
 		c.lacks("grant", skill.Name, "%v", err)
 	}
-	if _, err := newNetwork(c.settings.Network); err != nil {
+	if _, err := grants.NewNetwork(c.settings.Network, c.cfg.UpstreamProxy); err != nil {
 		c.lacks("grant", "ca_file", "%v", s.public(err))
 	}
 	c.checkVariables()
 	err := s.service.backends.use(func(b *backend) error { return c.checkImage(ctx, b, found) })
-	if _, code := refusal.Of(err); code == "image_not_found" {
+	if refusal.Code(err) == refusal.ImageNotFound {
 		c.lacks("image", c.settings.Image, "%v", err)
 	} else if err != nil {
 		return nil, err
@@ -82,7 +83,7 @@ func (c *checkup) checkVariables() {
 	for _, name := range c.skill.Requirements().Variables {
 		granted := slices.ContainsFunc(c.settings.Secrets, func(s config.Secret) bool { return s.Name == name })
 		// What cannot be granted is set by skilld, or is no variable.
-		if !granted && checkVariable(name) == nil {
+		if !granted && grants.CheckVariable(name) == nil {
 			c.lacks("secret", name, "the variable %s is not granted; grant it, or pass it with each request", name)
 			secrets[name], c.add["secrets"] = map[string]string{"env": name}, secrets
 		}

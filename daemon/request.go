@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"skilld/client"
+	"skilld/daemon/internal/grants"
 	"skilld/internal/refusal"
 )
 
@@ -51,7 +52,7 @@ func checkRequest(r client.Request) error {
 	}
 	texts := append(slices.Clone(r.Args), r.Command)
 	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
-		if err := checkVariable(name); err != nil {
+		if err := grants.CheckVariable(name); err != nil {
 			return err
 		}
 		texts = append(texts, name+"="+r.Env[name])

@@ -10,7 +10,7 @@ import (
 
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
-	"skilld/daemon/internal/redact"
+	"skilld/daemon/internal/grants"
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
@@ -23,7 +23,7 @@ func checkSecrets(secrets, env map[string]string, command bool) error {
 		return refusal.Forbidden.Errorf("secrets_not_allowed", "secrets are for a skill's script; a command cannot have any")
 	}
 	for _, name := range slices.Sorted(maps.Keys(secrets)) {
-		if err := checkVariable(name); err != nil {
+		if err := grants.CheckVariable(name); err != nil {
 			return err
 		}
 		_, inEnv := env[name]
@@ -40,7 +40,7 @@ func checkSecrets(secrets, env map[string]string, command bool) error {
 // checkSecretNames holds the operator's secrets to the names that a request may use.
 func (g *generation) checkSecretNames() error {
 	for _, secret := range g.cfg.Secrets() {
-		if checkVariable(secret.Name) != nil {
+		if grants.CheckVariable(secret.Name) != nil {
 			return refusal.Invalid.Errorf("invalid_config",
 				"%s: a secret cannot be named %.80q: use letters, digits and _, and no variable that steers a loader, an interpreter or the proxy", secret.Position, secret.Name)
 		}
@@ -63,30 +63,17 @@ func checkGrantee(v *view, skill *skills.Skill, settings config.Settings) error 
 	return nil
 }
 
-// secretValues are the secrets of one run.
-type secretValues struct {
-	byName map[string]string
-	redact.Set
-}
-
-func (s *secretValues) add(name, value string) {
-	if s.byName == nil {
-		s.byName = map[string]string{}
-	}
-	s.byName[name], s.Set = value, s.With(value)
-}
-
 // takeSecrets comes before all else, so that no refusal records one of the
 // request's. A request with too much of them is recorded without its words.
 func (r *run) takeSecrets() error {
-	r.secrets = secretValues{}
+	r.secrets = grants.Secrets{}
 	tooLong := func(value string) bool { return len(value) > config.MaxSecretSize }
 	if len(r.request.Secrets) > maxSecrets || slices.ContainsFunc(slices.Collect(maps.Values(r.request.Secrets)), tooLong) {
 		r.record = audit.Record{RunID: r.record.RunID}
 		return tooLarge("a request is limited to %d secrets of %d KiB each", maxSecrets, config.MaxSecretSize>>10)
 	}
 	for name, value := range r.request.Secrets {
-		r.secrets.add(name, value)
+		r.secrets.Add(name, value)
 	}
 	return nil
 }
@@ -100,11 +87,11 @@ func (r *run) readSecrets() error {
 		}
 		_, inSecrets := r.request.Secrets[secret.Name]
 		_, inEnv := r.request.Env[secret.Name]
-		if r.secrets.add(secret.Name, value); inSecrets || inEnv {
+		if r.secrets.Add(secret.Name, value); inSecrets || inEnv {
 			return refusal.Forbidden.Errorf("env_not_allowed", "a request cannot set %s: the operator has granted it to this skill", secret.Name)
 		}
 	}
-	r.record.SecretNames = slices.Sorted(maps.Keys(r.secrets.byName))
+	r.record.SecretNames = slices.Sorted(maps.Keys(r.secrets.Env))
 	return nil
 }
 
@@ -123,37 +110,4 @@ func (r *run) privateHome() (string, error) {
 		return "", err
 	}
 	return home, os.Chmod(home, 0o700) // an earlier run may have closed it
-}
-
-// concealRecord returns a record with no secret in what the caller or the script chose.
-func (s *secretValues) concealRecord(record audit.Record) audit.Record {
-	if len(s.byName) == 0 {
-		return record
-	}
-	for _, list := range []*[]string{&record.Args, &record.EnvNames, &record.SecretNames} {
-		*list = slices.Clone(*list)
-		for i, item := range *list {
-			(*list)[i] = s.String(item)
-		}
-	}
-	for _, text := range []*string{&record.Skill, &record.Script, &record.Command, &record.Workspace} {
-		*text = s.String(*text)
-	}
-	return record
-}
-
-// concealed is an error with other words.
-type concealed struct {
-	error
-	text string
-}
-
-func (e concealed) Error() string { return e.text }
-func (e concealed) Unwrap() error { return e.error }
-
-func (s *secretValues) concealError(err error) error {
-	if err == nil || len(s.byName) == 0 {
-		return err
-	}
-	return concealed{err, s.String(err.Error())}
 }

@@ -117,24 +117,19 @@ func (s *Session) refuse(record audit.Record, err error) error {
 	return s.public(err)
 }
 
-// hostError marks an error whose text can name host paths.
-type hostError struct{ error }
-
-func (e hostError) Unwrap() error { return e.error }
-
 // public keeps host paths from a caller at a door. The log has the whole text.
 func (s *Session) public(err error) error {
 	if err == nil || s.local != nil || errors.Is(err, context.Canceled) {
 		return err
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		if _, code := refusal.Of(err); code != "backend_unavailable" {
+		if refusal.Code(err) != refusal.BackendUnavailable {
 			s.service.log.Error("the state disk is full", "error", err)
 			return refusal.Unavailable.Errorf("no_space", "the daemon's disk is full; remove workspaces or files, and try again")
 		}
 	}
 	class, code := refusal.Of(err)
-	if _, private := errors.AsType[hostError](err); !private && class != refusal.Internal {
+	if _, private := errors.AsType[refusal.HostError](err); !private && class != refusal.Internal {
 		return err
 	}
 	s.service.log.Error("cannot serve a request", "profile", s.caller.Profile, "code", code, "error", err)

@@ -68,7 +68,7 @@ func (s *Session) lookup(v *view, name string) (*skills.Skill, error) {
 // findForOperator is lookup, except that the operator also finds a disabled skill.
 func (s *Session) findForOperator(v *view, name string) (*skills.Skill, error) {
 	skill, err := s.lookup(v, name)
-	if _, code := refusal.Of(err); code == "skill_disabled" && s.local != nil {
+	if refusal.Code(err) == refusal.SkillDisabled && s.local != nil {
 		return v.Find(name)
 	}
 	return skill, err

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"skilld/daemon/internal/support"
+	"skilld/internal/refusal"
 	"skilld/sandbox"
 	"skilld/skills"
 )
@@ -29,7 +30,7 @@ func (s *Service) startSafely(p *prepared, skill *skills.Skill, commands [][]str
 	}
 	p.env["PYTHONNOUSERSITE"] = "1"
 	if uses("bun") {
-		p.env.prepend("BUN_OPTIONS", " ", bunOptions)
+		p.env.Prepend("BUN_OPTIONS", " ", bunOptions)
 	}
 	if uses("Rscript") {
 		p.env["R_PROFILE_USER"], p.env["R_ENVIRON_USER"] = os.DevNull, os.DevNull
@@ -59,7 +60,7 @@ func (s *Service) addSupport(p *prepared, authorities []byte) error {
 	}
 	dir, err := support.Folder(filepath.Join(s.state, "support"), authorities)
 	if err != nil {
-		return hostError{err}
+		return refusal.HostError{Err: err}
 	}
 	p.extras = append(p.extras, sandbox.Mount{Source: dir, Target: support.Dir})
 	return nil

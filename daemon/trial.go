@@ -9,6 +9,7 @@ import (
 
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
 	"skilld/mounts"
 	"skilld/sandbox"
 )
@@ -34,7 +35,7 @@ func (s *Session) tryWith(ctx context.Context, b *backend, t trial, args []strin
 	defer s.service.release(w)
 	layout, err := s.layout(s.skills(), t.settings, w, "")
 	if err != nil {
-		return "", nil, hostError{err}
+		return "", nil, refusal.HostError{Err: err}
 	}
 	if layout.ForceGate = t.gate; t.gate {
 		layout.Rules = nil
@@ -49,7 +50,7 @@ func (s *Session) tryWith(ctx context.Context, b *backend, t trial, args []strin
 	defer s.service.discard(p)
 	stdout, stderr := &capture{limit: 1 << 10}, &capture{limit: 1 << 10}
 	result, err := p.box.Run(ctx, sandbox.Process{
-		Commands: [][]string{args}, Env: p.env.list(), Dir: mounts.WorkspaceDir, Stdout: stdout, Stderr: stderr,
+		Commands: [][]string{args}, Env: p.env.List(), Dir: mounts.WorkspaceDir, Stdout: stdout, Stderr: stderr,
 		Limits: sandbox.Limits{Timeout: 30 * time.Second, Memory: 256 << 20, CPUs: 1, PIDs: 64, Disk: 1 << 20},
 	})
 	if err == nil && result.Status != sandbox.OK {

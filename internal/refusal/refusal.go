@@ -1,5 +1,5 @@
 // Package refusal owns the errors that skilld gives to callers: a few classes,
-// which each door maps to its own statuses, and a stable code for programs.
+// which each transport maps to its own statuses, and a stable code for programs.
 package refusal
 
 import (
@@ -23,6 +23,16 @@ const (
 	Busy                         // try again later
 )
 
+// The codes that skilld itself acts on. All others are only passed to callers.
+const (
+	BackendUnavailable = "backend_unavailable"
+	GateUnavailable    = "gate_unavailable"
+	ImageNotFound      = "image_not_found"
+	SkillDisabled      = "skill_disabled"
+	SkillNotFound      = "skill_not_found"
+	WorkspaceNotFound  = "workspace_not_found"
+)
+
 type refusal struct {
 	error
 	class Class
@@ -34,7 +44,7 @@ func (r *refusal) Unwrap() error { return r.error }
 // Errorf makes an error of this class. The code is part of the public
 // contract, and the text reaches callers.
 func (c Class) Errorf(code, format string, args ...any) error {
-	return &refusal{fmt.Errorf(format, args...), c, code}
+	return &refusal{error: fmt.Errorf(format, args...), class: c, code: code}
 }
 
 // Of returns the class and code of the outermost refusal in err's chain.
@@ -44,3 +54,16 @@ func Of(err error) (Class, string) {
 	}
 	return Internal, "internal"
 }
+
+// Code returns the code that [Of] does.
+func Code(err error) string {
+	_, code := Of(err)
+	return code
+}
+
+// HostError wraps an error whose message can name host paths, which only the
+// operator may read.
+type HostError struct{ Err error }
+
+func (e HostError) Error() string { return e.Err.Error() }
+func (e HostError) Unwrap() error { return e.Err }

@@ -1,4 +1,4 @@
-package daemon
+package grants
 
 import (
 	"maps"
@@ -35,11 +35,12 @@ var (
 	proxyVariables    = []string{"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "FTP_PROXY", "NO_PROXY"}
 )
 
-func checkVariable(name string) error {
+// CheckVariable refuses a name that a request, or a secret, may not have.
+func CheckVariable(name string) error {
 	notWord := func(c rune) bool { return c != '_' && (c < '0' || c > '9') && (c < 'A' || c > 'Z') }
 	upper := strings.ToUpper(name)
 	if name == "" || name[0] >= '0' && name[0] <= '9' || len(upper) != len(name) || strings.ContainsFunc(upper, notWord) {
-		return invalidRequest("%.80q cannot name a variable: use letters, digits and _, with no digit first", name)
+		return refusal.Invalid.Errorf("invalid_request", "%.80q cannot name a variable: use letters, digits and _, with no digit first", name)
 	}
 	// Some programs, such as npm, read their variables in any letter case.
 	hasPrefix := func(prefix string) bool { return strings.HasPrefix(upper, prefix) }
@@ -50,11 +51,12 @@ func checkVariable(name string) error {
 	return nil
 }
 
-// variables are a script's environment, which is built from nothing.
-type variables map[string]string
+// Env is a script's environment, which is built from nothing.
+type Env map[string]string
 
-func baseVariables(image []string) variables {
-	env := variables{"LANG": "C.UTF-8"}
+// NewEnv returns the variables that every script on an image has.
+func NewEnv(image []string) Env {
+	env := Env{"LANG": "C.UTF-8"}
 	for _, variable := range image {
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
@@ -63,13 +65,13 @@ func baseVariables(image []string) variables {
 	return env
 }
 
-// prepend makes no empty entry, which in a search path stands for the working folder.
-func (v variables) prepend(name, separator, item string) {
+// Prepend adds to the front of a list. It makes no empty entry, which in a search path stands for the working folder.
+func (v Env) Prepend(name, separator, item string) {
 	v[name] = strings.TrimSuffix(item+separator+v[name], separator)
 }
 
-// list returns the variables as NAME=value, with more laid over them.
-func (v variables) list(more ...map[string]string) (env []string) {
+// List returns the variables as NAME=value, with more laid over them.
+func (v Env) List(more ...map[string]string) (env []string) {
 	values := maps.Clone(v)
 	for _, layer := range more {
 		maps.Copy(values, layer)

@@ -1,0 +1,124 @@
+package grants
+
+import (
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/proxy"
+	"skilld/daemon/internal/support"
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+)
+
+// Network is the hosts that one run may reach, through a proxy of its own.
+type Network struct {
+	// Authorities are the certificates to trust, as PEM. Nil leaves the image's own.
+	Authorities []byte
+
+	allow    []proxy.Grant
+	upstream string
+}
+
+// NewNetwork returns nil when no host is granted. Upstream is the key upstream_proxy.
+func NewNetwork(granted config.Network, upstream string) (*Network, error) {
+	if len(granted.Allow) == 0 {
+		return nil, nil
+	}
+	authorities, err := readCertificates(granted.CAFile)
+	if err != nil {
+		return nil, refusal.HostError{Err: refusal.Invalid.Errorf("invalid_config", "ca_file %s: %w", granted.CAFile, err)}
+	}
+	return &Network{Authorities: authorities, allow: granted.Allow, upstream: upstream}, nil
+}
+
+// readCertificates leaves out all else in a PEM file, such as a private key.
+func readCertificates(file string) (certificates []byte, err error) {
+	if file == "" {
+		return nil, nil
+	}
+	content, err := config.ReadText(file, 4<<20)
+	if err != nil {
+		return nil, err
+	}
+	for block, rest := pem.Decode([]byte(content)); block != nil; block, rest = pem.Decode(rest) {
+		if block.Type == "CERTIFICATE" {
+			certificates = append(certificates, pem.EncodeToMemory(block)...)
+		}
+	}
+	if certificates == nil {
+		return nil, errors.New("it holds no certificate in PEM form")
+	}
+	return certificates, nil
+}
+
+// SetEnv points a script's clients to the proxy and the authorities.
+func (n *Network) SetEnv(env Env) {
+	address := fmt.Sprintf("http://127.0.0.1:%d", sandbox.ProxyPort)
+	// A script's own servers are reached directly, unless the address is also granted.
+	direct := "localhost,127.0.0.1,::1"
+	if slices.ContainsFunc(n.allow, proxy.Grant.Loopback) {
+		direct = "localhost"
+	}
+	for name, value := range map[string]string{"HTTP_PROXY": address, "HTTPS_PROXY": address, "NO_PROXY": direct} {
+		env[name], env[strings.ToLower(name)] = value, value
+	}
+	env["NODE_USE_ENV_PROXY"] = "1"
+	env.Prepend("NODE_OPTIONS", " ", "--require="+support.NodePreload)
+	if n.Authorities != nil {
+		for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"} {
+			env[name] = support.Authorities
+		}
+	}
+}
+
+// Serve gives a process its proxy, and returns the function that stops it. The
+// proxy uses a new destination only if onConnect returns nil for it. No host
+// name that it reports holds one of the secrets. A nil Network serves nothing.
+func (n *Network) Serve(process *sandbox.Process, secrets Secrets, onConnect func(proxy.Connection) error) (stop func() proxy.Report) {
+	if n == nil {
+		return func() proxy.Report { return proxy.Report{} }
+	}
+	redactHost := func(host string) string { return secrets.Lower().String(secrets.String(host)) }
+	options := proxy.Options{Allow: n.allow, Connections: sandbox.ProxyConnections, Upstream: upstreamProxy(n.upstream)}
+	options.OnConnect = func(c proxy.Connection) error {
+		return onConnect(proxy.Connection{Target: redactHost(c.Target), Address: c.Address})
+	}
+	if n.Authorities != nil {
+		options.Roots = x509.NewCertPool()
+		options.Roots.AppendCertsFromPEM(n.Authorities)
+	}
+	p := proxy.New(options)
+	process.Proxy = p.Serve
+	return func() proxy.Report {
+		report := p.Close()
+		for i, c := range report.Connections {
+			report.Connections[i].Target = redactHost(c.Target)
+		}
+		for _, notes := range [][]proxy.Note{report.Denials, report.Failures} {
+			for i, note := range notes {
+				notes[i].Target = redactHost(note.Target)
+			}
+		}
+		return report
+	}
+}
+
+func upstreamProxy(configured string) func(*url.URL) (*url.URL, error) {
+	settings := httpproxy.FromEnvironment()
+	switch configured {
+	case "":
+	case config.NoProxy:
+		return nil
+	default:
+		settings.HTTPProxy, settings.HTTPSProxy = configured, configured
+	}
+	return settings.ProxyFunc()
+}
