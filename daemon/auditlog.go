@@ -20,23 +20,15 @@ import (
 
 func (s *Service) auditOptions(cfg *config.Config) audit.Options {
 	return audit.Options{MaxSize: cfg.Audit.MaxSize, Keep: cfg.Audit.Keep, OnError: func(err error) {
-		s.log.Warn("audit log", "error", err)
+		s.state.Log.Warn("audit log", "error", err)
 	}}
-}
-
-// record is for what has happened already, and cannot be refused any more.
-func (s *Service) record(record audit.Record) {
-	s.metrics.count(record)
-	if err := s.audit.Append(record); err != nil {
-		s.log.Error("an audit record is lost", "event", record.Event, "run", record.RunID, "error", err)
-	}
 }
 
 // recordStart fails when the run cannot be recorded, and so must not start.
 func (r *run) recordStart() error {
 	r.record.Event = audit.RunStart
 	r.record.Backend, r.record.Image, r.record.ImageDigest = r.backend, r.image.Name, r.image.Digest
-	return r.service.audit.Append(r.secrets.RedactRecord(r.record))
+	return r.service.state.Events.Audit.Append(r.secrets.RedactRecord(r.record))
 }
 
 func (r *run) recordEnd(result *client.Result, err error) {
@@ -51,9 +43,9 @@ func (r *run) recordEnd(result *client.Result, err error) {
 	for _, denial := range r.denials() {
 		record.Denials = append(record.Denials, audit.Denial(denial))
 	}
-	r.service.record(record)
+	r.service.state.Record(record)
 	if r.service.options.LongLived {
-		r.service.log.Info("run", "id", record.RunID, "profile", r.caller.Profile, "skill", record.Skill, "script", record.Script, "status", record.Status)
+		r.service.state.Log.Info("run", "id", record.RunID, "profile", r.caller.Profile, "skill", record.Skill, "script", record.Script, "status", record.Status)
 	}
 }
 
@@ -71,9 +63,9 @@ func (s *Service) Audit(ctx context.Context, filter AuditFilter, follow bool, ea
 	}
 	s.background.Wait() // for the records of interrupted runs
 	if follow {
-		return audit.Follow(ctx, s.state, filter, each)
+		return audit.Follow(ctx, s.state.Dir, filter, each)
 	}
-	return audit.Read(ctx, s.state, filter, each)
+	return audit.Read(ctx, s.state.Dir, filter, each)
 }
 
 // recordIfSkill records the reading of a SKILL.md by the file API, by whichever
@@ -93,7 +85,7 @@ func (s *Session) recordIfSkill(plan *mounts.Plan, workspace, name string, file 
 			continue
 		}
 		if info, err := os.Stat(filepath.Join(skill.Dir, path.Base(skill.Location))); err == nil && os.SameFile(info, opened) {
-			s.service.record(audit.Record{
+			s.service.state.Record(audit.Record{
 				Event: audit.SkillRead, Caller: s.caller, Workspace: workspace,
 				Skill: skill.Name, SkillSHA256: hashFile(file), Path: skill.Location,
 			})

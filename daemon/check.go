@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/state"
 	"skilld/internal/refusal"
 	"skilld/internal/suggest"
 	"skilld/mounts"
@@ -35,45 +36,45 @@ func (f *findings) add(level, subject, format string, args ...any) {
 // CheckPolicy looks for rules that do not do what they seem to, and runs the
 // configuration's `expect` assertions.
 func (s *Service) CheckPolicy() ([]Finding, error) {
-	g := s.current.Load()
-	if g.cfg.File == "" {
+	g := s.snapshot()
+	if g.Config.File == "" {
 		return nil, refusal.Invalid.Errorf("invalid_config", "there is no policy to check; give the configuration with --config FILE")
 	}
 	found := findings{}
 	uses := patternUses{use: map[pattern]use{}}
 	folders := map[string][]string{}
-	for _, sc := range g.scopes() {
-		settings := g.settingsOf(sc)
-		rules, err := g.compile(settings.Permissions)
+	for _, sc := range g.Scopes() {
+		settings := sc.Settings
+		rules, err := g.Rules(settings)
 		if err != nil {
 			return nil, err
 		}
-		plan, err := g.newPlan(g.view(sc.profile), settings, nil, "")
+		plan, err := g.Plan(g.View(sc.Profile), settings, nil, "")
 		if err != nil {
 			return nil, err
 		}
 		uses.add(g, sc, rules)
-		g.checkOpenFolders(settings, rules, plan, folders, &found)
-		if sc.skill == "" {
-			g.checkSkillsReadable(sc.profile, &found)
+		checkOpenFolders(g, settings, rules, plan, folders, &found)
+		if sc.Skill == "" {
+			checkSkillsReadable(g, sc.Profile, &found)
 		}
 	}
-	uses.report(g.cfg.File, &found)
-	g.checkSkillKeys(&found)
-	for _, e := range g.cfg.Expect {
+	uses.report(g.Config.File, &found)
+	checkSkillKeys(g, &found)
+	for _, e := range g.Config.Expect {
 		s.checkExpectation(e, &found)
 	}
 	return found, nil
 }
 
-func (g *generation) checkSkillsReadable(profile string, found *findings) {
-	for _, skill := range g.view(profile).Skills {
-		rules, err := g.compile(g.cfg.Resolve(profile, skill.Name, skill.ID()).Permissions)
+func checkSkillsReadable(g *state.Snapshot, profile string, found *findings) {
+	for _, skill := range g.View(profile).Skills {
+		rules, err := g.Rules(g.Config.Resolve(profile, skill.Name, skill.ID()))
 		if err != nil || !skill.Enabled {
 			continue
 		}
 		if d := rules.Decide(policy.Read, skill.Location); !d.Allowed() {
-			found.add(levelError, fmt.Sprintf("%s:%d", g.cfg.File, d.By.Rule.Line),
+			found.add(levelError, fmt.Sprintf("%s:%d", g.Config.File, d.By.Rule.Line),
 				"the skill %s is listed for the profile %s, but %q makes it unreadable; allow read of %q before that rule",
 				skill.Name, profile, d.By.Pattern, skill.ContainerDir+"/**")
 		}
@@ -82,13 +83,13 @@ func (g *generation) checkSkillsReadable(profile string, found *findings) {
 
 // checkSkillKeys finds settings for a skill that does not exist, which a typing
 // error would otherwise leave without effect.
-func (g *generation) checkSkillKeys(found *findings) {
+func checkSkillKeys(g *state.Snapshot, found *findings) {
 	var known []string
-	snapshot := g.catalog.Snapshot()
+	snapshot := g.Catalog.Snapshot()
 	for _, skill := range slices.Concat(snapshot.Skills, snapshot.Failed) {
 		known = append(known, skill.Name, skill.ID())
 	}
-	for _, key := range g.cfg.SkillKeys() {
+	for _, key := range g.Config.SkillKeys() {
 		if !slices.Contains(known, key.Key) {
 			found.add(levelWarning, key.String(), "there are settings for %q, but no such skill%s", key.Key, suggest.DidYouMean(key.Key, known))
 		}

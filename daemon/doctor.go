@@ -9,13 +9,14 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"skilld/client"
+	"skilld/daemon/internal/state"
 	"skilld/internal/version"
 )
 
 // Health reports the backend that runs scripts, or why none can.
 func (s *Service) Health(ctx context.Context) (health *client.Health, err error) {
 	err = s.backends.use(func(b *backend) error {
-		features, err := s.current.Load().featuresOf(ctx, b)
+		features, err := featuresOf(s.snapshot(), ctx, b)
 		health = &client.Health{Status: "ok", Version: version.String(), Backend: b.name, EnforcedBy: features.EnforcedBy}
 		return err
 	})
@@ -26,35 +27,35 @@ func (s *Service) Health(ctx context.Context) (health *client.Health, err error)
 // choice of backend, and logs what the operator should know.
 func (s *Service) Announce(ctx context.Context) {
 	session, _ := s.Local(Local{})
-	s.logProblems(session.generation)
+	s.logProblems(session.snap)
 	err := s.backends.use(func(b *backend) error {
 		_, p, err := session.try(ctx, b, false, "true")
 		if err != nil {
 			return err
 		}
 		s.backends.chosen.Store(b)
-		s.log.Info("sandboxes work", "backend", b.name, "image", p.image.Name, "limits", p.features.EnforcedBy)
+		s.state.Log.Info("sandboxes work", "backend", b.name, "image", p.image.Name, "limits", p.features.EnforcedBy)
 		if p.features.Cgroups != nil {
-			s.log.Warn("limits are enforced by a watchdog", "because", p.features.Cgroups)
+			s.state.Log.Warn("limits are enforced by a watchdog", "because", p.features.Cgroups)
 		}
 		return nil
 	})
 	if err != nil {
-		s.log.Error("a trial run failed; runs will be refused until this is mended", "error", err)
+		s.state.Log.Error("a trial run failed; runs will be refused until this is mended", "error", err)
 	}
 }
 
-func (s *Service) logProblems(g *generation) {
+func (s *Service) logProblems(g *state.Snapshot) {
 	var found findings
-	g.checkSkillKeys(&found)
+	checkSkillKeys(g, &found)
 	for _, f := range found {
-		s.log.Warn("configuration", "at", f.Subject, "problem", f.Message)
+		s.state.Log.Warn("configuration", "at", f.Subject, "problem", f.Message)
 	}
-	for _, p := range g.catalog.Snapshot().Problems {
-		s.log.Warn("skills", "path", cmp.Or(p.HostPath, p.Path), "line", p.Line, "problem", p.Message)
+	for _, p := range g.Catalog.Snapshot().Problems {
+		s.state.Log.Warn("skills", "path", cmp.Or(p.HostPath, p.Path), "line", p.Line, "problem", p.Message)
 	}
-	if len(g.sources) == 0 {
-		s.log.Warn(noSources)
+	if len(g.Sources) == 0 {
+		s.state.Log.Warn(noSources)
 	}
 }
 
@@ -62,7 +63,7 @@ func (s *Service) logProblems(g *generation) {
 // A finding is an error only if it keeps scripts from running as configured.
 func (s *Session) Doctor(ctx context.Context) []Finding {
 	var found findings
-	found.add(levelOK, "state", "%s", s.service.state)
+	found.add(levelOK, "state", "%s", s.service.state.Dir)
 	var inUse *backend
 	failed := map[*backend]int{}
 	for _, b := range s.service.backends.all {
@@ -89,7 +90,7 @@ func (s *Session) Doctor(ctx context.Context) []Finding {
 	for _, p := range s.problems(v) {
 		found.add(levelWarning, "skills", "%s", p)
 	}
-	s.checkSkillKeys(&found)
+	checkSkillKeys(s.snap, &found)
 	if inUse != nil {
 		s.service.backends.chosen.Store(inUse)
 		s.checkSkills(ctx, v, &found)
@@ -128,7 +129,7 @@ func (s *Session) examine(ctx context.Context, b *backend, p *prepared, found *f
 }
 
 // checkSkills adds a finding for each enabled skill.
-func (s *Session) checkSkills(ctx context.Context, v *view, found *findings) {
+func (s *Session) checkSkills(ctx context.Context, v *state.View, found *findings) {
 	programs := map[string]bool{}
 	for _, skill := range v.Skills {
 		if !skill.Enabled {

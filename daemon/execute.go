@@ -12,6 +12,7 @@ import (
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/proxy"
+	"skilld/daemon/internal/state"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/refusal"
 	"skilld/policy"
@@ -23,7 +24,7 @@ type run struct {
 	*Session
 	request   client.Request
 	record    audit.Record
-	skillView *view
+	skillView *state.View
 	skill     *skills.Skill // nil for a command
 	settings  config.Settings
 	limits    policy.Limits
@@ -83,7 +84,7 @@ func (r *run) admit(ctx context.Context) (leave func(), err error) {
 		return leave, err
 	}
 	// The caller was identified under the old configuration.
-	if err = r.resolve(); err == nil && (r.service.current.Load() != r.generation || r.limits.Memory > reserved) {
+	if err = r.resolve(); err == nil && (r.service.snapshot() != r.snap || r.limits.Memory > reserved) {
 		err = refusal.Busy.Errorf("overloaded", "the configuration changed while the run waited; send it again")
 	}
 	if err != nil {
@@ -95,7 +96,7 @@ func (r *run) admit(ctx context.Context) (leave func(), err error) {
 // finish gives up the run's workspace and sandbox, and orders the next one.
 func (r *run) finish() {
 	if r.workspace != nil {
-		r.service.release(r.workspace)
+		r.service.state.Release(r.workspace)
 	}
 	if r.prepared != nil {
 		r.service.discard(r.prepared)
@@ -117,7 +118,7 @@ func (r *run) resolve() (err error) {
 	}
 	r.skillView = r.skills()
 	if r.request.Command != "" {
-		r.settings = r.cfg.Resolve(r.caller.Profile, "", "")
+		r.settings = r.snap.Config.Resolve(r.caller.Profile, "", "")
 		if !r.settings.Commands {
 			return refusal.Forbidden.Errorf("commands_disabled", "free-form commands are off; run a skill's script, or have the operator set `commands: true`")
 		}
@@ -127,7 +128,7 @@ func (r *run) resolve() (err error) {
 		if r.skill, err = r.lookup(r.skillView, r.request.Skill); err != nil {
 			return err
 		}
-		r.settings = r.cfg.Resolve(r.caller.Profile, r.skill.Name, r.skill.ID())
+		r.settings = r.snap.Config.Resolve(r.caller.Profile, r.skill.Name, r.skill.ID())
 		if err := r.resolveGrants(); err != nil {
 			return err
 		}
@@ -140,7 +141,7 @@ func (r *run) resolve() (err error) {
 		r.wanted, r.badManifest = wantedBy(r.skill, script.Path, r.settings)
 	}
 	// Otherwise the script gets its chance: the image may have all that it needs.
-	if r.badManifest != nil && r.cfg.Dependencies.OnFirstUse {
+	if r.badManifest != nil && r.snap.Config.Dependencies.OnFirstUse {
 		return r.badManifest
 	}
 	r.record.PolicyHash = r.settings.Hash()
@@ -159,7 +160,7 @@ func (r *run) resolveGrants() (err error) {
 	if err := r.readSecrets(); err != nil {
 		return err
 	}
-	r.network, err = grants.NewNetwork(r.settings.Network, r.cfg.UpstreamProxy)
+	r.network, err = grants.NewNetwork(r.settings.Network, r.snap.Config.UpstreamProxy)
 	return err
 }
 
@@ -169,10 +170,10 @@ func (r *run) openWorkspace() (err error) {
 	if r.request.Workspace == "" {
 		return nil
 	}
-	if r.workspace, err = r.service.workspaces.Open(r.caller.Profile, r.request.Workspace); err != nil {
+	if r.workspace, err = r.service.state.Workspaces.Open(r.caller.Profile, r.request.Workspace); err != nil {
 		return err
 	}
-	quota := r.cfg.Workspaces.Quota
+	quota := r.snap.Config.Workspaces.Quota
 	room := r.workspace.Room(quota)
 	// Each run can overshoot a little, and that must not add up for ever.
 	if room < -quota {

@@ -17,9 +17,9 @@ import (
 // would have. A workspace that does not exist reads as an empty one, through
 // which skills can be read.
 func (s *Session) withFiles(name, path string, use func(*mounts.Plan) error) error {
-	w, err := s.service.workspaces.OpenExisting(s.caller.Profile, name)
+	w, err := s.service.state.Workspaces.OpenExisting(s.caller.Profile, name)
 	if refusal.Code(err) == refusal.WorkspaceNotFound && !workspace.IsRunID(name) {
-		w, err = s.service.workspaces.Throwaway(s.caller.Profile, workspace.NewRunID())
+		w, err = s.service.state.Workspaces.Ephemeral(s.caller.Profile, workspace.NewRunID())
 	}
 	record := audit.Record{Workspace: name, Path: path}
 	if err != nil {
@@ -30,7 +30,7 @@ func (s *Session) withFiles(name, path string, use func(*mounts.Plan) error) err
 
 // withFilesOf releases the workspace, and records a refusal by policy.
 func (s *Session) withFilesOf(w *workspace.Workspace, record audit.Record, use func(*mounts.Plan) error) error {
-	defer s.service.release(w)
+	defer s.service.state.Release(w)
 	plan, err := s.planFor(w, "")
 	if err != nil {
 		return s.refuse(record, planError(err))
@@ -52,7 +52,7 @@ func (s *Session) planFor(w *workspace.Workspace, skillName string) (*mounts.Pla
 		}
 		name, id = skill.Name, skill.ID()
 	}
-	return s.newPlan(v, s.cfg.Resolve(s.caller.Profile, name, id), w, s.dir())
+	return s.snap.Plan(v, s.snap.Config.Resolve(s.caller.Profile, name, id), w, s.dir())
 }
 
 // ReadFile opens a file. The result is an [*os.File], so it can seek.
@@ -74,13 +74,13 @@ func (s *Session) ReadFile(_ context.Context, workspace, path string) (io.ReadCl
 // and the workspace's quota.
 func (s *Session) WriteFile(_ context.Context, workspace, path string, content io.Reader) (*client.FileInfo, error) {
 	record := audit.Record{Workspace: workspace, Path: path}
-	w, err := s.service.workspaces.Open(s.caller.Profile, workspace)
+	w, err := s.service.state.Workspaces.Open(s.caller.Profile, workspace)
 	if err != nil {
 		return nil, s.refuse(record, err)
 	}
 	var file mounts.File
 	err = s.withFilesOf(w, record, func(plan *mounts.Plan) (err error) {
-		limit := min(s.cfg.Resolve(s.caller.Profile, "", "").Limits.Disk, max(w.Room(s.cfg.Workspaces.Quota), 0))
+		limit := min(s.snap.Config.Resolve(s.caller.Profile, "", "").Limits.Disk, max(w.Room(s.snap.Config.Workspaces.Quota), 0))
 		if sized, ok := content.(interface{ Size() int64 }); ok && sized.Size() > limit {
 			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is more than the %d that the disk limit and the workspace's quota leave", sized.Size(), limit)
 		}
@@ -90,7 +90,7 @@ func (s *Session) WriteFile(_ context.Context, workspace, path string, content i
 	if err != nil {
 		return nil, err
 	}
-	s.service.record(audit.Record{Event: audit.FileWrite, Caller: s.caller, Workspace: workspace, Path: file.Path, Size: &file.Size})
+	s.service.state.Record(audit.Record{Event: audit.FileWrite, Caller: s.caller, Workspace: workspace, Path: file.Path, Size: &file.Size})
 	return new(fileInfo(file)), nil
 }
 
@@ -98,7 +98,7 @@ func (s *Session) WriteFile(_ context.Context, workspace, path string, content i
 func (s *Session) DeleteFile(ctx context.Context, workspace, path string, recursive bool) error {
 	err := s.withFiles(workspace, path, func(plan *mounts.Plan) error { return plan.Delete(ctx, path, recursive) })
 	if err == nil {
-		s.service.record(audit.Record{Event: audit.FileDelete, Caller: s.caller, Workspace: workspace, Path: path})
+		s.service.state.Record(audit.Record{Event: audit.FileDelete, Caller: s.caller, Workspace: workspace, Path: path})
 	}
 	return err
 }

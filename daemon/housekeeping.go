@@ -28,40 +28,33 @@ func (s *Service) KeepHouse(ctx context.Context) {
 // tidy removes expired outputs and what a skilld that died left behind. New
 // does it once; a daemon repeats it.
 func (s *Service) tidy() {
-	if err := errors.Join(s.workspaces.Sweep(), s.audit.Recover()); err != nil {
-		s.log.Warn("cannot tidy the state folder", "error", err)
+	if err := errors.Join(s.state.Workspaces.Sweep(), s.state.Events.Audit.Recover()); err != nil {
+		s.state.Log.Warn("cannot tidy the state folder", "error", err)
 	}
 }
 
 // sweepSkills deletes the versions of skills that were in use when they were
 // replaced, and no longer are.
 func (s *Service) sweepSkills() {
-	g := s.current.Load()
-	// An idle profile's view would hold old versions for ever.
-	all := g.catalog.Snapshot()
-	g.views.Range(func(profile, cached any) bool {
-		if cached.(*view).all != all {
-			g.views.CompareAndDelete(profile, cached)
-		}
-		return true
-	})
-	manager, err := skills.NewManager(g.catalogOptions())
+	g := s.snapshot()
+	g.ForgetViews()
+	manager, err := skills.NewManager(g.CatalogOptions())
 	if err == nil {
 		err = manager.Sweep()
 	}
 	if err != nil {
-		s.log.Debug("cannot delete old versions of skills", "error", err)
+		s.state.Log.Debug("cannot delete old versions of skills", "error", err)
 	}
 }
 
 // expireWorkspaces removes the workspaces that have been idle for too long. Only
 // a long-lived service does, since any command might have another configuration.
 func (s *Service) expireWorkspaces() {
-	expired, err := s.workspaces.Expire(s.current.Load().keptFor)
+	expired, err := s.state.Workspaces.Expire(func(name string) time.Duration { return keptFor(s.snapshot(), name) })
 	for _, w := range expired {
-		s.record(audit.Record{Event: audit.WorkspaceRemove, Caller: audit.Caller{Profile: w.Profile}, Workspace: w.Name, Status: "expired"})
+		s.state.Record(audit.Record{Event: audit.WorkspaceRemove, Caller: audit.Caller{Profile: w.Profile}, Workspace: w.Name, Status: "expired"})
 	}
 	if err != nil {
-		s.log.Warn("cannot remove expired workspaces", "error", err)
+		s.state.Log.Warn("cannot remove expired workspaces", "error", err)
 	}
 }

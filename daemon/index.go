@@ -16,10 +16,10 @@ import (
 // indexOf returns an installer's index, and then any other place that it keeps
 // files at. Where the operator names none, the image's installer knows its own.
 func (s *Session) indexOf(ctx context.Context, b *backend, installer, image string) (places []*url.URL, err error) {
-	given, key := s.cfg.Dependencies.PipIndex, "pip_index"
+	given, key := s.snap.Config.Dependencies.PipIndex, "pip_index"
 	ask := []string{"python3", "-I", "-c", `from pip._internal.models.index import PyPI as i; print(i.simple_url, "https://" + i.file_storage_domain)`}
 	if installer == manifest.NPM {
-		given, key = s.cfg.Dependencies.NPMRegistry, "npm_registry"
+		given, key = s.snap.Config.Dependencies.NPMRegistry, "npm_registry"
 		ask = []string{"npm", "config", "get", "registry", "--no-update-notifier"}
 	}
 	if given != nil {

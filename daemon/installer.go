@@ -88,7 +88,7 @@ func (s *Session) install(ctx context.Context, b *backend, image *images.Image, 
 		info.Skill, record.Skill = w.skill.Dir, w.skill.Name
 	}
 	asked, key := time.Now(), [2]string{info.ID, nameOf(w.skill)}
-	set, err = s.service.images.AddPackages(ctx, info, func(scratch string) (string, error) {
+	set, err = s.service.state.Images.AddPackages(ctx, info, func(scratch string) (string, error) {
 		if last, ok := s.service.failedBuilds.Load(key); ok && last.(failedBuild).at.After(asked) {
 			return "", last.(failedBuild).err
 		}
@@ -104,7 +104,7 @@ func (s *Session) install(ctx context.Context, b *backend, image *images.Image, 
 		_, record.ErrorCode = refusal.Of(err)
 	}
 	if built {
-		s.service.record(record)
+		s.service.state.Record(record)
 	}
 	return set, built, err
 }
@@ -118,7 +118,7 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 		return err
 	}
 	index, env := places[0], tool.settings(places[0])
-	way, err := indexNetwork(places, s.cfg.Dependencies.Network, s.cfg.UpstreamProxy)
+	way, err := indexNetwork(places, s.snap.Config.Dependencies.Network, s.snap.Config.UpstreamProxy)
 	if err != nil {
 		return err
 	}
@@ -126,7 +126,7 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 	if err != nil {
 		return refusal.HostError{Err: err}
 	}
-	p, err := s.prepareOn(ctx, b, w.image, mounts.Layout{SkillsPath: s.cfg.SkillsPath, Workspace: folders}, func(p *prepared) error {
+	p, err := s.prepareOn(ctx, b, w.image, mounts.Layout{SkillsPath: s.snap.Config.SkillsPath, Workspace: folders}, func(p *prepared) error {
 		if w.id(p.image) != record.Packages[0] {
 			return refusal.Conflict.Errorf("prepare_failed", "the image %s changed while its packages were prepared; try again", p.image.Name)
 		}
@@ -150,7 +150,7 @@ func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratc
 	stdout, stderr := secrets.Writer(both), secrets.Writer(both)
 	process := sandbox.Process{
 		Commands: [][]string{tool.command}, Env: p.env.List(env), Dir: mounts.WorkspaceDir,
-		Stdout: stdout, Stderr: stderr, Limits: sandboxLimits(s.cfg.Dependencies.Limits),
+		Stdout: stdout, Stderr: stderr, Limits: sandboxLimits(s.snap.Config.Dependencies.Limits),
 	}
 	finish := s.serve(way, &process, *record, secrets)
 	result, err := p.box.Run(ctx, process)

@@ -76,15 +76,15 @@ type change struct {
 }
 
 func (s *Session) manager() (*skills.Manager, error) {
-	if s.local == nil && !s.cfg.Admin(s.caller.Profile) {
+	if s.local == nil && !s.snap.Config.Admin(s.caller.Profile) {
 		return nil, refusal.Forbidden.Errorf("admin_required",
 			"only a profile with `admin: true` may manage skills, and %q is none; the operator can also use `skilld skills` without --socket", s.caller.Profile)
 	}
-	return skills.NewManager(s.catalogOptions())
+	return skills.NewManager(s.snap.CatalogOptions())
 }
 
 func (s *Session) manage(event audit.Event, name string, do func(*change) (skills.Installed, error)) (_ *client.ManagedSkill, err error) {
-	c := &change{session: s, record: audit.Record{Event: event, Caller: s.caller, Skill: name}, scanner: scanner{Manage: s.cfg.Manage}}
+	c := &change{session: s, record: audit.Record{Event: event, Caller: s.caller, Skill: name}, scanner: scanner{Manage: s.snap.Config.Manage}}
 	if c.Manager, err = s.manager(); err != nil {
 		return nil, s.refuse(c.record, err)
 	}
@@ -94,9 +94,9 @@ func (s *Session) manage(event audit.Event, name string, do func(*change) (skill
 		return nil, s.refuse(c.record, s.explain(err))
 	}
 	c.record.Skill, c.record.Origin, c.record.SkillSHA256 = installed.Name, installed.Origin, installed.SHA256
-	s.service.record(c.record)
+	s.service.state.Record(c.record)
 	if s.service.options.LongLived {
-		s.service.log.Info(string(event), "profile", s.caller.Profile, "skill", installed.ID, "findings", len(c.scanner.findings))
+		s.service.state.Log.Info(string(event), "profile", s.caller.Profile, "skill", installed.ID, "findings", len(c.scanner.findings))
 	}
 	result := managedSkill(installed)
 	result.Findings = c.scanner.findings
@@ -104,7 +104,7 @@ func (s *Session) manage(event audit.Event, name string, do func(*change) (skill
 }
 
 func (s *Session) explain(err error) error {
-	if refusal.Code(err) == refusal.SkillNotFound && len(s.sources) == 0 {
+	if refusal.Code(err) == refusal.SkillNotFound && len(s.snap.Sources) == 0 {
 		return fmt.Errorf("%w; %s", err, noSources)
 	}
 	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || errors.Is(err, syscall.EBUSY) {
@@ -118,10 +118,10 @@ func (s *Session) explain(err error) error {
 func (c *change) startCustom() (err error) {
 	s := c.session
 	flags := s.service.options.Skills
-	if len(flags) != 1 || len(s.sources) != 1 || s.sources[0].Name == skills.CustomSource {
+	if len(flags) != 1 || len(s.snap.Sources) != 1 || s.snap.Sources[0].Name == skills.CustomSource {
 		return nil
 	}
-	dir := s.sources[0].Path
+	dir := s.snap.Sources[0].Path
 	given, _ := filepath.Abs(flags[0])
 	items, err := os.ReadDir(dir)
 	holdsSkills := slices.ContainsFunc(items, func(item fs.DirEntry) bool {
@@ -136,7 +136,7 @@ func (c *change) startCustom() (err error) {
 	if s.service.options.LongLived {
 		s.service.Reload()
 	}
-	options := s.catalogOptions()
+	options := s.snap.CatalogOptions()
 	if options.Sources, err = skills.ParseSources(flags); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/event"
 )
 
 // metrics carry no name of a skill, profile or path: every known caller can
@@ -51,9 +52,8 @@ func (s *Service) newMetrics() *metrics {
 // Metrics serves the Prometheus metrics of a long-lived service.
 func (s *Session) Metrics() http.Handler { return s.service.metrics.handler }
 
-func (m *metrics) count(record audit.Record) {
+func (m *metrics) count(record event.Event) {
 	switch {
-	case m == nil:
 	case record.Event == audit.Refusal:
 		m.refusals.WithLabelValues(record.ErrorCode).Inc()
 	case record.Event == audit.RunEnd:

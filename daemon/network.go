@@ -23,7 +23,7 @@ func (s *Service) attachNetwork(n *grants.Network, p *prepared) error {
 // serve gives a process its proxy, and records each new destination.
 func (s *Session) serve(n *grants.Network, process *sandbox.Process, record audit.Record, secrets redact.Set) (finish func() proxy.Report) {
 	return n.Serve(process, grants.Secrets{Set: secrets}, func(c proxy.Connection) error {
-		return s.service.audit.Append(audit.Record{
+		return s.service.state.Events.Audit.Append(audit.Record{
 			Event: audit.Connect, RunID: record.RunID, Caller: record.Caller, Skill: record.Skill, Workspace: record.Workspace,
 			Connections: []audit.Connection{audit.Connection(c)},
 		})

@@ -70,7 +70,7 @@ func (w wanted) remedy() string {
 func (s *Session) attachPackages(ctx context.Context, b *backend, p *prepared, list []wanted, install bool) (absent []wanted, err error) {
 	var attached []string
 	for _, w := range list {
-		set, err := s.service.images.Packages(w.id(p.image))
+		set, err := s.service.state.Images.Packages(w.id(p.image))
 		if errors.Is(err, fs.ErrNotExist) && install {
 			set, _, err = s.install(ctx, b, p.image, w, io.Discard)
 		} else if errors.Is(err, fs.ErrNotExist) {
@@ -89,7 +89,7 @@ func (s *Session) attachPackages(ctx context.Context, b *backend, p *prepared, l
 		mount := sandbox.Mount{Source: set.Dir, Target: pythonPackages}
 		if w.Installer == manifest.NPM {
 			// ES modules ignore NODE_PATH, but both kinds look in each folder above a script.
-			mount.Target = path.Join(path.Dir(s.cfg.SkillsPath), "node_modules")
+			mount.Target = path.Join(path.Dir(s.snap.Config.SkillsPath), "node_modules")
 			p.env.Prepend("PATH", ":", mount.Target+"/.bin")
 		} else {
 			p.env.Prepend("PATH", ":", pythonPackages+"/bin")
@@ -105,12 +105,12 @@ func (s *Session) attachPackages(ctx context.Context, b *backend, p *prepared, l
 // wantedByAll returns the sets of all of a skill's scripts, each once.
 func (s *Session) wantedByAll(profile string, skill *skills.Skill) (all []wanted, err error) {
 	if skill == nil {
-		if settings := s.cfg.Resolve(profile, "", ""); settings.Commands {
+		if settings := s.snap.Config.Resolve(profile, "", ""); settings.Commands {
 			return wantedBy(nil, "", settings)
 		}
 		return nil, nil
 	}
-	settings := s.cfg.Resolve(profile, skill.Name, skill.ID())
+	settings := s.snap.Config.Resolve(profile, skill.Name, skill.ID())
 	files, err := skill.Files(settings.Scripts)
 	seen := map[string]bool{}
 	for _, script := range files.Scripts {
@@ -178,7 +178,7 @@ func (s *Session) PreparePackages(ctx context.Context, name string, log io.Write
 }
 
 func (s *Session) prepareSet(ctx context.Context, b *backend, w wanted, log io.Writer, outcome *PreparedPackages) error {
-	if _, err := s.featuresOf(ctx, b); err != nil {
+	if _, err := featuresOf(s.snap, ctx, b); err != nil {
 		return err
 	}
 	image, err := s.imageFor(b, w.image)
@@ -201,13 +201,13 @@ func (s *Session) prepareSet(ctx context.Context, b *backend, w wanted, log io.W
 // use. A set that was made for a skill outside these sources stays for as long
 // as that skill's folder does, since another configuration may use it.
 func (s *Session) PrunePackages() ([]images.PackagesInfo, error) {
-	needed, known := map[string]bool{}, map[string]bool{"": s.cfg.File != ""}
-	for _, sc := range s.scopes() {
-		if sc.skill != "" {
+	needed, known := map[string]bool{}, map[string]bool{"": s.snap.Config.File != ""}
+	for _, sc := range s.snap.Scopes() {
+		if sc.Skill != "" {
 			continue
 		}
-		for _, skill := range append(slices.Clone(s.view(sc.profile).Skills), nil) {
-			list, err := s.wantedByAll(sc.profile, skill)
+		for _, skill := range append(slices.Clone(s.snap.View(sc.Profile).Skills), nil) {
+			list, err := s.wantedByAll(sc.Profile, skill)
 			if skill != nil {
 				// A slip in a manifest should not cost what was installed before it.
 				known[skill.Dir] = err == nil
@@ -217,7 +217,7 @@ func (s *Session) PrunePackages() ([]images.PackagesInfo, error) {
 			}
 		}
 	}
-	deleted, err := s.service.images.PrunePackages(func(info images.PackagesInfo) bool {
+	deleted, err := s.service.state.Images.PrunePackages(func(info images.PackagesInfo) bool {
 		_, err := os.Stat(info.Skill)
 		return !needed[info.ID] && (known[info.Skill] || info.Skill != "" && errors.Is(err, fs.ErrNotExist))
 	})

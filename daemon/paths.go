@@ -18,10 +18,10 @@ type Scope struct {
 func (s *Session) withPlan(scope Scope, use func(*mounts.Plan) error) (err error) {
 	var w *workspace.Workspace
 	if scope.Workspace != "" {
-		if w, err = s.service.workspaces.OpenExisting(s.caller.Profile, scope.Workspace); err != nil {
+		if w, err = s.service.state.Workspaces.OpenExisting(s.caller.Profile, scope.Workspace); err != nil {
 			return err
 		}
-		defer s.service.release(w)
+		defer s.service.state.Release(w)
 	}
 	plan, err := s.planFor(w, scope.Skill)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"skilld/daemon/internal/pool"
+	"skilld/daemon/internal/state"
 	"skilld/daemon/internal/workspace"
 	"skilld/mounts"
 )
@@ -22,8 +23,8 @@ const answerFirst = 2 * time.Millisecond
 
 // poolKey is all that a sandbox is made from, but for what is on disk.
 type poolKey struct {
-	generation *generation
-	skills     *view
+	generation *state.Snapshot
+	skills     *state.View
 	settings   string
 	image      string
 	extras     string
@@ -58,7 +59,7 @@ func (s *Service) newPool(size int) *pool.Pool[poolKey, *parked] {
 }
 
 func (r *run) newOrder(b *backend, p *prepared, layout mounts.Layout) *order {
-	key := poolKey{r.generation, r.skillView, r.record.PolicyHash, p.image.Digest, fmt.Sprint(p.extras), r.request.Workspace == "", layout.Workspace}
+	key := poolKey{r.snap, r.skillView, r.record.PolicyHash, p.image.Digest, fmt.Sprint(p.extras), r.request.Workspace == "", layout.Workspace}
 	if p.features.Attach && layout.Attachable() {
 		key.workspace = mounts.Workspace{}
 	}
@@ -96,10 +97,10 @@ func (p *parked) attach(w mounts.Workspace) bool {
 
 // reorder has the next sandbox made, and drops those that no run can claim any more.
 func (s *Service) reorder(o *order) {
-	if o.key.generation != s.current.Load() || o.layout.Dir != "" {
+	if o.key.generation != s.snapshot() || o.layout.Dir != "" {
 		return
 	}
-	s.pool.Drop(func(key poolKey) bool { return key.skills.all != o.key.skills.all })
+	s.pool.Drop(func(key poolKey) bool { return key.skills.All != o.key.skills.All })
 	s.pool.Order(o.key, func() (*parked, error) { return s.park(*o) })
 }
 
@@ -109,10 +110,10 @@ func (s *Service) park(o order) (_ *parked, err error) {
 	p := &parked{}
 	o.layout.Workspace = o.key.workspace
 	if o.key.throwaway {
-		if p.throwaway, err = s.workspaces.Ephemeral(o.profile, workspace.NewRunID()); err != nil {
+		if p.throwaway, err = s.state.Workspaces.Ephemeral(o.profile, workspace.NewRunID()); err != nil {
 			return nil, err
 		}
-		o.layout.Workspace = foldersOf(p.throwaway)
+		o.layout.Workspace = state.FoldersOf(p.throwaway)
 	}
 	p.paths = o.hostPaths()
 	p.stamp = stampOf(p.paths)
@@ -122,7 +123,7 @@ func (s *Service) park(o order) (_ *parked, err error) {
 		err = errors.New("a mounted path changed")
 	}
 	if err != nil {
-		s.log.Debug("cannot prepare a sandbox ahead", "error", err)
+		s.state.Log.Debug("cannot prepare a sandbox ahead", "error", err)
 		s.unpark(p)
 		return nil, err
 	}
@@ -132,11 +133,11 @@ func (s *Service) park(o order) (_ *parked, err error) {
 func (s *Service) unpark(p *parked) {
 	if p.box != nil {
 		if err := p.box.Close(); err != nil {
-			s.log.Warn("cannot remove a sandbox", "error", err)
+			s.state.Log.Warn("cannot remove a sandbox", "error", err)
 		}
 	}
 	if p.throwaway != nil {
-		s.release(p.throwaway)
+		s.state.Release(p.throwaway)
 	}
 }
 
@@ -154,7 +155,7 @@ func (o *order) hostPaths() []string {
 			paths = append(paths, p.Host)
 		}
 	}
-	for _, p := range o.key.generation.protected {
+	for _, p := range o.key.generation.Protected {
 		paths = append(paths, p.Host)
 	}
 	for _, m := range o.outfit.extras {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/state"
 	"skilld/daemon/internal/support"
 	"skilld/images"
 	"skilld/internal/refusal"
@@ -43,7 +44,7 @@ type built struct {
 
 // prepare gives the run a sandbox, and a throwaway if it has no workspace.
 func (r *run) prepare(ctx context.Context) error {
-	layout, err := r.layout(r.skillView, r.settings, r.workspace, r.dir())
+	layout, err := r.snap.Layout(r.skillView, r.settings, r.workspace, r.dir())
 	if err == nil && r.workspace != nil {
 		layout.Workspace.Home, err = r.privateHome()
 	}
@@ -75,11 +76,11 @@ func (r *run) claimOrBuild(ctx context.Context, o order) (_ built, err error) {
 	}
 	if r.request.Workspace == "" {
 		if r.workspace == nil {
-			if r.workspace, err = r.service.workspaces.Ephemeral(r.caller.Profile, r.record.RunID); err != nil {
+			if r.workspace, err = r.service.state.Workspaces.Ephemeral(r.caller.Profile, r.record.RunID); err != nil {
 				return built{}, err
 			}
 		}
-		o.layout.Workspace = foldersOf(r.workspace)
+		o.layout.Workspace = state.FoldersOf(r.workspace)
 	}
 	return build(ctx, o.backend, o.outfit, o.layout)
 }
@@ -91,7 +92,7 @@ func (r *run) equip(ctx context.Context, b *backend, p *prepared) (err error) {
 			return err
 		}
 	}
-	if r.unprepared, err = r.attachPackages(ctx, b, p, r.wanted, r.cfg.Dependencies.OnFirstUse); err != nil {
+	if r.unprepared, err = r.attachPackages(ctx, b, p, r.wanted, r.snap.Config.Dependencies.OnFirstUse); err != nil {
 		return err
 	}
 	for _, set := range p.packages {
@@ -130,7 +131,7 @@ func (s *Session) prepareOn(ctx context.Context, b *backend, image string, layou
 // outfitOn calls equip once the image is known, to add to the sandbox.
 func (s *Session) outfitOn(ctx context.Context, b *backend, image string, equip func(*prepared) error) (_ *prepared, err error) {
 	p := &prepared{outfit: outfit{backend: b.name}}
-	if p.features, err = s.featuresOf(ctx, b); err != nil {
+	if p.features, err = featuresOf(s.snap, ctx, b); err != nil {
 		return nil, err
 	}
 	if p.image, err = s.imageFor(b, image); err != nil {
@@ -181,9 +182,9 @@ func planError(err error) error {
 	return refusal.HostError{Err: err}
 }
 
-func (g *generation) featuresOf(ctx context.Context, b *backend) (sandbox.Features, error) {
+func featuresOf(g *state.Snapshot, ctx context.Context, b *backend) (sandbox.Features, error) {
 	features, err := b.Features(ctx)
-	if err == nil && g.cfg.RequireCgroups && features.Cgroups != nil {
+	if err == nil && g.Config.RequireCgroups && features.Cgroups != nil {
 		err = refusal.Unavailable.Errorf("cgroups_required", "`require_cgroups` is set, and there is no cgroup to enforce limits: %w", features.Cgroups)
 	}
 	return features, err
@@ -193,13 +194,13 @@ func (s *Session) imageFor(b *backend, name string) (*images.Image, error) {
 	switch {
 	case name != images.HostName:
 	case b.name == nativeBackend:
-		return s.hostImage()
-	case s.cfg.Overrides.Image == images.HostName:
+		return s.snap.HostImage()
+	case s.snap.Config.Overrides.Image == images.HostName:
 		return nil, refusal.Invalid.Errorf("invalid_image", "only the native backend can show the host's programs; give the %s backend an OCI image", b.name)
 	default:
 		name = images.Default
 	}
-	return s.service.images.Get(name)
+	return s.service.state.Images.Get(name)
 }
 
 // discard takes a sandbox down, off the request's path.
@@ -209,7 +210,7 @@ func (s *Service) discard(p *prepared) {
 			time.Sleep(answerFirst)
 		}
 		if err := p.close(); err != nil {
-			s.log.Warn("cannot remove a sandbox", "backend", p.backend, "error", err)
+			s.state.Log.Warn("cannot remove a sandbox", "backend", p.backend, "error", err)
 		}
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"skilld/client"
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/state"
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
@@ -24,7 +25,7 @@ func (s *Session) Readiness(ctx context.Context, name string) (*client.Readiness
 	if err != nil {
 		return nil, s.public(err)
 	}
-	leave, err := s.service.queue.Enter(ctx, s.caller.Profile, min(256<<20, s.cfg.Resolve(s.caller.Profile, skill.Name, skill.ID()).Limits.Memory))
+	leave, err := s.service.queue.Enter(ctx, s.caller.Profile, min(256<<20, s.snap.Config.Resolve(s.caller.Profile, skill.Name, skill.ID()).Limits.Memory))
 	if err != nil {
 		return nil, s.public(err)
 	}
@@ -53,13 +54,13 @@ func (c *checkup) lacks(kind, name, format string, args ...any) {
 
 // check notes in found which programs each kind of sandbox has, so that looking at
 // many skills takes few sandboxes.
-func (s *Session) check(ctx context.Context, v *view, skill *skills.Skill, found map[string]bool) (*checkup, error) {
-	c := &checkup{Session: s, skill: skill, settings: s.cfg.Resolve(s.caller.Profile, skill.Name, skill.ID()), add: map[string]any{}}
+func (s *Session) check(ctx context.Context, v *state.View, skill *skills.Skill, found map[string]bool) (*checkup, error) {
+	c := &checkup{Session: s, skill: skill, settings: s.snap.Config.Resolve(s.caller.Profile, skill.Name, skill.ID()), add: map[string]any{}}
 	c.Readiness = client.Readiness{Skill: skill.ID(), Image: c.settings.Image, Missing: []client.Need{}}
 	if err := checkGrantee(v, skill, c.settings); err != nil {
 		c.lacks("grant", skill.Name, "%v", err)
 	}
-	if _, err := grants.NewNetwork(c.settings.Network, c.cfg.UpstreamProxy); err != nil {
+	if _, err := grants.NewNetwork(c.settings.Network, c.snap.Config.UpstreamProxy); err != nil {
 		c.lacks("grant", "ca_file", "%v", s.public(err))
 	}
 	c.checkVariables()
@@ -91,7 +92,7 @@ func (c *checkup) checkVariables() {
 }
 
 func (c *checkup) checkImage(ctx context.Context, b *backend, found map[string]bool) error {
-	if _, err := c.featuresOf(ctx, b); err != nil {
+	if _, err := featuresOf(c.snap, ctx, b); err != nil {
 		return err
 	}
 	image, err := c.imageFor(b, c.settings.Image)
@@ -103,7 +104,7 @@ func (c *checkup) checkImage(ctx context.Context, b *backend, found map[string]b
 	kind := fmt.Sprintln(b.name, image.Name, c.settings.Mounts)
 	var absent []wanted
 	for _, w := range list {
-		if set, err := c.service.images.Packages(w.id(image)); err == nil {
+		if set, err := c.service.state.Images.Packages(w.id(image)); err == nil {
 			kind += set.ID
 			set.Close()
 		} else {
@@ -123,7 +124,7 @@ func (c *checkup) checkImage(ctx context.Context, b *backend, found map[string]b
 		c.lacks("packages", "manifest", "%v", badManifest)
 	}
 	for _, w := range absent {
-		if !c.cfg.Dependencies.OnFirstUse {
+		if !c.snap.Config.Dependencies.OnFirstUse {
 			c.lacks("packages", w.Installer, "the %s packages of %s are not prepared; run %s", w.Installer, strings.Join(w.From, ", "), w.remedy())
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/state"
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
@@ -37,24 +38,13 @@ func checkSecrets(secrets, env map[string]string, command bool) error {
 	return nil
 }
 
-// checkSecretNames holds the operator's secrets to the names that a request may use.
-func (g *generation) checkSecretNames() error {
-	for _, secret := range g.cfg.Secrets() {
-		if grants.CheckVariable(secret.Name) != nil {
-			return refusal.Invalid.Errorf("invalid_config",
-				"%s: a secret cannot be named %.80q: use letters, digits and _, and no variable that steers a loader, an interpreter or the proxy", secret.Position, secret.Name)
-		}
-	}
-	return nil
-}
-
 // checkGrantee refuses what was granted to a name while two skills claim it:
 // either may be the one that took the other's.
-func checkGrantee(v *view, skill *skills.Skill, settings config.Settings) error {
+func checkGrantee(v *state.View, skill *skills.Skill, settings config.Settings) error {
 	if !settings.GrantedByName() {
 		return nil
 	}
-	for _, other := range slices.Concat(v.all.Skills, v.all.Failed) {
+	for _, other := range slices.Concat(v.All.Skills, v.All.Failed) {
 		if other.Name == skill.Name && other.Dir != skill.Dir {
 			return refusal.Conflict.Errorf("grant_ambiguous",
 				"network or secrets are granted to the name %q, and more than one skill has that name; the operator must grant them to one source/folder instead", skill.Name)

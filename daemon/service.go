@@ -1,4 +1,4 @@
-// Package daemon is the service behind every door of skilld. It takes a caller
+// Package daemon is the service behind every transport of skilld. It takes a caller
 // to a profile, a skill and script, a mount plan, a sandbox, a result and an
 // audit record.
 package daemon
@@ -11,14 +11,15 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/event"
 	"skilld/daemon/internal/pool"
 	"skilld/daemon/internal/queue"
+	"skilld/daemon/internal/state"
 	"skilld/daemon/internal/workspace"
 	"skilld/images"
 	"skilld/internal/refusal"
@@ -28,14 +29,9 @@ import (
 // Service runs scripts under one configuration. It is safe for concurrent use.
 type Service struct {
 	options      Options
-	log          hclog.Logger
-	state        string
 	socket       Socket
-	current      atomic.Pointer[generation]
+	state        *state.State
 	reloading    sync.Mutex
-	workspaces   *workspace.Store
-	images       *images.Store
-	audit        *audit.Log
 	backends     *backends
 	queue        queue.Queue
 	pool         *pool.Pool[poolKey, *parked]
@@ -56,38 +52,37 @@ type TCP = config.Listen
 
 // New reads the configuration and opens the state folder.
 func New(options Options) (_ *Service, err error) {
-	s := &Service{options: options, log: options.Logger}
-	if s.log == nil {
-		s.log = hclog.NewNullLogger()
-	}
 	cfg, err := options.load()
 	if err != nil {
 		return nil, err
 	}
-	if s.state, err = stateFolder(cfg.State); err != nil {
+	st := &state.State{LongLived: options.LongLived, Log: cmp.Or(options.Logger, hclog.NewNullLogger())}
+	if st.Dir, err = stateFolder(cfg.State); err != nil {
 		return nil, err
 	}
-	s.socket = Socket{cmp.Or(cfg.Socket, filepath.Join(s.state, "skilld.sock")), cfg.SocketMode, cfg.SocketGroup}
-	if s.workspaces, err = workspace.NewStore(s.state); err != nil {
+	s := &Service{options: options, state: st}
+	s.socket = Socket{Path: cmp.Or(cfg.Socket, filepath.Join(st.Dir, "skilld.sock")), Mode: cfg.SocketMode, Group: cfg.SocketGroup}
+	if st.Workspaces, err = workspace.NewStore(st.Dir); err != nil {
 		return nil, err
 	}
-	s.images = images.NewStore(filepath.Join(s.state, "images"))
-	if s.backends, err = newBackends(cfg, s.state, s.log); err != nil {
+	st.Images, st.Events.Log = images.NewStore(filepath.Join(st.Dir, "images")), st.Log
+	if s.backends, err = newBackends(cfg, st.Dir, st.Log); err != nil {
 		return nil, err
 	}
-	if s.audit, err = audit.Open(s.state, s.auditOptions(cfg)); err != nil {
+	if st.Events.Audit, err = audit.Open(st.Dir, s.auditOptions(cfg)); err != nil {
 		return nil, err
 	}
-	g, err := s.newGeneration(cfg)
+	snapshot, err := s.newSnapshot(cfg)
 	if err != nil {
-		s.audit.Close()
+		st.Events.Audit.Close()
 		return nil, err
 	}
 	s.pool = s.newPool(cfg.Capacity.Pool)
 	if options.LongLived {
 		s.metrics = s.newMetrics()
+		st.Events.Subscribers = []func(event.Event){s.metrics.count}
 	}
-	s.adopt(g)
+	s.adopt(snapshot)
 	s.background.Go(s.tidy)
 	return s, nil
 }
@@ -106,32 +101,34 @@ func stateFolder(given string) (string, error) {
 	return filepath.Abs(filepath.Join(home, ".local", "state", "skilld"))
 }
 
+func (s *Service) snapshot() *state.Snapshot { return s.state.Current.Load() }
+
 // Socket returns where a daemon with this configuration listens.
 func (s *Service) Socket() Socket { return s.socket }
 
 // TCP returns the settings of the TCP listener, whose address is empty when
 // there is to be none.
-func (s *Service) TCP() TCP { return s.current.Load().cfg.Listen }
+func (s *Service) TCP() TCP { return s.snapshot().Config.Listen }
 
 // Images returns the store of OCI images.
-func (s *Service) Images() *images.Store { return s.images }
+func (s *Service) Images() *images.Store { return s.state.Images }
 
 // Sources returns the skills' sources.
-func (s *Service) Sources() []skills.Source { return slices.Clone(s.current.Load().sources) }
+func (s *Service) Sources() []skills.Source { return slices.Clone(s.snapshot().Sources) }
 
 // ScanExceptions returns the content hashes whose findings the operator accepts.
 func (s *Service) ScanExceptions() []string {
-	return slices.Clone(s.current.Load().cfg.Manage.ScanExceptions)
+	return slices.Clone(s.snapshot().Config.Manage.ScanExceptions)
 }
 
 // Close releases the service once no request is under way.
 func (s *Service) Close() error {
 	s.pool.Close()
 	s.background.Wait()
-	err := errors.Join(s.backends.close(), s.current.Load().catalog.Close())
-	if s.options.LongLived {
-		err = errors.Join(err, s.audit.Sync())
+	err := errors.Join(s.backends.close(), s.snapshot().Catalog.Close())
+	if s.state.LongLived {
+		err = errors.Join(err, s.state.Events.Audit.Sync())
 	}
-	s.audit.Close()
+	s.state.Events.Audit.Close()
 	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/state"
 	"skilld/internal/refusal"
 )
 
@@ -20,10 +21,10 @@ import (
 // that was in force when it began. Its methods are those of the Go client.
 type Session struct {
 	service *Service
-	*generation
-	caller audit.Caller
-	local  *Local // nil for a caller at a door, who knows no host path
-	folder string // a host folder in place of the workspace's working folder
+	snap    *state.Snapshot
+	caller  audit.Caller
+	local   *Local // nil for a caller at a door, who knows no host path
+	folder  string // a host folder in place of the workspace's working folder
 }
 
 // Peer is a caller at a door.
@@ -46,9 +47,9 @@ type Local struct {
 
 // Identify finds a caller's profile, or refuses the caller.
 func (s *Service) Identify(peer Peer) (*Session, error) {
-	session := &Session{service: s, generation: s.current.Load(), caller: audit.Caller{UID: peer.UID, Door: peer.Door}}
+	session := &Session{service: s, snap: s.snapshot(), caller: audit.Caller{UID: peer.UID, Door: peer.Door}}
 	var err error
-	session.caller.Profile, err = session.identify(peer)
+	session.caller.Profile, err = identify(session.snap, peer)
 	if err == nil {
 		return session, nil
 	}
@@ -62,21 +63,21 @@ func (s *Service) Identify(peer Peer) (*Session, error) {
 // the port could push the audit log's history out.
 var strangers = rate.NewLimiter(rate.Every(10*time.Second), 30)
 
-func (g *generation) identify(peer Peer) (string, error) {
+func identify(g *state.Snapshot, peer Peer) (string, error) {
 	switch {
 	case !peer.Remote:
 	case peer.Token == "":
 		return "", refusal.Unauthenticated.Errorf("unknown_caller", "send a profile's token, as `Authorization: Bearer TOKEN`")
 	// Without profiles, the configuration lets everybody in.
-	case len(g.cfg.TokenFiles()) == 0:
+	case len(g.Config.TokenFiles()) == 0:
 		return "", refusal.Unauthenticated.Errorf("invalid_token", "the bearer token belongs to no profile")
 	}
-	return g.cfg.Identify(*cmp.Or(peer.UID, new(uint32)), peer.UID != nil, peer.Token)
+	return g.Config.Identify(*cmp.Or(peer.UID, new(uint32)), peer.UID != nil, peer.Token)
 }
 
 // Local returns a session of the operator, who may take any profile.
 func (s *Service) Local(local Local) (_ *Session, err error) {
-	session := &Session{service: s, generation: s.current.Load(), local: &local}
+	session := &Session{service: s, snap: s.snapshot(), local: &local}
 	session.caller = audit.Caller{Profile: cmp.Or(local.Profile, config.DefaultProfile), UID: new(uint32(os.Getuid())), Door: "cli"}
 	if local.Dir != "" {
 		if local.Dir, err = filepath.Abs(local.Dir); err != nil {
@@ -84,7 +85,7 @@ func (s *Service) Local(local Local) (_ *Session, err error) {
 		}
 		session.folder = local.Dir
 	}
-	return session, session.cfg.CheckProfile(session.caller.Profile)
+	return session, session.snap.Config.CheckProfile(session.caller.Profile)
 }
 
 // Delegate returns a session for an agent that the operator started. It has the
@@ -103,7 +104,7 @@ func (s *Session) Profile() string { return s.caller.Profile }
 
 func (s *Session) dir() string { return s.folder }
 
-func (s *Session) skills() *view { return s.view(s.caller.Profile) }
+func (s *Session) skills() *state.View { return s.snap.View(s.caller.Profile) }
 
 // Refused records a request that a door turned down by itself.
 func (s *Session) Refused(err error) error { return s.refuse(audit.Record{}, err) }
@@ -112,8 +113,8 @@ func (s *Session) Refused(err error) error { return s.refuse(audit.Record{}, err
 func (s *Session) refuse(record audit.Record, err error) error {
 	record.Event, record.Caller, record.Error = audit.Refusal, s.caller, err.Error()
 	_, record.ErrorCode = refusal.Of(err)
-	s.service.record(record)
-	s.service.log.Debug("refused", "profile", s.caller.Profile, "code", record.ErrorCode, "error", err)
+	s.service.state.Record(record)
+	s.service.state.Log.Debug("refused", "profile", s.caller.Profile, "code", record.ErrorCode, "error", err)
 	return s.public(err)
 }
 
@@ -124,7 +125,7 @@ func (s *Session) public(err error) error {
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		if refusal.Code(err) != refusal.BackendUnavailable {
-			s.service.log.Error("the state disk is full", "error", err)
+			s.service.state.Log.Error("the state disk is full", "error", err)
 			return refusal.Unavailable.Errorf("no_space", "the daemon's disk is full; remove workspaces or files, and try again")
 		}
 	}
@@ -132,7 +133,7 @@ func (s *Session) public(err error) error {
 	if _, private := errors.AsType[refusal.HostError](err); !private && class != refusal.Internal {
 		return err
 	}
-	s.service.log.Error("cannot serve a request", "profile", s.caller.Profile, "code", code, "error", err)
+	s.service.state.Log.Error("cannot serve a request", "profile", s.caller.Profile, "code", code, "error", err)
 	if class != refusal.Internal {
 		class = refusal.Unavailable
 	}

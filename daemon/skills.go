@@ -3,9 +3,11 @@ package daemon
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/state"
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
@@ -45,7 +47,7 @@ func (s *Session) load(skill *skills.Skill, event audit.Event) (*client.SkillDet
 	if err != nil {
 		return nil, "", err
 	}
-	s.service.record(audit.Record{Event: event, Caller: s.caller, Skill: skill.Name, SkillSHA256: hash, Path: skill.Location})
+	s.service.state.Record(audit.Record{Event: event, Caller: s.caller, Skill: skill.Name, SkillSHA256: hash, Path: skill.Location})
 	return &client.SkillDetail{
 		Skill: summary(skill, files), Instructions: instructions, Resources: append([]string{}, files.Resources...), Truncated: files.Truncated,
 		License: skill.License, Compatibility: skill.Compatibility, AllowedTools: skill.AllowedTools, Metadata: skill.Metadata, Extra: skill.Extra,
@@ -57,16 +59,16 @@ func (s *Session) Prompt(context.Context) (string, error) { return s.skills().Pr
 
 const noSources = "no skill source is configured: give --skills DIR, or `sources` in the configuration"
 
-func (s *Session) lookup(v *view, name string) (*skills.Skill, error) {
+func (s *Session) lookup(v *state.View, name string) (*skills.Skill, error) {
 	skill, err := v.Lookup(name)
-	if err != nil && len(s.sources) == 0 {
+	if err != nil && len(s.snap.Sources) == 0 {
 		return nil, fmt.Errorf("%w; %s", err, noSources)
 	}
 	return skill, err
 }
 
 // findForOperator is lookup, except that the operator also finds a disabled skill.
-func (s *Session) findForOperator(v *view, name string) (*skills.Skill, error) {
+func (s *Session) findForOperator(v *state.View, name string) (*skills.Skill, error) {
 	skill, err := s.lookup(v, name)
 	if refusal.Code(err) == refusal.SkillDisabled && s.local != nil {
 		return v.Find(name)
@@ -75,12 +77,12 @@ func (s *Session) findForOperator(v *view, name string) (*skills.Skill, error) {
 }
 
 func (s *Session) filesOf(skill *skills.Skill) (skills.Files, error) {
-	return skill.Files(s.cfg.Resolve(s.caller.Profile, skill.Name, skill.ID()).Scripts)
+	return skill.Files(s.snap.Config.Resolve(s.caller.Profile, skill.Name, skill.ID()).Scripts)
 }
 
-func (s *Session) problems(v *view) []client.Problem {
+func (s *Session) problems(v *state.View) []client.Problem {
 	list := []client.Problem{}
-	if len(s.sources) == 0 {
+	if len(s.snap.Sources) == 0 {
 		list = append(list, client.Problem{Severity: string(skills.Warning), Path: "sources", Message: noSources})
 	}
 	for _, p := range v.Problems {
@@ -97,4 +99,24 @@ func summary(skill *skills.Skill, files skills.Files) client.Skill {
 		Name: skill.Name, ID: skill.ID(), Description: skill.Description, Source: skill.Source, Location: skill.Location,
 		Enabled: skill.Enabled, Shadowed: skill.Shadowed, Scripts: append([]string{}, files.Scripts...),
 	}
+}
+
+// SkillFolder returns the host folder of a skill, even of one that did not load.
+func (s *Service) SkillFolder(name string) (string, error) {
+	return s.snapshot().Catalog.Snapshot().Folder(name)
+}
+
+// SkillFolders returns the host folders of the sources that hold any skill, or
+// that cannot be read.
+func (s *Service) SkillFolders() (folders []string) {
+	snapshot := s.snapshot()
+	all := snapshot.Catalog.Snapshot()
+	for _, source := range snapshot.Sources {
+		its := func(s *skills.Skill) bool { return s.Source == source.Name }
+		failed := func(p skills.Problem) bool { return p.Source == source.Name && p.Severity == skills.Error }
+		if slices.ContainsFunc(all.Skills, its) || slices.ContainsFunc(all.Problems, failed) {
+			folders = append(folders, source.Path)
+		}
+	}
+	return folders
 }

@@ -58,7 +58,7 @@ func (s *Service) addSupport(p *prepared, authorities []byte) error {
 	if slices.ContainsFunc(p.extras, func(m sandbox.Mount) bool { return m.Target == support.Dir }) {
 		return nil
 	}
-	dir, err := support.Folder(filepath.Join(s.state, "support"), authorities)
+	dir, err := support.Folder(filepath.Join(s.state.Dir, "support"), authorities)
 	if err != nil {
 		return refusal.HostError{Err: err}
 	}

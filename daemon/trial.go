@@ -24,16 +24,16 @@ type trial struct {
 // try runs a program of skilld's choosing with the caller's mounts, and returns
 // its output. With gate set, all goes through a gate that has no rules.
 func (s *Session) try(ctx context.Context, b *backend, gate bool, args ...string) (string, *prepared, error) {
-	return s.tryWith(ctx, b, trial{settings: s.cfg.Resolve(s.caller.Profile, "", ""), gate: gate}, args)
+	return s.tryWith(ctx, b, trial{settings: s.snap.Config.Resolve(s.caller.Profile, "", ""), gate: gate}, args)
 }
 
 func (s *Session) tryWith(ctx context.Context, b *backend, t trial, args []string) (string, *prepared, error) {
-	w, err := s.service.workspaces.Ephemeral(s.caller.Profile, workspace.NewRunID())
+	w, err := s.service.state.Workspaces.Ephemeral(s.caller.Profile, workspace.NewRunID())
 	if err != nil {
 		return "", nil, err
 	}
-	defer s.service.release(w)
-	layout, err := s.layout(s.skills(), t.settings, w, "")
+	defer s.service.state.Release(w)
+	layout, err := s.snap.Layout(s.skills(), t.settings, w, "")
 	if err != nil {
 		return "", nil, refusal.HostError{Err: err}
 	}

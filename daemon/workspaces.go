@@ -7,6 +7,7 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/state"
 	"skilld/daemon/internal/workspace"
 )
 
@@ -17,13 +18,13 @@ func (s *Session) Workspaces(context.Context) (*client.WorkspaceList, error) {
 	if s.local != nil {
 		profile = s.local.Profile
 	}
-	found, err := s.service.workspaces.List(profile)
+	found, err := s.service.state.Workspaces.List(profile)
 	if err != nil {
 		return nil, s.public(err)
 	}
 	list := &client.WorkspaceList{Workspaces: []client.Workspace{}}
 	for _, w := range found {
-		if kept := s.keptFor(w.Name); kept > 0 && w.Expires.IsZero() {
+		if kept := keptFor(s.snap, w.Name); kept > 0 && w.Expires.IsZero() {
 			w.Expires = w.LastUsed.Add(kept)
 		}
 		list.Workspaces = append(list.Workspaces, client.Workspace{Name: w.Name, Profile: w.Profile, Size: w.Size, LastUsed: w.LastUsed, Expires: w.Expires})
@@ -34,10 +35,10 @@ func (s *Session) Workspaces(context.Context) (*client.WorkspaceList, error) {
 // RemoveWorkspace deletes a workspace that is not in use.
 func (s *Session) RemoveWorkspace(_ context.Context, name string) error {
 	record := audit.Record{Event: audit.WorkspaceRemove, Caller: s.caller, Workspace: name}
-	if err := s.service.workspaces.Remove(s.caller.Profile, name); err != nil {
+	if err := s.service.state.Workspaces.Remove(s.caller.Profile, name); err != nil {
 		return s.refuse(record, err)
 	}
-	s.service.record(record)
+	s.service.state.Record(record)
 	return nil
 }
 
@@ -49,16 +50,10 @@ const connectionFilesKept = 24 * time.Hour
 func ConnectionWorkspace() string { return "mcp-" + workspace.NewRunID() }
 
 // keptFor returns how long a workspace outlives its last use; zero is for ever.
-func (g *generation) keptFor(name string) time.Duration {
-	idle := g.cfg.Workspaces.IdleExpiry
+func keptFor(g *state.Snapshot, name string) time.Duration {
+	idle := g.Config.Workspaces.IdleExpiry
 	if id, ok := strings.CutPrefix(name, "mcp-"); ok && workspace.IsRunID(id) && (idle == 0 || idle > connectionFilesKept) {
 		return connectionFilesKept
 	}
 	return idle
-}
-
-func (s *Service) release(w *workspace.Workspace) {
-	if err := w.Release(); err != nil {
-		s.log.Warn("cannot release a workspace", "name", w.Name, "error", err)
-	}
 }

@@ -1,4 +1,4 @@
-package daemon
+package state
 
 import (
 	"os"
@@ -11,9 +11,9 @@ import (
 )
 
 // protections lists the host paths that decide what later runs may do.
-func (g *generation) protections(state, socket string) []mounts.Protected {
-	file := mounts.Protected{Host: g.cfg.File, As: mounts.ReadOnly, Optional: true}
-	if g.cfg.HoldsPassword() {
+func (s *Snapshot) protections(state, socket string) []mounts.Protected {
+	file := mounts.Protected{Host: s.Config.File, As: mounts.ReadOnly, Optional: true}
+	if s.Config.HoldsPassword() {
 		file.As = mounts.Secret
 	}
 	list := []mounts.Protected{
@@ -24,20 +24,20 @@ func (g *generation) protections(state, socket string) []mounts.Protected {
 	if self, err := os.Executable(); err == nil {
 		list = append(list, mounts.Protected{Host: self, As: mounts.ReadOnly, Optional: true})
 	}
-	for _, file := range slices.Concat(g.cfg.TokenFiles(), g.cfg.Listen.Files()) {
+	for _, file := range slices.Concat(s.Config.TokenFiles(), s.Config.Listen.Files()) {
 		list = append(list, mounts.Protected{Host: file, As: mounts.Secret})
 	}
-	for _, secret := range g.cfg.Secrets() {
+	for _, secret := range s.Config.Secrets() {
 		list = append(list, mounts.Protected{Host: secret.File, As: mounts.Secret})
 	}
-	for _, file := range g.cfg.CAFiles() {
+	for _, file := range s.Config.CAFiles() {
 		list = append(list, mounts.Protected{Host: file, As: mounts.ReadOnly})
 	}
-	for _, source := range g.sources {
+	for _, source := range s.Sources {
 		list = append(list, mounts.Protected{Host: source.Path, As: mounts.ReadOnly})
 	}
-	for _, sc := range g.scopes() {
-		for _, m := range g.settingsOf(sc).Mounts {
+	for _, sc := range s.Scopes() {
+		for _, m := range sc.Settings.Mounts {
 			if pinned := (mounts.Protected{Host: m.HostPath, As: mounts.Pinned, Optional: true}); !slices.Contains(list, pinned) {
 				list = append(list, pinned)
 			}
@@ -47,11 +47,11 @@ func (g *generation) protections(state, socket string) []mounts.Protected {
 }
 
 // outOfImage returns the host paths that the host image must not show.
-func (g *generation) outOfImage() (paths []string) {
+func (s *Snapshot) outOfImage() (paths []string) {
 	self, _ := os.Executable()
-	for _, p := range g.protected {
+	for _, p := range s.Protected {
 		// A ca_file may be the host's own bundle, which other skills need.
-		isBundle := p.As == mounts.ReadOnly && slices.Contains(g.cfg.CAFiles(), p.Host)
+		isBundle := p.As == mounts.ReadOnly && slices.Contains(s.Config.CAFiles(), p.Host)
 		if p.As != mounts.Pinned && p.Host != "" && p.Host != self && !isBundle {
 			paths = append(paths, p.Host)
 		}
@@ -59,29 +59,30 @@ func (g *generation) outOfImage() (paths []string) {
 	return paths
 }
 
-// layout describes the file system of a run. The workspace is nil for a plan
-// that only maps and explains.
-func (g *generation) layout(v *view, settings config.Settings, ws *workspace.Workspace, dir string) (mounts.Layout, error) {
+// Layout describes the file system of a run. The workspace is nil while it is
+// not known yet, and for a plan that only maps and explains.
+func (s *Snapshot) Layout(v *View, settings config.Settings, ws *workspace.Workspace, dir string) (mounts.Layout, error) {
 	l := mounts.Layout{
-		SkillsPath: g.cfg.SkillsPath, Skills: v.folders, Dir: dir, Mounts: operatorMounts(settings),
-		Protected: slices.Clip(v.protected), ForceGate: g.cfg.Gate == "always", NoHomeUploads: !settings.Commands,
+		SkillsPath: s.Config.SkillsPath, Skills: v.Folders, Dir: dir, Mounts: operatorMounts(settings),
+		Protected: slices.Clip(v.protected), ForceGate: s.Config.Gate == "always", NoHomeUploads: !settings.Commands,
 	}
 	if ws != nil {
-		l.Workspace = foldersOf(ws)
+		l.Workspace = FoldersOf(ws)
 	}
 	// A script must not create DIR/custom beside DIR/public. Where DIR cannot be
 	// read-only because a writable mount lies in it, the plan is refused instead.
-	for _, source := range g.sources {
+	for _, source := range s.Sources {
 		if parent := filepath.Dir(source.Path); source.Optional && !holdsWritable(parent, l) {
 			l.Protected = append(l.Protected, mounts.Protected{Host: parent, As: mounts.ReadOnly})
 		}
 	}
 	var err error
-	l.Rules, err = g.compile(settings.Permissions)
+	l.Rules, err = s.Rules(settings)
 	return l, err
 }
 
-func foldersOf(w *workspace.Workspace) mounts.Workspace {
+// FoldersOf returns the host folders of a workspace.
+func FoldersOf(w *workspace.Workspace) mounts.Workspace {
 	return mounts.Workspace{Work: w.Workspace, Uploads: w.Uploads, Outputs: w.Outputs, Tmp: w.Tmp, Home: w.Home}
 }
 
@@ -100,20 +101,11 @@ func operatorMounts(settings config.Settings) (list []mounts.Mount) {
 	return list
 }
 
-func (g *generation) newPlan(v *view, settings config.Settings, ws *workspace.Workspace, dir string) (*mounts.Plan, error) {
-	l, err := g.layout(v, settings, ws, dir)
+// Plan plans a [Snapshot.Layout].
+func (s *Snapshot) Plan(v *View, settings config.Settings, ws *workspace.Workspace, dir string) (*mounts.Plan, error) {
+	l, err := s.Layout(v, settings, ws, dir)
 	if err != nil {
 		return nil, err
 	}
 	return mounts.New(l)
-}
-
-// checkPlans finds a bad mount before a caller does.
-func (s *Service) checkPlans(g *generation) error {
-	for _, sc := range g.scopes() {
-		if _, err := g.newPlan(g.view(sc.profile), g.settingsOf(sc), nil, ""); err != nil {
-			return err
-		}
-	}
-	return nil
 }

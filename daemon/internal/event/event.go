@@ -1,0 +1,57 @@
+// Package event is the one stream of what happens in a service. The audit log
+// stores the events that are meant for it, metrics count them, and a run's hint
+// is made from its last one. So all three tell the same story.
+//
+// A run's events are Admitted, Provisioned, RunStart, any number of Connect, and
+// RunEnd. A Refusal can take the place of the first three, and is then the last.
+package event
+
+import (
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"skilld/daemon/internal/audit"
+)
+
+// The steps of a run that the audit log does not store.
+const (
+	Admitted    audit.Event = "admitted"    // it has left the queue
+	Provisioned audit.Event = "provisioned" // it has its sandbox
+)
+
+// Event is an audit record, and what else its readers need.
+type Event struct {
+	audit.Record
+	// Elapsed is the time since the run was submitted.
+	Elapsed time.Duration
+	// Claim, in Provisioned, says what the pool had: hit, miss or stale.
+	Claim string
+}
+
+// Stream passes events to their readers, in the publisher's goroutine.
+type Stream struct {
+	Audit *audit.Log
+	Log   hclog.Logger
+	// Subscribers must not block. They are set before the first event.
+	Subscribers []func(Event)
+}
+
+// Authorize publishes what is about to happen. If it fails, the event could
+// not be stored, and so must not happen.
+func (s *Stream) Authorize(e Event) (err error) {
+	if e.Event != Admitted && e.Event != Provisioned {
+		err = s.Audit.Append(e.Record)
+	}
+	for _, subscriber := range s.Subscribers {
+		subscriber(e)
+	}
+	return err
+}
+
+// Publish is for what has happened already, and cannot be refused any more.
+func (s *Stream) Publish(e Event) {
+	if err := s.Authorize(e); err != nil {
+		s.Log.Error("an audit record is lost", "event", e.Event, "run", e.RunID, "error", err)
+	}
+}

@@ -1,0 +1,160 @@
+package state
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/grants"
+	"skilld/images"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/policy"
+	"skilld/skills"
+)
+
+// Snapshot is one reading of the configuration. It does not change.
+type Snapshot struct {
+	Config    *config.Config
+	Sources   []skills.Source
+	Catalog   *skills.Catalog
+	Protected []mounts.Protected // host paths that decide what later runs may do
+	HostImage func() (*images.Image, error)
+
+	rules sync.Map // compiled lists, by their text
+	views sync.Map // by profile
+}
+
+// NewSnapshot checks a configuration, and opens its catalog, which is the caller's to close.
+func (s *State) NewSnapshot(cfg *config.Config, sources []skills.Source, socket string) (_ *Snapshot, err error) {
+	snap := &Snapshot{Config: cfg, Sources: sources}
+	snap.Protected = snap.protections(s.Dir, socket)
+	snap.HostImage = sync.OnceValues(func() (*images.Image, error) { return images.Host(snap.outOfImage()) })
+	if err := snap.checkRules(); err != nil {
+		return nil, err
+	}
+	for _, secret := range cfg.Secrets() {
+		if grants.CheckVariable(secret.Name) != nil {
+			return nil, refusal.Invalid.Errorf("invalid_config",
+				"%s: a secret cannot be named %.80q: use letters, digits and _, and no variable that steers a loader, an interpreter or the proxy", secret.Position, secret.Name)
+		}
+	}
+	for _, source := range sources {
+		if searches(source.Path, s.Dir) {
+			return nil, refusal.Invalid.Errorf("invalid_source",
+				"the state folder %s lies in the source %s, where what a script writes would pass for a skill; move it with --state", s.Dir, source.Path)
+		}
+	}
+	options := snap.CatalogOptions()
+	options.Watch = s.LongLived
+	if snap.Catalog, err = skills.NewCatalog(options); err != nil || !s.LongLived {
+		return snap, err
+	}
+	// A daemon finds a bad mount before a caller does.
+	for _, sc := range snap.Scopes() {
+		if _, err := snap.Plan(snap.View(sc.Profile), sc.Settings, nil, ""); err != nil {
+			_ = snap.Catalog.Close()
+			return nil, err
+		}
+	}
+	return snap, nil
+}
+
+// CatalogOptions says where the skills are, for a catalog or a manager.
+func (s *Snapshot) CatalogOptions() skills.Options {
+	return skills.Options{
+		Sources: s.Sources, SkillsPath: s.Config.SkillsPath, StateFile: s.Config.ExtensionsConfig,
+		Language: s.Config.Manage.Language, Profiles: append(s.Config.Profiles(), config.DefaultProfile),
+	}
+}
+
+// searches reports whether discovery in a source reaches a folder. It passes
+// over dot folders.
+func searches(source, folder string) bool {
+	source, _ = filepath.EvalSymlinks(source)
+	folder, _ = filepath.EvalSymlinks(folder)
+	rel, err := filepath.Rel(source, folder)
+	return err == nil && filepath.IsLocal(rel) && (rel == "." || !strings.Contains("/"+rel, "/."))
+}
+
+// Scope is a profile and, unless it is empty, a key of `skills`, with their settings.
+type Scope struct {
+	Profile, Skill string
+	Settings       config.Settings
+}
+
+// Scopes returns every combination that the file gives settings to.
+func (s *Snapshot) Scopes() (scopes []Scope) {
+	profiles := s.Config.Profiles()
+	if !slices.Contains(profiles, config.DefaultProfile) {
+		profiles = append([]string{config.DefaultProfile}, profiles...)
+	}
+	for _, profile := range profiles {
+		for _, key := range append([]config.SkillKey{{}}, s.Config.SkillKeys()...) {
+			if key.Profile == "" || key.Profile == profile {
+				scopes = append(scopes, Scope{Profile: profile, Skill: key.Key, Settings: s.Config.Resolve(profile, key.Key, key.Key)})
+			}
+		}
+	}
+	return scopes
+}
+
+// Settings returns those of a skill's scripts, or of commands when skill is nil.
+func (s *Snapshot) Settings(profile string, skill *skills.Skill) config.Settings {
+	if skill == nil {
+		return s.Config.Resolve(profile, "", "")
+	}
+	return s.Config.Resolve(profile, skill.Name, skill.ID())
+}
+
+// checkRules refuses a pattern that can match nothing in any run.
+func (s *Snapshot) checkRules() error {
+	everything := mounts.Layout{SkillsPath: s.Config.SkillsPath}
+	var all []policy.Rule
+	seen := map[string]bool{}
+	for _, sc := range s.Scopes() {
+		everything.Mounts = append(everything.Mounts, operatorMounts(sc.Settings)...)
+		for _, rule := range sc.Settings.Permissions {
+			if key := fmt.Sprintf("%#v", rule); !seen[key] {
+				seen[key] = true
+				all = append(all, rule)
+			}
+		}
+	}
+	rules, err := policy.Compile(all)
+	if err != nil {
+		return err
+	}
+	governed := slices.Compact(slices.Sorted(slices.Values(everything.Governed())))
+	var problems []string
+	for _, m := range rules.Outside(governed) {
+		problems = append(problems, fmt.Sprintf("%s:%d: the pattern %q can match nothing: rules apply to container paths under %s",
+			m.Rule.File, m.Rule.Line, m.Pattern, strings.Join(governed, ", ")))
+	}
+	if len(problems) > 0 {
+		return refusal.Invalid.Errorf("invalid_config", "%s", strings.Join(problems, "\n"))
+	}
+	return nil
+}
+
+// Rules compiles a run's rules. The same list, from the same lines, gives the
+// same pointer. They name the file without its folder, since callers see them.
+func (s *Snapshot) Rules(settings config.Settings) (*policy.Rules, error) {
+	key := fmt.Sprintf("%#v", settings.Permissions)
+	cached, ok := s.rules.Load(key)
+	if !ok {
+		list := slices.Clone(settings.Permissions)
+		for i := range list {
+			list[i].File = filepath.Base(list[i].File)
+		}
+		rules, err := policy.Compile(list)
+		if err != nil {
+			return nil, err
+		}
+		cached, _ = s.rules.LoadOrStore(key, rules)
+	}
+	return cached.(*policy.Rules), nil
+}

@@ -1,0 +1,63 @@
+package state
+
+import (
+	"path/filepath"
+	"slices"
+
+	"skilld/mounts"
+	"skilld/skills"
+)
+
+// View is the skills as one profile sees them, at one moment. While no skill
+// changes, a profile gets the same pointer.
+type View struct {
+	*skills.Snapshot
+	// All includes the skills that the profile may not use.
+	All *skills.Snapshot
+	// Folders are those of all skills, visible or not.
+	Folders   []mounts.Skill
+	protected []mounts.Protected
+}
+
+// View returns a profile's skills as they are now.
+func (s *Snapshot) View(profile string) *View {
+	all := s.Catalog.Snapshot()
+	if cached, ok := s.views.Load(profile); ok && cached.(*View).All == all {
+		return cached.(*View)
+	}
+	uses := func(skill *skills.Skill) bool {
+		return s.Config.Uses(profile, skill.Name, skill.ID()) && skill.OnChannel(profile)
+	}
+	v := &View{Snapshot: all.Filter(uses), All: all, protected: slices.Clone(s.Protected)}
+	for _, file := range all.StateFiles {
+		// A script that creates one can only disable skills.
+		v.protected = append(v.protected, mounts.Protected{Host: file, As: mounts.ReadOnly, Optional: true})
+	}
+	for _, private := range all.Private {
+		v.protected = append(v.protected, mounts.Protected{Host: private, As: mounts.Secret, Optional: true})
+	}
+	sources := map[string]string{}
+	for _, source := range s.Sources {
+		sources[source.Name], _ = filepath.EvalSymlinks(source.Path)
+	}
+	for _, skill := range slices.Concat(all.Skills, all.Failed) {
+		v.Folders = append(v.Folders, mounts.Skill{Host: skill.Dir, Container: skill.ContainerDir, Visible: skill.Enabled && uses(skill)})
+		if found := filepath.Join(sources[skill.Source], skill.Folder); found != skill.Dir && sources[skill.Source] != skill.Dir {
+			v.protected = append(v.protected, mounts.Protected{Host: found, As: mounts.ReadOnly, Optional: true})
+		}
+	}
+	s.views.Store(profile, v)
+	return v
+}
+
+// ForgetViews drops the cached views that are out of date. An idle profile's
+// would keep old versions of skills for ever.
+func (s *Snapshot) ForgetViews() {
+	all := s.Catalog.Snapshot()
+	s.views.Range(func(profile, cached any) bool {
+		if cached.(*View).All != all {
+			s.views.CompareAndDelete(profile, cached)
+		}
+		return true
+	})
+}
