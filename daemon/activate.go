@@ -14,18 +14,18 @@ import (
 // Activate loads the skill that a message starts with, as in "/name rest". The
 // rest is the user's, and stays out of the audit log.
 func (s *Session) Activate(_ context.Context, message string) (*client.Activation, error) {
-	v := s.skills()
+	v := s.caller.View()
 	name, rest := splitActivation(message, v.Skills)
 	if name == "" {
 		return nil, refusal.Invalid.Errorf("not_an_activation", "the message does not start with /skill-name")
 	}
-	skill, err := s.lookup(v, name)
+	skill, err := s.caller.Lookup(v, name)
 	if err != nil {
-		return nil, s.refuse(audit.Record{Skill: name}, err)
+		return nil, s.caller.Refuse(audit.Record{Skill: name}, err)
 	}
 	detail, hash, err := s.load(skill, audit.SkillActivate)
 	if err != nil {
-		return nil, s.public(err)
+		return nil, s.caller.Public(err)
 	}
 	return &client.Activation{SkillDetail: *detail, SHA256: hash, Rest: rest}, nil
 }

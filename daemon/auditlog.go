@@ -11,41 +11,18 @@ import (
 	"slices"
 	"strings"
 
-	"skilld/client"
 	"skilld/daemon/internal/audit"
-	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/event"
 	"skilld/internal/refusal"
 	"skilld/mounts"
 )
 
-func (s *Service) auditOptions(cfg *config.Config) audit.Options {
-	return audit.Options{MaxSize: cfg.Audit.MaxSize, Keep: cfg.Audit.Keep, OnError: func(err error) {
-		s.state.Log.Warn("audit log", "error", err)
-	}}
-}
-
-// recordStart fails when the run cannot be recorded, and so must not start.
-func (r *run) recordStart() error {
-	r.record.Event = audit.RunStart
-	r.record.Backend, r.record.Image, r.record.ImageDigest = r.backend, r.image.Name, r.image.Digest
-	return r.service.state.Events.Audit.Append(r.secrets.RedactRecord(r.record))
-}
-
-func (r *run) recordEnd(result *client.Result, err error) {
-	record := r.secrets.RedactRecord(r.record)
-	record.Event, record.Connections = audit.RunEnd, connections(r.traffic)
-	if err != nil {
-		record.Status, record.Error = "error", err.Error()
-		_, record.ErrorCode = refusal.Of(err)
-	} else {
-		record.Status, record.ExitCode, record.Usage = result.Status, &result.ExitCode, (*audit.Usage)(&result.Usage)
-	}
-	for _, denial := range r.denials() {
-		record.Denials = append(record.Denials, audit.Denial(denial))
-	}
-	r.service.state.Record(record)
-	if r.service.options.LongLived {
-		r.service.state.Log.Info("run", "id", record.RunID, "profile", r.caller.Profile, "skill", record.Skill, "script", record.Script, "status", record.Status)
+// log subscribes the daemon's own log to the events.
+func (s *Service) log(e event.Event) {
+	if e.Event == audit.Refusal {
+		s.state.Log.Debug("refused", "profile", e.Caller.Profile, "code", e.ErrorCode, "error", e.Error)
+	} else if e.Event == audit.RunEnd && s.state.LongLived {
+		s.state.Log.Info("run", "id", e.RunID, "profile", e.Caller.Profile, "skill", e.Skill, "script", e.Script, "status", e.Status)
 	}
 }
 
@@ -80,13 +57,13 @@ func (s *Session) recordIfSkill(plan *mounts.Plan, workspace, name string, file 
 		return
 	}
 	host, _ := plan.HostPath(found.Path)
-	for _, skill := range s.skills().Skills {
+	for _, skill := range s.caller.View().Skills {
 		if !strings.HasPrefix(found.Path, skill.ContainerDir) && !strings.HasPrefix(host, skill.Dir) {
 			continue
 		}
 		if info, err := os.Stat(filepath.Join(skill.Dir, path.Base(skill.Location))); err == nil && os.SameFile(info, opened) {
-			s.service.state.Record(audit.Record{
-				Event: audit.SkillRead, Caller: s.caller, Workspace: workspace,
+			s.caller.Record(audit.Record{
+				Event: audit.SkillRead, Workspace: workspace,
 				Skill: skill.Name, SkillSHA256: hashFile(file), Path: skill.Location,
 			})
 			return

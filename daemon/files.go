@@ -8,6 +8,7 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/state"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -17,42 +18,29 @@ import (
 // would have. A workspace that does not exist reads as an empty one, through
 // which skills can be read.
 func (s *Session) withFiles(name, path string, use func(*mounts.Plan) error) error {
-	w, err := s.service.state.Workspaces.OpenExisting(s.caller.Profile, name)
+	w, err := s.caller.State.Workspaces.OpenExisting(s.Profile(), name)
 	if refusal.Code(err) == refusal.WorkspaceNotFound && !workspace.IsRunID(name) {
-		w, err = s.service.state.Workspaces.Ephemeral(s.caller.Profile, workspace.NewRunID())
+		w, err = s.caller.State.Workspaces.Ephemeral(s.Profile(), workspace.NewRunID())
 	}
 	record := audit.Record{Workspace: name, Path: path}
 	if err != nil {
-		return s.refuse(record, err)
+		return s.caller.Refuse(record, err)
 	}
 	return s.withFilesOf(w, record, use)
 }
 
 // withFilesOf releases the workspace, and records a refusal by policy.
 func (s *Session) withFilesOf(w *workspace.Workspace, record audit.Record, use func(*mounts.Plan) error) error {
-	defer s.service.state.Release(w)
-	plan, err := s.planFor(w, "")
+	defer s.caller.State.Release(w)
+	plan, err := s.caller.Plan(w, "")
 	if err != nil {
-		return s.refuse(record, planError(err))
+		return s.caller.Refuse(record, state.PlanError(err))
 	}
 	err = use(plan)
 	if class, _ := refusal.Of(err); class == refusal.Forbidden || class == refusal.TooLarge {
-		return s.refuse(record, err)
+		return s.caller.Refuse(record, err)
 	}
-	return s.public(err)
-}
-
-// planFor plans the mounts of a skill's scripts, or with none those of a command.
-func (s *Session) planFor(w *workspace.Workspace, skillName string) (*mounts.Plan, error) {
-	v, name, id := s.skills(), "", ""
-	if skillName != "" {
-		skill, err := v.Find(skillName)
-		if err != nil {
-			return nil, err
-		}
-		name, id = skill.Name, skill.ID()
-	}
-	return s.snap.Plan(v, s.snap.Config.Resolve(s.caller.Profile, name, id), w, s.dir())
+	return s.caller.Public(err)
 }
 
 // ReadFile opens a file. The result is an [*os.File], so it can seek.
@@ -74,13 +62,13 @@ func (s *Session) ReadFile(_ context.Context, workspace, path string) (io.ReadCl
 // and the workspace's quota.
 func (s *Session) WriteFile(_ context.Context, workspace, path string, content io.Reader) (*client.FileInfo, error) {
 	record := audit.Record{Workspace: workspace, Path: path}
-	w, err := s.service.state.Workspaces.Open(s.caller.Profile, workspace)
+	w, err := s.caller.State.Workspaces.Open(s.Profile(), workspace)
 	if err != nil {
-		return nil, s.refuse(record, err)
+		return nil, s.caller.Refuse(record, err)
 	}
 	var file mounts.File
 	err = s.withFilesOf(w, record, func(plan *mounts.Plan) (err error) {
-		limit := min(s.snap.Config.Resolve(s.caller.Profile, "", "").Limits.Disk, max(w.Room(s.snap.Config.Workspaces.Quota), 0))
+		limit := min(s.caller.Settings(nil).Limits.Disk, max(w.Room(s.caller.Snapshot.Config.Workspaces.Quota), 0))
 		if sized, ok := content.(interface{ Size() int64 }); ok && sized.Size() > limit {
 			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is more than the %d that the disk limit and the workspace's quota leave", sized.Size(), limit)
 		}
@@ -90,7 +78,7 @@ func (s *Session) WriteFile(_ context.Context, workspace, path string, content i
 	if err != nil {
 		return nil, err
 	}
-	s.service.state.Record(audit.Record{Event: audit.FileWrite, Caller: s.caller, Workspace: workspace, Path: file.Path, Size: &file.Size})
+	s.caller.Record(audit.Record{Event: audit.FileWrite, Workspace: workspace, Path: file.Path, Size: &file.Size})
 	return new(fileInfo(file)), nil
 }
 
@@ -98,7 +86,7 @@ func (s *Session) WriteFile(_ context.Context, workspace, path string, content i
 func (s *Session) DeleteFile(ctx context.Context, workspace, path string, recursive bool) error {
 	err := s.withFiles(workspace, path, func(plan *mounts.Plan) error { return plan.Delete(ctx, path, recursive) })
 	if err == nil {
-		s.service.state.Record(audit.Record{Event: audit.FileDelete, Caller: s.caller, Workspace: workspace, Path: path})
+		s.caller.Record(audit.Record{Event: audit.FileDelete, Workspace: workspace, Path: path})
 	}
 	return err
 }

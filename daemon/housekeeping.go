@@ -36,9 +36,9 @@ func (s *Service) tidy() {
 // sweepSkills deletes the versions of skills that were in use when they were
 // replaced, and no longer are.
 func (s *Service) sweepSkills() {
-	g := s.snapshot()
-	g.ForgetViews()
-	manager, err := skills.NewManager(g.CatalogOptions())
+	snap := s.snapshot()
+	snap.ForgetViews()
+	manager, err := skills.NewManager(snap.CatalogOptions())
 	if err == nil {
 		err = manager.Sweep()
 	}

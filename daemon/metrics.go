@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -13,15 +12,12 @@ import (
 	"skilld/daemon/internal/event"
 )
 
-// metrics carry no name of a skill, profile or path: every known caller can
-// read them. A nil *metrics counts nothing.
-type metrics struct {
-	handler                         http.Handler
-	runs, refusals, denials, claims *prometheus.CounterVec
-	latency, waiting                prometheus.Histogram
-}
+// Metrics serves the Prometheus metrics of a long-lived service.
+func (s *Session) Metrics() http.Handler { return s.service.metrics }
 
-func (s *Service) newMetrics() *metrics {
+// newMetrics subscribes to the events. Metrics carry no name of a skill, profile
+// or path: every known caller can read them.
+func (s *Service) newMetrics() http.Handler {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
@@ -34,45 +30,33 @@ func (s *Service) newMetrics() *metrics {
 	gauge := func(name, help string, value func() int64) {
 		add.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "skilld", Name: name, Help: help}, func() float64 { return float64(value()) })
 	}
-	gauge("runs_active", "Runs under way.", func() int64 { return int64(s.queue.Load().Running) })
-	gauge("queue_length", "Runs that wait for their turn.", func() int64 { return int64(s.queue.Load().Waiting) })
-	gauge("reserved_memory_bytes", "Sum of the memory limits of the runs under way.", func() int64 { return s.queue.Load().Memory })
-	gauge("pool_ready", "Sandboxes that are prepared and wait for a run.", func() int64 { return int64(s.pool.Ready()) })
-	return &metrics{
-		handler:  promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
-		runs:     counter("runs_total", "status", "Runs that ended."),
-		refusals: counter("refusals_total", "code", "Requests that were refused."),
-		denials:  counter("denials_total", "operation", "Denials reported in results."),
-		claims:   counter("pool_claims_total", "result", "Looks for a prepared sandbox: hit, miss or stale."),
-		latency:  histogram("run_duration_seconds", "Time from a request to its result, with the wait for its turn."),
-		waiting:  histogram("queue_wait_seconds", "Time from a request to its turn."),
-	}
-}
-
-// Metrics serves the Prometheus metrics of a long-lived service.
-func (s *Session) Metrics() http.Handler { return s.service.metrics.handler }
-
-func (m *metrics) count(record event.Event) {
-	switch {
-	case record.Event == audit.Refusal:
-		m.refusals.WithLabelValues(record.ErrorCode).Inc()
-	case record.Event == audit.RunEnd:
-		m.runs.WithLabelValues(record.Status).Inc()
-		for _, denial := range record.Denials {
-			m.denials.WithLabelValues(denial.Operation).Inc()
+	gauge("runs_active", "Runs under way.", func() int64 { return int64(s.runner.Queue.Load().Running) })
+	gauge("queue_length", "Runs that wait for their turn.", func() int64 { return int64(s.runner.Queue.Load().Waiting) })
+	gauge("reserved_memory_bytes", "Sum of the memory limits of the runs under way.", func() int64 { return s.runner.Queue.Load().Memory })
+	gauge("pool_ready", "Sandboxes that are prepared and wait for a run.", func() int64 { return int64(s.runner.Provisioner.Warm()) })
+	var (
+		runs     = counter("runs_total", "status", "Runs that ended.")
+		refusals = counter("refusals_total", "code", "Requests that were refused.")
+		denials  = counter("denials_total", "operation", "Denials reported in results.")
+		claims   = counter("pool_claims_total", "result", "Looks for a prepared sandbox: hit, miss or stale.")
+		latency  = histogram("run_duration_seconds", "Time from a request to its result, with the wait for its turn.")
+		waiting  = histogram("queue_wait_seconds", "Time from a request to its turn.")
+	)
+	s.state.Events.Subscribers = append(s.state.Events.Subscribers, func(e event.Event) {
+		switch {
+		case e.Event == audit.Refusal:
+			refusals.WithLabelValues(e.ErrorCode).Inc()
+		case e.Event == event.Admitted:
+			waiting.Observe(e.Elapsed.Seconds())
+		case e.Claim != "":
+			claims.WithLabelValues(e.Claim).Inc()
+		case e.Event == audit.RunEnd:
+			runs.WithLabelValues(e.Status).Inc()
+			latency.Observe(e.Elapsed.Seconds())
+			for _, denial := range e.Denials {
+				denials.WithLabelValues(denial.Operation).Inc()
+			}
 		}
-	}
-}
-
-func (m *metrics) claimed(result string) {
-	if m != nil {
-		m.claims.WithLabelValues(result).Inc()
-	}
-}
-
-func (m *metrics) timed(asked, admitted time.Time) {
-	if m != nil {
-		m.waiting.Observe(admitted.Sub(asked).Seconds())
-		m.latency.Observe(time.Since(asked).Seconds())
-	}
+	})
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }

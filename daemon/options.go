@@ -8,8 +8,8 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/resolve"
 	"skilld/internal/refusal"
-	"skilld/policy"
 	"skilld/skills"
 )
 
@@ -50,7 +50,7 @@ func (o Options) load() (cfg *config.Config, err error) {
 		return nil, refusal.Invalid.Errorf("invalid_config", "there is no log level %q; use trace, debug, info, warn, error or off", cfg.LogLevel)
 	}
 	cfg.Overrides.Image = o.Image
-	cfg.Overrides.Limits, err = parseLimits(o.Limits)
+	cfg.Overrides.Limits, err = resolve.ParseLimits(o.Limits)
 	return cfg, err
 }
 
@@ -64,21 +64,4 @@ func (o Options) sources(cfg *config.Config) ([]skills.Source, error) {
 		sources = append(sources, skills.Source{Name: source.Name, Path: source.Path})
 	}
 	return sources, nil
-}
-
-func parseLimits(asked client.Limits) (limits policy.Limits, err error) {
-	for _, l := range []struct {
-		key  string
-		text client.Quantity
-	}{
-		{"timeout", asked.Timeout}, {"memory", asked.Memory}, {"cpus", asked.CPUs},
-		{"pids", asked.PIDs}, {"output", asked.Output}, {"disk", asked.Disk},
-	} {
-		if l.text != "" {
-			if err := limits.Set(l.key, string(l.text)); err != nil {
-				return limits, err
-			}
-		}
-	}
-	return limits, nil
 }

@@ -18,12 +18,12 @@ type Scope struct {
 func (s *Session) withPlan(scope Scope, use func(*mounts.Plan) error) (err error) {
 	var w *workspace.Workspace
 	if scope.Workspace != "" {
-		if w, err = s.service.state.Workspaces.OpenExisting(s.caller.Profile, scope.Workspace); err != nil {
+		if w, err = s.caller.State.Workspaces.OpenExisting(s.Profile(), scope.Workspace); err != nil {
 			return err
 		}
-		defer s.service.state.Release(w)
+		defer s.caller.State.Release(w)
 	}
-	plan, err := s.planFor(w, scope.Skill)
+	plan, err := s.caller.Plan(w, scope.Skill)
 	if err != nil {
 		return err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/diagnose"
 	"skilld/daemon/internal/state"
 	"skilld/internal/refusal"
 )
@@ -24,11 +25,11 @@ func (s *Service) Reload() {
 		return
 	}
 	// Requests under way can still use the old catalog.
-	if err := errors.Join(s.adopt(snapshot).Catalog.Close(), s.state.Events.Audit.SetOptions(s.auditOptions(snapshot.Config))); err != nil {
+	if err := errors.Join(s.adopt(snapshot).Catalog.Close(), s.state.Events.Audit.SetOptions(s.state.AuditOptions(snapshot.Config))); err != nil {
 		s.state.Log.Warn("after the reload", "error", err)
 	}
 	s.state.Log.Info("reloaded the configuration")
-	s.logProblems(snapshot)
+	diagnose.LogProblems(s.state.Log, snapshot)
 	s.state.Record(audit.Record{Event: audit.Reload, Status: "ok", PolicyHash: snapshot.Settings(config.DefaultProfile, nil).Hash()})
 }
 
@@ -61,7 +62,7 @@ func (s *Service) newSnapshot(cfg *config.Config) (*state.Snapshot, error) {
 // adopt puts a snapshot in force, and returns the one before.
 func (s *Service) adopt(snapshot *state.Snapshot) *state.Snapshot {
 	s.state.Log.SetLevel(hclog.LevelFromString(snapshot.Config.LogLevel))
-	s.queue.SetCapacity(s.capacity(snapshot.Config.Capacity))
-	defer s.pool.Drop(func(key poolKey) bool { return key.generation != snapshot })
+	s.runner.Queue.SetCapacity(s.capacity(snapshot.Config.Capacity))
+	defer s.runner.Provisioner.DropOutdated()
 	return s.state.Current.Swap(snapshot)
 }

@@ -1,43 +1,42 @@
-// Package daemon is the service behind every transport of skilld. It takes a caller
-// to a profile, a skill and script, a mount plan, a sandbox, a result and an
-// audit record.
+// Package daemon is the service behind every transport of skilld.
+//
+// It is a facade. A [Service] wires the internal packages together and reloads the
+// configuration, and a [Session] is one caller's way to them. To follow a run, start at
+// [Session.Stream]: package resolve makes its spec, package run takes that through
+// the queue and a sandbox from package provision, and package diagnose adds the hint.
 package daemon
 
 import (
 	"cmp"
 	"errors"
 	"io/fs"
-	"os"
+	"net/http"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
 
-	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/deps"
 	"skilld/daemon/internal/event"
-	"skilld/daemon/internal/pool"
-	"skilld/daemon/internal/queue"
+	"skilld/daemon/internal/provision"
+	"skilld/daemon/internal/run"
 	"skilld/daemon/internal/state"
-	"skilld/daemon/internal/workspace"
 	"skilld/images"
-	"skilld/internal/refusal"
 	"skilld/skills"
 )
 
 // Service runs scripts under one configuration. It is safe for concurrent use.
 type Service struct {
-	options      Options
-	socket       Socket
-	state        *state.State
-	reloading    sync.Mutex
-	backends     *backends
-	queue        queue.Queue
-	pool         *pool.Pool[poolKey, *parked]
-	metrics      *metrics // nil unless long-lived
-	background   sync.WaitGroup
-	failedBuilds sync.Map // by the set's ID and skill
+	options    Options
+	socket     Socket
+	state      *state.State
+	reloading  sync.Mutex
+	runner     run.Runner
+	deps       deps.Resolver
+	metrics    http.Handler // nil unless long-lived
+	background sync.WaitGroup
 }
 
 // Socket says where and for whom a daemon listens.
@@ -51,54 +50,33 @@ type Socket struct {
 type TCP = config.Listen
 
 // New reads the configuration and opens the state folder.
-func New(options Options) (_ *Service, err error) {
+func New(options Options) (*Service, error) {
 	cfg, err := options.load()
 	if err != nil {
 		return nil, err
 	}
-	st := &state.State{LongLived: options.LongLived, Log: cmp.Or(options.Logger, hclog.NewNullLogger())}
-	if st.Dir, err = stateFolder(cfg.State); err != nil {
+	st, err := state.Open(cfg, options.LongLived, cmp.Or(options.Logger, hclog.NewNullLogger()))
+	if err != nil {
 		return nil, err
 	}
 	s := &Service{options: options, state: st}
 	s.socket = Socket{Path: cmp.Or(cfg.Socket, filepath.Join(st.Dir, "skilld.sock")), Mode: cfg.SocketMode, Group: cfg.SocketGroup}
-	if st.Workspaces, err = workspace.NewStore(st.Dir); err != nil {
-		return nil, err
+	var snapshot *state.Snapshot
+	if s.runner.Provisioner, err = provision.New(st, cfg); err == nil {
+		snapshot, err = s.newSnapshot(cfg)
 	}
-	st.Images, st.Events.Log = images.NewStore(filepath.Join(st.Dir, "images")), st.Log
-	if s.backends, err = newBackends(cfg, st.Dir, st.Log); err != nil {
-		return nil, err
-	}
-	if st.Events.Audit, err = audit.Open(st.Dir, s.auditOptions(cfg)); err != nil {
-		return nil, err
-	}
-	snapshot, err := s.newSnapshot(cfg)
 	if err != nil {
 		st.Events.Audit.Close()
 		return nil, err
 	}
-	s.pool = s.newPool(cfg.Capacity.Pool)
+	s.deps.Runner, s.runner.Packages = &s.runner, s.deps.Resolve
+	st.Events.Subscribers = []func(event.Event){s.log}
 	if options.LongLived {
 		s.metrics = s.newMetrics()
-		st.Events.Subscribers = []func(event.Event){s.metrics.count}
 	}
 	s.adopt(snapshot)
 	s.background.Go(s.tidy)
 	return s, nil
-}
-
-func stateFolder(given string) (string, error) {
-	if given != "" {
-		return given, nil
-	}
-	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
-		return filepath.Join(base, "skilld"), nil
-	}
-	home, err := os.UserHomeDir()
-	if err != nil {
-		return "", refusal.Invalid.Errorf("state_unusable", "no state folder (%w); give one with --state", err)
-	}
-	return filepath.Abs(filepath.Join(home, ".local", "state", "skilld"))
 }
 
 func (s *Service) snapshot() *state.Snapshot { return s.state.Current.Load() }
@@ -123,9 +101,8 @@ func (s *Service) ScanExceptions() []string {
 
 // Close releases the service once no request is under way.
 func (s *Service) Close() error {
-	s.pool.Close()
 	s.background.Wait()
-	err := errors.Join(s.backends.close(), s.snapshot().Catalog.Close())
+	err := errors.Join(s.runner.Provisioner.Close(), s.snapshot().Catalog.Close())
 	if s.state.LongLived {
 		err = errors.Join(err, s.state.Events.Audit.Sync())
 	}

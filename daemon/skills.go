@@ -2,22 +2,19 @@ package daemon
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
-	"skilld/daemon/internal/state"
-	"skilld/internal/refusal"
 	"skilld/skills"
 )
 
 // Skills lists the caller's skills, disabled ones too, and their problems.
 func (s *Session) Skills(context.Context) (*client.SkillList, error) {
-	v := s.skills()
-	list := &client.SkillList{Skills: []client.Skill{}, Problems: s.problems(v)}
+	v := s.caller.View()
+	list := &client.SkillList{Skills: []client.Skill{}, Problems: s.caller.Problems(v)}
 	for _, skill := range v.Skills {
-		files, err := s.filesOf(skill)
+		files, err := skill.Files(s.caller.Settings(skill).Scripts)
 		if err != nil {
 			list.Problems = append(list.Problems, client.Problem{Severity: string(skills.Warning), Path: skill.ID(), Message: err.Error()})
 		}
@@ -29,17 +26,17 @@ func (s *Session) Skills(context.Context) (*client.SkillList, error) {
 // Skill returns the skill with this name or source/folder. Only the operator
 // can read a disabled one.
 func (s *Session) Skill(_ context.Context, name string) (*client.SkillDetail, error) {
-	skill, err := s.findForOperator(s.skills(), name)
+	skill, err := s.caller.Find(s.caller.View(), name)
 	if err != nil {
-		return nil, s.public(err)
+		return nil, s.caller.Public(err)
 	}
 	detail, _, err := s.load(skill, audit.SkillRead)
-	return detail, s.public(err)
+	return detail, s.caller.Public(err)
 }
 
 // load reads a skill for the caller, records that, and returns SKILL.md's hash too.
 func (s *Session) load(skill *skills.Skill, event audit.Event) (*client.SkillDetail, string, error) {
-	files, err := s.filesOf(skill)
+	files, err := skill.Files(s.caller.Settings(skill).Scripts)
 	if err != nil {
 		return nil, "", err
 	}
@@ -47,7 +44,7 @@ func (s *Session) load(skill *skills.Skill, event audit.Event) (*client.SkillDet
 	if err != nil {
 		return nil, "", err
 	}
-	s.service.state.Record(audit.Record{Event: event, Caller: s.caller, Skill: skill.Name, SkillSHA256: hash, Path: skill.Location})
+	s.caller.Record(audit.Record{Event: event, Skill: skill.Name, SkillSHA256: hash, Path: skill.Location})
 	return &client.SkillDetail{
 		Skill: summary(skill, files), Instructions: instructions, Resources: append([]string{}, files.Resources...), Truncated: files.Truncated,
 		License: skill.License, Compatibility: skill.Compatibility, AllowedTools: skill.AllowedTools, Metadata: skill.Metadata, Extra: skill.Extra,
@@ -55,44 +52,7 @@ func (s *Session) load(skill *skills.Skill, event audit.Event) (*client.SkillDet
 }
 
 // Prompt returns the <available_skills> block for the caller's system prompt.
-func (s *Session) Prompt(context.Context) (string, error) { return s.skills().Prompt(), nil }
-
-const noSources = "no skill source is configured: give --skills DIR, or `sources` in the configuration"
-
-func (s *Session) lookup(v *state.View, name string) (*skills.Skill, error) {
-	skill, err := v.Lookup(name)
-	if err != nil && len(s.snap.Sources) == 0 {
-		return nil, fmt.Errorf("%w; %s", err, noSources)
-	}
-	return skill, err
-}
-
-// findForOperator is lookup, except that the operator also finds a disabled skill.
-func (s *Session) findForOperator(v *state.View, name string) (*skills.Skill, error) {
-	skill, err := s.lookup(v, name)
-	if refusal.Code(err) == refusal.SkillDisabled && s.local != nil {
-		return v.Find(name)
-	}
-	return skill, err
-}
-
-func (s *Session) filesOf(skill *skills.Skill) (skills.Files, error) {
-	return skill.Files(s.snap.Config.Resolve(s.caller.Profile, skill.Name, skill.ID()).Scripts)
-}
-
-func (s *Session) problems(v *state.View) []client.Problem {
-	list := []client.Problem{}
-	if len(s.snap.Sources) == 0 {
-		list = append(list, client.Problem{Severity: string(skills.Warning), Path: "sources", Message: noSources})
-	}
-	for _, p := range v.Problems {
-		if s.local != nil && p.HostPath != "" {
-			p.Path = p.HostPath
-		}
-		list = append(list, client.Problem{Severity: string(p.Severity), Path: p.Path, Line: p.Line, Message: p.Message})
-	}
-	return list
-}
+func (s *Session) Prompt(context.Context) (string, error) { return s.caller.View().Prompt(), nil }
 
 func summary(skill *skills.Skill, files skills.Files) client.Skill {
 	return client.Skill{

@@ -14,17 +14,17 @@ import (
 // Workspaces lists the caller's workspaces. An operator who named no profile
 // gets those of all.
 func (s *Session) Workspaces(context.Context) (*client.WorkspaceList, error) {
-	profile := s.caller.Profile
-	if s.local != nil {
-		profile = s.local.Profile
+	profile := s.Profile()
+	if s.allProfiles {
+		profile = ""
 	}
-	found, err := s.service.state.Workspaces.List(profile)
+	found, err := s.caller.State.Workspaces.List(profile)
 	if err != nil {
-		return nil, s.public(err)
+		return nil, s.caller.Public(err)
 	}
 	list := &client.WorkspaceList{Workspaces: []client.Workspace{}}
 	for _, w := range found {
-		if kept := keptFor(s.snap, w.Name); kept > 0 && w.Expires.IsZero() {
+		if kept := keptFor(s.caller.Snapshot, w.Name); kept > 0 && w.Expires.IsZero() {
 			w.Expires = w.LastUsed.Add(kept)
 		}
 		list.Workspaces = append(list.Workspaces, client.Workspace{Name: w.Name, Profile: w.Profile, Size: w.Size, LastUsed: w.LastUsed, Expires: w.Expires})
@@ -34,11 +34,11 @@ func (s *Session) Workspaces(context.Context) (*client.WorkspaceList, error) {
 
 // RemoveWorkspace deletes a workspace that is not in use.
 func (s *Session) RemoveWorkspace(_ context.Context, name string) error {
-	record := audit.Record{Event: audit.WorkspaceRemove, Caller: s.caller, Workspace: name}
-	if err := s.service.state.Workspaces.Remove(s.caller.Profile, name); err != nil {
-		return s.refuse(record, err)
+	record := audit.Record{Event: audit.WorkspaceRemove, Workspace: name}
+	if err := s.caller.State.Workspaces.Remove(s.Profile(), name); err != nil {
+		return s.caller.Refuse(record, err)
 	}
-	s.service.state.Record(record)
+	s.caller.Record(record)
 	return nil
 }
 
@@ -50,8 +50,8 @@ const connectionFilesKept = 24 * time.Hour
 func ConnectionWorkspace() string { return "mcp-" + workspace.NewRunID() }
 
 // keptFor returns how long a workspace outlives its last use; zero is for ever.
-func keptFor(g *state.Snapshot, name string) time.Duration {
-	idle := g.Config.Workspaces.IdleExpiry
+func keptFor(snap *state.Snapshot, name string) time.Duration {
+	idle := snap.Config.Workspaces.IdleExpiry
 	if id, ok := strings.CutPrefix(name, "mcp-"); ok && workspace.IsRunID(id) && (idle == 0 || idle > connectionFilesKept) {
 		return connectionFilesKept
 	}

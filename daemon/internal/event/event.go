@@ -11,7 +11,16 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"skilld/client"
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/proxy"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/policy"
+	"skilld/sandbox"
+	"skilld/skills"
 )
 
 // The steps of a run that the audit log does not store.
@@ -27,6 +36,37 @@ type Event struct {
 	Elapsed time.Duration
 	// Claim, in Provisioned, says what the pool had: hit, miss or stale.
 	Claim string
+	// Report, in RunEnd, is nil if the process could not be run.
+	Report *Report
+}
+
+// Report is what became of a run's process, in the detail that a hint needs.
+type Report struct {
+	Result  client.Result // without its hint
+	Outcome sandbox.Result
+	Limits  policy.Limits // as enforced
+	Stderr  []byte        // its two ends
+	Plan    *mounts.Plan
+	Skill   *skills.Skill     // nil for a command
+	Env     map[string]string // of the request
+	Secrets grants.Secrets
+
+	Network bool // whether it had a grant
+	Traffic proxy.Report
+
+	Missing     *sandbox.MissingProgramError // why it did not start
+	Unprepared  []*manifest.Manifest
+	BadManifest error
+	Unmounted   []string // host paths among the arguments
+	// AtQuota says that the workspace's quota set the disk limit.
+	AtQuota                bool
+	MoreFiles, MoreDenials bool // than the result lists
+}
+
+// Refusal completes the record of a request that is turned down.
+func Refusal(record audit.Record, err error) audit.Record {
+	record.Event, record.Error, record.ErrorCode = audit.Refusal, err.Error(), refusal.Code(err)
+	return record
 }
 
 // Stream passes events to their readers, in the publisher's goroutine.

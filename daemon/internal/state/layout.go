@@ -7,6 +7,7 @@ import (
 
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
 	"skilld/mounts"
 )
 
@@ -76,9 +77,11 @@ func (s *Snapshot) Layout(v *View, settings config.Settings, ws *workspace.Works
 			l.Protected = append(l.Protected, mounts.Protected{Host: parent, As: mounts.ReadOnly})
 		}
 	}
-	var err error
-	l.Rules, err = s.Rules(settings)
-	return l, err
+	rules, err := s.Rules(settings)
+	if l.Rules = rules; err != nil {
+		return l, refusal.HostError{Err: err}
+	}
+	return l, nil
 }
 
 // FoldersOf returns the host folders of a workspace.
@@ -108,4 +111,13 @@ func (s *Snapshot) Plan(v *View, settings config.Settings, ws *workspace.Workspa
 		return nil, err
 	}
 	return mounts.New(l)
+}
+
+// PlanError lets a caller read which rule cannot be enforced. A plan's other
+// errors name host paths.
+func PlanError(err error) error {
+	if refusal.Code(err) == refusal.GateUnavailable {
+		return err
+	}
+	return refusal.HostError{Err: err}
 }

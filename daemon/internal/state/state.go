@@ -8,14 +8,18 @@
 package state
 
 import (
+	"os"
+	"path/filepath"
 	"sync/atomic"
 
 	"github.com/hashicorp/go-hclog"
 
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/event"
 	"skilld/daemon/internal/workspace"
 	"skilld/images"
+	"skilld/internal/refusal"
 )
 
 // State is what outlasts a reload.
@@ -29,11 +33,47 @@ type State struct {
 	Current    atomic.Pointer[Snapshot]
 }
 
+// Open opens the stores in the state folder. It puts no snapshot in force.
+func Open(cfg *config.Config, longLived bool, log hclog.Logger) (_ *State, err error) {
+	s := &State{LongLived: longLived, Log: log, Events: event.Stream{Log: log}}
+	if s.Dir, err = folder(cfg.State); err != nil {
+		return nil, err
+	}
+	if s.Workspaces, err = workspace.NewStore(s.Dir); err != nil {
+		return nil, err
+	}
+	s.Images = images.NewStore(filepath.Join(s.Dir, "images"))
+	s.Events.Audit, err = audit.Open(s.Dir, s.AuditOptions(cfg))
+	return s, err
+}
+
+func folder(given string) (string, error) {
+	if given != "" {
+		return given, nil
+	}
+	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {
+		return filepath.Join(base, "skilld"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", refusal.Invalid.Errorf("state_unusable", "no state folder (%w); give one with --state", err)
+	}
+	return filepath.Abs(filepath.Join(home, ".local", "state", "skilld"))
+}
+
+// AuditOptions returns those that a configuration asks for.
+func (s *State) AuditOptions(cfg *config.Config) audit.Options {
+	return audit.Options{MaxSize: cfg.Audit.MaxSize, Keep: cfg.Audit.Keep, OnError: func(err error) { s.Log.Warn("audit log", "error", err) }}
+}
+
 // Record publishes an event that has nothing but its audit record.
 func (s *State) Record(record audit.Record) { s.Events.Publish(event.Event{Record: record}) }
 
-// Release ends a use of a workspace. A failure is no fault of the request's.
+// Release ends a use of a workspace, if there is one. A failure is no fault of the request's.
 func (s *State) Release(w *workspace.Workspace) {
+	if w == nil {
+		return
+	}
 	if err := w.Release(); err != nil {
 		s.Log.Warn("cannot release a workspace", "name", w.Name, "error", err)
 	}

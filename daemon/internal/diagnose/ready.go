@@ -1,4 +1,4 @@
-package daemon
+package diagnose
 
 import (
 	"context"
@@ -11,28 +11,31 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/deps"
 	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/provision"
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/run"
 	"skilld/daemon/internal/state"
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
 
-// Readiness says whether a skill has what its files ask for. It asks inside a
-// sandbox, since the host may have what the image lacks. It installs nothing.
-func (s *Session) Readiness(ctx context.Context, name string) (*client.Readiness, error) {
-	v := s.skills()
-	skill, err := s.findForOperator(v, name)
+// Readiness says whether a skill has what its files ask for. Its probes take a turn in the queue.
+func Readiness(ctx context.Context, runner *run.Runner, caller *resolve.Caller, name string) (*client.Readiness, error) {
+	v := caller.View()
+	skill, err := caller.Find(v, name)
 	if err != nil {
-		return nil, s.public(err)
+		return nil, err
 	}
-	leave, err := s.service.queue.Enter(ctx, s.caller.Profile, min(256<<20, s.snap.Config.Resolve(s.caller.Profile, skill.Name, skill.ID()).Limits.Memory))
+	leave, err := runner.Queue.Enter(ctx, caller.Identity.Profile, min(256<<20, caller.Settings(skill).Limits.Memory))
 	if err != nil {
-		return nil, s.public(err)
+		return nil, err
 	}
 	defer leave()
-	c, err := s.check(ctx, v, skill, map[string]bool{})
-	if err != nil {
-		return nil, s.public(err)
+	c := &checkup{runner: runner, caller: caller, skill: skill, found: map[string]bool{}}
+	if err := c.check(ctx, v); err != nil {
+		return nil, err
 	}
 	c.Config = c.lines(0)
 	return &c.Readiness, nil
@@ -40,10 +43,14 @@ func (s *Session) Readiness(ctx context.Context, name string) (*client.Readiness
 
 // checkup is the look at one skill.
 type checkup struct {
-	*Session
 	client.Readiness
+	runner   *run.Runner
+	caller   *resolve.Caller
 	skill    *skills.Skill
 	settings config.Settings
+	// found notes which programs each kind of sandbox has. Checkups share it, so
+	// that looking at many skills takes few sandboxes.
+	found map[string]bool
 	// add holds the keys that the skill's entry in the configuration should have.
 	add map[string]any
 }
@@ -52,26 +59,24 @@ func (c *checkup) lacks(kind, name, format string, args ...any) {
 	c.Missing = append(c.Missing, client.Need{Kind: kind, Name: name, Message: fmt.Sprintf(format, args...)})
 }
 
-// check notes in found which programs each kind of sandbox has, so that looking at
-// many skills takes few sandboxes.
-func (s *Session) check(ctx context.Context, v *state.View, skill *skills.Skill, found map[string]bool) (*checkup, error) {
-	c := &checkup{Session: s, skill: skill, settings: s.snap.Config.Resolve(s.caller.Profile, skill.Name, skill.ID()), add: map[string]any{}}
-	c.Readiness = client.Readiness{Skill: skill.ID(), Image: c.settings.Image, Missing: []client.Need{}}
-	if err := checkGrantee(v, skill, c.settings); err != nil {
-		c.lacks("grant", skill.Name, "%v", err)
+func (c *checkup) check(ctx context.Context, v *state.View) error {
+	c.settings, c.add = c.caller.Settings(c.skill), map[string]any{}
+	c.Readiness = client.Readiness{Skill: c.skill.ID(), Image: c.settings.Image, Missing: []client.Need{}}
+	if err := resolve.CheckGrantee(v, c.skill, c.settings); err != nil {
+		c.lacks("grant", c.skill.Name, "%v", err)
 	}
-	if _, err := grants.NewNetwork(c.settings.Network, c.snap.Config.UpstreamProxy); err != nil {
-		c.lacks("grant", "ca_file", "%v", s.public(err))
+	if _, err := grants.NewNetwork(c.settings.Network, c.caller.Snapshot.Config.UpstreamProxy); err != nil {
+		c.lacks("grant", "ca_file", "%v", c.caller.Public(err))
 	}
 	c.checkVariables()
-	err := s.service.backends.use(func(b *backend) error { return c.checkImage(ctx, b, found) })
+	err := c.runner.Provisioner.Backends.Try(func(b *provision.Backend) error { return c.checkImage(ctx, b) })
 	if refusal.Code(err) == refusal.ImageNotFound {
 		c.lacks("image", c.settings.Image, "%v", err)
 	} else if err != nil {
-		return nil, err
+		return err
 	}
 	c.Ready = len(c.Missing) == 0
-	return c, nil
+	return nil
 }
 
 func (c *checkup) checkVariables() {
@@ -91,31 +96,26 @@ func (c *checkup) checkVariables() {
 	}
 }
 
-func (c *checkup) checkImage(ctx context.Context, b *backend, found map[string]bool) error {
-	if _, err := featuresOf(c.snap, ctx, b); err != nil {
+func (c *checkup) checkImage(ctx context.Context, b *provision.Backend) (err error) {
+	probe := run.Probe{Caller: c.caller, Settings: c.settings}
+	if probe.Base, err = b.Open(ctx, c.caller, c.settings.Image); err != nil {
 		return err
 	}
-	image, err := c.imageFor(b, c.settings.Image)
-	if err != nil {
-		return err
-	}
+	image := probe.Base.Image
 	defer image.Close()
-	list, badManifest := c.wantedByAll(c.caller.Profile, c.skill)
-	kind := fmt.Sprintln(b.name, image.Name, c.settings.Mounts)
-	var absent []wanted
-	for _, w := range list {
-		if set, err := c.service.state.Images.Packages(w.id(image)); err == nil {
-			kind += set.ID
-			set.Close()
-		} else {
-			absent = append(absent, w)
-		}
+	manifests, badManifest := deps.Manifests(c.skill, c.settings)
+	if probe.Packages, err = deps.Prepared(c.caller, probe.Base, manifests); err != nil {
+		return err
 	}
-	programs := c.programs()
-	for _, w := range absent {
-		programs = append(programs, installers[w.Installer].command[:1])
+	defer probe.Packages.Close()
+	kind, programs := fmt.Sprintln(b.Name, image.Name, c.settings.Mounts), c.programs()
+	for _, set := range probe.Packages.Sets {
+		kind += set.ID
 	}
-	if err := c.probe(ctx, b, list, slices.Concat(programs...), kind, found); err != nil {
+	for _, m := range probe.Packages.Unprepared {
+		programs = append(programs, []string{deps.Program(m)})
+	}
+	if err := c.lookFor(ctx, probe, slices.Concat(programs...), kind); err != nil {
 		return err
 	}
 
@@ -123,15 +123,15 @@ func (c *checkup) checkImage(ctx context.Context, b *backend, found map[string]b
 	if badManifest != nil {
 		c.lacks("packages", "manifest", "%v", badManifest)
 	}
-	for _, w := range absent {
-		if !c.snap.Config.Dependencies.OnFirstUse {
-			c.lacks("packages", w.Installer, "the %s packages of %s are not prepared; run %s", w.Installer, strings.Join(w.From, ", "), w.remedy())
+	for _, m := range probe.Packages.Unprepared {
+		if !c.caller.Snapshot.Config.Dependencies.OnFirstUse {
+			c.lacks("packages", m.Installer, "the %s packages of %s are not prepared; run %s", m.Installer, strings.Join(m.From, ", "), prepareCommand(c.skill))
 		}
 	}
 	for _, alternatives := range programs {
 		name := path.Base(alternatives[0])
 		told := slices.ContainsFunc(c.Missing, func(n client.Need) bool { return n.Kind == "program" && n.Name == name })
-		if !told && !slices.ContainsFunc(alternatives, func(program string) bool { return found[kind+program] }) {
+		if !told && !slices.ContainsFunc(alternatives, func(program string) bool { return c.found[kind+program] }) {
 			c.lacks("program", name, "the image %s has no %s; install it there, or give the skill an image that has it", image.Name, strings.Join(alternatives, " or "))
 			c.add["image"] = "IMAGE-WITH-THESE-PROGRAMS"
 		}
@@ -157,17 +157,17 @@ func (c *checkup) programs() [][]string {
 	return programs
 }
 
-// probe asks a sandbox of the skill for the programs that found does not tell of.
-func (c *checkup) probe(ctx context.Context, b *backend, packages []wanted, programs []string, kind string, found map[string]bool) error {
+// lookFor asks a sandbox of the skill for the programs that found does not tell of.
+func (c *checkup) lookFor(ctx context.Context, probe run.Probe, programs []string, kind string) error {
 	programs = slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(programs))), func(program string) bool {
-		_, known := found[kind+program]
+		_, known := c.found[kind+program]
 		return known
 	})
 	if len(programs) == 0 {
 		return nil
 	}
 	const script = `for p do if command -v -- "$p" >/dev/null; then printf y; else printf n; fi; done`
-	out, _, err := c.tryWith(ctx, b, trial{settings: c.settings, packages: packages}, append([]string{"sh", "-c", script, "sh"}, programs...))
+	out, err := c.runner.Probe(ctx, probe, append([]string{"sh", "-c", script, "sh"}, programs...)...)
 	if err != nil {
 		return err
 	}
@@ -175,7 +175,7 @@ func (c *checkup) probe(ctx context.Context, b *backend, packages []wanted, prog
 		return refusal.TooLarge.Errorf("request_too_large", "the skill %s asks for too many programs to check", c.skill.Name)
 	}
 	for i, program := range programs {
-		found[kind+program] = out[i] == 'y'
+		c.found[kind+program] = out[i] == 'y'
 	}
 	return nil
 }
@@ -186,7 +186,7 @@ func (c *checkup) lines(style yaml.Style) string {
 		return ""
 	}
 	// A new `secrets` replaces the one in force. Only the operator may know its sources.
-	if secrets, ok := c.add["secrets"].(map[string]any); ok && c.local != nil {
+	if secrets, ok := c.add["secrets"].(map[string]any); ok && c.caller.Operator {
 		for _, s := range c.settings.Secrets {
 			if secrets[s.Name] = (map[string]string{"env": s.Env}); s.File != "" {
 				secrets[s.Name] = map[string]string{"file": s.File}

@@ -1,4 +1,4 @@
-package daemon
+package run
 
 import (
 	"fmt"
@@ -8,14 +8,17 @@ import (
 	"skilld/internal/text"
 )
 
-// capture keeps the head and the tail of a stream, in bounded memory.
-type capture struct {
+// Capture keeps the head and the tail of a stream, in bounded memory.
+type Capture struct {
 	limit      int
 	head, tail []byte
 	total      int64
 }
 
-func (c *capture) Write(p []byte) (int, error) {
+// NewCapture returns one that keeps limit bytes.
+func NewCapture(limit int64) *Capture { return &Capture{limit: int(limit)} }
+
+func (c *Capture) Write(p []byte) (int, error) {
 	c.total += int64(len(p))
 	toHead := min(len(p), c.limit/2-len(c.head))
 	c.head, c.tail = append(c.head, p[:toHead]...), append(c.tail, p[toHead:]...)
@@ -26,11 +29,11 @@ func (c *capture) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (c *capture) truncated() bool { return c.total > int64(c.limit) }
+func (c *Capture) truncated() bool { return c.total > int64(c.limit) }
 
-// bytes returns at most limit bytes. A cut is marked where there is room, and
+// Bytes returns at most limit bytes. A cut is marked where there is room, and
 // splits no character.
-func (c *capture) bytes() []byte {
+func (c *Capture) Bytes() []byte {
 	if !c.truncated() {
 		return slices.Concat(c.head, c.tail)
 	}
@@ -44,8 +47,8 @@ func (c *capture) bytes() []byte {
 }
 
 // result returns the output as text, and exactly as well if it is not UTF-8.
-func (c *capture) result() (string, []byte) {
-	data := c.bytes()
+func (c *Capture) result() (string, []byte) {
+	data := c.Bytes()
 	if utf8.Valid(data) {
 		return string(data), nil
 	}

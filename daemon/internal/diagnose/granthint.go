@@ -1,17 +1,17 @@
-package daemon
+package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 
 	"gopkg.in/yaml.v3"
 
+	"skilld/daemon/internal/event"
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/proxy"
+	"skilld/sandbox"
 	"skilld/skills"
 )
 
@@ -29,31 +29,9 @@ var (
 	})
 )
 
-// causeHints names what the script lacked, and how the operator can give it.
-func (r *run) causeHints(stderr []byte, ok bool) []string {
-	hints := slices.Concat(r.proxyHints(ok), readOnlyHints(stderr, r.plan))
-	if ok {
-		return hints
-	}
-	hints = append(hints, stderrHints(stderr)...)
-	if len(stderr) > 0 && noRoute().Match(stderr) && len(r.traffic.Denials)+len(r.traffic.Failures) == 0 {
-		hints = append(hints, r.noRouteHint(stderr))
-	}
-	if r.badManifest != nil {
-		hints = append(hints, fmt.Sprintf("Note that %v.", r.badManifest))
-	}
-	for _, w := range r.unprepared {
-		hints = append(hints, fmt.Sprintf("The %s packages of %s are not prepared; the operator can run %s.", w.Installer, strings.Join(w.From, ", "), w.remedy()))
-	}
-	if r.skill != nil {
-		hints = append(hints, r.variableHints()...)
-	}
-	return hints
-}
-
-func (r *run) proxyHints(ok bool) (hints []string) {
+func proxyHints(r *event.Report) (hints []string) {
 	var grantable []string
-	for _, d := range r.traffic.Denials[:min(len(r.traffic.Denials), maxHinted)] {
+	for _, d := range r.Traffic.Denials[:min(len(r.Traffic.Denials), maxHinted)] {
 		if _, err := proxy.ParseGrant(d.Target); err == nil && d.Cause == proxy.NotGranted {
 			grantable = append(grantable, d.Target)
 		} else {
@@ -61,44 +39,49 @@ func (r *run) proxyHints(ok bool) (hints []string) {
 		}
 	}
 	if len(grantable) > 0 {
-		hints = append(hints, fmt.Sprintf("The skill may not connect to %s. %s", strings.Join(grantable, ", "), r.grantHint(grantable...)))
+		hints = append(hints, fmt.Sprintf("The skill may not connect to %s. %s", strings.Join(grantable, ", "), grantHint(r, grantable...)))
 	}
-	if !ok && len(r.traffic.Failures) > 0 {
-		first := r.traffic.Failures[0]
+	if r.Outcome.Status != sandbox.OK && len(r.Traffic.Failures) > 0 {
+		first := r.Traffic.Failures[0]
 		hints = append(hints, fmt.Sprintf("The connection to %q is allowed, but failed: %s.", first.Target, first.Cause))
 	}
 	return hints
 }
 
-func (r *run) noRouteHint(stderr []byte) string {
+func noRouteHints(r *event.Report) []string {
 	const none = "The script tried to use the network, and the sandbox has none. Give it the data as a file or on stdin."
 	switch {
-	case r.skill == nil:
-		return none + " Only a skill's scripts can be granted network."
-	case r.network != nil:
-		return "The script tried to use the network directly. The only way out is the HTTP proxy in $HTTPS_PROXY, which its client must be told to use."
+	case len(r.Stderr) == 0 || !noRoute().Match(r.Stderr) || len(r.Traffic.Denials)+len(r.Traffic.Failures) > 0:
+		return nil
+	case r.Skill == nil:
+		return []string{none, "Only a skill's scripts can be granted network."}
+	case r.Network:
+		return []string{"The script tried to use the network directly. The only way out is the HTTP proxy in $HTTPS_PROXY, which its client must be told to use."}
 	}
-	host := ""
-	if match := triedHost().FindSubmatch(stderr); match != nil && r.secrets.Lower().String(string(match[1])) == string(match[1]) {
+	host := "HOST"
+	if match := triedHost().FindSubmatch(r.Stderr); match != nil && r.Secrets.Lower().String(string(match[1])) == string(match[1]) {
 		host = string(match[1])
 	}
-	return none + " " + r.grantHint(cmp.Or(host, "HOST"))
+	return []string{none, grantHint(r, host)}
 }
 
-func (r *run) grantHint(targets ...string) string {
+func grantHint(r *event.Report, targets ...string) string {
 	// Lines pasted in would replace the grants that there are.
-	if r.network != nil {
+	if r.Network {
 		return "The operator can add that to the skill's network.allow. A server of the script's own is at localhost."
 	}
-	lines := configLines(r.skill, map[string]any{"network": map[string]any{"allow": targets}}, yaml.FlowStyle)
+	lines := configLines(r.Skill, map[string]any{"network": map[string]any{"allow": targets}}, yaml.FlowStyle)
 	return "The operator can allow it by adding `" + lines + "` to the configuration."
 }
 
-func (r *run) variableHints() []string {
+func variableHints(r *event.Report) []string {
+	if r.Skill == nil {
+		return nil
+	}
 	var missing []string
 	secrets := map[string]any{}
-	for _, name := range r.skill.Requirements().Variables {
-		if r.secrets.Env[name] == "" && r.request.Env[name] == "" && grants.CheckVariable(name) == nil && len(missing) < maxHinted {
+	for _, name := range r.Skill.Requirements().Variables {
+		if r.Env[name] == "" && r.Secrets.Env[name] == "" && grants.CheckVariable(name) == nil && len(missing) < maxHinted {
 			missing, secrets[name] = append(missing, name), map[string]string{"env": name}
 		}
 	}
@@ -106,7 +89,7 @@ func (r *run) variableHints() []string {
 		return nil
 	}
 	return []string{fmt.Sprintf("The skill asks for %s, which this run did not have. Pass it in the request's secrets, or have the operator add `%s` to the configuration.",
-		strings.Join(missing, ", "), configLines(r.skill, map[string]any{"secrets": secrets}, yaml.FlowStyle))}
+		strings.Join(missing, ", "), configLines(r.Skill, map[string]any{"secrets": secrets}, yaml.FlowStyle))}
 }
 
 // configLines writes keys of a skill's entry as the configuration would have them.

@@ -1,6 +1,7 @@
-package daemon
+package deps
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -13,17 +14,22 @@ import (
 	"sync"
 	"time"
 
+	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/redact"
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/run"
 	"skilld/daemon/internal/workspace"
 	"skilld/images"
 	"skilld/internal/refusal"
 	"skilld/internal/text"
 	"skilld/mounts"
 	"skilld/sandbox"
+	"skilld/skills"
 )
 
 // installer is how one ecosystem's own tool is run on a manifest.
@@ -77,105 +83,91 @@ type failedBuild struct {
 	err error
 }
 
+// installation is a manifest that is to become a set on a base.
+type installation struct {
+	caller   *resolve.Caller
+	base     *provision.Base
+	skill    *skills.Skill // nil for commands
+	manifest *manifest.Manifest
+}
+
 // install returns a set, and whether it had to be built.
-func (s *Session) install(ctx context.Context, b *backend, image *images.Image, w wanted, log io.Writer) (set *images.Packages, built bool, err error) {
-	info := images.PackagesInfo{ID: w.id(image), Installer: w.Installer, Image: image.Name}
+func (r *Resolver) install(ctx context.Context, in installation, log io.Writer) (set *images.Packages, built bool, err error) {
+	image := in.base.Image
+	info := images.PackagesInfo{ID: setID(in.manifest, image), Installer: in.manifest.Installer, Image: image.Name}
 	record := audit.Record{
-		Event: audit.Prepare, RunID: workspace.NewRunID(), Caller: s.caller, Status: "ok",
-		Backend: b.name, Image: image.Name, ImageDigest: image.Digest, Packages: []string{info.ID},
+		Event: audit.Prepare, RunID: workspace.NewRunID(), Caller: in.caller.Identity, Status: "ok",
+		Backend: in.base.Backend.Name, Image: image.Name, ImageDigest: image.Digest, Packages: []string{info.ID},
 	}
-	if w.skill != nil {
-		info.Skill, record.Skill = w.skill.Dir, w.skill.Name
+	if in.skill != nil {
+		info.Skill, record.Skill = in.skill.Dir, in.skill.Name
 	}
-	asked, key := time.Now(), [2]string{info.ID, nameOf(w.skill)}
-	set, err = s.service.state.Images.AddPackages(ctx, info, func(scratch string) (string, error) {
-		if last, ok := s.service.failedBuilds.Load(key); ok && last.(failedBuild).at.After(asked) {
+	asked, key := time.Now(), [2]string{info.ID, resolve.NameOf(in.skill)}
+	set, err = in.caller.State.Images.AddPackages(ctx, info, func(scratch string) (string, error) {
+		if last, ok := r.failedBuilds.Load(key); ok && last.(failedBuild).at.After(asked) {
 			return "", last.(failedBuild).err
 		}
 		built = true
-		err := s.runInstaller(ctx, b, w, scratch, log, &record)
+		err := r.runInstaller(ctx, in, scratch, log, &record)
 		if err != nil && ctx.Err() == nil {
-			s.service.failedBuilds.Store(key, failedBuild{time.Now(), err})
+			r.failedBuilds.Store(key, failedBuild{time.Now(), err})
 		}
-		return filepath.Join("workspace", installers[w.Installer].result), err
+		return filepath.Join("workspace", installers[info.Installer].result), err
 	})
 	if err != nil {
-		record.Status, record.Error = "failed", err.Error()
-		_, record.ErrorCode = refusal.Of(err)
+		record.Status, record.Error, record.ErrorCode = "failed", err.Error(), refusal.Code(err)
 	}
 	if built {
-		s.service.state.Record(record)
+		in.caller.Record(record)
 	}
 	return set, built, err
 }
 
 // runInstaller uses a sandbox that holds the manifest and nothing of the skill.
 // So the result depends on the manifest alone, and skills can share it.
-func (s *Session) runInstaller(ctx context.Context, b *backend, w wanted, scratch string, log io.Writer, record *audit.Record) error {
-	tool := installers[w.Installer]
-	places, err := s.indexOf(ctx, b, w.Installer, w.image)
+func (r *Resolver) runInstaller(ctx context.Context, in installation, scratch string, log io.Writer, record *audit.Record) error {
+	tool, cfg := installers[in.manifest.Installer], in.caller.Snapshot.Config
+	places, err := r.indexOf(ctx, in.caller, in.base, in.manifest.Installer)
 	if err != nil {
 		return err
 	}
-	index, env := places[0], tool.settings(places[0])
-	way, err := indexNetwork(places, s.snap.Config.Dependencies.Network, s.snap.Config.UpstreamProxy)
-	if err != nil {
+	spec := &resolve.Spec{
+		Internal: true, Caller: in.caller, Record: *record, Commands: [][]string{tool.command}, Limits: cfg.Dependencies.Limits,
+		Request: client.Request{Env: tool.settings(places[0])}, Secrets: grants.Secrets{Set: secretsOf(places[0].User)},
+		Layout: mounts.Layout{SkillsPath: cfg.SkillsPath},
+	}
+	if spec.Network, err = indexNetwork(places, cfg.Dependencies.Network, cfg.UpstreamProxy); err != nil {
 		return err
 	}
-	folders, err := installerFolders(scratch, w.Files, tool.result)
-	if err != nil {
+	if spec.Layout.Workspace, err = installerFolders(scratch, in.manifest.Files, tool.result); err != nil {
 		return refusal.HostError{Err: err}
 	}
-	p, err := s.prepareOn(ctx, b, w.image, mounts.Layout{SkillsPath: s.snap.Config.SkillsPath, Workspace: folders}, func(p *prepared) error {
-		if w.id(p.image) != record.Packages[0] {
-			return refusal.Conflict.Errorf("prepare_failed", "the image %s changed while its packages were prepared; try again", p.image.Name)
-		}
-		return s.service.attachNetwork(way, p)
-	})
-	if err != nil {
-		return err
-	}
-
-	var secrets redact.Set
-	if password, ok := index.User.Password(); ok {
-		secrets = secrets.With(password)
-	} else if index.User != nil {
-		secrets = secrets.With(index.User.Username())
-	}
-	if index.User != nil {
-		secrets = secrets.With(basicAuth(index.User))
-	}
-	tail := &capture{limit: 4 << 10}
+	tail := run.NewCapture(4 << 10)
 	both := &lockedWriter{Writer: io.MultiWriter(tail, log)}
-	stdout, stderr := secrets.Writer(both), secrets.Writer(both)
-	process := sandbox.Process{
-		Commands: [][]string{tool.command}, Env: p.env.List(env), Dir: mounts.WorkspaceDir,
-		Stdout: stdout, Stderr: stderr, Limits: sandboxLimits(s.snap.Config.Dependencies.Limits),
-	}
-	finish := s.serve(way, &process, *record, secrets)
-	result, err := p.box.Run(ctx, process)
-	report := finish()
-	_, _ = stdout.Flush(), stderr.Flush()
-	record.Connections = connections(report)
-	for _, d := range report.Denials {
-		record.Denials = append(record.Denials, audit.Denial{Operation: connectOperation, Path: d.Target, Rule: d.Cause})
-	}
-	if closeErr := p.close(); closeErr != nil || ctx.Err() != nil {
-		return errors.Join(closeErr, ctx.Err())
+	end, err := r.Runner.RunInternal(ctx, spec, in.base, provision.Packages{}, client.Streams{Stdout: both, Stderr: both})
+	record.Connections, record.Denials = end.Connections, end.Denials
+	if err = cmp.Or(ctx.Err(), err); err != nil || end.Report.Outcome.Status == sandbox.OK {
+		return err
 	}
 
-	failed := func(format string, args ...any) error {
-		return refusal.Unavailable.Errorf("prepare_failed", "cannot install the %s packages of %s: %s", w.Installer, nameOf(w.skill), fmt.Sprintf(format, args...))
+	output := text.Printable(strings.TrimSpace(string(tail.Bytes())), "\n\t")
+	cause := installerCause(end.Report.Outcome, end.Report.Traffic) + "\n" + output
+	if end.Report.Missing != nil || end.Report.Outcome.Status == sandbox.Failed && strings.HasSuffix(output, "No module named pip") {
+		cause = fmt.Sprintf("the image %s has no %s; install it there", in.base.Image.Name, in.manifest.Installer)
 	}
-	_, missing := errors.AsType[*sandbox.MissingProgramError](err)
-	switch output := text.Printable(strings.TrimSpace(string(tail.bytes())), "\n\t"); {
-	case missing, result.Status == sandbox.Failed && strings.HasSuffix(output, "No module named pip"):
-		return failed("the image %s has no %s; install it there", p.image.Name, w.Installer)
-	case err != nil || result.Status == sandbox.OK:
-		return err
-	default:
-		return failed("%s\n%s", installerCause(result, report), output)
+	return refusal.Unavailable.Errorf("prepare_failed", "cannot install the %s packages of %s: %s", in.manifest.Installer, resolve.NameOf(in.skill), cause)
+}
+
+// secretsOf returns the forms in which an installer may print an index's credentials.
+func secretsOf(user *url.Userinfo) (secrets redact.Set) {
+	if user == nil {
+		return secrets
 	}
+	secret, ok := user.Password()
+	if !ok {
+		secret = user.Username()
+	}
+	return secrets.With(secret).With(basicAuth(user))
 }
 
 func installerCause(result sandbox.Result, report proxy.Report) string {

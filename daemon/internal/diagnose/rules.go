@@ -1,4 +1,4 @@
-package daemon
+package diagnose
 
 import (
 	"fmt"
@@ -42,7 +42,7 @@ type patternUses struct {
 	use   map[pattern]use
 }
 
-func (u *patternUses) add(g *state.Snapshot, sc state.Scope, rules *policy.Rules) {
+func (u *patternUses) add(snap *state.Snapshot, sc state.Scope, rules *policy.Rules) {
 	settings := sc.Settings
 	writable := []string{mounts.WorkspaceDir, mounts.UploadsDir, mounts.OutputsDir}
 	present := slices.Clone(writable)
@@ -52,9 +52,9 @@ func (u *patternUses) add(g *state.Snapshot, sc state.Scope, rules *policy.Rules
 		}
 	}
 	var aboveSkills []string
-	for _, skill := range g.View(sc.Profile).Folders {
+	for _, skill := range snap.View(sc.Profile).Folders {
 		present = append(present, skill.Container)
-		for dir := path.Dir(skill.Container); len(dir) >= len(g.Config.SkillsPath); dir = path.Dir(dir) {
+		for dir := path.Dir(skill.Container); len(dir) >= len(snap.Config.SkillsPath); dir = path.Dir(dir) {
 			aboveSkills = append(aboveSkills, dir)
 		}
 	}
@@ -109,9 +109,9 @@ func (u *patternUses) report(file string, found *findings) {
 
 // checkOpenFolders finds denied folders whose contents stay open. Folders holds
 // what earlier calls found in each host path.
-func checkOpenFolders(g *state.Snapshot, settings config.Settings, rules *policy.Rules, plan *mounts.Plan, folders map[string][]string, found *findings) {
+func checkOpenFolders(snap *state.Snapshot, settings config.Settings, rules *policy.Rules, plan *mounts.Plan, folders map[string][]string, found *findings) {
 	told := map[policy.Match]bool{}
-	place := func(d policy.Decision) string { return fmt.Sprintf("%s:%d", g.Config.File, d.By.Rule.Line) }
+	place := func(d policy.Decision) string { return fmt.Sprintf("%s:%d", snap.Config.File, d.By.Rule.Line) }
 	for _, d := range rules.OpenFolders(func(path string) bool { return isFolder(plan, path) }) {
 		told[d.By] = true
 		found.add(levelError, place(d), "%q denies %s on the folder alone, and leaves its contents open; write %q", d.By.Pattern, d.Operation, d.Path+"/**")

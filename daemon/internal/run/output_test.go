@@ -1,4 +1,4 @@
-package daemon
+package run
 
 import (
 	"math/rand/v2"
@@ -14,12 +14,12 @@ func TestCaptureKeepsHeadAndTailWithinTheLimit(t *testing.T) {
 		for range random.IntN(300) {
 			all.WriteRune([]rune("aé€😀")[random.IntN(4)])
 		}
-		c := &capture{limit: 1 + random.IntN(400)}
+		c := &Capture{limit: 1 + random.IntN(400)}
 		for rest := all.String(); rest != ""; {
 			n, _ := c.Write([]byte(rest[:1+random.IntN(len(rest))]))
 			rest = rest[n:]
 		}
-		got := string(c.bytes())
+		got := string(c.Bytes())
 		if len(got) > c.limit || !utf8.ValidString(got) || c.truncated() == (got == all.String()) {
 			t.Fatalf("limit %d: %q became %q", c.limit, all.String(), got)
 		}

@@ -1,4 +1,4 @@
-package daemon
+package resolve
 
 import (
 	"maps"
@@ -8,6 +8,7 @@ import (
 	"skilld/client"
 	"skilld/daemon/internal/grants"
 	"skilld/internal/refusal"
+	"skilld/policy"
 )
 
 // The size limits of a request. The kernel takes 128 KiB for one argument and,
@@ -73,4 +74,22 @@ func checkRequest(r client.Request) error {
 		}
 	}
 	return nil
+}
+
+// ParseLimits reads the limits of a request, or of the operator's flags.
+func ParseLimits(asked client.Limits) (limits policy.Limits, err error) {
+	for _, l := range []struct {
+		key  string
+		text client.Quantity
+	}{
+		{"timeout", asked.Timeout}, {"memory", asked.Memory}, {"cpus", asked.CPUs},
+		{"pids", asked.PIDs}, {"output", asked.Output}, {"disk", asked.Disk},
+	} {
+		if l.text != "" {
+			if err := limits.Set(l.key, string(l.text)); err != nil {
+				return limits, err
+			}
+		}
+	}
+	return limits, nil
 }

@@ -1,11 +1,7 @@
-package daemon
+package resolve
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"maps"
-	"os"
-	"path/filepath"
 	"slices"
 
 	"skilld/daemon/internal/audit"
@@ -38,9 +34,9 @@ func checkSecrets(secrets, env map[string]string, command bool) error {
 	return nil
 }
 
-// checkGrantee refuses what was granted to a name while two skills claim it:
+// CheckGrantee refuses what was granted to a name while two skills claim it:
 // either may be the one that took the other's.
-func checkGrantee(v *state.View, skill *skills.Skill, settings config.Settings) error {
+func CheckGrantee(v *state.View, skill *skills.Skill, settings config.Settings) error {
 	if !settings.GrantedByName() {
 		return nil
 	}
@@ -55,49 +51,35 @@ func checkGrantee(v *state.View, skill *skills.Skill, settings config.Settings) 
 
 // takeSecrets comes before all else, so that no refusal records one of the
 // request's. A request with too much of them is recorded without its words.
-func (r *run) takeSecrets() error {
-	r.secrets = grants.Secrets{}
+func (s *Spec) takeSecrets() error {
 	tooLong := func(value string) bool { return len(value) > config.MaxSecretSize }
-	if len(r.request.Secrets) > maxSecrets || slices.ContainsFunc(slices.Collect(maps.Values(r.request.Secrets)), tooLong) {
-		r.record = audit.Record{RunID: r.record.RunID}
+	if len(s.Request.Secrets) > maxSecrets || slices.ContainsFunc(slices.Collect(maps.Values(s.Request.Secrets)), tooLong) {
+		s.Record = audit.Record{RunID: s.Record.RunID}
 		return tooLarge("a request is limited to %d secrets of %d KiB each", maxSecrets, config.MaxSecretSize>>10)
 	}
-	for name, value := range r.request.Secrets {
-		r.secrets.Add(name, value)
+	for name, value := range s.Request.Secrets {
+		s.Secrets.Add(name, value)
 	}
 	return nil
 }
 
 // readSecrets adds those that the operator granted.
-func (r *run) readSecrets() error {
-	for _, secret := range r.settings.Secrets {
+func (s *Spec) readSecrets() error {
+	for _, secret := range s.Settings.Secrets {
 		value, err := secret.Value()
 		if err != nil {
-			return refusal.Unavailable.Errorf("secret_unavailable", "the secret %s of the skill %s is missing: %w", secret.Name, r.skill.Name, err)
+			return refusal.Unavailable.Errorf("secret_unavailable", "the secret %s of the skill %s is missing: %w", secret.Name, s.Skill.Name, err)
 		}
-		_, inSecrets := r.request.Secrets[secret.Name]
-		_, inEnv := r.request.Env[secret.Name]
-		if r.secrets.Add(secret.Name, value); inSecrets || inEnv {
+		_, inSecrets := s.Request.Secrets[secret.Name]
+		_, inEnv := s.Request.Env[secret.Name]
+		if s.Secrets.Add(secret.Name, value); inSecrets || inEnv {
 			return refusal.Forbidden.Errorf("env_not_allowed", "a request cannot set %s: the operator has granted it to this skill", secret.Name)
 		}
 	}
-	r.record.SecretNames = slices.Sorted(maps.Keys(r.secrets.Env))
+	s.Record.SecretNames = slices.Sorted(maps.Keys(s.Secrets.Env))
 	return nil
 }
 
-// guarded reports whether the run has something that code planted by another
+// Guarded reports whether the run has something that code planted by another
 // run must not get at.
-func (r *run) guarded() bool { return r.settings.Granted() || len(r.request.Secrets) > 0 }
-
-// privateHome gives a guarded skill a HOME of its own in a kept workspace. Too
-// many programs load what they find there to tell each of them not to.
-func (r *run) privateHome() (string, error) {
-	if !r.guarded() {
-		return r.workspace.Home, nil
-	}
-	home := filepath.Join(r.workspace.Dir, fmt.Sprintf("home-%.12x", sha256.Sum256([]byte(r.skill.ID()))))
-	if err := os.MkdirAll(home, 0o700); err != nil {
-		return "", err
-	}
-	return home, os.Chmod(home, 0o700) // an earlier run may have closed it
-}
+func (s *Spec) Guarded() bool { return s.Settings.Granted() || len(s.Request.Secrets) > 0 }

@@ -1,22 +1,50 @@
-package daemon
+package diagnose
 
 import (
 	"bytes"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/docker/go-units"
 
+	"skilld/daemon/internal/event"
 	"skilld/internal/text"
 	"skilld/mounts"
 	"skilld/policy"
 	"skilld/sandbox"
+	"skilld/skills"
 )
 
-// hintWindow is how much of stderr's two ends is searched for a cause.
-const hintWindow = 16 << 10
+// Hint says why a run ended as it did, and what to do, from the report of its RunEnd event.
+func Hint(end event.Event) string {
+	r := end.Report
+	hints := limitHints(r.Outcome, r.Limits, r.Stderr, r.Result.Truncated)
+	add := func(format string, args ...any) { hints = append(hints, fmt.Sprintf(format, args...)) }
+	if len(r.Unmounted) > 0 {
+		add("%q exists on the host, but is not mounted in the sandbox: give its folder with --dir, or pass it on stdin.", r.Unmounted[0])
+	}
+	if r.Missing != nil {
+		add("The interpreter %s is missing from the image %s. The operator can install it there, or give the skill another image.",
+			text.Printable(strings.Join(r.Missing.Programs, " or "), ""), end.Image)
+	}
+	if r.AtQuota && r.Outcome.Status == sandbox.DiskLimit {
+		add("That was all the room within the workspace's quota (workspaces.quota); delete files from it.")
+	}
+	if r.MoreFiles {
+		add("There are more files in %s than are listed.", mounts.OutputsDir)
+	}
+	if r.MoreDenials {
+		add("More operations were denied than are listed.")
+	}
+	hints = slices.Concat(hints, proxyHints(r), readOnlyHints(r.Stderr, r.Plan))
+	if r.Outcome.Status != sandbox.OK {
+		hints = slices.Concat(hints, stderrHints(r.Stderr), noRouteHints(r), packageHints(r), variableHints(r))
+	}
+	return r.Secrets.String(strings.Join(hints, " "))
+}
 
 // symptom is what programs print for a cause. $1 in the advice is the name
 // that the pattern finds.
@@ -93,11 +121,19 @@ func limitHints(result sandbox.Result, limits policy.Limits, stderr []byte, trun
 	return hints
 }
 
-func missingProgramHint(missing *sandbox.MissingProgramError, image string) string {
-	return fmt.Sprintf("The interpreter %s is missing from the image %s. The operator can install it there, or give the skill another image.",
-		text.Printable(strings.Join(missing.Programs, " or "), ""), image)
+func packageHints(r *event.Report) (hints []string) {
+	if r.BadManifest != nil {
+		hints = append(hints, fmt.Sprintf("Note that %v.", r.BadManifest))
+	}
+	for _, m := range r.Unprepared {
+		hints = append(hints, fmt.Sprintf("The %s packages of %s are not prepared; the operator can run %s.", m.Installer, strings.Join(m.From, ", "), prepareCommand(r.Skill)))
+	}
+	return hints
 }
 
-func unmountedHint(path string) string {
-	return fmt.Sprintf("%q exists on the host, but is not mounted in the sandbox: give its folder with --dir, or pass it on stdin.", path)
+func prepareCommand(skill *skills.Skill) string {
+	if skill == nil {
+		return "`skilld images prepare`"
+	}
+	return "`skilld images prepare " + text.ShellWord(skill.ID()) + "`"
 }

@@ -1,0 +1,31 @@
+// Package diagnose explains what works and what to do about the rest: for the host
+// ([Doctor]), a skill ([Readiness]), the configuration ([CheckPolicy]) and a run
+// that has ended ([Hint]). It changes nothing. What it says of an image it
+// learns from probes in real sandboxes, never from the host.
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Finding is one result of a check.
+type Finding struct {
+	Level   string `json:"level"` // ok, warning or error
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+}
+
+const (
+	levelOK      = "ok"
+	levelWarning = "warning"
+	levelError   = "error"
+)
+
+type findings []Finding
+
+func (f *findings) add(level, subject, format string, args ...any) {
+	if finding := (Finding{level, subject, fmt.Sprintf(format, args...)}); !slices.Contains(*f, finding) {
+		*f = append(*f, finding)
+	}
+}

@@ -1,0 +1,153 @@
+package diagnose
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/go-hclog"
+	"gopkg.in/yaml.v3"
+
+	"skilld/daemon/internal/provision"
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/run"
+	"skilld/daemon/internal/state"
+)
+
+// trySandbox runs `true` on a backend with the caller's mounts. If that works, it
+// calls then while the base is still open.
+func trySandbox(ctx context.Context, runner *run.Runner, c *resolve.Caller, b *provision.Backend, then func(run.Probe)) (err error) {
+	probe := run.Probe{Caller: c, Settings: c.Settings(nil)}
+	if probe.Base, err = b.Open(ctx, c, probe.Settings.Image); err != nil {
+		return err
+	}
+	defer probe.Base.Image.Close()
+	if _, err = runner.Probe(ctx, probe, "true"); err == nil {
+		then(probe)
+	}
+	return err
+}
+
+// Announce tries a real sandbox, which settles the choice of backend, and logs the outcome.
+func Announce(ctx context.Context, runner *run.Runner, c *resolve.Caller) {
+	log, backends := c.State.Log, runner.Provisioner.Backends
+	LogProblems(log, c.Snapshot)
+	err := backends.Try(func(b *provision.Backend) error {
+		return trySandbox(ctx, runner, c, b, func(p run.Probe) {
+			backends.Choose(b)
+			log.Info("sandboxes work", "backend", b.Name, "image", p.Base.Image.Name, "limits", p.Base.Features.EnforcedBy)
+			if p.Base.Features.Cgroups != nil {
+				log.Warn("limits are enforced by a watchdog", "because", p.Base.Features.Cgroups)
+			}
+		})
+	})
+	if err != nil {
+		log.Error("a trial run failed; runs will be refused until this is mended", "error", err)
+	}
+}
+
+// LogProblems logs those of a configuration and its skills.
+func LogProblems(log hclog.Logger, snap *state.Snapshot) {
+	var found findings
+	checkSkillKeys(snap, &found)
+	for _, f := range found {
+		log.Warn("configuration", "at", f.Subject, "problem", f.Message)
+	}
+	for _, p := range snap.Catalog.Snapshot().Problems {
+		log.Warn("skills", "path", cmp.Or(p.HostPath, p.Path), "line", p.Line, "problem", p.Message)
+	}
+	if len(snap.Sources) == 0 {
+		log.Warn(resolve.NoSources)
+	}
+}
+
+// Doctor examines the backends, and then each enabled skill on the one in use.
+func Doctor(ctx context.Context, runner *run.Runner, c *resolve.Caller) []Finding {
+	var found findings
+	found.add(levelOK, "state", "%s", c.State.Dir)
+	backends, working := runner.Provisioner.Backends, false
+	failed := map[*provision.Backend]int{}
+	for _, b := range backends.All {
+		err := trySandbox(ctx, runner, c, b, func(p run.Probe) {
+			if working || !slices.Contains(backends.Candidates, b) {
+				found.add(levelOK, b.Name, "works, and is not in use")
+				return
+			}
+			working = true
+			backends.Choose(b)
+			examine(ctx, runner, p, &found)
+		})
+		if err != nil {
+			failed[b] = len(found)
+			found.add(levelWarning, b.Name, "%v", err)
+		}
+	}
+	for _, b := range backends.Candidates {
+		if !working {
+			found[failed[b]].Level = levelError
+		}
+	}
+	v := c.View()
+	found.add(levelOK, "skills", "%d loaded", len(v.Skills))
+	for _, p := range c.Problems(v) {
+		found.add(levelWarning, "skills", "%s", p)
+	}
+	checkSkillKeys(c.Snapshot, &found)
+	programs := map[string]bool{}
+	for _, skill := range v.Skills {
+		if working && skill.Enabled {
+			(&checkup{runner: runner, caller: c, skill: skill, found: programs}).report(ctx, v, &found)
+		}
+	}
+	return found
+}
+
+// examine looks into the backend in use.
+func examine(ctx context.Context, runner *run.Runner, probe run.Probe, found *findings) {
+	features, image := probe.Base.Features, probe.Base.Image
+	found.add(levelOK, probe.Base.Backend.Name, "runs scripts, on the image %s", image.Name)
+	if features.Cgroups != nil {
+		found.add(levelWarning, "limits", "enforced by a watchdog, which reacts later than the kernel: %v", features.Cgroups)
+	} else {
+		found.add(levelOK, "limits", "enforced by %s", features.EnforcedBy)
+	}
+	gated := probe
+	gated.Gate = true
+	if _, err := runner.Probe(ctx, gated, "mkdir", "probe"); err != nil {
+		found.add(levelWarning, "gate", "rules that plain mounts cannot express will be refused: %v", cmp.Or(features.Views, err))
+	} else {
+		found.add(levelOK, "gate", "FUSE works, so any rule can be enforced")
+	}
+	for _, program := range []string{"bash", "python3", "node"} {
+		out, err := runner.Probe(ctx, probe, program, "--version")
+		if err == nil {
+			firstLine, _, _ := strings.Cut(out, "\n")
+			found.add(levelOK, program, "%s", firstLine)
+			continue
+		}
+		causes := []string{err.Error()}
+		for _, searched := range image.Programs {
+			if searched.Name == program {
+				causes = append(causes, searched.PassedOver...)
+			}
+		}
+		found.add(levelWarning, program, "%s; install it in the image %s to run such scripts", strings.Join(causes, "; "), image.Name)
+	}
+}
+
+func (c *checkup) report(ctx context.Context, v *state.View, found *findings) {
+	if err := c.check(ctx, v); err != nil {
+		found.add(levelWarning, c.skill.ID(), "cannot be checked: %v", err)
+		return
+	}
+	if c.Ready {
+		found.add(levelOK, c.skill.ID(), "ready on the image %s", c.Image)
+	}
+	for _, need := range c.Missing {
+		found.add(levelWarning, c.skill.ID(), "not ready: %s", need.Message)
+	}
+	if lines := c.lines(yaml.FlowStyle); lines != "" {
+		found.add(levelWarning, c.skill.ID(), "add to the configuration: %s", lines)
+	}
+}

@@ -1,0 +1,89 @@
+package provision
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/hashicorp/go-hclog"
+
+	"skilld/daemon/internal/config"
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+	"skilld/sandbox/containerd"
+	"skilld/sandbox/docker"
+	"skilld/sandbox/native"
+)
+
+// Native names the backend that needs no engine.
+const Native = "native"
+
+// Backend is a way to make sandboxes, with its name in the configuration.
+type Backend struct {
+	Name string
+	sandbox.Backend
+}
+
+// Backends chooses where scripts run.
+type Backends struct {
+	All        []*Backend
+	Candidates []*Backend // those that the configuration allows, the preferred first
+	chosen     atomic.Pointer[Backend]
+	log        hclog.Logger
+}
+
+func newBackends(cfg *config.Config, state string, log hclog.Logger) (*Backends, error) {
+	b := &Backends{log: log, All: []*Backend{
+		{Native, native.New()},
+		{"docker", docker.New(docker.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log})},
+		{"containerd", containerd.New(containerd.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log})},
+	}}
+	// The native backend has no OCI runtime, and must not stand in for a stronger one.
+	b.Candidates = slices.DeleteFunc(slices.Clone(b.All), func(c *Backend) bool {
+		return cfg.Backend != "auto" && cfg.Backend != c.Name || cfg.Runtime != "" && c.Name == Native
+	})
+	switch {
+	case len(b.Candidates) > 0:
+		return b, nil
+	case cfg.Backend == Native:
+		return nil, refusal.Invalid.Errorf("invalid_config", "`runtime: %s` needs the docker or containerd backend", cfg.Runtime)
+	}
+	return nil, refusal.Invalid.Errorf("invalid_config", "there is no backend %q; use auto, native, docker or containerd", cfg.Backend)
+}
+
+// Try calls try on each candidate until one is not unavailable. Once a backend
+// is chosen it is the only candidate, so that runs do not wander
+// between images.
+func (b *Backends) Try(try func(*Backend) error) error {
+	if chosen := b.chosen.Load(); chosen != nil {
+		return try(chosen)
+	}
+	var causes []string
+	for _, c := range b.Candidates {
+		err := try(c)
+		if refusal.Code(err) == refusal.BackendUnavailable && len(b.Candidates) > 1 {
+			causes = append(causes, err.Error())
+			continue
+		}
+		if len(causes) > 0 && err != nil {
+			return fmt.Errorf("%w (using %s, because %s)", err, c.Name, causes[0])
+		}
+		if len(causes) > 0 {
+			b.log.Warn("falling back to the "+c.Name+" backend", "because", strings.Join(causes, "; "))
+		}
+		return err
+	}
+	return refusal.Unavailable.Errorf(refusal.BackendUnavailable, "no backend works here:\n%s", strings.Join(causes, "\n"))
+}
+
+// Choose settles on a backend that has made a sandbox.
+func (b *Backends) Choose(working *Backend) { b.chosen.Store(working) }
+
+func (b *Backends) close() (err error) {
+	for _, c := range b.All {
+		err = errors.Join(err, c.Close())
+	}
+	return err
+}

@@ -1,0 +1,73 @@
+package provision
+
+import (
+	"context"
+
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/resolve"
+	"skilld/images"
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+)
+
+// Base is a backend and an image, which sandboxes are made on. Which package sets
+// fit a run depends on it, so it is opened before they are resolved.
+type Base struct {
+	Backend  *Backend
+	Features sandbox.Features
+	Image    *images.Image // cannot be deleted until it is closed
+}
+
+// Open returns the base for an image on this backend. Its image is the caller's to close.
+func (b *Backend) Open(ctx context.Context, c *resolve.Caller, image string) (_ *Base, err error) {
+	base := &Base{Backend: b}
+	if base.Features, err = b.Check(ctx, c.Snapshot.Config); err != nil {
+		return nil, err
+	}
+	base.Image, err = b.Image(c, image)
+	return base, err
+}
+
+// Check returns the backend's features, unless it lacks one that the configuration requires.
+func (b *Backend) Check(ctx context.Context, cfg *config.Config) (sandbox.Features, error) {
+	features, err := b.Features(ctx)
+	if err == nil && cfg.RequireCgroups && features.Cgroups != nil {
+		err = refusal.Unavailable.Errorf("cgroups_required", "`require_cgroups` is set, and there is no cgroup to enforce limits: %w", features.Cgroups)
+	}
+	return features, err
+}
+
+// Image opens what an image's name means on this backend.
+func (b *Backend) Image(c *resolve.Caller, name string) (*images.Image, error) {
+	switch {
+	case name != images.HostName:
+	case b.Name == Native:
+		return c.Snapshot.HostImage()
+	case c.Snapshot.Config.Overrides.Image == images.HostName:
+		return nil, refusal.Invalid.Errorf("invalid_image", "only the native backend can show the host's programs; give the %s backend an OCI image", b.Name)
+	default:
+		name = images.Default
+	}
+	return c.State.Images.Get(name)
+}
+
+// Packages are the package sets of one run. They cannot be deleted until Close.
+type Packages struct {
+	Sets []PackageSet
+	// Unprepared are the manifests that have no set yet.
+	Unprepared []*manifest.Manifest
+}
+
+// PackageSet is what one installer made of a manifest.
+type PackageSet struct {
+	*images.Packages
+	Installer string
+}
+
+// Close lets the sets be deleted again.
+func (p Packages) Close() {
+	for _, set := range p.Sets {
+		_ = set.Close()
+	}
+}

@@ -1,0 +1,127 @@
+package provision
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/support"
+	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+)
+
+// pythonPackages is also named in support's sitecustomize.py.
+const pythonPackages = "/.skilld-python"
+
+// environment returns a run's variables, and the mounts of skilld's own that they point to.
+func environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.Env, extras []sandbox.Mount, err error) {
+	env = grants.NewEnv(base.Image.Env)
+	var authorities []byte
+	if spec.Network != nil {
+		if !base.Features.Proxy {
+			return nil, nil, refusal.Unavailable.Errorf("network_unavailable", "the %s backend cannot give a sandbox the proxy that a grant of network needs", base.Backend.Name)
+		}
+		spec.Network.SetEnv(env)
+		authorities = spec.Network.Authorities
+	}
+	extras, pthFiles := mountPackages(env, packages.Sets, spec.Layout.SkillsPath)
+	if spec.Skill != nil {
+		env["SKILL_DIR"] = spec.Skill.ContainerDir
+		// After a colon, the rest of the name would be a folder in the workspace.
+		if !strings.Contains(spec.Skill.ContainerDir, ":") {
+			env.Prepend("PYTHONPATH", ":", spec.Skill.ContainerDir)
+		}
+		ignoreStartupFiles(env, spec)
+	}
+	sitecustomize := pthFiles || spec.Guarded()
+	if sitecustomize {
+		env.Prepend("PYTHONPATH", ":", support.Dir)
+	}
+	if !sitecustomize && spec.Network == nil && env["TSX_TSCONFIG_PATH"] != support.TSConfig {
+		return env, extras, nil
+	}
+	dir, err := support.Folder(filepath.Join(spec.Caller.State.Dir, "support"), authorities)
+	if err != nil {
+		return nil, nil, refusal.HostError{Err: err}
+	}
+	return env, append(extras, sandbox.Mount{Source: dir, Target: support.Dir}), nil
+}
+
+// mountPackages mounts each installer's first set. Python reads a set's .pth
+// files only through support's sitecustomize.py.
+func mountPackages(env grants.Env, sets []PackageSet, skillsPath string) (extras []sandbox.Mount, pthFiles bool) {
+	mounted := map[string]bool{}
+	for _, set := range sets {
+		switch {
+		case mounted[set.Installer]: // a look at a whole skill can bring a set for each script
+		case set.Installer == manifest.NPM:
+			// ES modules ignore NODE_PATH, but both kinds look in each folder above a script.
+			target := path.Join(path.Dir(skillsPath), "node_modules")
+			extras = append(extras, sandbox.Mount{Source: set.Dir, Target: target})
+			env.Prepend("PATH", ":", target+"/.bin")
+		default:
+			extras = append(extras, sandbox.Mount{Source: set.Dir, Target: pythonPackages})
+			env.Prepend("PATH", ":", pythonPackages+"/bin")
+			env.Prepend("PYTHONPATH", ":", pythonPackages)
+			items, _ := os.ReadDir(set.Dir)
+			pthFiles = slices.ContainsFunc(items, func(item fs.DirEntry) bool { return filepath.Ext(item.Name()) == ".pth" })
+		}
+		mounted[set.Installer] = true
+	}
+	return extras, pthFiles
+}
+
+// bunOptions stand in for ./bunfig.toml and ./.env, and keep bun from fetching
+// what a script imports.
+const bunOptions = "--config=/dev/null --env-file=/dev/null --no-install"
+
+// ignoreStartupFiles tells interpreters not to load files from HOME and the working
+// folder, where an earlier run or an upload may have put anything. A guarded run
+// tells all interpreters, as the script may start any; others only their own.
+func ignoreStartupFiles(env grants.Env, spec *resolve.Spec) {
+	uses := func(program string) bool {
+		// The interpreter may come after env and its variables.
+		return spec.Guarded() || slices.ContainsFunc(slices.Concat(spec.Commands...), func(word string) bool { return path.Base(word) == program })
+	}
+	env["PYTHONNOUSERSITE"] = "1"
+	if uses("bun") {
+		env.Prepend("BUN_OPTIONS", " ", bunOptions)
+	}
+	if uses("Rscript") {
+		env["R_PROFILE_USER"], env["R_ENVIRON_USER"] = os.DevNull, os.DevNull
+	}
+	if spec.Guarded() {
+		env["PYTHONSAFEPATH"] = "1"
+	} else if uses("zsh") {
+		env["ZDOTDIR"] = spec.Skill.ContainerDir
+	}
+	if uses("tsx") {
+		// Its tsconfig.json can redirect imports, and its cache is in /tmp.
+		env["TSX_DISABLE_CACHE"], env["TSX_TSCONFIG_PATH"] = "1", support.TSConfig
+		if _, err := os.Lstat(filepath.Join(spec.Skill.Dir, "tsconfig.json")); err == nil {
+			env["TSX_TSCONFIG_PATH"] = spec.Skill.ContainerDir + "/tsconfig.json"
+		}
+	}
+}
+
+// homeOf gives a guarded skill a HOME of its own in a named workspace. Too many
+// programs load what they find there to tell each of them not to.
+func homeOf(spec *resolve.Spec, w *workspace.Workspace) (string, error) {
+	if !spec.Guarded() {
+		return w.Home, nil
+	}
+	home := filepath.Join(w.Dir, fmt.Sprintf("home-%.12x", sha256.Sum256([]byte(spec.Skill.ID()))))
+	if err := os.MkdirAll(home, 0o700); err != nil {
+		return "", err
+	}
+	return home, os.Chmod(home, 0o700) // an earlier run may have closed it
+}

@@ -1,0 +1,174 @@
+package provision
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"syscall"
+	"time"
+
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/state"
+	"skilld/daemon/internal/workspace"
+	"skilld/mounts"
+)
+
+// A named workspace is attached when a warm sandbox is claimed, so that any can
+// claim it. Where backend or layout does not allow that, it is mounted ahead.
+
+// answerFirst holds background work back until the answer to a run is out.
+const answerFirst = 2 * time.Millisecond
+
+// poolKey is all that a sandbox is made from, but for what is on disk.
+type poolKey struct {
+	snapshot  *state.Snapshot
+	view      *state.View
+	settings  string
+	image     string
+	extras    string
+	ephemeral bool
+	workspace mounts.Workspace // a named one that is mounted ahead
+}
+
+func keyOf(spec *resolve.Spec, r recipe) poolKey {
+	if spec.Internal || r.layout.Dir != "" {
+		return poolKey{}
+	}
+	key := poolKey{spec.Caller.Snapshot, spec.View, spec.Record.PolicyHash, r.base.Image.Digest, fmt.Sprint(r.extras), spec.Request.Workspace == "", r.layout.Workspace}
+	if r.base.Features.Attach && r.layout.Attachable() {
+		key.workspace = mounts.Workspace{}
+	}
+	return key
+}
+
+// claim returns a warm sandbox, if there is one that is up to date.
+func (p *Provisioner) claim(ctx context.Context, r recipe) (_ *Sandbox, outcome string) {
+	if r.key == (poolKey{}) {
+		return nil, ""
+	}
+	s, found := p.pool.Take(ctx, r.key)
+	switch {
+	case !found:
+		return nil, "miss"
+	case !s.Alive() || !s.stamp.holds() || !s.attach(r.layout.Workspace):
+		p.background.Go(func() { p.discard(s) })
+		return nil, "stale"
+	}
+	return s, "hit"
+}
+
+// attach mounts the workspace, if that is still to do. If it reports false,
+// the run builds a sandbox of its own, and meets any cause again.
+func (s *Sandbox) attach(w mounts.Workspace) bool {
+	if len(s.Plan.Later()) == 0 {
+		return true
+	}
+	late, ok := s.Plan.Attach(w)
+	return ok && s.Attach(late) == nil
+}
+
+// reorder has the next sandbox made, and drops those that no run can claim any more.
+func (p *Provisioner) reorder(r recipe) {
+	if r.key.snapshot != p.state.Current.Load() {
+		return
+	}
+	p.pool.Drop(func(key poolKey) bool { return key.view.All != r.key.view.All })
+	p.pool.Order(r.key, func() (*Sandbox, error) { return p.warm(r) })
+}
+
+// DropOutdated removes the warm sandboxes of earlier configurations.
+func (p *Provisioner) DropOutdated() {
+	p.pool.Drop(func(key poolKey) bool { return key.snapshot != p.state.Current.Load() })
+}
+
+// Warm counts the sandboxes that wait for a run.
+func (p *Provisioner) Warm() int { return p.pool.Ready() }
+
+// warm takes no lease on a named workspace, an image or packages, so all can be
+// removed meanwhile. The claim would notice.
+func (p *Provisioner) warm(r recipe) (*Sandbox, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	runID := ""
+	if r.layout.Workspace = r.key.workspace; r.key.ephemeral {
+		runID = workspace.NewRunID()
+	}
+	before := stampOf(r.hostPaths())
+	s, err := p.build(ctx, r, runID)
+	if err == nil && !before.holds() {
+		p.discard(s)
+		err = errors.New("a mounted path changed")
+	}
+	if err != nil {
+		p.state.Log.Debug("cannot prepare a sandbox ahead", "error", err)
+		return nil, err
+	}
+	if s.stamp = before; s.Ephemeral != nil {
+		maps.Copy(s.stamp, stampOf(pathsOf(state.FoldersOf(s.Ephemeral))))
+	}
+	return s, nil
+}
+
+// hostPaths lists what a sandbox shows or covers, as it is spelled. The skills'
+// folders are left out: a change to one makes a new view.
+func (r recipe) hostPaths() []string {
+	paths := pathsOf(r.layout.Workspace)
+	for _, m := range r.layout.Mounts {
+		paths = append(paths, m.Host)
+	}
+	// Only an operator's mount can hold the layout's, and there may be one for each skill.
+	protected := r.key.snapshot.Protected
+	if len(r.layout.Mounts) > 0 {
+		protected = r.layout.Protected
+	}
+	for _, p := range protected {
+		paths = append(paths, p.Host)
+	}
+	for _, m := range r.extras {
+		paths = append(paths, m.Source)
+	}
+	for _, entry := range r.base.Image.Root.Entries {
+		paths = append(paths, entry.Source)
+	}
+	return paths
+}
+
+func pathsOf(w mounts.Workspace) []string {
+	return []string{w.Work, w.Uploads, w.Outputs, w.Tmp, w.Home}
+}
+
+// stamp tells whether paths still lead to what was mounted. A mount keeps its
+// inode, so the number cannot have been reused.
+type stamp map[string]identity
+
+// identity has a file's owner too, since a mount is mapped to that.
+type identity struct {
+	device, inode uint64
+	uid, gid      uint32
+}
+
+func stampOf(paths []string) stamp {
+	s := stamp{}
+	for _, path := range paths {
+		s[path] = identityOf(path)
+	}
+	return s
+}
+
+func (s stamp) holds() bool {
+	for path, was := range s {
+		if identityOf(path) != was {
+			return false
+		}
+	}
+	return true
+}
+
+func identityOf(path string) identity {
+	var st syscall.Stat_t
+	if path == "" || syscall.Stat(path, &st) != nil {
+		return identity{}
+	}
+	return identity{uint64(st.Dev), st.Ino, st.Uid, st.Gid} //nolint:unconvert // it is narrower on macOS
+}

@@ -1,0 +1,155 @@
+// Package provision turns a spec into a sandbox that no run has used.
+//
+// A sandbox is made from a recipe: a [Base], the spec's layout of mounts, and
+// skilld's own read-only mounts, such as package sets. A daemon answers each run
+// by making another sandbox from the same recipe, so [Provisioner.Provision]
+// mostly finds a warm one in the pool. It runs nothing, and installs nothing.
+package provision
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/pool"
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/state"
+	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/sandbox"
+)
+
+// Provisioner is safe for concurrent use.
+type Provisioner struct {
+	Backends *Backends
+
+	state      *state.State
+	pool       *pool.Pool[poolKey, *Sandbox]
+	background sync.WaitGroup
+}
+
+// New returns a provisioner, which has a pool only in a daemon.
+func New(st *state.State, cfg *config.Config) (_ *Provisioner, err error) {
+	p := &Provisioner{state: st}
+	options := pool.Options{MaxAge: time.Minute, Delay: answerFirst}
+	if st.LongLived {
+		options.Size = cfg.Capacity.Pool
+	}
+	p.pool = pool.New[poolKey](options, p.discard)
+	p.Backends, err = newBackends(cfg, st.Dir, st.Log)
+	return p, err
+}
+
+// Close removes all sandboxes, once no run is under way.
+func (p *Provisioner) Close() error {
+	p.pool.Close()
+	p.background.Wait()
+	return p.Backends.close()
+}
+
+// Sandbox is ready for its one run.
+type Sandbox struct {
+	sandbox.Sandbox
+	Plan *mounts.Plan
+	Env  grants.Env
+	// Claim says what the pool had: hit, miss or stale. It is empty if the pool was not asked.
+	Claim string
+	// Ephemeral is the workspace of a run that named none.
+	Ephemeral *workspace.Workspace
+
+	recipe recipe
+	stamp  stamp // of a warm one
+}
+
+// recipe is what a sandbox is made from, and so what it takes to make another.
+type recipe struct {
+	base    *Base
+	profile string
+	layout  mounts.Layout // without a workspace, the sandbox gets an ephemeral one
+	// extras are skilld's own read-only mounts, which rules do not govern.
+	extras []sandbox.Mount
+	key    poolKey // zero if no other run could use such a sandbox
+}
+
+// Provision returns the sandbox of a run. Named is its workspace, if it named one.
+func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *Base, packages Packages, named *workspace.Workspace) (*Sandbox, error) {
+	env, extras, err := environment(spec, base, packages)
+	if err != nil {
+		return nil, err
+	}
+	r := recipe{base: base, profile: spec.Caller.Identity.Profile, layout: spec.Layout, extras: extras}
+	if named != nil {
+		r.layout.Workspace = state.FoldersOf(named)
+		if r.layout.Workspace.Home, err = homeOf(spec, named); err != nil {
+			return nil, refusal.HostError{Err: err}
+		}
+	}
+	r.key = keyOf(spec, r)
+	s, claim := p.claim(ctx, r)
+	if s == nil {
+		if s, err = p.build(ctx, r, spec.Record.RunID); err != nil {
+			return nil, err
+		}
+	}
+	s.Env, s.Claim, s.recipe = env, claim, r
+	return s, nil
+}
+
+// build makes a sandbox. Given a run's id, it makes an ephemeral workspace if the layout has none.
+func (p *Provisioner) build(ctx context.Context, r recipe, runID string) (_ *Sandbox, err error) {
+	s := &Sandbox{}
+	if runID != "" && r.layout.Workspace == (mounts.Workspace{}) {
+		if s.Ephemeral, err = p.state.Workspaces.Ephemeral(r.profile, runID); err != nil {
+			return nil, err
+		}
+		r.layout.Workspace = state.FoldersOf(s.Ephemeral)
+	}
+	if s.Plan, s.Sandbox, err = r.prepare(ctx); err != nil {
+		p.state.Release(s.Ephemeral)
+		return nil, err
+	}
+	return s, nil
+}
+
+// prepare plans the mounts, and has the backend make them.
+func (r recipe) prepare(ctx context.Context) (*mounts.Plan, sandbox.Sandbox, error) {
+	r.layout.NoGate = r.base.Features.Views
+	var planned []sandbox.Mount
+	plan, err := mounts.New(r.layout)
+	if err == nil {
+		planned, err = plan.Mounts()
+	}
+	if err != nil {
+		return nil, nil, state.PlanError(err)
+	}
+	// The extras come first, so that an operator's mount at the same path wins.
+	spec := sandbox.Spec{Image: r.base.Image.Root, Mounts: slices.Concat(r.extras, planned), Later: plan.Later()}
+	spec.Image.Entries = append(slices.Clip(spec.Image.Entries), sandbox.Entry{Path: r.layout.SkillsPath})
+	prepared, err := r.base.Backend.Prepare(ctx, spec)
+	return plan, prepared, err
+}
+
+// Release ends the use of a sandbox, and orders the next one like it. The removal is off
+// the request's path, and calls done when nothing uses the sandbox's image and packages.
+func (p *Provisioner) Release(s *Sandbox, done func()) {
+	p.state.Release(s.Ephemeral)
+	p.background.Go(func() {
+		defer done()
+		if p.state.LongLived {
+			time.Sleep(answerFirst)
+		}
+		p.discard(s)
+	})
+	p.reorder(s.recipe)
+}
+
+func (p *Provisioner) discard(s *Sandbox) {
+	if err := s.Close(); err != nil {
+		p.state.Log.Warn("cannot remove a sandbox", "error", err)
+	}
+	p.state.Release(s.Ephemeral)
+}

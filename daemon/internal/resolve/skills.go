@@ -1,0 +1,69 @@
+package resolve
+
+import (
+	"fmt"
+
+	"skilld/client"
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/state"
+	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/skills"
+)
+
+// NoSources is the remedy for a configuration that has no skill at all.
+const NoSources = "no skill source is configured: give --skills DIR, or `sources` in the configuration"
+
+// View returns the caller's skills as they are now.
+func (c *Caller) View() *state.View { return c.Snapshot.View(c.Identity.Profile) }
+
+// Settings returns those of a skill's scripts, or of commands when skill is nil.
+func (c *Caller) Settings(skill *skills.Skill) config.Settings {
+	return c.Snapshot.Settings(c.Identity.Profile, skill)
+}
+
+// Lookup finds a skill that the caller may run.
+func (c *Caller) Lookup(v *state.View, name string) (*skills.Skill, error) {
+	skill, err := v.Lookup(name)
+	if err != nil && len(c.Snapshot.Sources) == 0 {
+		return nil, fmt.Errorf("%w; %s", err, NoSources)
+	}
+	return skill, err
+}
+
+// Find is Lookup, except that the operator also finds a disabled skill.
+func (c *Caller) Find(v *state.View, name string) (*skills.Skill, error) {
+	skill, err := c.Lookup(v, name)
+	if refusal.Code(err) == refusal.SkillDisabled && c.Operator {
+		return v.Find(name)
+	}
+	return skill, err
+}
+
+// Problems lists those of a view's skills.
+func (c *Caller) Problems(v *state.View) []client.Problem {
+	list := []client.Problem{}
+	if len(c.Snapshot.Sources) == 0 {
+		list = append(list, client.Problem{Severity: string(skills.Warning), Path: "sources", Message: NoSources})
+	}
+	for _, p := range v.Problems {
+		if c.Operator && p.HostPath != "" {
+			p.Path = p.HostPath
+		}
+		list = append(list, client.Problem{Severity: string(p.Severity), Path: p.Path, Line: p.Line, Message: p.Message})
+	}
+	return list
+}
+
+// Plan plans the mounts of a skill's scripts, or without a name those of a command.
+func (c *Caller) Plan(w *workspace.Workspace, name string) (_ *mounts.Plan, err error) {
+	var skill *skills.Skill
+	v := c.View()
+	if name != "" {
+		if skill, err = v.Find(name); err != nil {
+			return nil, err
+		}
+	}
+	return c.Snapshot.Plan(v, c.Settings(skill), w, c.Dir)
+}

@@ -1,0 +1,151 @@
+// Package resolve decides what a request means, before anything is done for it.
+//
+// [Identify] takes credentials to a [Caller], who has a profile. [Request] takes a
+// caller's request to a [Spec]: the command, files, rules, limits and grants of
+// one run. A request that the configuration forbids is refused here, so later
+// stages ask it no more, and only carry the spec out.
+package resolve
+
+import (
+	"maps"
+	"slices"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/state"
+	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/policy"
+	"skilld/skills"
+)
+
+// Spec is all that one run is made from. It does not change.
+type Spec struct {
+	Caller  *Caller
+	Request client.Request
+	// Record is what each of the run's events starts from. It has the run's id,
+	// and is not yet redacted.
+	Record   audit.Record
+	View     *state.View
+	Skill    *skills.Skill // nil for a command
+	Settings config.Settings
+	// Commands are alternatives, without the arguments: the first that the image has is run.
+	Commands [][]string
+	Limits   policy.Limits
+	// Layout lacks the workspace, unless the run is an internal one with folders of its own.
+	Layout  mounts.Layout
+	Secrets grants.Secrets
+	Network *grants.Network // nil without a grant
+	// Manifests name the packages that the script asks for. One that cannot be
+	// read is in BadManifest: the image may have all that the script needs.
+	Manifests   []*manifest.Manifest
+	BadManifest error
+	// Internal marks a probe or an installer, which skilld runs for itself.
+	Internal bool
+}
+
+// Request gives a run its id and its spec, or records a refusal.
+func Request(c *Caller, request client.Request) (*Spec, error) {
+	s, err := newSpec(c, request, workspace.NewRunID())
+	if err != nil {
+		return nil, c.Refuse(s.Secrets.RedactRecord(s.Record), s.Secrets.RedactError(err))
+	}
+	return s, nil
+}
+
+// Again resolves the same run anew: what was allowed before a wait may not be any more.
+func (s *Spec) Again() (*Spec, error) { return newSpec(s.Caller, s.Request, s.Record.RunID) }
+
+// newSpec returns a spec with an error too, for the record of the refusal.
+func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
+	s := &Spec{Caller: c, Request: request, View: c.View(), Record: audit.Record{
+		RunID: id, Caller: c.Identity, Workspace: request.Workspace,
+		Skill: request.Skill, Script: request.Script, Command: request.Command, Args: request.Args,
+		EnvNames: slices.Sorted(maps.Keys(request.Env)),
+	}}
+	if err := s.takeSecrets(); err != nil {
+		return s, err
+	}
+	if err := checkRequest(request); err != nil {
+		return s, err
+	}
+	resolve := s.resolveScript
+	if request.Command != "" {
+		resolve = s.resolveCommand
+	}
+	if err := resolve(); err != nil {
+		return s, err
+	}
+	if s.BadManifest != nil && c.Snapshot.Config.Dependencies.OnFirstUse {
+		return s, s.BadManifest
+	}
+	s.Record.PolicyHash = s.Settings.Hash()
+	asked, err := ParseLimits(request.Limits)
+	if err != nil {
+		return s, err
+	}
+	if s.Limits, err = s.Settings.Limits.Lower(asked); err != nil {
+		return s, err
+	}
+	s.Layout, err = c.Snapshot.Layout(s.View, s.Settings, nil, c.Dir)
+	return s, err
+}
+
+func (s *Spec) resolveCommand() error {
+	if s.Settings = s.Caller.Settings(nil); !s.Settings.Commands {
+		return refusal.Forbidden.Errorf("commands_disabled", "free-form commands are off; run a skill's script, or have the operator set `commands: true`")
+	}
+	s.Commands = [][]string{{"bash", "-c", "--", s.Request.Command}}
+	s.Manifests, s.BadManifest = Manifests(nil, "", s.Settings)
+	return nil
+}
+
+func (s *Spec) resolveScript() (err error) {
+	if s.Skill, err = s.Caller.Lookup(s.View, s.Request.Skill); err != nil {
+		return err
+	}
+	s.Settings = s.Caller.Settings(s.Skill)
+	if err := CheckGrantee(s.View, s.Skill, s.Settings); err != nil {
+		return err
+	}
+	if err := s.readSecrets(); err != nil {
+		return err
+	}
+	if s.Network, err = grants.NewNetwork(s.Settings.Network, s.Caller.Snapshot.Config.UpstreamProxy); err != nil {
+		return err
+	}
+	script, err := s.Skill.Script(s.Request.Script, s.Settings.Scripts)
+	if err != nil {
+		return err
+	}
+	s.Commands = script.Commands
+	s.Record.Skill, s.Record.Script, s.Record.ScriptSHA256 = s.Skill.Name, script.Location, script.SHA256
+	s.Manifests, s.BadManifest = Manifests(s.Skill, script.Path, s.Settings)
+	return nil
+}
+
+// Manifests returns the packages of a script, or of commands when skill is nil. An
+// error in one installer's files leaves the other's manifest.
+func Manifests(skill *skills.Skill, script string, settings config.Settings) ([]*manifest.Manifest, error) {
+	dir := ""
+	if skill != nil {
+		dir = skill.Dir
+	}
+	found, err := manifest.Read(dir, script, settings.Packages.Pip, settings.Packages.NPM)
+	if err != nil {
+		err = refusal.Invalid.Errorf("invalid_manifest", "the packages of %s cannot be prepared: %w", NameOf(skill), err)
+	}
+	return found, err
+}
+
+// NameOf returns a skill's source/folder, or "commands" for nil.
+func NameOf(skill *skills.Skill) string {
+	if skill == nil {
+		return "commands"
+	}
+	return skill.ID()
+}

@@ -1,0 +1,67 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/provision"
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/workspace"
+	"skilld/policy"
+	"skilld/sandbox"
+)
+
+// RunInternal runs a probe or an installer on a base that the caller has open, and
+// returns its RunEnd event, which it does not publish. Such a run is a step of a
+// request that has its turn already, so it does not queue. Its sandbox is gone on return.
+func (rn *Runner) RunInternal(ctx context.Context, spec *resolve.Spec, base *provision.Base, packages provision.Packages, streams client.Streams) (_ event.Event, err error) {
+	r := newRun(spec)
+	r.base = base
+	if r.sandbox, err = rn.Provisioner.Provision(ctx, spec, base, packages, nil); err != nil {
+		return event.Event{}, err
+	}
+	defer spec.Caller.State.Release(r.sandbox.Ephemeral)
+	err = errors.Join(r.exec(ctx, streams), r.sandbox.Close())
+	return r.end(err), err
+}
+
+// Probe describes a sandbox in which skilld asks what the image has, since the
+// host may have what the image lacks. It has no network and no secrets.
+type Probe struct {
+	Caller   *resolve.Caller
+	Base     *provision.Base
+	Settings config.Settings
+	Packages provision.Packages
+	Gate     bool // all goes through a gate that has no rules
+}
+
+// Probe runs a program, and returns its output. It is an error if the program fails.
+func (rn *Runner) Probe(ctx context.Context, p Probe, args ...string) (_ string, err error) {
+	spec := &resolve.Spec{
+		Internal: true, Caller: p.Caller, Record: audit.Record{RunID: workspace.NewRunID()}, Commands: [][]string{args},
+		Limits: policy.Limits{Timeout: 30 * time.Second, Memory: 256 << 20, CPUs: 1, PIDs: 64, Disk: 1 << 20, Output: 1 << 10},
+	}
+	if spec.Layout, err = p.Caller.Snapshot.Layout(p.Caller.View(), p.Settings, nil, ""); err != nil {
+		return "", err
+	}
+	if spec.Layout.ForceGate = p.Gate; p.Gate {
+		spec.Layout.Rules = nil
+	}
+	end, err := rn.RunInternal(ctx, spec, p.Base, p.Packages, client.Streams{})
+	switch report := end.Report; {
+	case err != nil:
+		return "", err
+	case report.Missing != nil:
+		return "", report.Missing
+	case report.Outcome.Status != sandbox.OK:
+		return "", errors.New(strings.TrimSpace(fmt.Sprintf("%s: %s: %s", args[0], end.Status, report.Result.Stderr)))
+	}
+	return end.Report.Result.Stdout, nil
+}

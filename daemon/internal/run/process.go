@@ -1,0 +1,91 @@
+package run
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"slices"
+
+	"skilld/client"
+	"skilld/mounts"
+	"skilld/sandbox"
+)
+
+// hintWindow is how much of stderr's two ends is kept for hints.
+const hintWindow = 16 << 10
+
+// exec runs the process in the sandbox, and completes the report.
+func (r *run) exec(ctx context.Context, streams client.Streams) error {
+	spec, report, limits := r.spec, &r.report, r.report.Limits
+	stdout, stderr, clues := NewCapture(limits.Output), NewCapture(limits.Output), NewCapture(hintWindow)
+	redactedOut := spec.Secrets.Writer(cmp.Or[io.Writer](streams.Stdout, stdout))
+	redactedErr := spec.Secrets.Writer(io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)))
+	process := sandbox.Process{
+		Env: r.sandbox.Env.List(spec.Request.Env, spec.Secrets.Env), Dir: mounts.WorkspaceDir,
+		Stdin: stdin(spec.Request, streams.Stdin), Stdout: redactedOut, Stderr: redactedErr,
+		Limits: sandbox.Limits{Timeout: limits.Timeout, Memory: limits.Memory, CPUs: limits.CPUs, PIDs: limits.PIDs, Disk: limits.Disk},
+	}
+	for _, command := range spec.Commands {
+		process.Commands = append(process.Commands, slices.Concat(command, r.record.Args))
+	}
+	before := r.sandbox.Plan.Snapshot()
+	stopProxy := spec.Network.Serve(&process, spec.Secrets, r.connect)
+
+	outcome, err := r.sandbox.Run(ctx, process)
+
+	report.Traffic = stopProxy()
+	// As during the run, a reader that has gone is no error of the run's.
+	_, _ = redactedOut.Flush(), redactedErr.Flush()
+	result := &report.Result
+	result.Denials, report.MoreDenials = r.denials()
+	if errors.As(err, &report.Missing) {
+		outcome = sandbox.Result{Status: sandbox.Failed, ExitCode: 127, Usage: sandbox.Usage{EnforcedBy: r.base.Features.EnforcedBy}}
+	} else if err != nil {
+		return err
+	}
+	report.Outcome, report.Stderr, report.Plan = outcome, clues.Bytes(), r.sandbox.Plan
+	result.ID, result.Workspace, result.Backend = r.record.RunID, cmp.Or(spec.Request.Workspace, r.record.RunID), r.base.Backend.Name
+	result.Status, result.ExitCode, result.Truncated = string(outcome.Status), outcome.ExitCode, stdout.truncated() || stderr.truncated()
+	result.Usage = client.Usage{
+		WallMS: outcome.Usage.Wall.Milliseconds(), CPUMS: outcome.Usage.CPU.Milliseconds(),
+		PeakMemoryBytes: outcome.Usage.PeakMemory, EnforcedBy: outcome.Usage.EnforcedBy,
+	}
+	result.Stdout, result.StdoutBase64 = stdout.result()
+	result.Stderr, result.StderrBase64 = stderr.result()
+	result.Files, report.MoreFiles = r.outputs(before)
+	return nil
+}
+
+func stdin(request client.Request, stream io.Reader) io.Reader {
+	given := append([]byte(request.Stdin), request.StdinBase64...)
+	switch {
+	case len(given) == 0:
+		return stream
+	case stream == nil:
+		return bytes.NewReader(given)
+	}
+	return io.MultiReader(bytes.NewReader(given), stream)
+}
+
+func (r *run) denials() (_ []client.Denial, more bool) {
+	list := []client.Denial{}
+	denials, more := r.sandbox.Plan.Denials()
+	for _, d := range denials {
+		list = append(list, client.Denial{Operation: string(d.Operation), Path: r.spec.Secrets.String(d.Path), Rule: d.Rule})
+	}
+	for _, d := range r.report.Traffic.Denials {
+		list = append(list, client.Denial{Operation: "connect", Path: d.Target, Rule: d.Cause})
+	}
+	return list, more || r.report.Traffic.MoreDenials
+}
+
+func (r *run) outputs(before *mounts.Snapshot) (_ []client.File, more bool) {
+	list := []client.File{}
+	files, more := before.Changed()
+	for _, f := range files {
+		list = append(list, client.File{Path: r.spec.Secrets.String(f.Path), Size: f.Size})
+	}
+	return list, more
+}

@@ -1,0 +1,187 @@
+// Package run owns a run from its submission to its result.
+//
+// [Runner.Start] gives each run a goroutine, and returns its [Handle]. The goroutine
+// takes the steps of [run.live] in order: a turn in the queue, the workspace, the
+// packages, a sandbox, the process. It publishes an event for each, and gives back
+// what it took however it ends. Nothing else acts on a run, but to cancel it.
+package run
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/provision"
+	"skilld/daemon/internal/queue"
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/workspace"
+	"skilld/internal/refusal"
+)
+
+// Runner is safe for concurrent use, once its fields are set.
+type Runner struct {
+	Queue       queue.Queue
+	Provisioner *provision.Provisioner
+	// Packages finds or installs the sets that a spec's manifests ask for. An
+	// installer is a run itself, so package deps provides this from above.
+	Packages func(context.Context, *resolve.Spec, *provision.Base) (provision.Packages, error)
+}
+
+// run is what one run has gathered so far.
+type run struct {
+	spec      *resolve.Spec
+	record    audit.Record // the spec's, and what later steps add
+	report    event.Report
+	submitted time.Time
+	handle    *Handle // nil for an internal run
+
+	workspace *workspace.Workspace // a named one
+	base      *provision.Base
+	packages  provision.Packages
+	sandbox   *provision.Sandbox
+}
+
+func newRun(spec *resolve.Spec) *run {
+	r := &run{submitted: time.Now()}
+	r.adopt(spec)
+	return r
+}
+
+func (r *run) adopt(spec *resolve.Spec) {
+	r.spec, r.record = spec, spec.Record
+	r.report = event.Report{
+		Limits: spec.Limits, Skill: spec.Skill, Env: spec.Request.Env, Secrets: spec.Secrets,
+		Network: spec.Network != nil, BadManifest: spec.BadManifest,
+	}
+}
+
+// Start submits a run, which ends with ctx at the latest. Output that has no writer goes in the result.
+func (rn *Runner) Start(ctx context.Context, spec *resolve.Spec, streams client.Streams) *Handle {
+	ctx, cancel := context.WithCancel(ctx)
+	r := newRun(spec)
+	r.handle = &Handle{id: spec.Record.RunID, cancel: cancel, done: make(chan struct{}), more: make(chan struct{})}
+	go func() {
+		defer close(r.handle.done)
+		defer cancel()
+		// As in a server's handler, a bug in one run must not end the others.
+		defer func() {
+			if bug := recover(); bug != nil {
+				r.handle.err = r.refuse(refusal.HostError{Err: fmt.Errorf("panic: %v\n%s", bug, debug.Stack())})
+			}
+		}()
+		r.handle.err = r.live(ctx, rn, streams)
+	}()
+	return r.handle
+}
+
+// live is the whole life of a run.
+func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) error {
+	leave, err := r.admit(ctx, &rn.Queue)
+	if err != nil {
+		return r.refuse(err)
+	}
+	defer leave()
+	r.publish(r.event(event.Admitted))
+
+	defer func() { r.spec.Caller.State.Release(r.workspace) }()
+	if err := r.openWorkspace(); err != nil {
+		return r.refuse(err)
+	}
+
+	if err := rn.Provisioner.Backends.Try(func(b *provision.Backend) error { return r.provision(ctx, rn, b) }); err != nil {
+		return r.refuse(err)
+	}
+	defer rn.Provisioner.Release(r.sandbox, r.closeBase)
+	r.publish(r.event(event.Provisioned))
+
+	r.translateArgs()
+	if err := r.authorize(r.event(audit.RunStart)); err != nil {
+		return r.spec.Caller.Public(refusal.HostError{Err: err})
+	}
+	err = r.spec.Secrets.RedactError(r.exec(ctx, streams))
+	r.publish(r.end(err))
+	return r.spec.Caller.Public(err)
+}
+
+// admit waits for the run's turn, and returns the function that ends it.
+func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err error) {
+	caller, reserved := r.spec.Caller, r.spec.Limits.Memory
+	if leave, err = q.Enter(ctx, caller.Identity.Profile, reserved); err != nil || time.Since(r.submitted) < time.Millisecond {
+		return leave, err
+	}
+	spec, err := r.spec.Again()
+	// The caller was identified under the old configuration.
+	if r.adopt(spec); err == nil && (caller.State.Current.Load() != caller.Snapshot || spec.Limits.Memory > reserved) {
+		err = refusal.Busy.Errorf("overloaded", "the configuration changed while the run waited; send it again")
+	}
+	if err != nil {
+		leave()
+	}
+	return leave, err
+}
+
+// openWorkspace opens a named workspace, and lowers the disk limit to the room
+// in it. A run in a full one can still delete.
+func (r *run) openWorkspace() (err error) {
+	caller, name := r.spec.Caller, r.spec.Request.Workspace
+	if name == "" {
+		return nil
+	}
+	if r.workspace, err = caller.State.Workspaces.Open(caller.Identity.Profile, name); err != nil {
+		return err
+	}
+	quota := caller.Snapshot.Config.Workspaces.Quota
+	room := r.workspace.Room(quota)
+	// Each run can overshoot a little, and that must not add up for ever.
+	if room < -quota {
+		return refusal.TooLarge.Errorf("quota_exceeded", "the workspace holds over twice its quota (workspaces.quota); delete files through the file API, or the workspace")
+	}
+	if room < r.report.Limits.Disk {
+		r.report.Limits.Disk, r.report.AtQuota = max(room, 1), true
+	}
+	return nil
+}
+
+// provision gets the run's image, then its packages, then its sandbox.
+func (r *run) provision(ctx context.Context, rn *Runner, b *provision.Backend) (err error) {
+	if r.base, err = b.Open(ctx, r.spec.Caller, r.spec.Settings.Image); err != nil {
+		return err
+	}
+	if r.packages, err = rn.Packages(ctx, r.spec, r.base); err == nil {
+		r.sandbox, err = rn.Provisioner.Provision(ctx, r.spec, r.base, r.packages, r.workspace)
+	}
+	if err != nil {
+		r.closeBase()
+		return err
+	}
+	rn.Provisioner.Backends.Choose(b)
+	if r.sandbox.Ephemeral != nil {
+		r.record.RunID = r.sandbox.Ephemeral.Name
+	}
+	r.record.Backend, r.record.Image, r.record.ImageDigest = b.Name, r.base.Image.Name, r.base.Image.Digest
+	for _, set := range r.packages.Sets {
+		r.record.Packages = append(r.record.Packages, set.ID)
+	}
+	r.report.Unprepared = r.packages.Unprepared
+	return nil
+}
+
+func (r *run) closeBase() {
+	r.packages.Close()
+	_ = r.base.Image.Close()
+}
+
+// translateArgs turns the operator's host paths into container paths.
+func (r *run) translateArgs() {
+	if !r.spec.Caller.TranslateArgs {
+		return
+	}
+	if cwd, err := os.Getwd(); err == nil {
+		r.record.Args, r.report.Unmounted = r.sandbox.Plan.TranslateArgs(r.record.Args, cwd)
+	}
+}
