@@ -32,7 +32,7 @@ func (p *Plan) Attach(w Workspace) ([]sandbox.Mount, bool) {
 		e := p.entries[target]
 		e.source = sources[i]
 		p.add(e)
-		mounts = append(mounts, e.mount())
+		mounts = append(mounts, e.mount(p.budget))
 	}
 	return mounts, true
 }

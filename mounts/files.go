@@ -29,7 +29,8 @@ type (
 // [WorkspaceDir]. Its errors are refusals that name container paths only.
 func (p *Plan) Stat(name string) (File, error) { return p.files.Stat(name) }
 
-// Open opens a regular file for reading.
+// Open opens a regular file for reading. It counts against [Layout.Tenant] until
+// it is closed.
 func (p *Plan) Open(name string) (*os.File, error) { return p.files.Open(name) }
 
 // Write atomically and durably creates or replaces a file with content of at

@@ -46,6 +46,10 @@ type Layout struct {
 	ForceGate bool
 	// NoGate says why the backend has no FUSE: [sandbox.Features.Views].
 	NoGate error
+	// Tenant names whom the plan serves. What gates and file methods keep open in
+	// this process is shared fairly between tenants. A plan without one counts as
+	// a tenant of its own.
+	Tenant string
 }
 
 // Skill is a skill's folder. A visible one is mounted, and read-only wherever

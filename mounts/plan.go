@@ -8,6 +8,7 @@ import (
 
 	"skilld/internal/subpath"
 	"skilld/mounts/internal/fileapi"
+	"skilld/mounts/internal/gate"
 	"skilld/mounts/internal/guard"
 	"skilld/mounts/internal/paths"
 )
@@ -44,6 +45,7 @@ type Plan struct {
 	skills     *enforcer           // of all of skillsPath
 	guarded    []string            // host paths that are overmounted or pinned wherever they show
 	denials    guard.Recorder
+	budget     *gate.Budget
 	branches   func() map[string][]string
 	files      fileapi.API
 }
@@ -69,9 +71,10 @@ func New(l Layout) (*Plan, error) {
 		byHost:     make(map[string][]*entry, len(l.Skills)),
 		pins:       map[string]string{},
 		skills:     &enforcer{},
+		budget:     gate.NewBudget(l.Tenant),
 	}}
 	p.branches = sync.OnceValue(p.findBranches)
-	p.files = fileapi.API{Mounts: mountTable{p.Plan}, WorkDir: WorkspaceDir, CheckWrite: l.checkUpload}
+	p.files = fileapi.API{Mounts: mountTable{p.Plan}, Tenant: l.Tenant, WorkDir: WorkspaceDir, CheckWrite: l.checkUpload}
 	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.findMountPoints, p.pin, p.compile} {
 		if err := step(); err != nil {
 			return nil, err

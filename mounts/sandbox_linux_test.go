@@ -2,6 +2,9 @@ package mounts
 
 import (
 	"bytes"
+	"context"
+	"fmt"
+	"io"
 	"os"
 	"slices"
 	"strconv"
@@ -52,22 +55,34 @@ func run(t *testing.T, p *Plan, stdin string, command ...string) string {
 
 func runMounts(t *testing.T, mounts []sandbox.Mount, stdin string, command ...string) string {
 	t.Helper()
+	var stdout bytes.Buffer
+	if err := prepare(t, mounts)(t.Context(), strings.NewReader(stdin), &stdout, command...); err != nil {
+		t.Fatalf("%v\n%s", err, &stdout)
+	}
+	return stdout.String()
+}
+
+// prepare makes a sandbox. The function that it returns runs a command there, and closes it.
+func prepare(t *testing.T, mounts []sandbox.Mount) func(context.Context, io.Reader, io.Writer, ...string) error {
+	t.Helper()
 	image, err := hostImage()
 	check(t, err)
 	root := sandbox.Image{Entries: append(slices.Clip(image.Root.Entries), sandbox.Entry{Path: "/mnt/skills"})}
 	sb, err := backend.Prepare(t.Context(), sandbox.Spec{Image: root, Mounts: mounts})
 	check(t, err)
-	defer sb.Close()
-	var stdout, stderr bytes.Buffer
-	result, err := sb.Run(t.Context(), sandbox.Process{
-		Commands: [][]string{command}, Env: image.Env, Dir: WorkspaceDir,
-		Stdin: strings.NewReader(stdin), Stdout: &stdout, Stderr: &stderr,
-		Limits: sandbox.Limits{Timeout: time.Minute, Memory: 256 << 20, CPUs: 1, PIDs: 64, Disk: 64 << 20},
-	})
-	if err != nil || result.Status != sandbox.OK {
-		t.Fatalf("%+v, %v\n%s%s", result, err, &stdout, &stderr)
+	return func(ctx context.Context, stdin io.Reader, stdout io.Writer, command ...string) error {
+		defer sb.Close()
+		var stderr bytes.Buffer
+		result, err := sb.Run(ctx, sandbox.Process{
+			Commands: [][]string{command}, Env: image.Env, Dir: WorkspaceDir,
+			Stdin: stdin, Stdout: stdout, Stderr: &stderr,
+			Limits: sandbox.Limits{Timeout: time.Minute, Memory: 256 << 20, CPUs: 1, PIDs: 64, Disk: 64 << 20},
+		})
+		if err == nil && result.Status != sandbox.OK {
+			err = fmt.Errorf("%+v\n%s", result, &stderr)
+		}
+		return err
 	}
-	return stdout.String()
 }
 
 // useFallbacks does what a backend that cannot map ownership does.

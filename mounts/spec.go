@@ -27,14 +27,14 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 		}
 		// A gate needs no overmount, and one serves all skills.
 		if !e.gated || e.role != overmountRole && e.role != skillRole {
-			mounts = append(mounts, e.mount())
+			mounts = append(mounts, e.mount(p.budget))
 		}
 	}
 	// For these two, Source only tells the backend that a folder is wanted.
 	if len(skills) == 0 {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Hide, Source: "/", Target: p.skillsPath})
 	} else if p.skills.gated {
-		composite := &gate.Composite{Target: p.skillsPath, Trees: skills, Guard: &p.skills.guard}
+		composite := &gate.Composite{Target: p.skillsPath, Trees: skills, Guard: &p.skills.guard, Budget: p.budget}
 		mounts = append(mounts, sandbox.Mount{Source: "/", Target: p.skillsPath, View: composite})
 	}
 	for target, source := range p.pins {
@@ -61,22 +61,22 @@ func (p *Plan) Later() (targets []string) {
 	return targets
 }
 
-func (e *entry) mount() sandbox.Mount {
+func (e *entry) mount(budget *gate.Budget) sandbox.Mount {
 	m := sandbox.Mount{Source: e.source, Target: e.target, Writable: e.writable && !e.writesDenied}
 	switch {
 	case e.hidden:
 		m.Kind, m.Writable = sandbox.Hide, false
 	case e.gated:
-		m.View = &gate.Gate{Source: e.source, Target: e.target, Guard: &e.guard}
+		m.View = &gate.Gate{Source: e.source, Target: e.target, Guard: &e.guard, Budget: budget}
 	default:
-		m.Fallback = e.fallback
+		m.Fallback = func() sandbox.View { return e.fallback(budget) }
 	}
 	return m
 }
 
 // fallback is a gate in place of a plain bind. The backend still mounts the
 // overmounts on top, so what is hidden must be there, though denied.
-func (e *entry) fallback() sandbox.View {
+func (e *entry) fallback(budget *gate.Budget) sandbox.View {
 	g := &guard.Guard{ReadOnly: !e.writable || e.writesDenied, ReadOnlyTrees: e.guard.ReadOnlyTrees, Pinned: e.guard.Pinned}
 	var hidden []string
 	closed := policy.Rule{Operations: []policy.Operation{policy.Read, policy.Write}, Mode: policy.Deny}
@@ -92,5 +92,5 @@ func (e *entry) fallback() sandbox.View {
 	} else {
 		g.Hidden = hidden
 	}
-	return &gate.Gate{Source: e.source, Target: e.target, Guard: g}
+	return &gate.Gate{Source: e.source, Target: e.target, Guard: g, Budget: budget}
 }

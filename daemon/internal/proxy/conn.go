@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"sync"
+
+	"skilld/internal/budget"
 )
 
 // conn is a connection that ends with the proxy.
@@ -34,11 +36,17 @@ func closeWrite(c net.Conn) error {
 	return c.Close()
 }
 
-// bounded accepts a connection only while it has a slot free.
+// connDescriptors is the most that one connection takes: the script's side, and
+// either two lookups or the server's side and an engine's relay.
+const connDescriptors = 3
+
+// bounded accepts a connection only while it has a slot free, and the run may
+// have the descriptors. Until then the connection waits in the sandbox's backlog.
 type bounded struct {
 	net.Listener
-	ctx   context.Context
-	slots chan struct{}
+	ctx         context.Context
+	slots       chan struct{}
+	descriptors *budget.Account
 }
 
 func (l *bounded) Accept() (net.Conn, error) {
@@ -47,7 +55,13 @@ func (l *bounded) Accept() (net.Conn, error) {
 	case <-l.ctx.Done():
 		return nil, net.ErrClosed
 	}
-	free := func() { <-l.slots }
+	if l.descriptors.Wait(l.ctx, connDescriptors) != nil {
+		return nil, net.ErrClosed
+	}
+	free := func() {
+		l.descriptors.Give(connDescriptors)
+		<-l.slots
+	}
 	c, err := l.Listener.Accept()
 	if err != nil {
 		free()

@@ -1,6 +1,13 @@
-// Package proxy owns a sandbox's one way out: an HTTP proxy that lives as long as
-// one run, lets through what is granted, dials only addresses that it has
-// checked, and keeps account of both.
+// Package proxy is a sandbox's one way out: an HTTP proxy that lives as long as
+// one run.
+//
+// Each request passes three steps. Its host and port must match a [Grant]. The
+// name is then resolved, and every address must be public or granted itself.
+// One of those very addresses is dialed, and recorded before a byte is sent.
+// [Proxy.Close] reports what was connected, denied and failed.
+//
+// The proxy runs in skilld's process, outside the sandbox's limits. So its
+// sockets are charged to [budget.Descriptors], and a run past its share waits.
 package proxy
 
 import (
@@ -17,6 +24,8 @@ import (
 	"net/url"
 	"sync"
 	"time"
+
+	"skilld/internal/budget"
 )
 
 const maxHeader = 64 << 10
@@ -24,14 +33,14 @@ const maxHeader = 64 << 10
 // Options say what a proxy allows, and how it reaches the network.
 type Options struct {
 	Allow []Grant
-	// Connections is how many are served at one time. Others wait their turn.
+	// Connections is the most that are served at one time. Others wait their turn.
 	Connections int
 	// Upstream returns the proxy for a URL, or nil for none. It may be nil.
 	Upstream func(*url.URL) (*url.URL, error)
 	// Roots are trusted where the proxy itself speaks TLS. Nil means the host's.
 	Roots *x509.CertPool
 	// OnConnect is told of each new destination before a byte is sent to it. Its
-	// error refuses the connection. It may be nil.
+	// error refuses the connection. It may be nil, and is called concurrently.
 	OnConnect func(Connection) error
 	// Resolve and Dial are the host's own when nil.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
@@ -41,8 +50,9 @@ type Options struct {
 // Proxy serves one run.
 type Proxy struct {
 	Options
-	ctx    context.Context // ends every connection
-	cancel context.CancelFunc
+	ctx         context.Context // ends every connection
+	cancel      context.CancelFunc
+	descriptors *budget.Account
 
 	mu       sync.Mutex
 	handlers sync.WaitGroup
@@ -52,8 +62,11 @@ type Proxy struct {
 
 // New returns a proxy, which must be closed.
 func New(options Options) *Proxy {
-	p := &Proxy{Options: options}
+	p := &Proxy{Options: options, descriptors: budget.Descriptors.Account("")}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
+	if p.OnConnect == nil {
+		p.OnConnect = func(Connection) error { return nil }
+	}
 	if p.Resolve == nil {
 		p.Resolve = func(ctx context.Context, name string) ([]netip.Addr, error) {
 			return net.DefaultResolver.LookupNetIP(ctx, "ip", name)
@@ -75,7 +88,9 @@ func (p *Proxy) Serve(listener net.Listener) {
 		ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute,
 		BaseContext: func(net.Listener) context.Context { return p.ctx },
 	}
-	_ = server.Serve(&bounded{listener, p.ctx, make(chan struct{}, p.Connections)})
+	_ = server.Serve(&bounded{
+		Listener: listener, ctx: p.ctx, slots: make(chan struct{}, p.Connections), descriptors: p.descriptors,
+	})
 }
 
 // silent keeps what a script sent out of the daemon's log.
@@ -144,6 +159,10 @@ func (p *Proxy) refuse(w http.ResponseWriter, where string, err error) {
 func (p *Proxy) forward(w http.ResponseWriter, request *http.Request, r *route) (err error) {
 	// A server may answer while the script is still sending.
 	_ = http.NewResponseController(w).EnableFullDuplex()
+	// A transport goes on dialing for a request that was given up, and that
+	// socket would belong to no connection's budget.
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
 	(&httputil.ReverseProxy{
 		Rewrite: func(out *httputil.ProxyRequest) {
 			// An upstream proxy must be asked for the very host that was checked.
@@ -155,7 +174,7 @@ func (p *Proxy) forward(w http.ResponseWriter, request *http.Request, r *route) 
 		},
 		Transport: &http.Transport{
 			Proxy:           http.ProxyURL(r.upstream),
-			DialContext:     func(context.Context, string, string) (net.Conn, error) { return p.dial(p.ctx, r) },
+			DialContext:     func(context.Context, string, string) (net.Conn, error) { return p.dial(ctx, r) },
 			TLSClientConfig: &tls.Config{RootCAs: p.Roots}, TLSHandshakeTimeout: dialTimeout,
 			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 4 * maxHeader,
 		},

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,9 +19,9 @@ import (
 	"time"
 )
 
-// world is a proxy whose resolver is a map, and whose dialer leads to one server
+// fixture is a proxy whose resolver is a map, and whose dialer leads to one server
 // of the test's, whatever the address.
-type world struct {
+type fixture struct {
 	*Proxy
 	t       *testing.T
 	address string
@@ -31,7 +32,7 @@ type world struct {
 
 const public = "93.184.216.34"
 
-func newWorld(t *testing.T, options Options, names map[string]string, allow ...string) *world {
+func newFixture(t *testing.T, options Options, names map[string]string, allow ...string) *fixture {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodConnect {
 			fmt.Fprintf(w, "%s %s %s", r.Host, r.RequestURI, r.Header.Get("Proxy-Authorization"))
@@ -42,13 +43,13 @@ func newWorld(t *testing.T, options Options, names map[string]string, allow ...s
 		conn.Close()
 	}))
 	t.Cleanup(server.Close)
-	w := &world{t: t}
+	w := &fixture{t: t}
 	for _, text := range allow {
 		grant, err := ParseGrant(text)
 		w.check(err)
 		options.Allow = append(options.Allow, grant)
 	}
-	options.Connections = 2
+	options.Connections = cmp.Or(options.Connections, 2)
 	options.Resolve = func(_ context.Context, name string) (addresses []netip.Addr, _ error) {
 		w.log(&w.asked, name)
 		for _, text := range strings.Fields(names[name]) {
@@ -56,9 +57,11 @@ func newWorld(t *testing.T, options Options, names map[string]string, allow ...s
 		}
 		return addresses, nil
 	}
-	options.Dial = func(_ context.Context, address string) (net.Conn, error) {
-		w.log(&w.dialed, address)
-		return net.Dial("tcp", server.Listener.Addr().String())
+	if options.Dial == nil {
+		options.Dial = func(_ context.Context, address string) (net.Conn, error) {
+			w.log(&w.dialed, address)
+			return net.Dial("tcp", server.Listener.Addr().String())
+		}
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	w.check(err)
@@ -68,20 +71,20 @@ func newWorld(t *testing.T, options Options, names map[string]string, allow ...s
 	return w
 }
 
-func (w *world) log(list *[]string, item string) {
+func (w *fixture) log(list *[]string, item string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	*list = append(*list, item)
 }
 
-func (w *world) check(err error) {
+func (w *fixture) check(err error) {
 	w.t.Helper()
 	if err != nil {
 		w.t.Fatal(err)
 	}
 }
 
-func (w *world) open(request string) net.Conn {
+func (w *fixture) open(request string) net.Conn {
 	conn, err := net.Dial("tcp", w.address)
 	w.check(err)
 	w.t.Cleanup(func() { conn.Close() })
@@ -91,14 +94,14 @@ func (w *world) open(request string) net.Conn {
 }
 
 // send returns all that comes back for a request's first line and what follows its head.
-func (w *world) send(line, after string) string {
+func (w *fixture) send(line, after string) string {
 	conn := w.open(line + " HTTP/1.1\r\nHost: elsewhere.test\r\nConnection: close\r\n\r\n" + after)
 	defer conn.Close()
 	answer, _ := io.ReadAll(conn)
 	return string(answer)
 }
 
-func (w *world) want(answer, part string) {
+func (w *fixture) want(answer, part string) {
 	w.t.Helper()
 	if !strings.Contains(answer, part) {
 		w.t.Errorf("no %q in %q", part, answer)
@@ -138,7 +141,7 @@ func TestGrants(t *testing.T) {
 func TestNoNameLeadsInside(t *testing.T) {
 	for _, inside := range strings.Fields(`127.0.0.1 127.9.9.9 ::1 0.0.0.0 0.1.2.3 :: 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1
 		fe80::1%eth0 fd00::1 fec0::1 ::ffff:10.0.0.1 ::10.0.0.1 64:ff9b::a00:1 64:ff9b:1::1 2002:a00:1:: 2001::1 224.0.0.1 ff02::1 255.255.255.255 198.18.0.1`) {
-		w := newWorld(t, Options{}, map[string]string{"a.test": public + " " + inside}, "*")
+		w := newFixture(t, Options{}, map[string]string{"a.test": public + " " + inside}, "*")
 		w.want(w.send("CONNECT a.test:443", ""), " 403 ")
 		w.want(w.send("GET http://a.test/", ""), " 403 ")
 		w.want(w.send("CONNECT "+net.JoinHostPort(strings.TrimSuffix(inside, "%eth0"), "443"), ""), " 403 ")
@@ -150,7 +153,7 @@ func TestNoNameLeadsInside(t *testing.T) {
 
 func TestTheCheckedAddressIsDialed(t *testing.T) {
 	names := map[string]string{"a.test": public, "nat.test": "64:ff9b::" + public, "corp.test": "10.0.0.5"}
-	w := newWorld(t, Options{}, names, "*.test", "10.0.0.5:80")
+	w := newFixture(t, Options{}, names, "*.test", "10.0.0.5:80")
 	w.want(w.send("GET http://A.test./x?a=1;b", ""), "a.test /x?a=1;b")
 	w.want(w.send("CONNECT a.test:443", "GET /early HTTP/1.0\r\n\r\n"), "/early")
 	w.want(w.send("GET http://nat.test/", ""), " 200 ")
@@ -175,7 +178,7 @@ func TestTheCheckedAddressIsDialed(t *testing.T) {
 
 func TestUpstream(t *testing.T) {
 	upstream := func(*url.URL) (*url.URL, error) { return url.Parse("http://u:p@proxy.test:8080") }
-	w := newWorld(t, Options{Upstream: upstream}, map[string]string{"inside.test": "10.0.0.1"}, "*.test", "*")
+	w := newFixture(t, Options{Upstream: upstream}, map[string]string{"inside.test": "10.0.0.1"}, "*.test", "*")
 	w.want(w.send("CONNECT far.test:443", ""), "tunnel far.test:443 Basic dTpw")
 	w.want(w.send("GET http://far.test/x", ""), "http://far.test/x Basic dTpw")
 	w.want(w.send("CONNECT inside.test:443", ""), " 403 ")
@@ -187,12 +190,12 @@ func TestUpstream(t *testing.T) {
 
 func TestNothingPassesUnrecorded(t *testing.T) {
 	full := func(Connection) error { return errors.New("disk full") }
-	w := newWorld(t, Options{OnConnect: full}, map[string]string{"a.test": public}, "a.test")
+	w := newFixture(t, Options{OnConnect: full}, map[string]string{"a.test": public}, "a.test")
 	w.want(w.send("GET http://a.test/", ""), "cannot be recorded")
 }
 
 func TestBounds(t *testing.T) {
-	w := newWorld(t, Options{}, map[string]string{"a.test": public}, "a.test")
+	w := newFixture(t, Options{}, map[string]string{"a.test": public}, "a.test")
 	w.want(w.send("GET http://a.test/"+strings.Repeat("x", maxHeader+8<<10), ""), " 431 ")
 	for i := range maxNotes + 1 {
 		w.send(fmt.Sprintf("CONNECT b.test:%d", i+1), "")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"sync"
 	"sync/atomic"
 )
 
@@ -39,6 +40,7 @@ type Note struct{ Target, Cause string }
 type usage struct {
 	Connection
 	sent, received atomic.Int64
+	record         func() error // calls OnConnect once
 }
 
 func (p *Proxy) note(list *[]Note, where, cause string) {
@@ -67,26 +69,40 @@ func (p *Proxy) count(c net.Conn, t target, address string) (net.Conn, error) {
 	return counted{tie(p.ctx, c, func() {}), u}, nil
 }
 
+// use counts a connection once its destination is recorded. That can wait for the
+// disk, so it holds no lock, and delays only connections to the same destination.
 func (p *Proxy) use(to Connection) (*usage, error) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if err := p.ctx.Err(); err != nil {
+	if !p.enter() {
+		return nil, p.ctx.Err()
+	}
+	defer p.handlers.Done()
+	u, err := p.usageOf(to)
+	if err != nil {
 		return nil, err
 	}
+	err = u.record()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil {
+		p.used = slices.DeleteFunc(p.used, func(other *usage) bool { return other == u })
+		return nil, failure("the connection cannot be recorded in the audit log")
+	}
+	u.Count++
+	return u, nil
+}
+
+func (p *Proxy) usageOf(to Connection) (*usage, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for _, u := range p.used {
 		if u.Target == to.Target && u.Address == to.Address {
-			u.Count++
 			return u, nil
 		}
 	}
 	if len(p.used) == maxDestinations {
 		return nil, denied{fmt.Sprintf("a run is limited to %d destinations", maxDestinations)}
 	}
-	if p.OnConnect != nil && p.OnConnect(to) != nil {
-		return nil, failure("the connection cannot be recorded in the audit log")
-	}
-	to.Count = 1
-	u := &usage{Connection: to}
+	u := &usage{Connection: to, record: sync.OnceValue(func() error { return p.OnConnect(to) })}
 	p.used = append(p.used, u)
 	return u, nil
 }

@@ -13,6 +13,11 @@ import (
 
 // Delete judges all that it would remove before it removes anything.
 func (a *API) Delete(ctx context.Context, name string, recursive bool) error {
+	done, err := a.admit()
+	if err != nil {
+		return err
+	}
+	defer done()
 	top, err := a.findName(name)
 	if err == nil {
 		err = top.mayRemove()

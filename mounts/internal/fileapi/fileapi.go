@@ -3,6 +3,9 @@
 // A container path is resolved as the sandbox would resolve it, and judged by the
 // guard that judges a script. The host file is then reached with no symlink
 // followed, so a racing change gains nothing. Errors name container paths only.
+//
+// A request that can last is charged to its tenant, and refused beyond the
+// tenant's share: a slow client keeps a file open for as long as it likes.
 package fileapi
 
 import (
@@ -14,6 +17,7 @@ import (
 // API serves the file system of one plan.
 type API struct {
 	Mounts  MountTable
+	Tenant  string
 	WorkDir string // where a relative path starts
 	// CheckWrite can refuse a write to name, which leads to the path resolved.
 	CheckWrite func(name, resolved string) error

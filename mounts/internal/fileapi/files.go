@@ -31,8 +31,17 @@ func (a *API) Open(name string) (*os.File, error) {
 	if err != nil {
 		return nil, refuse(name, err)
 	}
+	done, err := a.admit()
+	if err != nil {
+		return nil, err
+	}
 	f, err := it.open()
-	return f, refuse(name, err)
+	if err != nil {
+		done()
+		return nil, refuse(name, err)
+	}
+	endOnClose(f, done)
+	return f, nil
 }
 
 func (it item) open() (*os.File, error) {
@@ -67,6 +76,11 @@ func (it item) needRegular() error {
 
 // Write creates or replaces a file, and makes the missing folders above it.
 func (a *API) Write(name string, content io.Reader, limit int64) (File, error) {
+	done, err := a.admit()
+	if err != nil {
+		return File{}, err
+	}
+	defer done()
 	it, folders, err := a.planWrite(name)
 	if err != nil {
 		return File{}, refuse(name, err)

@@ -52,6 +52,11 @@ func (a *API) Grep(ctx context.Context, q Search) (matches []Match, truncated bo
 	if err != nil {
 		return nil, false, err
 	}
+	done, err := a.admit()
+	if err != nil {
+		return nil, false, err
+	}
+	defer done()
 	top, err := a.find(q.Path)
 	if err == nil {
 		err = top.Guard.Read(top.path)

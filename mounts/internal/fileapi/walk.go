@@ -150,6 +150,11 @@ func checkGlob(pattern string) error {
 
 // collect describes the readable items beneath dir whose relative path is picked.
 func (a *API) collect(ctx context.Context, dir string, pick func(rel string) (match, enter bool)) ([]File, bool, error) {
+	done, err := a.admit()
+	if err != nil {
+		return nil, false, err
+	}
+	defer done()
 	top, err := a.find(dir)
 	if err == nil && !top.isDir() {
 		err = syscall.ENOTDIR

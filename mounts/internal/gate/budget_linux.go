@@ -1,46 +1,78 @@
 package gate
 
 import (
-	"sync/atomic"
-
 	"golang.org/x/sys/unix"
+
+	"skilld/mounts/internal/guard"
+	"skilld/policy"
 )
 
-// maxDescriptors bounds what one script can make the daemon hold.
-const maxDescriptors = 4096
+// What a denial names when a [Budget] is the cause.
+const (
+	causeDescriptors = "the run has its whole share of open files in gated mounts; close some"
+	causeNodes       = "the run has used its whole share of different names in gated mounts"
+)
 
-// allHeld counts the descriptors in every gate's budget.
-var allHeld atomic.Int64
-
-// budget counts the descriptors that outlive a request. One gate gets at most a
-// quarter of the process's limit, and all gates together half.
-type budget struct {
-	held, most, mostInAll int64
+func hostMemory() int {
+	var info unix.Sysinfo_t
+	_ = unix.Sysinfo(&info) // a failure leaves only the floors
+	return int(info.Totalram) * int(info.Unit)
 }
 
-func newBudget() budget {
-	limit := unix.Rlimit{Cur: 1024}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	return budget{most: int64(min(limit.Cur/4, maxDescriptors)), mostInAll: int64(limit.Cur / 2)}
+// meter charges one mount's descriptors and nodes to its run's budget. The few
+// descriptors that last no longer than a request are not counted.
+type meter struct {
+	*Budget
+	target  string
+	guard   *guard.Guard
+	charged int // nodes
 }
 
-func (b *budget) open(open func() (int, error)) (int, error) {
-	if b.held >= b.most {
+// open calls open if the run may hold another descriptor, and records a denial if not.
+func (m *meter) open(op policy.Operation, open func() (int, error)) (int, error) {
+	if !m.descriptors.Take(1) {
+		m.guard.Denials.Record(guard.Denial{Operation: op, Path: m.target, Rule: causeDescriptors})
 		return -1, unix.EMFILE
 	}
-	if allHeld.Load() >= b.mostInAll {
-		return -1, unix.ENFILE
+	return m.openTaken(open)
+}
+
+// openIfFree is open for a descriptor that the request can do without.
+func (m *meter) openIfFree(open func() (int, error)) (int, error) {
+	if !m.descriptors.Take(1) {
+		return -1, unix.EMFILE
 	}
+	return m.openTaken(open)
+}
+
+func (m *meter) openTaken(open func() (int, error)) (int, error) {
 	fd, err := open()
-	if err == nil {
-		b.held++
-		allHeld.Add(1)
+	if err != nil {
+		m.descriptors.Give(1)
 	}
 	return fd, err
 }
 
-func (b *budget) close(fd int) {
+func (m *meter) close(fd int) {
 	_ = unix.Close(fd)
-	b.held--
-	allHeld.Add(-1)
+	m.descriptors.Give(1)
+}
+
+// growNodes pays for n nodes in all. It comes before a change on the host, so
+// that a refusal leaves none.
+func (m *meter) growNodes(op policy.Operation, n int) error {
+	if n > m.charged && !m.nodes.Take(n-m.charged) {
+		m.guard.Denials.Record(guard.Denial{Operation: op, Path: m.target, Rule: causeNodes})
+		return unix.ENOMEM
+	}
+	m.charged = max(m.charged, n)
+	return nil
+}
+
+// shrinkNodes gives back all but n.
+func (m *meter) shrinkNodes(n int) {
+	if n < m.charged {
+		m.nodes.Give(m.charged - n)
+		m.charged = n
+	}
 }

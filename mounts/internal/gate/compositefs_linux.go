@@ -6,6 +6,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"skilld/policy"
 )
 
 // compositeFS is the state of a Composite's mount. It implements no write.
@@ -24,7 +26,7 @@ type compositeFS struct {
 	lastID uint64
 	nodes  map[uint64]*sharedNode
 	byPath map[string]*sharedNode
-	budget budget
+	meter  meter
 }
 
 type syntheticDir struct {
@@ -55,7 +57,7 @@ func newCompositeFS(c *Composite, dev device, process fuse.Owner) *compositeFS {
 		lastID:        root.id,
 		nodes:         map[uint64]*sharedNode{root.id: root},
 		byPath:        map[string]*sharedNode{},
-		budget:        newBudget(),
+		meter:         meter{Budget: c.Budget, target: c.Target, guard: c.Guard},
 	}
 	for name := range c.Trees {
 		for known := false; !known && len(name) > len(c.Target); name = path.Dir(name) {
@@ -72,9 +74,10 @@ func newCompositeFS(c *Composite, dev device, process fuse.Owner) *compositeFS {
 func (fs *compositeFS) close() error {
 	for _, n := range fs.nodes {
 		if n.opens > 0 && n.file.kind == unix.S_IFREG {
-			fs.budget.close(n.fd)
+			fs.meter.close(n.fd)
 		}
 	}
+	fs.meter.shrinkNodes(0)
 	for _, h := range fs.kept {
 		defer h.close()
 	}
@@ -113,6 +116,9 @@ func (fs *compositeFS) Lookup(_ <-chan struct{}, in *fuse.InHeader, base string,
 	}
 	n := fs.byPath[name]
 	if n == nil || n.file != identify(&st) {
+		if err := fs.meter.growNodes(policy.Read, len(fs.nodes)+1); err != nil {
+			return status(err)
+		}
 		fs.lastID++
 		n = &sharedNode{id: fs.lastID, path: name, file: identify(&st)}
 		fs.nodes[n.id], fs.byPath[name] = n, n
@@ -138,6 +144,7 @@ func (fs *compositeFS) drop(n *sharedNode) {
 		return
 	}
 	delete(fs.nodes, n.id)
+	fs.meter.shrinkNodes(len(fs.nodes))
 	if fs.byPath[n.path] == n {
 		delete(fs.byPath, n.path)
 	}
@@ -191,7 +198,7 @@ func (fs *compositeFS) Open(_ <-chan struct{}, in *fuse.OpenIn, _ *fuse.OpenOut)
 	err := fs.Guard.Read(n.path)
 	if err == nil && n.opens == 0 {
 		err = fs.use(n, func(pathFD int) (err error) {
-			n.fd, err = fs.budget.open(func() (int, error) { return fs.host.reopen(pathFD, unix.O_RDONLY) })
+			n.fd, err = fs.meter.open(policy.Read, func() (int, error) { return fs.host.reopen(pathFD, unix.O_RDONLY) })
 			return err
 		})
 	}
@@ -211,7 +218,7 @@ func (fs *compositeFS) Release(_ <-chan struct{}, in *fuse.ReleaseIn) {
 		return
 	}
 	if n.file.kind == unix.S_IFREG {
-		fs.budget.close(n.fd)
+		fs.meter.close(n.fd)
 	}
 	n.listing = nil
 	fs.drop(n)

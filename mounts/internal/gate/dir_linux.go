@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/mounts/internal/guard"
+	"skilld/policy"
 )
 
 // add makes a name with create, once the guard allows it, and registers it.
@@ -24,6 +25,9 @@ func (fs *fileSystem) add(parent uint64, name string, mode uint32, out *fuse.Ent
 	}
 	if mode&setID != 0 {
 		return fuse.EPERM
+	}
+	if err := fs.meter.growNodes(policy.Write, len(fs.nodes)+1); err != nil {
+		return status(err)
 	}
 	if err := create(e); err != nil {
 		return status(err)

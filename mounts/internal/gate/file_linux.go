@@ -6,6 +6,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"skilld/policy"
 )
 
 // handle is an open file or folder. Its descriptor has only the access that
@@ -33,8 +35,9 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 }
 
 func (fs *fileSystem) open(n *node, flags int, out *fuse.OpenOut) error {
-	p, access := fs.path(n), flags&unix.O_ACCMODE
+	p, access, op := fs.path(n), flags&unix.O_ACCMODE, policy.Read
 	if access != unix.O_RDONLY {
+		op = policy.Write
 		if err := fs.guard.Write(p); err != nil {
 			return err
 		}
@@ -50,14 +53,14 @@ func (fs *fileSystem) open(n *node, flags int, out *fuse.OpenOut) error {
 		return err
 	}
 	defer unix.Close(pathFD)
-	fd, err := fs.budget.open(func() (int, error) { return fs.host.reopen(pathFD, flags) })
+	fd, err := fs.meter.open(op, func() (int, error) { return fs.host.reopen(pathFD, flags) })
 	if err != nil {
 		return err
 	}
 	// A write through a mapping would leave the bits on the script's own code.
 	if access != unix.O_RDONLY && st.Mode&setID != 0 {
 		if err := unix.Fchmod(fd, st.Mode&^setID); err != nil {
-			fs.budget.close(fd)
+			fs.meter.close(fd)
 			return err
 		}
 	}
@@ -85,8 +88,11 @@ func (fs *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 	if in.Mode&setID != 0 {
 		return fuse.EPERM
 	}
+	if err := fs.meter.growNodes(policy.Write, len(fs.nodes)+1); err != nil {
+		return status(err)
+	}
 	// O_EXCL follows no symlink and opens nothing that was there.
-	fd, err := fs.budget.open(func() (int, error) {
+	fd, err := fs.meter.open(policy.Write, func() (int, error) {
 		return unix.Openat(e.dir, name, flags|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, in.Mode&0o1777)
 	})
 	if errors.Is(err, unix.EEXIST) && in.Flags&unix.O_EXCL == 0 {
@@ -97,7 +103,7 @@ func (fs *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 	}
 	var st unix.Stat_t
 	if err := fs.restoreMode(fd, in.Mode, &st); err != nil {
-		fs.budget.close(fd)
+		fs.meter.close(fd)
 		return status(err)
 	}
 	n := fs.register(e.nameKey, &st, &out.EntryOut)
@@ -115,7 +121,7 @@ func (fs *fileSystem) newHandle(n *node, fd, flags int, out *fuse.OpenOut) error
 			n.backing = fs.dev.openBacking(fd)
 		}
 		if err := fs.lockSharedMemory(n, fd); err != nil {
-			fs.budget.close(fd)
+			fs.meter.close(fd)
 			return err
 		}
 	}
@@ -142,12 +148,12 @@ func (fs *fileSystem) lockSharedMemory(n *node, fd int) error {
 	if n.backing != 0 || !strings.HasSuffix(n.name, "-shm") {
 		return nil
 	}
-	lock, err := fs.budget.open(func() (int, error) { return fs.host.reopen(fd, unix.O_RDONLY) })
+	lock, err := fs.meter.open(policy.Read, func() (int, error) { return fs.host.reopen(fd, unix.O_RDONLY) })
 	if err != nil {
 		return err
 	}
 	if unix.Flock(lock, unix.LOCK_EX|unix.LOCK_NB) != nil {
-		fs.budget.close(lock)
+		fs.meter.close(lock)
 		return unix.EBUSY
 	}
 	n.shmLock = lock
@@ -160,7 +166,7 @@ func (fs *fileSystem) release(id uint64) {
 	h := fs.handles[id]
 	n := h.node
 	fs.unlockHandle(h)
-	fs.budget.close(h.fd)
+	fs.meter.close(h.fd)
 	delete(fs.handles, id)
 	delete(n.handles, id)
 	if len(n.handles) > 0 {
@@ -171,7 +177,7 @@ func (fs *fileSystem) release(id uint64) {
 	}
 	if n.shmLock != 0 {
 		_ = unix.Flock(n.shmLock, unix.LOCK_UN)
-		fs.budget.close(n.shmLock)
+		fs.meter.close(n.shmLock)
 	}
 	n.handles, n.backing, n.shmLock = nil, 0, 0
 }

@@ -6,11 +6,15 @@
 // node's path and then carried out on that same path, resolved afresh from the
 // root with no symlink followed. So the kernel's caches hold no verdict, and
 // nothing that changes on the host can lead a request elsewhere.
+//
+// The gate runs in skilld's process, outside the sandbox's limits. So each open
+// file and each node is charged to the run's [Budget].
 package gate
 
 import (
 	"os"
 
+	"skilld/internal/budget"
 	"skilld/mounts/internal/guard"
 )
 
@@ -19,6 +23,7 @@ type Gate struct {
 	Source string // the host folder or file: absolute, with no symlink in it
 	Target string // its container path
 	Guard  *guard.Guard
+	Budget *Budget
 
 	noPassthrough bool // lets tests behave like an unprivileged gate as root
 }
@@ -29,8 +34,23 @@ type Composite struct {
 	Target string
 	// Trees maps container paths at or beneath Target, none beneath another, to
 	// host paths that are absolute and have no symlink in them.
-	Trees map[string]string
-	Guard *guard.Guard
+	Trees  map[string]string
+	Guard  *guard.Guard
+	Budget *Budget
+}
+
+// Budget bounds what the gates of one run hold in skilld's process.
+type Budget struct{ descriptors, nodes *budget.Account }
+
+// nodeBytes is about what a node costs, with its name and its map entries.
+const nodeBytes = 512
+
+// nodePool is as many nodes as fill a quarter of the host's memory, and the floors.
+var nodePool = budget.NewPool(budget.Size{Floor: 1 << 10, Most: 1 << 20, Reserved: 1 << 18, Shared: hostMemory() / 4 / nodeBytes})
+
+// NewBudget returns the budget of one run.
+func NewBudget(tenant string) *Budget {
+	return &Budget{descriptors: budget.Descriptors.Account(tenant), nodes: nodePool.Account(tenant)}
 }
 
 // Serve implements [sandbox.View]. It answers one request at a time, on a

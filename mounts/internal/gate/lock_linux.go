@@ -5,6 +5,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"skilld/policy"
 )
 
 // Locks are taken on the host's file, so they hold against other sandboxes and
@@ -81,7 +83,7 @@ func (fs *fileSystem) lockRecord(h *handle, in *fuse.LkIn) error {
 		if in.Lk.Typ == unix.F_UNLCK {
 			return nil
 		}
-		fd, err := fs.budget.open(func() (int, error) { return fs.openForLocks(h) })
+		fd, err := fs.meter.open(policy.Read, func() (int, error) { return fs.openForLocks(h) })
 		if err != nil {
 			return unix.ENOLCK
 		}
@@ -130,7 +132,7 @@ func (fs *fileSystem) unlockHandle(h *handle) {
 func (fs *fileSystem) unlock(key lockKey) {
 	if holder := fs.locks[key]; holder != nil {
 		_ = unix.FcntlFlock(uintptr(holder.fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK})
-		fs.budget.close(holder.fd)
+		fs.meter.close(holder.fd)
 		delete(fs.locks, key)
 	}
 }

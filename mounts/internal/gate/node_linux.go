@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/mounts/internal/guard"
+	"skilld/policy"
 )
 
 // cacheTime is how long the kernel may remember that a name exists, and its
@@ -33,7 +34,7 @@ type fileSystem struct {
 	names   map[nameKey]*node
 	handles map[uint64]*handle
 	locks   map[lockKey]*lockHolder
-	budget  budget
+	meter   meter
 }
 
 // node is a name that the kernel knows. Each hard link has its own.
@@ -78,7 +79,7 @@ func newFileSystem(g *Gate, dev device, process fuse.Owner) (*fileSystem, error)
 		names:         map[nameKey]*node{},
 		handles:       map[uint64]*handle{},
 		locks:         map[lockKey]*lockHolder{},
-		budget:        newBudget(),
+		meter:         meter{Budget: g.Budget, target: g.Target, guard: g.Guard},
 	}, nil
 }
 
@@ -89,6 +90,7 @@ func (fs *fileSystem) close() {
 	for id, n := range fs.nodes {
 		fs.Forget(id, n.lookups)
 	}
+	fs.meter.shrinkNodes(0)
 	fs.host.close()
 }
 
@@ -153,7 +155,7 @@ func (fs *fileSystem) unlinkNode(key nameKey, change func() error) error {
 		return change()
 	}
 	var st unix.Stat_t
-	fd, openErr := fs.budget.open(func() (int, error) { return fs.openPath(n, &st) })
+	fd, openErr := fs.meter.openIfFree(func() (int, error) { return fs.openPath(n, &st) })
 	err := change()
 	if err == nil {
 		delete(fs.names, key)
@@ -161,7 +163,7 @@ func (fs *fileSystem) unlinkNode(key nameKey, change func() error) error {
 	switch {
 	case openErr != nil:
 	case err != nil:
-		fs.budget.close(fd)
+		fs.meter.close(fd)
 	default:
 		n.lastPath = fs.path(n)
 		n.unlinked = fd
@@ -255,6 +257,11 @@ func (fs *fileSystem) Lookup(_ <-chan struct{}, in *fuse.InHeader, name string, 
 	if err := fs.host.checkSpelling(e.dir, name); err != nil {
 		return status(err)
 	}
+	if fs.names[e.nameKey] == nil {
+		if err := fs.meter.growNodes(policy.Read, len(fs.nodes)+1); err != nil {
+			return status(err)
+		}
+	}
 	fs.register(e.nameKey, &st, out)
 	return fuse.OK
 }
@@ -266,8 +273,9 @@ func (fs *fileSystem) Forget(id, lookups uint64) {
 	}
 	if n.lookups -= lookups; n.lookups == 0 {
 		delete(fs.nodes, id)
+		fs.meter.shrinkNodes(len(fs.nodes))
 		if n.unlinked != 0 {
-			fs.budget.close(n.unlinked)
+			fs.meter.close(n.unlinked)
 		}
 		if fs.attached(n) {
 			delete(fs.names, n.nameKey)

@@ -71,7 +71,7 @@ func TestProtectedPaths(t *testing.T) {
 func TestSingleFile(t *testing.T) {
 	g := newGate(t, "deny r /w")
 	g.fill(t, "log", "a\n")
-	file := &Gate{Source: filepath.Join(g.Source, "log"), Target: "/w", Guard: g.Guard}
+	file := &Gate{Source: filepath.Join(g.Source, "log"), Target: "/w", Guard: g.Guard, Budget: g.Budget}
 	file.script(`echo b >> /w; denied cat /w`).run(t)
 	g.expect(t, "log", "a\nb\n")
 }

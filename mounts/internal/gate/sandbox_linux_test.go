@@ -93,7 +93,7 @@ func compile(t testing.TB, lines ...string) *policy.Rules {
 func newGate(t testing.TB, rules ...string) *Gate {
 	dir, err := filepath.EvalSymlinks(t.TempDir())
 	must(t, err)
-	return &Gate{Source: dir, Target: "/w", Guard: &guard.Guard{Rules: compile(t, rules...), Denials: &guard.Recorder{}}}
+	return &Gate{Source: dir, Target: "/w", Budget: NewBudget(""), Guard: &guard.Guard{Rules: compile(t, rules...), Denials: &guard.Recorder{}}}
 }
 
 // withAndWithoutPassthrough runs a test with passthrough, where the host has it, and without.
