@@ -2,11 +2,7 @@ package native
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"sync"
-
-	"golang.org/x/sys/unix"
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hardening"
@@ -58,11 +54,7 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 	}
 	b.filter = sync.OnceValues(func() ([]byte, error) { return hardening.SeccompFilter(absent...) })
 	go b.filter() //nolint:errcheck // it keeps its result for the first sandbox
-	if fuse, err := os.OpenFile("/dev/fuse", unix.O_RDWR, 0); err != nil {
-		b.features.Views = fmt.Errorf("%w; load the fuse module and make /dev/fuse mode 0666, or in a container pass --device /dev/fuse", err)
-	} else {
-		fuse.Close()
-	}
+	b.features.Views = hostuser.CheckFUSE()
 	return nil
 }
 

@@ -34,24 +34,17 @@ func (b *backend) copies(o *zygote, steps []step, wanted func(*step) bool) (_ []
 	return copies, err
 }
 
-func (b *backend) copyAsRoot(s *step) (int, error) {
-	tree, err := hostuser.DetachedCopy(s.Source, s.Writable)
-	if err != nil {
-		return -1, fmt.Errorf("open the source of %s: %w", s.Target, err)
-	}
+func (b *backend) copyAsRoot(s *step) (tree int, err error) {
+	access := hostuser.Unmapped
 	if s.asOwner {
-		err = b.idmaps.Apply(tree, b.user)
+		access, tree, err = b.idmaps.Choose(s.Mount, b.user, b.features.Views == nil)
 	}
-	switch {
-	case err == nil:
-	case s.Fallback != nil && b.features.Views == nil:
-		return -1, unix.Close(tree)
-	case s.Writable:
-		unix.Close(tree)
-		return -1, fmt.Errorf("a script could not write to %s: its file system has no idmapped mounts (%w), "+
-			"and FUSE cannot stand in; run skilld as the folder's owner", s.Target, err)
+	if err == nil && access == hostuser.Unmapped {
+		tree, err = hostuser.DetachedCopy(s.Mount)
 	}
-	// Without the mapping a script can still read what everyone can.
+	if err != nil {
+		return -1, fmt.Errorf("%s: %w", s.Target, err)
+	}
 	return tree, nil
 }
 

@@ -38,10 +38,6 @@ func (l *layout) findNamespace(ready *wire.Ready) error {
 func (l *layout) attach(mounts []contract.Mount) (volumes []uint64, err error) {
 	trees := map[string]int{}
 	for _, m := range mounts {
-		// A view would stand in for a source that is missing.
-		if _, err := identify(m.Source); err != nil {
-			return nil, fmt.Errorf("open the source of %s: %w", m.Target, err)
-		}
 		tree, err := l.detach(m, true)
 		if err == nil && tree < 0 {
 			err = errors.New("it has no idmapped mount")

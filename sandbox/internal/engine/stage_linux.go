@@ -45,22 +45,11 @@ func (l *layout) stage(m contract.Mount, folder bool) (string, error) {
 func (l *layout) detach(m contract.Mount, folder bool) (int, error) {
 	view := m.View
 	if view == nil {
-		tree, err := hostuser.DetachedCopy(m.Source, m.Writable)
-		if err == nil {
-			if err = l.host.idmaps.Apply(tree, hostuser.User{UID: l.host.uid, GID: l.host.gid}); err == nil {
-				return tree, nil
-			}
-			unix.Close(tree)
+		access, tree, err := l.host.idmaps.Choose(m, hostuser.User{UID: l.host.uid, GID: l.host.gid}, l.host.views == nil)
+		if err != nil || access != hostuser.Fallback {
+			return tree, err
 		}
-		switch {
-		case m.Fallback != nil && l.host.views == nil:
-			view = m.Fallback()
-		case m.Writable:
-			return -1, fmt.Errorf("a script could not write to it: there is no idmapped mount of it (%w), "+
-				"and FUSE cannot stand in; run skilld as the folder's owner", err)
-		default:
-			return -1, nil
-		}
+		view = m.Fallback()
 	}
 	dev, tree, err := hostuser.FUSE{IsFile: !folder, Writable: m.Writable, UID: l.host.uid, GID: l.host.gid}.Detached()
 	if err != nil {
@@ -100,13 +89,8 @@ func (l *layout) mount(folder bool, attach func(point string) error) (string, er
 }
 
 func (h *host) checkViews() error {
-	dev, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
-	if err != nil {
-		return fmt.Errorf("%w; load the fuse module and make /dev/fuse mode 0666, or in a container pass --device /dev/fuse", err)
-	}
-	dev.Close()
-	if h.rootful {
-		return nil
+	if err := hostuser.CheckFUSE(); err != nil || h.rootful {
+		return err
 	}
 	if _, err := exec.LookPath(fusermount); err != nil {
 		return fmt.Errorf("%w; install fuse3", err)

@@ -1,6 +1,8 @@
 package hostuser
 
 import (
+	"fmt"
+	"os"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -12,6 +14,15 @@ func Attributes(writable bool) uint64 {
 		return unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
 	}
 	return unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV | unix.MOUNT_ATTR_RDONLY
+}
+
+// CheckFUSE says why this process cannot serve a FUSE file system, and the remedy.
+func CheckFUSE() error {
+	dev, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+	if err != nil {
+		return fmt.Errorf("%w; load the fuse module and make /dev/fuse mode 0666, or in a container pass --device /dev/fuse", err)
+	}
+	return dev.Close()
 }
 
 // FUSE describes the mount of a view.

@@ -8,16 +8,30 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/sandbox/internal/contract"
 )
 
-// DetachedCopy returns a copy of the mounts at a host path. The copy is in no
+// DetachedCopy returns a copy of the mounts at m's source. The copy is in no
 // process's mount namespace, and nothing done to it reaches the original.
-func DetachedCopy(source string, writable bool) (int, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, source, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+func DetachedCopy(m contract.Mount) (int, error) {
+	source, err := openSource(m)
 	if err != nil {
 		return -1, err
 	}
-	defer unix.Close(fd)
+	defer unix.Close(source)
+	return copyTree(source, m.Writable)
+}
+
+func openSource(m contract.Mount) (int, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, m.Source, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return -1, fmt.Errorf("open its source: %w", err)
+	}
+	return fd, nil
+}
+
+func copyTree(fd int, writable bool) (int, error) {
 	tree, err := unix.OpenTree(fd, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 	if err != nil {
 		return -1, fmt.Errorf("open_tree: %w (as root, skilld needs CAP_SYS_ADMIN; any other user needs no capability)", err)
@@ -37,44 +51,81 @@ type Idmaps struct {
 	// Variable is the one that makes this binary the backend's init process.
 	Variable string
 
-	mu      sync.Mutex
-	byOwner map[[2]uint32]*os.File
+	byOwner sync.Map // from uid and gid to *os.File
 }
 
-// Apply makes the files of a detached mount's owner the user's, and back.
-func (m *Idmaps) Apply(tree int, user User) error {
+// Access is the way in which root gives a sandbox's user a mount's source.
+type Access int
+
+// The ways, best first.
+const (
+	Idmapped Access = iota // an idmapped mount
+	Fallback               // the mount's fallback view
+	Unmapped               // a plain read-only mount, in which a script can read what everyone can
+)
+
+// Choose returns the best access to m's source, and for Idmapped the detached mount.
+// It fails if the source is missing, or if a script could not write to a writable one.
+func (i *Idmaps) Choose(m contract.Mount, user User, hasFUSE bool) (_ Access, tree int, err error) {
+	source, err := openSource(m)
+	if err != nil {
+		return 0, -1, err
+	}
+	defer unix.Close(source)
+	if tree, err = copyTree(source, m.Writable); err == nil {
+		if err = i.apply(tree, user); err == nil {
+			return Idmapped, tree, nil
+		}
+		unix.Close(tree)
+	}
+	switch {
+	case m.Fallback != nil && hasFUSE:
+		return Fallback, -1, nil
+	case !m.Writable:
+		return Unmapped, -1, nil
+	}
+	return 0, -1, fmt.Errorf("a script could not write to it: there is no idmapped mount of it (%w), "+
+		"and FUSE cannot stand in; run skilld as the folder's owner", err)
+}
+
+// apply makes the files of a detached mount's owner the user's, and back.
+func (i *Idmaps) apply(tree int, user User) error {
 	var root unix.Stat_t
 	if err := unix.Fstat(tree, &root); err != nil {
 		return err
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	owner := [2]uint32{root.Uid, root.Gid}
-	if m.byOwner[owner] == nil {
-		namespace, err := m.swappingNamespace(int(root.Uid), int(root.Gid), user)
-		if err != nil {
-			return fmt.Errorf("make a user namespace: %w", err)
-		}
-		if m.byOwner == nil {
-			m.byOwner = map[[2]uint32]*os.File{}
-		}
-		m.byOwner[owner] = namespace
+	namespace, err := i.namespaceFor([2]uint32{root.Uid, root.Gid}, user)
+	if err != nil {
+		return fmt.Errorf("make a user namespace: %w", err)
 	}
 	return unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE,
-		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(m.byOwner[owner].Fd())})
+		&unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(namespace.Fd())})
+}
+
+func (i *Idmaps) namespaceFor(owner [2]uint32, user User) (*os.File, error) {
+	if known, ok := i.byOwner.Load(owner); ok {
+		return known.(*os.File), nil
+	}
+	made, err := i.swappingNamespace(int(owner[0]), int(owner[1]), user)
+	if err != nil {
+		return nil, err
+	}
+	known, raced := i.byOwner.LoadOrStore(owner, made)
+	if raced {
+		made.Close()
+	}
+	return known.(*os.File), nil
 }
 
 // Close releases the namespaces. Mounts that use them stay as they are.
-func (m *Idmaps) Close() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, namespace := range m.byOwner {
-		namespace.Close()
+func (i *Idmaps) Close() {
+	for _, namespace := range i.byOwner.Range {
+		namespace.(*os.File).Close()
 	}
-	m.byOwner = nil
+	i.byOwner.Clear()
 }
 
-func (m *Idmaps) swappingNamespace(uid, gid int, user User) (*os.File, error) {
+func (i *Idmaps) swappingNamespace(uid, gid int, user User) (*os.File, error) {
 	uids, err := swapped("/proc/self/uid_map", uid, user.UID)
 	if err != nil {
 		return nil, err
@@ -86,7 +137,7 @@ func (m *Idmaps) swappingNamespace(uid, gid int, user User) (*os.File, error) {
 	// Only a process can make a namespace. This one is an init process without
 	// its namespaces, which exits at once; until it is reaped, it keeps its ids.
 	process, err := os.StartProcess("/proc/self/exe", []string{"skilld-init"}, &os.ProcAttr{
-		Env: []string{m.Variable + "=1", "GOMAXPROCS=1"},
+		Env: []string{i.Variable + "=1", "GOMAXPROCS=1"},
 		Sys: &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER, UidMappings: uids, GidMappings: gids},
 	})
 	if err != nil {
