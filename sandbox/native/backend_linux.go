@@ -2,6 +2,7 @@ package native
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"skilld/sandbox"
@@ -9,6 +10,7 @@ import (
 	"skilld/sandbox/internal/hostuser"
 	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/native/internal/cgroup"
+	"skilld/sandbox/native/internal/remote"
 	"skilld/sandbox/native/internal/stub"
 )
 
@@ -42,6 +44,7 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 		return unavailable(err)
 	}
 	b.idmaps.Variable = stub.Variable
+	b.zygotes.start = func(z *zygote) error { return z.startAs(b.user) }
 	b.features.Proxy, b.features.Attach = true, true
 	var absent []string
 	if b.cgroups, b.features.Cgroups = b.findCgroups(ctx); b.cgroups != nil {
@@ -58,28 +61,26 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 	return nil
 }
 
-func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (_ sandbox.Sandbox, err error) {
+func (b *backend) Prepare(ctx context.Context, spec sandbox.Spec) (sandbox.Sandbox, error) {
 	if _, err := b.Features(ctx); err != nil {
 		return nil, err
 	}
-	s := &nativeSandbox{backend: b, mounts: spec.Mounts, views: supervise.NewViews()}
-	defer func() {
-		if err != nil {
-			s.Close()
+	for attempt := 1; ; attempt++ {
+		s := &nativeSandbox{backend: b, mounts: spec.Mounts, views: supervise.NewViews()}
+		err := s.build(ctx, spec)
+		if err == nil {
+			return s, nil
 		}
-	}()
-	if b.cgroups != nil {
-		if s.group, err = b.cgroups.New(); err != nil {
-			return nil, err
-		}
-	}
-	if err := s.build(ctx, spec); err != nil {
+		s.Close()
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		return nil, err
+		// A zygote or template that was killed or has stalled is replaced. A view can be
+		// served only once.
+		if !errors.Is(err, remote.ErrGone) || s.servesViews || attempt == 3 {
+			return nil, err
+		}
 	}
-	return s, nil
 }
 
 func (b *backend) Close() error {

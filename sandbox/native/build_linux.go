@@ -12,22 +12,23 @@ import (
 	"skilld/internal/refusal"
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hardening"
+	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/native/internal/remote"
 	"skilld/sandbox/native/internal/stub"
 )
 
-// What a failed call says is at fault.
+// Stages of sandbox set-up. An error names the one that failed.
 const (
-	stageHost remote.Stage = iota // the host
+	stageHost remote.Stage = iota
 	stageMount
 	stageStart
 	stageLookup
 )
 
 // fork makes the sandbox's init process, and returns the steps that are left to it.
-func (s *nativeSandbox) fork(spec sandbox.Spec) (left []step, err error) {
-	if s.zygote, err = s.zygotes.acquire(s.user); err != nil {
-		return nil, explainSetUp(err)
+func (s *nativeSandbox) fork(ctx context.Context, spec sandbox.Spec) (left []step, err error) {
+	if s.zygote, err = s.zygotes.acquire(ctx); err != nil {
+		return nil, err
 	}
 	defer s.zygotes.forked(s.zygote)
 	steps := append(entrySteps(spec.Image.Entries), mountSteps(spec.Mounts)...)
@@ -46,6 +47,7 @@ func (s *nativeSandbox) fork(spec sandbox.Spec) (left []step, err error) {
 		s.zygotes.release(s.zygote)
 		return nil, explain(err)
 	}
+	s.placeholders = t.placeholders
 	for _, i := range t.deferred {
 		left = append(left, steps[i])
 	}
@@ -53,11 +55,13 @@ func (s *nativeSandbox) fork(spec sandbox.Spec) (left []step, err error) {
 }
 
 // build makes the sandbox, up to a confined process that waits to become the script.
-func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) error {
-	left, err := s.fork(spec)
-	if errors.Is(err, remote.ErrGone) { // something killed a template, or its zygote
-		left, err = s.fork(spec)
+func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) (err error) {
+	if s.cgroups != nil {
+		if s.group, err = s.cgroups.New(); err != nil {
+			return supervise.Unenforceable(err)
+		}
 	}
+	left, err := s.fork(ctx, spec)
 	if err != nil {
 		return err
 	}
@@ -136,38 +140,55 @@ func (s *nativeSandbox) isolate() error {
 	return p.Send()
 }
 
-// Attach does not wait: a mount that fails ends init, and Run tells why.
-func (s *nativeSandbox) Attach(mounts []sandbox.Mount) (err error) {
-	defer func() {
-		if err != nil {
-			s.handle.Kill()
-		}
-	}()
-	o := s.zygote
-	if !s.user.Rootful {
-		// The sandbox's own may have an outdated view of the host by now.
-		if o, err = s.zygotes.acquire(s.user); err != nil {
-			return explainSetUp(err)
-		}
-		s.zygotes.forked(o)
-		defer s.zygotes.release(o)
-	}
+func (s *nativeSandbox) Attach(mounts []sandbox.Mount) error {
 	s.mounts = slices.Concat(s.mounts, mounts)
-	return explain(s.mount(o, mountSteps(mounts)))
+	err := s.attach(mountSteps(mounts))
+	if err != nil {
+		s.attachErr = err
+		s.handle.Kill()
+	}
+	return err
+}
+
+func (s *nativeSandbox) attach(steps []step) (err error) {
+	z := s.zygote
+	if !s.user.Rootful {
+		// The sandbox's own may have an outdated copy of the host's mounts by now.
+		if z, err = s.zygotes.acquire(context.Background()); err != nil {
+			return err
+		}
+		s.zygotes.forked(z)
+		defer s.zygotes.release(z)
+	}
+	if err := s.mount(z, steps); err != nil {
+		return explain(err)
+	}
+	// Waiting for init would add a twentieth to a short run. Only a kernel that is out
+	// of resources fails to put a folder on a placeholder, and Run then tells that.
+	mayFail := func(m step) bool {
+		return m.Kind != sandbox.Bind || m.source.IsFile || !slices.Contains(s.placeholders, m.Target)
+	}
+	if !slices.ContainsFunc(steps, mayFail) && s.init.Silent() {
+		return nil
+	}
+	p := s.init.Program()
+	p.Done()
+	_, err = p.Ask(0)
+	return explain(err)
 }
 
 // mount has init take steps.
-func (s *nativeSandbox) mount(o *zygote, steps []step) error {
+func (s *nativeSandbox) mount(z *zygote, steps []step) error {
 	for batch := range slices.Chunk(steps, stub.MaxFDs) {
-		if err := s.mountBatch(o, batch); err != nil {
+		if err := s.mountBatch(z, batch); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *nativeSandbox) mountBatch(o *zygote, steps []step) error {
-	mounts, err := s.copies(o, steps, (*step).plain)
+func (s *nativeSandbox) mountBatch(z *zygote, steps []step) error {
+	mounts, err := s.copies(z, steps, (*step).plain)
 	if err != nil {
 		return err
 	}

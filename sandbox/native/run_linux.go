@@ -26,6 +26,9 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	if s.used.Swap(true) {
 		return sandbox.Result{}, errors.New("a sandbox runs only once")
 	}
+	if s.attachErr != nil {
+		return sandbox.Result{}, s.attachErr
+	}
 	if ctx.Err() != nil {
 		return sandbox.Result{Status: sandbox.Canceled, ExitCode: supervise.KilledCode, Usage: sandbox.Usage{EnforcedBy: s.features.EnforcedBy}}, nil
 	}

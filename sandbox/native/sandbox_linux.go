@@ -15,20 +15,23 @@ import (
 // nativeSandbox is one sandbox.
 type nativeSandbox struct {
 	*backend
-	mounts      []sandbox.Mount
-	group       *cgroup.Group // nil under a watchdog
-	zygote      *zygote
-	init        *remote.Process // pid 1
-	handle      *remote.Handle  // of init
-	script      *remote.Process // until its exec
-	streams     *streams
-	procs       watch.Procs
-	shm         *os.File
-	views       *supervise.Views
-	viewDevices []uint64 // of the writable ones
-	used        atomic.Bool
-	reaped      sync.Once
-	closed      sync.Once
+	mounts       []sandbox.Mount
+	group        *cgroup.Group // nil under a watchdog
+	zygote       *zygote
+	init         *remote.Process // pid 1
+	handle       *remote.Handle  // of init
+	script       *remote.Process // until its exec
+	streams      *streams
+	procs        watch.Procs
+	shm          *os.File
+	views        *supervise.Views
+	servesViews  bool
+	viewDevices  []uint64 // of the writable ones
+	placeholders []string // as in its template
+	attachErr    error
+	used         atomic.Bool
+	reaped       sync.Once
+	closed       sync.Once
 }
 
 // A waiting process says nothing, so anything to read is its end.

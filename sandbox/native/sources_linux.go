@@ -18,10 +18,10 @@ import (
 
 // copies returns a copy of the source of each wanted step. It is -1 for the
 // others, and where the step's fallback is needed.
-func (b *backend) copies(o *zygote, steps []step, wanted func(*step) bool) (_ []int, err error) {
+func (b *backend) copies(z *zygote, steps []step, wanted func(*step) bool) (_ []int, err error) {
 	copies := slices.Repeat([]int{-1}, len(steps))
 	if !b.user.Rootful {
-		return copies, o.copyInto(copies, steps, wanted)
+		return copies, z.copyInto(copies, steps, wanted)
 	}
 	for i := 0; i < len(steps) && err == nil; i++ {
 		if wanted(&steps[i]) {
@@ -48,8 +48,8 @@ func (b *backend) copyAsRoot(s *step) (tree int, err error) {
 	return tree, nil
 }
 
-func (o *zygote) copyInto(copies []int, steps []step, wanted func(*step) bool) error {
-	p := o.Program()
+func (z *zygote) copyInto(copies []int, steps []step, wanted func(*step) bool) error {
+	p := z.Program()
 	var trees []remote.Word
 	var places []*int
 	for i, s := range steps {
@@ -96,14 +96,15 @@ func (s *nativeSandbox) newView(m step) (int, error) {
 	if m.Writable {
 		s.viewDevices = append(s.viewDevices, device)
 	}
+	s.servesViews = true
 	s.views.Serve(view, m.Target, dev, fuse.UID, fuse.GID)
 	return mount, nil
 }
 
 // detachFUSE opens the device too, since the kernel wants both done in one user namespace.
-func (o *zygote) detachFUSE(fuse hostuser.FUSE) (dev, mount int, err error) {
+func (z *zygote) detachFUSE(fuse hostuser.FUSE) (dev, mount int, err error) {
 	const known = stub.KeptFD + 2 // the option takes its number as text
-	p := o.Program()
+	p := z.Program()
 	p.Describe(stageMount, "make a file system")
 	p.Call(unix.SYS_DUP3, p.Call(unix.SYS_OPENAT, unix.AT_FDCWD, "/dev/fuse", unix.O_RDWR|unix.O_CLOEXEC), known, unix.O_CLOEXEC)
 	p.Done(remote.Put(p, int32(known)), newMount(p, "fuse", hostuser.Attributes(fuse.Writable), fuse.Options(known)...))

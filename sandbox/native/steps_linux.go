@@ -58,6 +58,10 @@ func newStep(m sandbox.Mount) step {
 // plain reports whether the step is a bind of its source.
 func (s *step) plain() bool { return s.Kind == sandbox.Bind && s.View == nil }
 
+func (s *step) emptyFolder() bool {
+	return s.synthetic != nil && s.synthetic.Link == "" && s.synthetic.Data == nil
+}
+
 // shareable reports whether one mount can serve many sandboxes.
 func (s *step) shareable() bool { return s.plain() && !s.Writable }
 

@@ -26,24 +26,27 @@ type template struct {
 	err   error
 	// deferred are the steps that are left to each sandbox.
 	deferred []int
+	// placeholders are the later folders that lie in the root's own file system,
+	// where nothing can change them.
+	placeholders []string
 }
 
 // templateFor builds the template for a spec, unless the zygote has it.
-func (b *backend) templateFor(o *zygote, steps []step, later []string) (*template, error) {
+func (b *backend) templateFor(z *zygote, steps []step, later []string) (*template, error) {
 	b.zygotes.mu.Lock()
-	i := slices.IndexFunc(o.templates, func(t *template) bool {
+	i := slices.IndexFunc(z.templates, func(t *template) bool {
 		return slices.Equal(t.later, later) && slices.EqualFunc(t.steps, steps, sameInTemplate)
 	})
 	if i < 0 {
-		i, o.templates = len(o.templates), append(o.templates, &template{steps: steps, later: later})
+		i, z.templates = len(z.templates), append(z.templates, &template{steps: steps, later: later})
 	}
-	t := o.templates[i]
+	t := z.templates[i]
 	b.zygotes.mu.Unlock()
 	t.once.Do(func() {
-		if t.err = b.buildTemplate(o, t); t.err != nil {
+		if t.err = b.buildTemplate(z, t); t.err != nil {
 			t.Close()
 			b.zygotes.mu.Lock()
-			o.templates = slices.DeleteFunc(o.templates, func(other *template) bool { return other == t })
+			z.templates = slices.DeleteFunc(z.templates, func(other *template) bool { return other == t })
 			b.zygotes.mu.Unlock()
 		}
 	})
@@ -58,9 +61,9 @@ type rootBuilder struct {
 	deferred []string
 }
 
-func (b *backend) buildTemplate(o *zygote, t *template) (err error) {
+func (b *backend) buildTemplate(z *zygote, t *template) (err error) {
 	var handle *remote.Handle
-	if t.Process, handle, err = o.Spawn(stageHost, unix.CLONE_NEWNS, nil); err != nil {
+	if t.Process, handle, err = z.Spawn(stageHost, unix.CLONE_NEWNS, nil); err != nil {
 		return err
 	}
 	handle.Release()
@@ -68,7 +71,7 @@ func (b *backend) buildTemplate(o *zygote, t *template) (err error) {
 	r.begin(b.user.Rootful)
 	index := 0
 	for batch := range slices.Chunk(t.steps, stub.MaxFDs) {
-		copies, err := b.copies(o, batch, (*step).shareable)
+		copies, err := b.copies(z, batch, (*step).shareable)
 		if err != nil {
 			return err
 		}
@@ -89,6 +92,9 @@ func (b *backend) buildTemplate(o *zygote, t *template) (err error) {
 	}
 	for _, folder := range t.later {
 		r.leave(step{Mount: sandbox.Mount{Target: folder}})
+		if !slices.ContainsFunc(t.steps, func(s step) bool { return !s.emptyFolder() && subpath.Within(folder, s.Target) }) {
+			t.placeholders = append(t.placeholders, folder)
+		}
 	}
 	r.enter(b.user.Rootful)
 	_, err = r.Ask(0)

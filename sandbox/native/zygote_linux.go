@@ -1,6 +1,7 @@
 package native
 
 import (
+	"context"
 	"os"
 	"sync"
 	"syscall"
@@ -23,91 +24,126 @@ const (
 // zygote is the stub from which templates are forked, and the only one that
 // sees the host's files. All that descends from it ends with it.
 type zygote struct {
+	// started is closed when the fields down to err are set.
+	started chan struct{}
 	*remote.Process
 	process *os.Process
 	// hostMounts tells when its copy of the host's mounts is out of date.
 	hostMounts int
-	deadline   time.Time
-	expiry     *time.Timer
+	err        error
 
 	// zygotes.mu guards these.
+	deadline  time.Time
+	expiry    *time.Timer
 	templates []*template
 	forking   int // users that may yet need a template
 	users     int // its sandboxes, and one for being current
 }
 
 // zygotes hands out the current zygote, and ends one that is replaced and unused.
+// Its lock is never held while a process is awaited.
 type zygotes struct {
+	start func(*zygote) error
+
 	mu      sync.Mutex
 	current *zygote
 	ending  sync.WaitGroup
 }
 
-// acquire must be followed by forked, and then by release.
-func (s *zygotes) acquire(user hostuser.User) (*zygote, error) {
+// acquire must be followed by forked, and then by release, unless it fails.
+func (s *zygotes) acquire(ctx context.Context) (*zygote, error) {
+	// One that began to start before this call may lack a mount that the caller needs,
+	// and only when it has started can use tell.
+	s.mu.Lock()
+	earlier := s.current
+	s.mu.Unlock()
+	if earlier != nil {
+		_ = earlier.await(ctx)
+	}
+	z := s.use()
+	if err := z.await(ctx); err != nil {
+		s.forked(z)
+		s.release(z)
+		return nil, explainSetUp(err)
+	}
+	return z, nil
+}
+
+func (z *zygote) await(ctx context.Context) error {
+	select {
+	case <-z.started:
+		return z.err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// use counts one more user of the current zygote, which may still be starting.
+func (s *zygotes) use() *zygote {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o := s.current; o != nil && (len(o.templates) >= maxTemplates || o.Lost() || o.outdated()) {
-		s.retireLocked(o)
+	if s.current != nil && s.current.spent() {
+		s.retireLocked(s.current)
 	}
 	if s.current == nil {
-		o, err := startZygote(user)
-		if err != nil {
-			return nil, err
-		}
-		o.expiry = time.AfterFunc(zygoteLife, func() { s.retire(o) })
-		s.current, o.users = o, 1
+		z := &zygote{started: make(chan struct{}), deadline: time.Now().Add(zygoteLife), users: 1}
+		z.expiry = time.AfterFunc(zygoteLife, func() { s.retire(z) })
+		s.current = z
+		go func() {
+			z.err = s.start(z)
+			close(z.started)
+		}()
 	}
 	s.current.expiry.Reset(time.Until(s.current.deadline))
 	s.current.forking++
 	s.current.users++
-	return s.current, nil
+	return s.current
 }
 
-func (s *zygotes) forked(o *zygote) {
+func (s *zygotes) forked(z *zygote) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	o.forking--
-	s.dropTemplatesLocked(o)
+	z.forking--
+	s.dropTemplatesLocked(z)
 }
 
 // Sandboxes outlive their template: the zygote adopts them.
-func (s *zygotes) dropTemplatesLocked(o *zygote) {
-	if o.forking == 0 && o != s.current {
-		for _, t := range o.templates {
+func (s *zygotes) dropTemplatesLocked(z *zygote) {
+	if z.forking == 0 && z != s.current {
+		for _, t := range z.templates {
 			t.Close()
 		}
-		o.templates = nil
+		z.templates = nil
 	}
 }
 
-func (s *zygotes) release(o *zygote) {
+func (s *zygotes) release(z *zygote) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.releaseLocked(o)
+	s.releaseLocked(z)
 }
 
-func (s *zygotes) releaseLocked(o *zygote) {
-	if o.users--; o.users == 0 {
-		s.ending.Go(o.end)
-	} else if o.users == 1 && o == s.current {
-		o.expiry.Reset(zygoteIdle)
+func (s *zygotes) releaseLocked(z *zygote) {
+	if z.users--; z.users == 0 {
+		s.ending.Go(z.end)
+	} else if z.users == 1 && z == s.current {
+		z.expiry.Reset(zygoteIdle)
 	}
 }
 
 // retire keeps a zygote from making more sandboxes. Those that it made go on.
-func (s *zygotes) retire(o *zygote) {
+func (s *zygotes) retire(z *zygote) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.retireLocked(o)
+	s.retireLocked(z)
 }
 
-func (s *zygotes) retireLocked(o *zygote) {
-	if o != nil && o == s.current {
+func (s *zygotes) retireLocked(z *zygote) {
+	if z != nil && z == s.current {
 		s.current = nil
-		o.expiry.Stop()
-		s.dropTemplatesLocked(o)
-		s.releaseLocked(o)
+		z.expiry.Stop()
+		s.dropTemplatesLocked(z)
+		s.releaseLocked(z)
 	}
 }
 
@@ -118,13 +154,12 @@ func (s *zygotes) close() {
 	s.ending.Wait()
 }
 
-func startZygote(user hostuser.User) (_ *zygote, err error) {
-	o := &zygote{deadline: time.Now().Add(zygoteLife)}
+func (z *zygote) startAs(user hostuser.User) (err error) {
 	// Not an os.File, whose poller would use up the news of a change.
-	if o.hostMounts, err = unix.Open("/proc/self/mounts", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
-		return nil, err
+	if z.hostMounts, err = unix.Open("/proc/self/mounts", unix.O_RDONLY|unix.O_CLOEXEC, 0); err != nil {
+		return err
 	}
-	o.Process, o.process, err = remote.Start(&syscall.SysProcAttr{
+	z.Process, z.process, err = remote.Start(&syscall.SysProcAttr{
 		Cloneflags:                 unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWUTS,
 		UidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.UID, HostID: user.UID, Size: 1}},
 		GidMappings:                []syscall.SysProcIDMap{{ContainerID: sandbox.GID, HostID: user.GID, Size: 1}},
@@ -134,10 +169,10 @@ func startZygote(user hostuser.User) (_ *zygote, err error) {
 		Setsid:      true,
 	})
 	if err != nil {
-		unix.Close(o.hostMounts)
-		return nil, err
+		unix.Close(z.hostMounts)
+		return err
 	}
-	p := o.Program()
+	p := z.Program()
 	if user.Rootful {
 		// It keeps root's user id, with which a template may fork into a cgroup.
 		p.Describe(stageHost, "take the sandbox's group")
@@ -153,10 +188,10 @@ func startZygote(user hostuser.User) (_ *zygote, err error) {
 	emptyBoundingSet(p)
 	p.Done()
 	if _, err := p.Ask(0); err != nil {
-		o.end()
-		return nil, err
+		z.kill()
+		return err
 	}
-	return o, nil
+	return nil
 }
 
 // reapChildren says whether the kernel does so, or a wait is needed.
@@ -168,16 +203,30 @@ func reapChildren(p *remote.Program, automatically bool) {
 	p.Call(unix.SYS_RT_SIGACTION, int(unix.SIGCHLD), remote.Ref(p, action), 0, 8)
 }
 
-// outdated reports whether anything was mounted or unmounted on the host since
-// the last call.
-func (o *zygote) outdated() bool {
-	changes, _ := unix.Poll([]unix.PollFd{{Fd: int32(o.hostMounts), Events: unix.POLLPRI}}, 0)
-	return changes > 0
+// spent reports whether the zygote is to be replaced. It tells a change of the
+// host's mounts only once.
+func (z *zygote) spent() bool {
+	select {
+	case <-z.started:
+	default:
+		return false
+	}
+	if z.err != nil || len(z.templates) >= maxTemplates || z.Lost() {
+		return true
+	}
+	changes, err := unix.Poll([]unix.PollFd{{Fd: int32(z.hostMounts), Events: unix.POLLPRI}}, 0)
+	return changes > 0 || err != nil
 }
 
-func (o *zygote) end() {
-	o.Close()
-	unix.Close(o.hostMounts)
-	_ = o.process.Kill()
-	_, _ = o.process.Wait()
+func (z *zygote) end() {
+	if <-z.started; z.err == nil {
+		z.kill()
+	}
+}
+
+func (z *zygote) kill() {
+	z.Close()
+	unix.Close(z.hostMounts)
+	_ = z.process.Kill()
+	_, _ = z.process.Wait()
 }

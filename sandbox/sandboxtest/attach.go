@@ -88,10 +88,12 @@ time.sleep(20)`), sandbox.DiskLimit, "")
 		log := f.mount("/log", true)
 		f.attachLater("/work")
 		f.process.Dir = "/"
-		for _, bad := range []sandbox.Mount{bind(f.work+"/absent", "/work", true), bind(f.work, "/unplanned", true)} {
+		for _, bad := range []sandbox.Mount{bind(f.work+"/absent", "/work", true), bind(f.work, "/unplanned", true), bind(f.write(f.work, "file", "", 0o600), "/work", true)} {
 			sb, err := f.backend.Prepare(f.ctx, f.spec)
 			f.check(err)
-			_ = sb.Attach([]sandbox.Mount{bad})
+			if sb.Attach([]sandbox.Mount{bad}) == nil {
+				f.Errorf("attaching %+v gave no error", bad)
+			}
 			p := f.process
 			p.Commands, p.Stdout, p.Stderr = [][]string{{"touch", "/log/ran"}}, io.Discard, io.Discard
 			_, err = sb.Run(f.ctx, p)
@@ -99,6 +101,18 @@ time.sleep(20)`), sandbox.DiskLimit, "")
 			if entries, _ := os.ReadDir(log); err == nil || len(entries) > 0 {
 				f.Errorf("with %+v it ran: %v, %v", bad, entries, err)
 			}
+		}
+	}},
+	{"attaching fails where the host has removed the mount point", func(f *fixture) {
+		point := filepath.Join(f.mount("/data", false), "point")
+		f.check(os.Mkdir(point, 0o755))
+		f.attachLater("/data/point")
+		sb, err := f.backend.Prepare(f.ctx, f.spec)
+		f.check(err)
+		defer sb.Close()
+		f.check(os.Remove(point))
+		if sb.Attach([]sandbox.Mount{bind(f.folder(), "/data/point", true)}) == nil {
+			f.Error("there was no error")
 		}
 	}},
 	{"a replaced folder or file shows in the next sandbox", func(f *fixture) {

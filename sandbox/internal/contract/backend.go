@@ -23,8 +23,9 @@ type Backend interface {
 
 // Sandbox is one prepared, single-use sandbox.
 type Sandbox interface {
-	// Attach adds mounts at the folders of [Spec.Later], before Run. An error,
-	// which Run may be the one to tell, spoils the sandbox.
+	// Attach adds mounts at the folders of [Spec.Later], before Run. After an
+	// error the sandbox runs nothing, and the caller prepares another. Run may
+	// be the one to tell that the kernel lacked the resources for a mount.
 	Attach(mounts []Mount) error
 	// Run runs the process and returns when nothing of it is left and its
 	// output is written. Ending the context ends it with status Canceled. An

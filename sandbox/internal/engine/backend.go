@@ -31,8 +31,7 @@ func New(name string, driver Driver, stateDir string, log hclog.Logger) contract
 	}
 	// skilld's default limits.
 	defaults := overhead{threads: wire.Threads}.include(contract.Limits{Memory: 1 << 30, CPUs: 1, PIDs: 256})
-	return &backend{name: name, driver: driver, stateDir: stateDir, log: log, expected: resources(defaults),
-		checking: make(ctxMutex, 1), loading: make(ctxMutex, 1)}
+	return &backend{name: name, driver: driver, stateDir: stateDir, log: log, expected: resources(defaults), settingUp: make(ctxMutex, 1)}
 }
 
 type backend struct {
@@ -40,12 +39,12 @@ type backend struct {
 	driver   Driver
 	stateDir string
 	log      hclog.Logger
-	loading  ctxMutex
+	loading  sync.Map // from an image's name to a ctxMutex
 	// cannotAttach is learnt from a container that skilld could not enter.
 	cannotAttach atomic.Bool
 
-	checking ctxMutex
-	// These are set once, while checking is locked.
+	settingUp ctxMutex
+	// These are set once, while settingUp is locked.
 	host   *host
 	owner  *owner
 	binary *binary
@@ -102,10 +101,6 @@ func (b *backend) check(ctx context.Context) (features contract.Features, err er
 	if err := b.driver.Ping(ctx); err != nil {
 		return features, err
 	}
-	if err := b.checking.lock(ctx); err != nil {
-		return features, err
-	}
-	defer b.checking.unlock()
 	b.mu.Lock()
 	features, checked := b.features, b.checked
 	b.mu.Unlock()
@@ -115,19 +110,26 @@ func (b *backend) check(ctx context.Context) (features contract.Features, err er
 	if features.EnforcedBy, err = b.driver.Inspect(ctx); err != nil {
 		return features, err
 	}
-	if err := b.setUpHost(); err != nil {
+	if err := b.setUpHost(ctx); err != nil {
 		return features, err
 	}
 	features.Views, features.Proxy = b.host.views, true
 	b.mu.Lock()
+	first := b.checked.Equal(checked) // of several callers at once
 	b.features, b.checked = features, time.Now()
 	b.mu.Unlock()
-	b.sweep(ctx)
+	if first {
+		b.sweep(ctx)
+	}
 	return features, nil
 }
 
 // setUpHost takes what the backend needs of this host.
-func (b *backend) setUpHost() (err error) {
+func (b *backend) setUpHost(ctx context.Context) (err error) {
+	if err := b.settingUp.lock(ctx); err != nil {
+		return err
+	}
+	defer b.settingUp.unlock()
 	if b.host == nil {
 		if b.host, err = newHost(); err != nil {
 			return err
@@ -147,7 +149,7 @@ func (b *backend) setUpHost() (err error) {
 func (b *backend) Prepare(ctx context.Context, spec contract.Spec) (contract.Sandbox, error) {
 	if spec.Image.Ref == "" {
 		return nil, refusal.Unavailable.Errorf("image_unsupported",
-			"the %s backend runs OCI images only, not the view of the host's programs; choose an image, or the native backend", b.name)
+			"the %s backend runs OCI images only, not the host's programs; choose an image, or the native backend", b.name)
 	}
 	if _, err := b.Features(ctx); err != nil {
 		return nil, err
@@ -185,10 +187,11 @@ func (b *backend) ensureImage(ctx context.Context, image contract.Image) error {
 	if image.Archive == nil {
 		return refusal.Unavailable.Errorf("image_missing", "%s does not have the image %s", b.name, image.Ref)
 	}
-	if err := b.loading.lock(ctx); err != nil {
+	loading, _ := b.loading.LoadOrStore(image.Ref, make(ctxMutex, 1))
+	if err := loading.(ctxMutex).lock(ctx); err != nil {
 		return err
 	}
-	defer b.loading.unlock()
+	defer loading.(ctxMutex).unlock()
 	if has, err := has(); has || err != nil {
 		return err
 	}
@@ -212,8 +215,8 @@ func (b *backend) ensureImage(ctx context.Context, image contract.Image) error {
 }
 
 func (b *backend) Close() error {
-	b.checking <- struct{}{}
-	defer b.checking.unlock()
+	b.settingUp <- struct{}{}
+	defer b.settingUp.unlock()
 	if b.host != nil {
 		b.host.close()
 	}

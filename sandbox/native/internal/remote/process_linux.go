@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -20,6 +19,8 @@ const (
 	maxReply  = 1 << 10
 	// askTimeout is for a stub that hangs on a dead file system.
 	askTimeout = 20 * time.Second
+	// stallAfter is how long one request may keep others from their turn.
+	stallAfter = 2 * time.Second
 )
 
 // Process is skilld's end of a stub. A stub exits when this end is closed.
@@ -28,8 +29,9 @@ type Process struct {
 	raw     syscall.RawConn
 	base    uintptr
 
-	asking sync.Mutex
-	lost   atomic.Bool // an answer may still come, and would be taken for the next one's
+	turn   chan struct{} // full during an Ask
+	lost   chan struct{} // closed when the stub takes no more requests
+	giveUp func()        // closes lost
 }
 
 // ErrGone means that a stub will not answer.
@@ -51,7 +53,8 @@ func newProcess() (p *Process, theirs int, err error) {
 	if err != nil {
 		return nil, -1, fmt.Errorf("socketpair: %w", err)
 	}
-	p = &Process{}
+	p = &Process{turn: make(chan struct{}, 1), lost: make(chan struct{})}
+	p.giveUp = sync.OnceFunc(func() { close(p.lost) })
 	if p.control, p.raw, err = pollable(pair[0]); err != nil {
 		unix.Close(pair[1])
 		return nil, -1, err
@@ -105,33 +108,47 @@ func (p *Process) write(packet, rights []byte) (err error) {
 	return cmp.Or(waiting, err)
 }
 
-// Ask performs a program that ends in an answer with count descriptors. It is for
-// a stub that many use: they take turns, and a failure does not end it.
-func (p *Program) Ask(count int) ([]int, error) {
+// Ask performs a program that ends in an answer with count descriptors. A failure
+// does not end the stub, so many can use it, in turn. When one request stalls, it
+// waits on, and all others get [ErrGone] so that they can turn to a new stub.
+func (p *Program) Ask(count int) (fds []int, err error) {
 	to := p.to
-	to.asking.Lock()
-	defer to.asking.Unlock()
+	select {
+	case to.turn <- struct{}{}:
+		defer func() { <-to.turn }()
+	case <-to.lost:
+	}
 	if to.Lost() {
 		CloseFDs(p.owned...)
 		return nil, ErrGone
 	}
+	defer time.AfterFunc(stallAfter, to.giveUp).Stop()
 	_ = to.control.SetDeadline(time.Now().Add(askTimeout))
+	defer to.control.SetDeadline(time.Time{}) //nolint:errcheck // only a closed one fails
 	encoding, writing := p.send(true)
-	if encoding != nil {
+	switch {
+	case encoding != nil:
 		return nil, encoding
+	case writing == nil || errors.Is(writing, unix.EPIPE) || errors.Is(writing, unix.ECONNRESET):
+		_, fds, err = to.Receive(count) // a stub that has hung up may have left the cause
+	default:
+		err = fmt.Errorf("%w: %w", ErrGone, writing)
 	}
-	// A stub that has hung up may have left the cause.
-	if writing != nil && !errors.Is(writing, unix.EPIPE) && !errors.Is(writing, unix.ECONNRESET) {
-		to.lost.Store(true)
-		return nil, fmt.Errorf("%w: %w", ErrGone, writing)
+	if errors.Is(err, ErrGone) {
+		to.giveUp() // an answer may still come, and would be taken for the next one's
 	}
-	_, fds, err := to.Receive(count)
-	to.lost.Store(errors.Is(err, ErrGone))
 	return fds, err
 }
 
 // Lost reports whether [Program.Ask] has given up on the stub.
-func (p *Process) Lost() bool { return p.lost.Load() }
+func (p *Process) Lost() bool {
+	select {
+	case <-p.lost:
+		return true
+	default:
+		return false
+	}
+}
 
 // Receive awaits an answer with count descriptors, or an [Error].
 func (p *Process) Receive(count int) (data []byte, fds []int, err error) {
