@@ -1,9 +1,7 @@
 package client
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"net/http"
 )
 
@@ -19,10 +17,12 @@ type Activation struct {
 // Activate loads the skill that a message such as "/csv-summary sales by month"
 // starts with, and has that recorded.
 func (c *Client) Activate(ctx context.Context, message string) (*Activation, error) {
-	body, err := json.Marshal(map[string]string{"message": message})
+	body, err := encodeJSON(struct {
+		Message string `json:"message"`
+	}{message})
 	if err != nil {
 		return nil, err
 	}
 	header := map[string]string{"Content-Type": "application/json"}
-	return decode[Activation](c.do(ctx, http.MethodPost, "/v1/activate", header, bytes.NewReader(body)))
+	return decode[Activation](c.do(ctx, http.MethodPost, "/v1/activate", header, body))
 }

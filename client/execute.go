@@ -2,14 +2,15 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"slices"
+	"reflect"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -85,17 +86,39 @@ func pass(w io.Writer, text string, data []byte) error {
 	return err
 }
 
-// encode returns the request as one line. JSON would change text that is not
-// UTF-8 without a word.
+// encode returns the request as one line. Stdin that is not UTF-8 goes as base64.
 func encode(r Request) (io.Reader, error) {
-	if !utf8.ValidString(r.Stdin) && r.StdinBase64 == nil {
+	if !utf8.ValidString(r.Stdin) && len(r.StdinBase64) == 0 {
 		r.Stdin, r.StdinBase64 = "", []byte(r.Stdin)
 	}
-	for _, text := range slices.Concat(r.Args, slices.Collect(maps.Values(r.Env)), []string{r.Command}) {
-		if !utf8.ValidString(text) {
-			return nil, fmt.Errorf("%.60q is not UTF-8, and cannot be sent over the socket", text)
-		}
+	return encodeJSON(r)
+}
+
+func encodeJSON(value any) (io.Reader, error) {
+	if err := checkText("", reflect.ValueOf(value)); err != nil {
+		return nil, err
 	}
 	var body bytes.Buffer
-	return &body, json.NewEncoder(&body).Encode(r)
+	encoder := json.NewEncoder(&body)
+	encoder.SetEscapeHTML(false)
+	return &body, encoder.Encode(value)
+}
+
+// checkText refuses a string that is not UTF-8, which encoding/json would silently
+// alter. The error names the field, and not its text, which may be a secret.
+func checkText(field string, v reflect.Value) (err error) {
+	switch kind := v.Kind(); {
+	case kind == reflect.String && !utf8.ValidString(v.String()):
+		return fmt.Errorf("text in the field %s is not UTF-8, and cannot be sent to the daemon; pass such bytes by stdin or a file", field)
+	case kind == reflect.Struct:
+		for f, value := range v.Fields() {
+			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+			err = cmp.Or(err, checkText(name, value))
+		}
+	case kind == reflect.Map, kind == reflect.Slice && v.Type().Elem().Kind() != reflect.Uint8:
+		for key, value := range v.Seq2() {
+			err = cmp.Or(err, checkText(field, key), checkText(field, value))
+		}
+	}
+	return err
 }
