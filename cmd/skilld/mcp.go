@@ -62,5 +62,5 @@ func (f *flags) mcpAlone(ctx context.Context, service *daemon.Service, _ []strin
 		return err
 	}
 	defer keepHouse(service)()
-	return mcpapi.Serve(ctx, os.Stdin, os.Stdout, func() (mcpapi.API, error) { return service.Delegate(mcpapi.Door, f.Local) }, f.workspace)
+	return mcpapi.Serve(ctx, os.Stdin, os.Stdout, func() (mcpapi.API, error) { return service.Delegate(mcpapi.Transport, f.Local) }, f.workspace)
 }

@@ -105,7 +105,7 @@ func TestARunKeepsItsVersion(t *testing.T) {
 				install("first")
 			}
 			run := r.Command("run", "beta", "wait")
-			run.Env, run.Stderr = append(os.Environ(), "GOGC=1"), os.Stderr // a hold that is not reachable would go
+			run.Env, run.Stderr = append(os.Environ(), "GOGC=1"), os.Stderr // the collector must not end a lease
 			stdin, err := run.StdinPipe()
 			r.check(err)
 			defer stdin.Close()

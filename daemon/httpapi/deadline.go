@@ -3,7 +3,6 @@ package httpapi
 import (
 	"errors"
 	"io"
-	"net"
 	"net/http"
 	"time"
 )
@@ -15,14 +14,30 @@ const (
 	minProgress     = 64 << 10
 )
 
+// progress counts toward the next minProgress bytes.
+type progress struct {
+	bytes  int
+	waited time.Duration
+}
+
+// within calls a read or write with the time that is left as its deadline.
+func (p *progress) within(setDeadline func(time.Time) error, move func([]byte) (int, error), data []byte) (int, error) {
+	began := time.Now()
+	_ = setDeadline(began.Add(progressTimeout - p.waited))
+	n, err := move(data)
+	p.bytes, p.waited = p.bytes+n, p.waited+time.Since(began)
+	if p.bytes >= minProgress {
+		*p = progress{}
+	}
+	return n, err
+}
+
 // deadlineReader reads a request's body, and fails if the client is too slow.
 type deadlineReader struct {
 	io.Reader
 	size        int64
 	setDeadline func(time.Time) error
-	// These count toward the next minProgress bytes.
-	bytes  int
-	waited time.Duration
+	progress    progress
 }
 
 func requestBody(w http.ResponseWriter, r *http.Request) *deadlineReader {
@@ -33,13 +48,7 @@ func requestBody(w http.ResponseWriter, r *http.Request) *deadlineReader {
 func (b *deadlineReader) Size() int64 { return b.size }
 
 func (b *deadlineReader) Read(p []byte) (int, error) {
-	began := time.Now()
-	_ = b.setDeadline(began.Add(progressTimeout - b.waited))
-	n, err := b.Reader.Read(p)
-	b.bytes, b.waited = b.bytes+n, b.waited+time.Since(began)
-	if b.bytes >= minProgress {
-		b.bytes, b.waited = 0, 0
-	}
+	n, err := b.progress.within(b.setDeadline, b.Reader.Read, p)
 	if errors.Is(err, io.EOF) {
 		// The server keeps reading after the body, to notice a client that hangs up.
 		_ = b.setDeadline(time.Time{})
@@ -49,23 +58,12 @@ func (b *deadlineReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// deadlineConn is a connection whose writes fail if the client reads too slowly.
-type deadlineConn struct{ net.Conn }
-
-func (c deadlineConn) Write(p []byte) (written int, err error) {
+// Write fails if the client reads too slowly.
+func (c *conn) Write(p []byte) (written int, err error) {
 	for len(p) > written && err == nil {
 		var n int
-		_ = c.SetWriteDeadline(time.Now().Add(progressTimeout))
-		n, err = c.Conn.Write(p[written:min(len(p), written+minProgress)])
+		n, err = c.written.within(c.SetWriteDeadline, c.Conn.Write, p[written:min(len(p), written+minProgress)])
 		written += n
 	}
 	return written, err
-}
-
-// CloseWrite lets net/http deliver a refusal to a client that is still sending.
-func (c deadlineConn) CloseWrite() error {
-	if conn, ok := c.Conn.(interface{ CloseWrite() error }); ok {
-		return conn.CloseWrite()
-	}
-	return nil
 }

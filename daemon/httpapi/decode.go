@@ -8,33 +8,27 @@ import (
 	"reflect"
 	"strings"
 
-	"skilld/internal/refusal"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"skilld/daemon/internal/exchange"
 	"skilld/internal/suggest"
-	"skilld/internal/text"
 )
 
-const maxRequest = 16 << 20
-
-var errTooLarge = refusal.TooLarge.Errorf("request_too_large", "a request is limited to 16 MiB; put larger input in a workspace file")
+// requestFormat counts two copies: the decoded request, and what a run makes of it.
+var requestFormat = exchange.Format{Long: []jsontext.Pointer{"/stdin", "/stdin_base64"}, Copies: 2}
 
 // readObject reads a body that is one JSON object into the struct that request points to.
 func (c call) readObject(request any) error {
-	if c.r.ContentLength > maxRequest {
-		return errTooLarge
+	if c.r.ContentLength > exchange.MaxBody {
+		return exchange.ErrTooLarge
 	}
-	data, err := io.ReadAll(io.LimitReader(requestBody(c.w, c.r), maxRequest+1))
-	if err != nil {
-		return err
-	}
-	return decodeObject(data, request)
+	return c.decode(requestBody(c.w, c.r), request)
 }
 
-func decodeObject(data []byte, request any) (err error) {
-	if len(data) > maxRequest {
-		return errTooLarge
-	}
-	if data, err = text.Decode(data); err != nil {
-		return invalid("the request is not text: %w", err)
+func (c call) decode(body io.Reader, request any) error {
+	data, err := c.exchange.Read(c.r.Context(), body, requestFormat)
+	if err != nil {
+		return err
 	}
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()

@@ -3,8 +3,8 @@ package httpapi
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
-	"errors"
 	"io"
 	"mime"
 	"net"
@@ -22,28 +22,41 @@ const requestAndStdin = "application/vnd.skilld.request-stdin"
 
 func (c call) execute() (err error) {
 	var request client.Request
-	var stdin io.Reader
-	if media, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); media == requestAndStdin {
-		stdin, err = c.readFirstLine(&request)
+	var streams client.Streams
+	media, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type"))
+	if media == requestAndStdin {
+		streams.Stdin, err = c.readFirstLine(&request)
 	} else {
 		err = c.readObject(&request)
+	}
+	if err == nil {
+		err = c.exchange.TakeStdin(&request, &streams)
 	}
 	if err != nil {
 		return c.session.Refused(err)
 	}
 	ctx, cancel := context.WithCancel(c.r.Context())
 	defer cancel()
-	if stdin != nil {
+	if media == requestAndStdin {
 		// Streamed stdin may be idle while the run lasts, but must not outlast it.
 		control := http.NewResponseController(c.w)
 		_ = control.SetReadDeadline(time.Time{})
 		defer func() { _ = control.SetReadDeadline(time.Now()) }()
-		go watchHangUp(ctx, connOf(c.r), cancel)
+		go watchHangUp(ctx, connOf(c.r).Conn, cancel)
 	}
 	if strings.Contains(strings.ToLower(strings.Join(c.r.Header.Values("Accept"), ",")), ndjson) {
-		return c.stream(ctx, request, stdin)
+		return c.stream(ctx, request, streams)
 	}
-	return c.result(c.session.Stream(ctx, request, client.Streams{Stdin: stdin}))
+	stdout, stderr := c.exchange.Capture(), c.exchange.Capture()
+	streams.Stdout, streams.Stderr = stdout, stderr
+	result, err := c.session.Stream(ctx, request, streams)
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(c.exchange.Err(), stdout.Err(), stderr.Err()); err != nil {
+		return c.session.Refused(err)
+	}
+	return c.result(result, stdout.Reader(), stderr.Reader())
 }
 
 // watchHangUp cancels a run whose client has gone. net/http notices that only
@@ -75,11 +88,28 @@ func (c call) readFirstLine(request *client.Request) (stdin io.Reader, err error
 	}
 	// The run can end before the body does.
 	c.w.Header().Set("Connection", "close")
-	lines := bufio.NewReader(io.LimitReader(requestBody(c.w, c.r), maxRequest+1))
-	data, err := lines.ReadBytes('\n')
-	if err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
+	line := &lineReader{buffered: bufio.NewReader(requestBody(c.w, c.r))}
+	err = c.decode(line, request)
+	ahead, _ := line.buffered.Peek(line.buffered.Buffered())
+	return io.MultiReader(bytes.NewReader(ahead), c.r.Body), err
+}
+
+// lineReader reads up to and including the first newline.
+type lineReader struct {
+	buffered *bufio.Reader
+	done     bool
+}
+
+func (l *lineReader) Read(p []byte) (int, error) {
+	if l.done {
+		return 0, io.EOF
 	}
-	ahead, _ := lines.Peek(lines.Buffered())
-	return io.MultiReader(bytes.NewReader(ahead), c.r.Body), decodeObject(data, request)
+	if _, err := l.buffered.Peek(1); err != nil {
+		return 0, err
+	}
+	ahead, _ := l.buffered.Peek(min(l.buffered.Buffered(), len(p)))
+	if i := bytes.IndexByte(ahead, '\n'); i >= 0 {
+		p, l.done = p[:i+1], true
+	}
+	return l.buffered.Read(p)
 }

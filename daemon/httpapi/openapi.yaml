@@ -349,7 +349,7 @@ components:
         script: {type: string, description: "scripts/x.py, x.py or x."}
         args: {type: array, maxItems: 4096, items: {type: string}, description: "Each under 128 KiB; with env, at most 1 MiB."}
         command: {type: string, description: "Run by bash, where the operator allows commands."}
-        stdin: {type: string, description: At most 8 MiB.}
+        stdin: {type: string, description: "At most 8 MiB. Like every string, it must be UTF-8, with no lone surrogate."}
         stdin_base64: {type: string, format: byte}
         env: {type: object, maxProperties: 256, additionalProperties: {type: string}}
         secrets:

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"skilld/daemon"
+	"skilld/daemon/internal/exchange"
 	"skilld/daemon/mcpapi"
 	"skilld/internal/refusal"
 )
@@ -18,30 +19,31 @@ var openAPI string
 
 // call is one request of a known caller.
 type call struct {
-	session *daemon.Session
-	w       http.ResponseWriter
-	r       *http.Request
+	session  *daemon.Session
+	exchange *exchange.Exchange
+	w        http.ResponseWriter
+	r        *http.Request
 }
 
 // routes has the handlers of all routes but /mcp and /v1/health.
 var routes = map[string]func(call) error{
 	"POST /v1/execute":                   call.execute,
 	"POST /v1/activate":                  call.activate,
-	"GET /v1/skills":                     func(c call) error { return c.reply(c.session.Skills(c.r.Context())) },
-	"GET /v1/skills/{name...}":           func(c call) error { return c.reply(c.session.Skill(c.r.Context(), c.name())) },
+	"GET /v1/skills":                     inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skills(c.r.Context())) }),
+	"GET /v1/skills/{name...}":           inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skill(c.r.Context(), c.name())) }),
 	"GET /v1/readiness/{name...}":        func(c call) error { return c.reply(c.session.Readiness(c.r.Context(), c.name())) },
-	"GET /v1/prompt":                     func(c call) error { return c.text(c.session.Prompt(c.r.Context())) },
+	"GET /v1/prompt":                     inTurn(exchange.Lookup, func(c call) error { return c.text(c.session.Prompt(c.r.Context())) }),
 	"GET /v1/openapi.yaml":               func(c call) error { return c.text(openAPI, nil) },
 	"GET /metrics":                       func(c call) error { c.session.Metrics().ServeHTTP(c.w, c.r); return nil },
-	"GET /v1/workspaces":                 func(c call) error { return c.reply(c.session.Workspaces(c.r.Context())) },
+	"GET /v1/workspaces":                 inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Workspaces(c.r.Context())) }),
 	"DELETE /v1/workspaces/{name}":       func(c call) error { return c.done(c.session.RemoveWorkspace(c.r.Context(), c.name())) },
 	"GET /v1/workspaces/{name}/files":    withPath(call.readFile),
 	"PUT /v1/workspaces/{name}/files":    withPath(call.writeFile),
 	"DELETE /v1/workspaces/{name}/files": call.deleteFile,
 	"GET /v1/workspaces/{name}/stat":     withPath(call.stat),
-	"GET /v1/workspaces/{name}/list":     call.list,
-	"GET /v1/workspaces/{name}/glob":     call.glob,
-	"GET /v1/workspaces/{name}/grep":     call.grep,
+	"GET /v1/workspaces/{name}/list":     inTurn(exchange.Lookup, call.list),
+	"GET /v1/workspaces/{name}/glob":     inTurn(exchange.Search, call.glob),
+	"GET /v1/workspaces/{name}/grep":     inTurn(exchange.Search, call.grep),
 
 	// These need an admin profile.
 	"POST /v1/skills":                 call.installSkill,
@@ -49,18 +51,47 @@ var routes = map[string]func(call) error{
 	"POST /v1/skills/{name}/rollback": func(c call) error { return c.reply(c.session.RollBackSkill(c.r.Context(), c.name())) },
 	"POST /v1/skills/{name}/enable":   func(c call) error { return c.reply(c.session.EnableSkill(c.r.Context(), c.name())) },
 	"POST /v1/skills/{name}/disable":  func(c call) error { return c.reply(c.session.DisableSkill(c.r.Context(), c.name())) },
-	"GET /v1/installed":               func(c call) error { return c.reply(c.session.InstalledSkills(c.r.Context())) },
+	"GET /v1/installed":               inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.InstalledSkills(c.r.Context())) }),
+}
+
+// inTurn adapts a handler whose answer can be long.
+func inTurn(work exchange.Work, handle func(call) error) func(call) error {
+	return func(c call) error {
+		if err := c.exchange.TakeTurn(c.r.Context(), work); err != nil {
+			return c.session.Refused(err)
+		}
+		return handle(c)
+	}
+}
+
+// serve identifies and admits a request, and calls its handler.
+func serve(service *daemon.Service, w http.ResponseWriter, r *http.Request, handle func(call) error) error {
+	session, err := service.Identify(peer(r))
+	if err != nil {
+		return err
+	}
+	x, err := exchange.Open(session.Profile(), r)
+	if err != nil {
+		return session.Refused(err)
+	}
+	defer x.Close()
+	defer connOf(r).use()()
+	return handle(call{session: session, exchange: x, w: w, r: r})
 }
 
 func newHandler(service *daemon.Service, mcp *mcpapi.Sessions) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /v1/health", func(w http.ResponseWriter, r *http.Request) {
-		if err := (call{w: w}).reply(service.Health(r.Context())); err != nil {
+		if health, err := service.Health(r.Context()); err == nil {
+			w.Header().Set("Content-Type", "application/json")
+			_ = writeJSON(w, health)
+		} else {
 			_, code := refusal.Of(err)
 			writeProblem(w, Problem(refusal.Unavailable.Errorf(code, "no script can run; `skilld doctor` gives the cause")))
 		}
 	})
 	mux.HandleFunc("/mcp", func(w http.ResponseWriter, r *http.Request) {
+		defer connOf(r).use()()
 		withDeadline := r.WithContext(r.Context())
 		withDeadline.Body = io.NopCloser(requestBody(w, r))
 		if err := mcp.Serve(w, withDeadline, peer(r)); err != nil {
@@ -69,11 +100,7 @@ func newHandler(service *daemon.Service, mcp *mcpapi.Sessions) http.Handler {
 	})
 	for pattern, handle := range routes {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
-			session, err := service.Identify(peer(r))
-			if err == nil {
-				err = handle(call{session: session, w: w, r: r})
-			}
-			if err != nil {
+			if err := serve(service, w, r, handle); err != nil {
 				writeProblem(w, Problem(err))
 			}
 		})
@@ -97,10 +124,7 @@ func newHandler(service *daemon.Service, mcp *mcpapi.Sessions) http.Handler {
 }
 
 func peer(r *http.Request) daemon.Peer {
-	p := daemon.Peer{Door: "http", Remote: isRemote(connOf(r))}
-	if !p.Remote {
-		onSocket(connOf(r), func(fd int) { p.UID = socketPeer(fd) })
-	}
+	p := daemon.Peer{Transport: "http", Remote: isRemote(connOf(r)), UID: connOf(r).uid}
 	// Credentials of any other form are a wrong token, not an absent one.
 	p.Token = r.Header.Get("Authorization")
 	if scheme, token, _ := strings.Cut(p.Token, " "); strings.EqualFold(scheme, "Bearer") && token != "" {
@@ -112,19 +136,36 @@ func peer(r *http.Request) daemon.Peer {
 func (c call) name() string { return c.r.PathValue("name") }
 
 func (c call) reply(value any, err error) error {
-	if err == nil {
-		c.w.Header().Set("Content-Type", "application/json")
-		_ = writeJSON(c.w, value)
+	if err != nil {
+		return err
 	}
-	return err
+	_ = writeJSON(c.exchange.Answer(), value)
+	return c.send("application/json")
 }
 
 func (c call) text(text string, err error) error {
-	if err == nil {
-		c.w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		_, _ = io.WriteString(c.w, text)
+	if err != nil {
+		return err
 	}
-	return err
+	_, _ = io.WriteString(c.exchange.Answer(), text)
+	return c.send("text/plain; charset=utf-8")
+}
+
+// send writes the spooled answer, unless spooling it failed.
+func (c call) send(contentType string) error {
+	if err := c.exchange.Answer().Err(); err != nil {
+		return c.session.Refused(err)
+	}
+	c.w.Header().Set("Content-Type", contentType)
+	abortOn(c.exchange.Send(c.w))
+	return nil
+}
+
+// abortOn breaks the connection, so that part of an answer cannot pass for all of it.
+func abortOn(err error) {
+	if err != nil {
+		panic(http.ErrAbortHandler)
+	}
 }
 
 func (c call) done(err error) error {

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"skilld/client"
+	"skilld/daemon/internal/exchange"
 )
 
 func (c call) activate() error {
@@ -13,6 +14,9 @@ func (c call) activate() error {
 	}
 	if request.Message == nil {
 		return invalid("the field message is missing")
+	}
+	if err := c.exchange.TakeTurn(c.r.Context(), exchange.Lookup); err != nil {
+		return c.session.Refused(err)
 	}
 	return c.reply(c.session.Activate(c.r.Context(), *request.Message))
 }

@@ -1,8 +1,8 @@
 package httpapi
 
 import (
+	"cmp"
 	"context"
-	"io"
 	"net/http"
 	"sync"
 	"unicode/utf8"
@@ -15,17 +15,20 @@ const ndjson = "application/x-ndjson"
 
 // stream answers with one event a line. The status goes out with the first, so
 // a run that is refused still gets a problem document.
-func (c call) stream(ctx context.Context, request client.Request, stdin io.Reader) error {
+func (c call) stream(ctx context.Context, request client.Request, streams client.Streams) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	events := &eventWriter{w: c.w, cancel: cancel}
 	stdout := &outputWriter{events: events}
 	stderr := &outputWriter{events: events, stderr: true}
-	result, err := c.session.Stream(ctx, request, client.Streams{Stdin: stdin, Stdout: stdout, Stderr: stderr})
+	streams.Stdout, streams.Stderr = stdout, stderr
+	result, err := c.session.Stream(ctx, request, streams)
+	err = cmp.Or(err, c.exchange.Err())
 	_, _ = stdout.send(stdout.partial), stderr.send(stderr.partial)
 	switch {
 	case err == nil:
-		_ = events.write(&client.Event{Result: result})
+		_ = writeJSON(c.exchange.Answer(), client.Event{Result: result})
+		return c.send(ndjson)
 	case events.started:
 		_ = events.write(&client.Event{Error: Problem(err)})
 	default:

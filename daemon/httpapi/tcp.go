@@ -19,16 +19,11 @@ import (
 	"skilld/internal/refusal"
 )
 
-// maxConnections keeps strangers from using up the descriptors that runs and
-// the Unix socket need.
-const maxConnections = 1024
-
 // tcpListener carries the settings that [Serve] applies to remote callers.
 type tcpListener struct {
 	net.Listener
 	settings    daemon.TCP
 	certificate *certificate // nil without TLS
-	connections atomic.Int64
 }
 
 // ListenTCP opens the listener of the `listen` key, for [Serve].
@@ -54,22 +49,10 @@ func ListenTCP(settings daemon.TCP, log hclog.Logger) (_ net.Listener, err error
 // connections. There is no HTTP/2: the deadlines are per connection.
 func (l *tcpListener) secure(server *http.Server, plain net.Listener) net.Listener {
 	server.Handler = l.checkOrigin(server.Handler)
-	server.ConnState = l.count
 	if l.certificate == nil {
 		return plain
 	}
 	return tls.NewListener(plain, &tls.Config{GetCertificate: l.certificate.get, MinVersion: tls.VersionTLS12, NextProtos: []string{"http/1.1"}})
-}
-
-func (l *tcpListener) count(conn net.Conn, state http.ConnState) {
-	switch state {
-	case http.StateNew:
-		if l.connections.Add(1) > maxConnections {
-			rawConn(conn).Close()
-		}
-	case http.StateClosed, http.StateHijacked:
-		l.connections.Add(-1)
-	}
 }
 
 // checkOrigin refuses unknown host names, and all web pages except those of the operator's origins.

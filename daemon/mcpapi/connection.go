@@ -20,14 +20,20 @@ import (
 
 	"skilld/client"
 	"skilld/daemon"
+	"skilld/daemon/internal/exchange"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/refusal"
 	"skilld/internal/version"
 	"skilld/mounts"
 )
 
-// Door is this transport's name in the audit log.
-const Door = "mcp"
+// Transport is this transport's name in the audit log.
+const Transport = "mcp"
+
+// Door is an older name.
+//
+// Deprecated: Use [Transport].
+const Door = Transport
 
 // API is what both a [daemon.Session] and a [client.Client] offer.
 type API interface {
@@ -162,10 +168,11 @@ func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, open func(
 	}
 	defer c.removeWorkspace()
 	defer c.close()
+	c.server.AddReceivingMiddleware(receiveOnStdio)
 	if err := c.refresh(ctx); err != nil {
 		return err
 	}
-	session, err := c.server.Connect(ctx, &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: maxMessage}, nil)
+	session, err := c.server.Connect(ctx, &mcp.IOTransport{Reader: in, Writer: out, MaxLineLength: exchange.MaxBody}, nil)
 	if err != nil {
 		return err
 	}

@@ -2,6 +2,7 @@ package mcpapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -10,11 +11,14 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"skilld/client"
-	"skilld/internal/text"
+	"skilld/daemon"
+	"skilld/daemon/internal/exchange"
+	"skilld/daemon/internal/spool"
 	"skilld/mounts"
 )
 
@@ -40,20 +44,27 @@ type executeInput struct {
 }
 
 func (c *connection) execute(ctx context.Context, call call, in executeInput) (*mcp.CallToolResult, error) {
-	stop := call.reportProgress(ctx)
-	result, err := call.Stream(ctx, client.Request{
+	request := client.Request{
 		Skill: in.Skill, Script: in.Script, Args: in.Args, Command: in.Command,
 		Stdin: in.Stdin, StdinBase64: in.StdinBase64, Env: in.Env, Limits: in.Limits, Workspace: c.useWorkspace(),
-	}, client.Streams{})
+	}
+	var streams client.Streams
+	if err := call.exchange.TakeStdin(&request, &streams); err != nil {
+		return nil, err
+	}
+	stdout, stderr := call.exchange.Capture(), call.exchange.Capture()
+	// A remote daemon would not cut output that has a writer, so that comes in the result.
+	if _, local := call.API.(*daemon.Session); local {
+		streams.Stdout, streams.Stderr = stdout, stderr
+	}
+	stop := call.reportProgress(ctx)
+	result, err := call.Stream(ctx, request, streams)
 	stop()
-	if err != nil {
+	if err := cmp.Or(err, ctx.Err(), call.exchange.Err(), stdout.Err(), stderr.Err()); err != nil {
 		return nil, err
 	}
-	if err := ctx.Err(); err != nil {
-		return nil, err
-	}
-	call.shorten(ctx, result, "stdout", &result.Stdout, &result.StdoutBase64, maxStdout)
-	call.shorten(ctx, result, "stderr", &result.Stderr, &result.StderrBase64, maxStderr)
+	result.Stdout, result.StdoutBase64 = call.shorten(ctx, result, "stdout", output(stdout, result.Stdout, result.StdoutBase64), maxStdout)
+	result.Stderr, result.StderrBase64 = call.shorten(ctx, result, "stderr", output(stderr, result.Stderr, result.StderrBase64), maxStderr)
 	if len(result.Files) > maxItems {
 		addHint(result, "Only %d of the %d new files are listed; list_files shows all in %s.", maxItems, len(result.Files), mounts.OutputsDir)
 		result.Files = result.Files[:maxItems]
@@ -96,30 +107,36 @@ func (c call) reportProgress(ctx context.Context) (stop func()) {
 	}
 }
 
-// shorten keeps the two ends of a long stream in the result, and saves all of it.
-func (c call) shorten(ctx context.Context, result *client.Result, stream string, shown *string, exact *[]byte, limit int) {
-	data := *exact
-	if data == nil {
-		data = []byte(*shown)
+// output returns a stream from the one place that has it.
+func output(captured *spool.Capture, text string, exact []byte) *io.SectionReader {
+	if exact == nil {
+		exact = []byte(text)
 	}
+	if len(exact) == 0 {
+		return captured.Reader()
+	}
+	return io.NewSectionReader(bytes.NewReader(exact), 0, int64(len(exact)))
+}
+
+// shorten returns the two ends of a long stream, and saves all of it.
+func (c call) shorten(ctx context.Context, result *client.Result, stream string, data *io.SectionReader, limit int64) (shown string, exact []byte) {
 	// Each byte of binary output takes several in JSON, and then comes as base64 too.
-	if *exact != nil || bytes.Contains(data, []byte{0}) {
+	if !spool.All(data, func(chunk []byte) bool { return utf8.Valid(chunk) && !slices.Contains(chunk, 0) }) {
 		limit /= 8
 	}
-	if len(data) <= limit {
-		return
+	if data.Size() <= limit {
+		return spool.Text(data)
 	}
-	head, tail := data[:text.Whole(data[:limit/2])], text.Tail(data, limit/2)
-	*shown = fmt.Sprintf("%s\n[... %d bytes cut ...]\n%s", head, len(data)-len(head)-len(tail), tail)
-	*exact, result.Truncated = nil, true
-
+	head, tail := spool.Bytes(spool.Head(data, limit/2)), spool.Bytes(spool.Tail(data, limit/2))
+	result.Truncated = true
 	file := path.Join(savedDir, result.ID+"."+stream)
-	if _, err := c.WriteFile(ctx, result.Workspace, file, bytes.NewReader(data)); err != nil {
+	if _, err := c.WriteFile(ctx, result.Workspace, file, data); err != nil {
 		addHint(result, "The middle of %s was cut, and could not be saved: %v.", stream, err)
-		return
+	} else {
+		addHint(result, "The middle of %s was cut. All %d bytes are in %s for read_file; the cut starts at offset %d.", stream, data.Size(), file, len(head))
+		c.dropOldOutput(ctx, result.Workspace)
 	}
-	addHint(result, "The middle of %s was cut. All %d bytes are in %s for read_file; the cut starts at offset %d.", stream, len(data), file, len(head))
-	c.dropOldOutput(ctx, result.Workspace)
+	return fmt.Sprintf("%s\n[... %d bytes cut ...]\n%s", head, data.Size()-int64(len(head)+len(tail)), tail), nil
 }
 
 // dropOldOutput bounds what a long-lived workspace gathers.
@@ -137,11 +154,12 @@ func (c call) dropOldOutput(ctx context.Context, workspace string) {
 // images returns the first of a run's new images, each after its path.
 func (c call) images(ctx context.Context, result *client.Result) (content []mcp.Content) {
 	room, shown, left := int64(maxImageBytes), 0, 0
+	takeTurn := sync.OnceValue(func() error { return c.exchange.TakeTurn(ctx, exchange.Lookup) })
 	for _, file := range result.Files {
 		if !slices.Contains([]string{".png", ".jpg", ".jpeg", ".gif", ".webp"}, strings.ToLower(path.Ext(file.Path))) {
 			continue
 		}
-		if shown == maxImages || file.Size > room {
+		if shown == maxImages || file.Size > room || takeTurn() != nil {
 			left++
 			continue
 		}

@@ -128,13 +128,13 @@ func (c *connection) writeFile(ctx context.Context, call call, in writeFileInput
 	if in.Path == "" {
 		return nil, invalid("give the file's path")
 	}
-	data := []byte(in.Content)
+	content := call.exchange.Text(in.Content)
 	if in.Encoding == "base64" {
-		if data, err = base64.StdEncoding.DecodeString(strings.TrimSpace(in.Content)); err != nil {
-			return nil, invalid("content is not base64: %w", err)
+		if content, err = call.exchange.Base64("content", strings.TrimSpace(in.Content)); err != nil {
+			return nil, err
 		}
 	}
-	info, err := call.WriteFile(ctx, c.useWorkspace(), in.Path, bytes.NewReader(data))
+	info, err := call.WriteFile(ctx, c.useWorkspace(), in.Path, content)
 	if err != nil {
 		return nil, err
 	}

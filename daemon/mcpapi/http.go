@@ -1,8 +1,10 @@
 package mcpapi
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
+	"io"
 	"net/http"
 	"sync"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"skilld/daemon"
+	"skilld/daemon/internal/exchange"
 	"skilld/internal/refusal"
 )
 
@@ -30,7 +33,7 @@ const (
 type Sessions struct {
 	service  *daemon.Service
 	drain    context.Context
-	requests sync.Map // the contexts of the requests under way, by requestHeader
+	requests sync.Map // a *carrier for each request under way, by requestHeader
 	watching sync.WaitGroup
 
 	mu   sync.Mutex
@@ -63,10 +66,19 @@ func NewSessions(drain context.Context, service *daemon.Service) *Sessions {
 
 // Serve answers one request. If it returns an error, it has written nothing.
 func (h *Sessions) Serve(w http.ResponseWriter, r *http.Request, peer daemon.Peer) error {
-	peer.Door = Door
+	peer.Transport = Transport
 	caller, err := h.service.Identify(peer)
 	if err != nil {
 		return err
+	}
+	x, err := exchange.Open(caller.Profile(), r)
+	if err != nil {
+		return caller.Refused(err)
+	}
+	defer x.Close()
+	request, err := readMessage(x, r)
+	if err != nil {
+		return caller.Refused(err)
 	}
 	who := owner{profile: caller.Profile(), token: peer.Token}
 	if peer.UID != nil {
@@ -94,7 +106,7 @@ func (h *Sessions) Serve(w http.ResponseWriter, r *http.Request, peer daemon.Pee
 		w.WriteHeader(http.StatusNoContent)
 		return nil
 	}
-	h.pass(w, r, s)
+	h.pass(w, r, s, request)
 	// Only the answer to `initialize` tells the client of a session.
 	if id == "" && w.Header().Get(sessionHeader) == "" {
 		h.remove(s)
@@ -103,35 +115,21 @@ func (h *Sessions) Serve(w http.ResponseWriter, r *http.Request, peer daemon.Pee
 }
 
 // pass hands a request to the SDK.
-func (h *Sessions) pass(w http.ResponseWriter, r *http.Request, s *session) {
+func (h *Sessions) pass(w http.ResponseWriter, r *http.Request, s *session, request *carrier) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	if r.Method == http.MethodGet || r.Header.Get("Mcp-Method") == "subscriptions/listen" {
 		defer context.AfterFunc(h.drain, cancel)()
 	}
 	key := rand.Text()
-	h.requests.Store(key, ctx)
+	request.ctx = ctx
+	h.requests.Store(key, request)
 	defer h.requests.Delete(key)
 	r = r.Clone(ctx)
 	r.Header.Set(requestHeader, key)
-	s.handler.ServeHTTP(w, r)
-}
-
-// cancelOnHangUp ends a call whose request is over. No stream can be resumed, so
-// nobody would get its result.
-func (h *Sessions) cancelOnHangUp(next mcp.MethodHandler) mcp.MethodHandler {
-	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		if extra := request.GetExtra(); extra != nil && method == "tools/call" {
-			carrier, ok := h.requests.Load(extra.Header.Get(requestHeader))
-			if !ok {
-				return nil, context.Canceled
-			}
-			defer context.AfterFunc(carrier.(context.Context), cancel)()
-		}
-		return next(ctx, method, request)
-	}
+	r.Body = io.NopCloser(bytes.NewReader(request.body))
+	s.handler.ServeHTTP(answerWriter{ResponseWriter: w, exchange: request.exchange}, r)
+	_ = request.exchange.Send(w)
 }
 
 // find returns a caller's session. It does not reveal that another's exists.
@@ -156,13 +154,13 @@ func (h *Sessions) start(r *http.Request, peer daemon.Peer, who owner) (*session
 	if s.connection, err = newConnection(open, named, s.id); err != nil {
 		return nil, err
 	}
-	s.server.AddReceivingMiddleware(h.cancelOnHangUp)
+	s.server.AddReceivingMiddleware(h.receiveOnHTTP)
 	// Without a session, only a name can tie one call's files to the next. So with
 	// no name the SDK offers just the versions that have sessions.
 	stateless := named != "" && r.Header.Get("Mcp-Protocol-Version") >= firstStateless
 	s.handler = mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.server }, &mcp.StreamableHTTPOptions{
 		Stateless:           stateless,
-		MaxRequestBodyBytes: maxMessage,
+		MaxRequestBodyBytes: exchange.MaxBody,
 		// The listener checks Host, and knows the operator's names.
 		DisableLocalhostProtection: true,
 	})

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"skilld/daemon"
+	"skilld/daemon/internal/exchange"
 	"skilld/internal/refusal"
 	"skilld/internal/testdaemon"
 )
@@ -178,8 +179,9 @@ func TestBadRequestsLeaveNoSession(t *testing.T) {
 		status               int
 		code                 string
 	}{
-		{http.MethodPost, "/mcp", "{", http.StatusBadRequest, ""},
-		{http.MethodPost, "/mcp", strings.Repeat(" ", maxMessage+1), http.StatusRequestEntityTooLarge, ""},
+		{http.MethodPost, "/mcp", "{", http.StatusOK, "invalid_request"},
+		{http.MethodPost, "/mcp", "{}", http.StatusBadRequest, ""},
+		{http.MethodPost, "/mcp", strings.Repeat(" ", exchange.MaxBody+1), http.StatusOK, "request_too_large"},
 		{http.MethodPost, "/mcp", `{"jsonrpc":"2.0","id":1,"method":"ping"}`, http.StatusOK, ""},
 		{http.MethodGet, "/mcp", "", http.StatusMethodNotAllowed, ""},
 		{http.MethodPost, "/mcp?workspace=../b", initialize, http.StatusOK, "invalid_workspace"},

@@ -272,3 +272,10 @@ func TestSIGTERMEndsTheRunAndRemovesTheWorkspace(t *testing.T) {
 		t.Errorf("the audit log:\n%s", log)
 	}
 }
+
+func TestArgumentsThatAreNotUnicodeAreRefused(t *testing.T) {
+	a := connect(t, newHost(t, ""))
+	a.want("write_file", args{"path": "f", "content": json.RawMessage("\"\xe9\"")}, true, `"/content" is not UTF-8`)
+	a.want("execute", args{"skill": "demo", "script": "bash", "stdin": json.RawMessage(`"\ud83d"`)}, true, `"/stdin" has a lone surrogate`)
+	a.want("read_file", args{"path": "f"}, true, "not_found")
+}

@@ -12,6 +12,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"skilld/client"
+	"skilld/daemon/internal/exchange"
 	"skilld/internal/refusal"
 	"skilld/mounts"
 )
@@ -19,7 +20,6 @@ import (
 // These sizes suit a model, and are in bytes unless they are counts. Clients drop
 // or refuse results that are much larger.
 const (
-	maxMessage      = 16 << 20 // from the client
 	maxStdout       = 16 << 10
 	maxStderr       = 8 << 10
 	maxPage         = 32 << 10 // of a file or a listing
@@ -166,7 +166,8 @@ func (c *connection) addTools() {
 // call is one use of a tool.
 type call struct {
 	API
-	request *mcp.CallToolRequest
+	request  *mcp.CallToolRequest
+	exchange *exchange.Exchange
 }
 
 // addTool makes a handler's error a tool error, which the model gets to read.
@@ -176,7 +177,7 @@ func addTool[In any](c *connection, tool *mcp.Tool, handle func(context.Context,
 		if err != nil {
 			return nil, nil, withCode(err)
 		}
-		result, err := handle(ctx, call{API: api, request: request}, in)
+		result, err := handle(ctx, call{API: api, request: request, exchange: exchangeOf(ctx)}, in)
 		if err != nil {
 			return nil, nil, withCode(err)
 		}

@@ -1,6 +1,9 @@
-// Package queue decides when a run may start: it bounds the runs at one time
-// and the sum of their memory limits. The next turn goes to the profile with the
-// fewest runs, and a full queue drops from the profile with the most waiting.
+// Package queue shares the daemon's capacity fairly between profiles.
+//
+// A [Queue] decides when a run may start: it bounds the runs at one time and the
+// sum of their memory limits. The next turn goes to the profile with the fewest
+// runs, and a full queue drops from the profile with the most waiting. A [Budget]
+// has no waiting: it grants or refuses at once.
 package queue
 
 import (
@@ -20,6 +23,8 @@ type Capacity struct {
 	Memory  int64
 	Waiting int
 	Wait    time.Duration
+	// RunsEach, unless it is zero, bounds the runs of one profile.
+	RunsEach int
 }
 
 // Queue is safe for concurrent use. The zero value admits nothing.
@@ -129,6 +134,9 @@ func (q *Queue) admit() {
 			}
 		}
 		if q.runs >= q.capacity.Runs || q.memory+next.memory > q.capacity.Memory {
+			return
+		}
+		if q.capacity.RunsEach > 0 && next.running >= q.capacity.RunsEach {
 			return
 		}
 		q.runs++

@@ -49,12 +49,12 @@ func TestOrder(t *testing.T) {
 		capacity    Capacity
 		words, want string
 	}{
-		"profiles take turns":        {Capacity{1, 9, 9, long}, "a1 a2 a3 b1 b2", "a1 b1 a2 b2 a3"},
-		"a flood loses its own":      {Capacity{1, 9, 2, long}, "a1 a2 a3 a4 b1", "a1 a4:overloaded a3:overloaded b1 a2"},
-		"a large run is not starved": {Capacity{9, 5, 9, long}, "a2 a5 a1", "a2 a5 a1"},
-		"more than all the memory":   {Capacity{9, 5, 9, long}, "a6", "a6:limit_exceeded"},
-		"no queue":                   {Capacity{1, 9, 0, long}, "a1 b1", "a1 b1:overloaded"},
-		"the wait is bounded":        {Capacity{1, 9, 9, 1500 * time.Millisecond}, "a1 a2 a3", "a1 a2 a3:overloaded"},
+		"profiles take turns":        {Capacity{Runs: 1, Memory: 9, Waiting: 9, Wait: long}, "a1 a2 a3 b1 b2", "a1 b1 a2 b2 a3"},
+		"a flood loses its own":      {Capacity{Runs: 1, Memory: 9, Waiting: 2, Wait: long}, "a1 a2 a3 a4 b1", "a1 a4:overloaded a3:overloaded b1 a2"},
+		"a large run is not starved": {Capacity{Runs: 9, Memory: 5, Waiting: 9, Wait: long}, "a2 a5 a1", "a2 a5 a1"},
+		"more than all the memory":   {Capacity{Runs: 9, Memory: 5, Waiting: 9, Wait: long}, "a6", "a6:limit_exceeded"},
+		"no queue":                   {Capacity{Runs: 1, Memory: 9, Waiting: 0, Wait: long}, "a1 b1", "a1 b1:overloaded"},
+		"the wait is bounded":        {Capacity{Runs: 1, Memory: 9, Waiting: 9, Wait: 1500 * time.Millisecond}, "a1 a2 a3", "a1 a2 a3:overloaded"},
 	} {
 		if got := play(t, c.capacity, c.words); got != c.want {
 			t.Errorf("%s: got %s, want %s", name, got, c.want)
@@ -64,7 +64,7 @@ func TestOrder(t *testing.T) {
 
 func TestACallerWhoLeavesHoldsNothing(t *testing.T) {
 	var q Queue
-	q.SetCapacity(Capacity{1, 9, 9, time.Hour})
+	q.SetCapacity(Capacity{Runs: 1, Memory: 9, Waiting: 9, Wait: time.Hour})
 	leave, _ := q.Enter(t.Context(), "a", 1)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()

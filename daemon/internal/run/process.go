@@ -19,7 +19,7 @@ const hintWindow = 16 << 10
 // exec runs the process in the sandbox, and completes the report.
 func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	spec, report, limits := r.spec, &r.report, r.report.Limits
-	stdout, stderr, clues := NewCapture(limits.Output), NewCapture(limits.Output), NewCapture(hintWindow)
+	stdout, stderr, clues := captureFor(streams.Stdout, limits.Output), captureFor(streams.Stderr, limits.Output), NewCapture(hintWindow)
 	redactedOut := spec.Secrets.Writer(cmp.Or[io.Writer](streams.Stdout, stdout))
 	redactedErr := spec.Secrets.Writer(io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)))
 	process := sandbox.Process{
@@ -47,7 +47,7 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	}
 	report.Outcome, report.Stderr, report.Plan = outcome, clues.Bytes(), r.sandbox.Plan
 	result.ID, result.Workspace, result.Backend = r.record.RunID, cmp.Or(spec.Request.Workspace, r.record.RunID), r.base.Backend.Name
-	result.Status, result.ExitCode, result.Truncated = string(outcome.Status), outcome.ExitCode, stdout.truncated() || stderr.truncated()
+	result.Status, result.ExitCode, result.Truncated = string(outcome.Status), outcome.ExitCode, stdout.Truncated() || stderr.Truncated()
 	result.Usage = client.Usage{
 		WallMS: outcome.Usage.Wall.Milliseconds(), CPUMS: outcome.Usage.CPU.Milliseconds(),
 		PeakMemoryBytes: outcome.Usage.PeakMemory, EnforcedBy: outcome.Usage.EnforcedBy,
