@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"syscall"
 	"time"
 
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/state"
 	"skilld/daemon/internal/workspace"
+	"skilld/internal/fileid"
 	"skilld/mounts"
 )
 
@@ -138,37 +138,22 @@ func pathsOf(w mounts.Workspace) []string {
 	return []string{w.Work, w.Uploads, w.Outputs, w.Tmp, w.Home}
 }
 
-// stamp tells whether paths still lead to what was mounted. A mount keeps its
-// inode, so the number cannot have been reused.
-type stamp map[string]identity
-
-// identity has a file's owner too, since a mount is mapped to that.
-type identity struct {
-	device, inode uint64
-	uid, gid      uint32
-}
+// stamp tells whether paths still lead to what was mounted.
+type stamp map[string]fileid.ID
 
 func stampOf(paths []string) stamp {
 	s := stamp{}
 	for _, path := range paths {
-		s[path] = identityOf(path)
+		s[path] = fileid.Of(path)
 	}
 	return s
 }
 
 func (s stamp) holds() bool {
 	for path, was := range s {
-		if identityOf(path) != was {
+		if fileid.Of(path) != was {
 			return false
 		}
 	}
 	return true
-}
-
-func identityOf(path string) identity {
-	var st syscall.Stat_t
-	if path == "" || syscall.Stat(path, &st) != nil {
-		return identity{}
-	}
-	return identity{uint64(st.Dev), st.Ino, st.Uid, st.Gid} //nolint:unconvert // it is narrower on macOS
 }
