@@ -64,6 +64,19 @@ func TestAWarmSandboxIsNeverOutOfDate(t *testing.T) {
 	})
 }
 
+func TestADenialNamesTheLineOfItsOwnRule(t *testing.T) {
+	needFUSE(t)
+	const rule = "    permissions:\n      - {operations: [write], paths: [\"/**/*.key\"], mode: deny}\n"
+	r := newRig(t, "version: 1\nskills:\n  alpha:\n"+rule+"  beta:\n"+rule, "skills/custom/beta/scripts/bash.sh", `eval "$1"`)
+	for _, c := range [][2]string{{"alpha", "skilld.yaml:5"}, {"beta", "skilld.yaml:8"}, {"alpha", "skilld.yaml:5"}} {
+		result, err := r.Execute(t.Context(), client.Request{Skill: c[0], Script: "bash", Args: []string{"touch a.key"}})
+		if r.check(err); len(result.Denials) == 0 || !strings.Contains(result.Denials[0].Rule, c[1]) {
+			t.Errorf("%s: got %+v, want %s", c[0], result.Denials, c[1])
+		}
+		r.Eventually("a warm sandbox", func() bool { return r.Metric("skilld_pool_ready") > 0 })
+	}
+}
+
 func TestAnyWorkspaceClaimsAWarmSandbox(t *testing.T) {
 	r := newRig(t, withCommands)
 	for _, c := range [][2]string{{"a", "a\n"}, {"b", "b\n"}, {"a", "a\n"}} {

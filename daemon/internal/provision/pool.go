@@ -12,6 +12,7 @@ import (
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/fileid"
 	"skilld/mounts"
+	"skilld/policy"
 )
 
 // A named workspace is attached when a warm sandbox is claimed, so that any can
@@ -22,20 +23,27 @@ const answerFirst = 2 * time.Millisecond
 
 // poolKey is all that a sandbox is made from, but for what is on disk.
 type poolKey struct {
-	snapshot  *state.Snapshot
-	view      *state.View
-	settings  string
-	image     string
-	extras    string
-	ephemeral bool
-	workspace mounts.Workspace // a named one that is mounted ahead
+	snapshot *state.Snapshot
+	view     *state.View // the profile, and its skills
+	backend  *Backend
+	image    string
+	// rules are compared by pointer: equal ones from other lines would misname a denial.
+	rules         *policy.Rules
+	mounts        string // the operator's, and the extras
+	noHomeUploads bool
+	ephemeral     bool
+	workspace     mounts.Workspace // a named one that is mounted ahead
 }
 
 func keyOf(spec *resolve.Spec, r recipe) poolKey {
 	if spec.Internal || r.layout.Dir != "" {
 		return poolKey{}
 	}
-	key := poolKey{spec.Caller.Snapshot, spec.View, spec.Record.PolicyHash, r.base.Image.Digest, fmt.Sprint(r.extras), spec.Request.Workspace == "", r.layout.Workspace}
+	key := poolKey{
+		snapshot: spec.Caller.Snapshot, view: spec.View, backend: r.base.Backend, image: r.base.Image.Digest,
+		rules: r.layout.Rules, mounts: fmt.Sprintf("%#v %#v", r.layout.Mounts, r.extras), noHomeUploads: r.layout.NoHomeUploads,
+		ephemeral: spec.Request.Workspace == "", workspace: r.layout.Workspace,
+	}
 	if r.base.Features.Attach && r.layout.Attachable() {
 		key.workspace = mounts.Workspace{}
 	}
