@@ -51,7 +51,7 @@ func keyOf(spec *resolve.Spec, r recipe) poolKey {
 }
 
 // claim returns a warm sandbox, if there is one that is up to date.
-func (p *Provisioner) claim(ctx context.Context, r recipe) (_ *Sandbox, outcome string) {
+func (p *Provisioner) claim(ctx context.Context, r recipe, runID string) (_ *Sandbox, outcome string) {
 	if r.key == (poolKey{}) {
 		return nil, ""
 	}
@@ -59,7 +59,8 @@ func (p *Provisioner) claim(ctx context.Context, r recipe) (_ *Sandbox, outcome 
 	switch {
 	case !found:
 		return nil, "miss"
-	case !s.Alive() || !s.stamp.holds() || !s.attach(r.layout.Workspace):
+	case !s.Alive() || !s.stamp.holds() || !s.attach(r.layout.Workspace) ||
+		s.Ephemeral != nil && p.state.Workspaces.Assign(s.Ephemeral, r.profile, runID) != nil:
 		p.background.Go(func() { p.discard(s) })
 		return nil, "stale"
 	}

@@ -89,7 +89,7 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 		}
 	}
 	r.key = keyOf(spec, r)
-	s, claim := p.claim(ctx, r)
+	s, claim := p.claim(ctx, r, spec.Record.RunID)
 	if s == nil {
 		if s, err = p.build(ctx, r, spec.Record.RunID); err != nil {
 			return nil, err

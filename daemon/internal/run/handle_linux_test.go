@@ -1,6 +1,7 @@
 package run_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -51,6 +52,20 @@ func TestARunCanBeFollowedWhileItGoesOnAndAfterwards(t *testing.T) {
 	end, err := h.Wait()
 	if err != nil || end.Report.Result.Stdout != "hello\n" || end.Report.Result.ID != h.ID() {
 		t.Errorf("got %+v, %v", end.Report, err)
+	}
+}
+
+func TestARunKeepsItsIDInAWarmSandbox(t *testing.T) {
+	runner, caller := testrunner.New(t)
+	for claim := ""; claim != "hit"; {
+		h := start(t, runner, caller, "true")
+		for e := range h.Events(t.Context()) {
+			claim = cmp.Or(e.Claim, claim)
+		}
+		follow(t, h, "")
+		if end, err := h.Wait(); err != nil || end.Report.Result.ID != h.ID() || claim != "hit" && claim != "miss" {
+			t.Fatalf("got %+v, %v, after a claim that was %q", end.Report, err, claim)
+		}
 	}
 }
 

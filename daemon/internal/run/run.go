@@ -160,9 +160,6 @@ func (r *run) provision(ctx context.Context, rn *Runner, b *provision.Backend) (
 		return err
 	}
 	rn.Provisioner.Backends.Choose(b)
-	if r.sandbox.Ephemeral != nil {
-		r.record.RunID = r.sandbox.Ephemeral.Name
-	}
 	r.record.Backend, r.record.Image, r.record.ImageDigest = b.Name, r.base.Image.Name, r.base.Image.Digest
 	for _, set := range r.packages.Sets {
 		r.record.Packages = append(r.record.Packages, set.ID)

@@ -27,11 +27,12 @@ func New(t *testing.T) (*run.Runner, *resolve.Caller) {
 	}
 	cfg := config.Default()
 	cfg.State, cfg.Backend, cfg.Overrides.Commands = t.TempDir(), provision.Native, new(true)
-	st, err := state.Open(cfg, false, hclog.NewNullLogger())
+	st, err := state.Open(cfg, true, hclog.NewNullLogger())
 	must(err)
 	t.Cleanup(st.Events.Audit.Close)
 	snapshot, err := st.NewSnapshot(cfg, nil, "")
 	must(err)
+	t.Cleanup(func() { must(snapshot.Catalog.Close()) })
 	st.Current.Store(snapshot)
 	runner := &run.Runner{Packages: func(context.Context, *resolve.Spec, *provision.Base) (none provision.Packages, _ error) {
 		return none, nil
