@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
@@ -62,15 +61,15 @@ func LogProblems(log hclog.Logger, snap *state.Snapshot) {
 	}
 }
 
-// Doctor examines the backends, and then each enabled skill on the one in use.
+// Doctor examines the backends that the configuration allows, and then each enabled skill on the one in use.
 func Doctor(ctx context.Context, runner *run.Runner, c *resolve.Caller) []Finding {
 	var found findings
 	found.add(levelOK, "state", "%s", c.State.Dir)
 	backends, working := runner.Provisioner.Backends, false
-	failed := map[*provision.Backend]int{}
-	for _, b := range backends.All {
+	var failed []int
+	for _, b := range backends.Candidates {
 		err := trySandbox(ctx, runner, c, b, func(p run.Probe) {
-			if working || !slices.Contains(backends.Candidates, b) {
+			if working {
 				found.add(levelOK, b.Name, "works, and is not in use")
 				return
 			}
@@ -79,13 +78,13 @@ func Doctor(ctx context.Context, runner *run.Runner, c *resolve.Caller) []Findin
 			examine(ctx, runner, p, &found)
 		})
 		if err != nil {
-			failed[b] = len(found)
+			failed = append(failed, len(found))
 			found.add(levelWarning, b.Name, "%v", err)
 		}
 	}
-	for _, b := range backends.Candidates {
+	for _, i := range failed {
 		if !working {
-			found[failed[b]].Level = levelError
+			found[i].Level = levelError
 		}
 	}
 	v := c.View()
