@@ -2,6 +2,7 @@ package httpapi_test
 
 import (
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -131,6 +132,34 @@ func TestAQueuedRunIsCheckedAgain(t *testing.T) {
 	finish()
 	r.wantCode(<-queued, "skill_disabled")
 	r.awaitMetric("skilld_runs_active 0")
+}
+
+func TestAQueuedRunGoesOnAfterAReload(t *testing.T) {
+	const start = "version: 1\ncapacity: {runs: 1, memory: 2GiB}\n"
+	for name, c := range map[string]struct{ config, code string }{
+		"unchanged":            {start + "commands: true\n", ""},
+		"more memory":          {start + "commands: true\nlimits: {memory: 2GiB}\n", ""},
+		"another profile":      {start + "commands: true\nprofiles: {other: {uids: [" + strconv.Itoa(os.Getuid()) + "]}}\n", ""},
+		"no longer allowed":    {start, "commands_disabled"},
+		"no longer known":      {start + "commands: true\nprofiles: {other: {uids: [54321]}}\n", "unknown_caller"},
+		"no longer fits alone": {"version: 1\ncommands: true\ncapacity: {runs: 1, memory: 512MiB}\n", "limit_exceeded"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, start+"commands: true\n")
+			finish := r.hold()
+			queued := make(chan error)
+			go func() { _, err := r.Execute(t.Context(), client.Request{Command: "true"}); queued <- err }()
+			r.awaitMetric("skilld_queue_length 1")
+			r.Write("skilld.yaml", c.config)
+			r.check(r.Process.Signal(syscall.SIGHUP))
+			r.WaitForLog("reloaded")
+			if finish(); c.code == "" {
+				r.check(<-queued)
+			} else {
+				r.wantCode(<-queued, c.code)
+			}
+		})
+	}
 }
 
 func TestWorkspaceQuota(t *testing.T) {

@@ -55,12 +55,27 @@ func busy(format string, args ...any) error {
 	return refusal.Busy.Errorf("overloaded", format+"; try again shortly", args...)
 }
 
-// SetCapacity changes the capacity. Runs under way are left alone.
+// SetCapacity changes the capacity. Runs under way are left alone, and a waiting
+// one that can no longer fit is refused, so that it holds up no other.
 func (q *Queue) SetCapacity(capacity Capacity) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.capacity = capacity
+	for _, t := range slices.Clone(q.waiting) {
+		if err := capacity.check(t.memory); err != nil {
+			q.decide(t, err)
+		}
+	}
 	q.admit()
+}
+
+func (c Capacity) check(memory int64) error {
+	if memory <= c.Memory {
+		return nil
+	}
+	return refusal.Forbidden.Errorf("limit_exceeded",
+		"the run's memory limit of %s is above the %s of all runs together; lower it, or have the operator raise capacity.memory",
+		units.BytesSize(float64(memory)), units.BytesSize(float64(c.Memory)))
 }
 
 // Enter waits for a run's turn, and returns the function that ends it.
@@ -94,10 +109,8 @@ func (q *Queue) Enter(ctx context.Context, profile string, memory int64) (leave 
 func (q *Queue) join(profile string, memory int64) (*ticket, time.Duration, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if memory > q.capacity.Memory {
-		return nil, 0, refusal.Forbidden.Errorf("limit_exceeded",
-			"the run's memory limit of %s is above the %s of all runs together; lower it, or have the operator raise capacity.memory",
-			units.BytesSize(float64(memory)), units.BytesSize(float64(q.capacity.Memory)))
+	if err := q.capacity.check(memory); err != nil {
+		return nil, 0, err
 	}
 	if q.profiles == nil {
 		q.profiles = map[string]*share{}

@@ -28,6 +28,8 @@ type Caller struct {
 	Dir string
 	// TranslateArgs turns the host paths among a script's arguments into container paths.
 	TranslateArgs bool
+
+	credentials *Credentials // nil if the operator chose the profile
 }
 
 // Credentials are what a transport knows of a caller.
@@ -40,7 +42,7 @@ type Credentials struct {
 
 // Identify finds the profile that credentials belong to, or refuses them.
 func Identify(st *state.State, credentials Credentials) (_ *Caller, err error) {
-	c := &Caller{State: st, Snapshot: st.Current.Load(), Identity: audit.Caller{UID: credentials.UID, Door: credentials.Transport}}
+	c := &Caller{State: st, Snapshot: st.Current.Load(), Identity: audit.Caller{UID: credentials.UID, Door: credentials.Transport}, credentials: &credentials}
 	if c.Identity.Profile, err = credentials.profile(c.Snapshot.Config); err == nil {
 		return c, nil
 	}
@@ -71,6 +73,20 @@ func Operator(st *state.State, profile string) (*Caller, error) {
 	c := &Caller{State: st, Snapshot: st.Current.Load(), Operator: true}
 	c.Identity = audit.Caller{Profile: cmp.Or(profile, config.DefaultProfile), UID: new(uint32(os.Getuid())), Door: "cli"}
 	return c, c.Snapshot.Config.CheckProfile(c.Identity.Profile)
+}
+
+// Now returns the same caller under the configuration that is in force now, or
+// why that refuses them.
+func (c *Caller) Now() (_ *Caller, err error) {
+	now := *c
+	if now.Snapshot = c.State.Current.Load(); now.Snapshot == c.Snapshot {
+		return c, nil
+	}
+	if c.credentials == nil {
+		return &now, now.Snapshot.Config.CheckProfile(now.Identity.Profile)
+	}
+	now.Identity.Profile, err = c.credentials.profile(now.Snapshot.Config)
+	return &now, err
 }
 
 // Record publishes what the caller did.

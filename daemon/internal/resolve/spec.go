@@ -57,8 +57,8 @@ func Request(c *Caller, request client.Request) (*Spec, error) {
 	return s, nil
 }
 
-// Again resolves the same run anew: what was allowed before a wait may not be any more.
-func (s *Spec) Again() (*Spec, error) { return newSpec(s.Caller, s.Request, s.Record.RunID) }
+// Again resolves the same run anew, since the skills or the configuration may have changed.
+func (s *Spec) Again(c *Caller) (*Spec, error) { return newSpec(c, s.Request, s.Record.RunID) }
 
 // newSpec returns a spec with an error too, for the record of the refusal.
 func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {

@@ -108,21 +108,33 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) erro
 	return r.spec.Caller.Public(err)
 }
 
-// admit waits for the run's turn, and returns the function that ends it.
+// admit waits for the run's turn, and returns the function that ends it. What was
+// allowed before a wait may not be any more, so a run that waited is resolved again.
+// If it then has another profile, or needs more memory, it queues for that.
 func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err error) {
-	caller, reserved := r.spec.Caller, r.spec.Limits.Memory
-	if leave, err = q.Enter(ctx, caller.Identity.Profile, reserved); err != nil || time.Since(r.submitted) < time.Millisecond {
-		return leave, err
+	for {
+		queued := r.spec
+		leave, err = q.Enter(ctx, queued.Caller.Identity.Profile, queued.Limits.Memory)
+		if err != nil || time.Since(r.submitted) < time.Millisecond {
+			return leave, err
+		}
+		caller, err := queued.Caller.Now()
+		if err == nil {
+			err = r.resolveAgain(caller)
+		}
+		if err == nil && caller.Identity == queued.Caller.Identity && r.spec.Limits.Memory <= queued.Limits.Memory {
+			return leave, nil
+		}
+		if leave(); err != nil {
+			return nil, err
+		}
 	}
-	spec, err := r.spec.Again()
-	// The caller was identified under the old configuration.
-	if r.adopt(spec); err == nil && (caller.State.Current.Load() != caller.Snapshot || spec.Limits.Memory > reserved) {
-		err = refusal.Busy.Errorf("overloaded", "the configuration changed while the run waited; send it again")
-	}
-	if err != nil {
-		leave()
-	}
-	return leave, err
+}
+
+func (r *run) resolveAgain(caller *resolve.Caller) error {
+	spec, err := r.spec.Again(caller)
+	r.adopt(spec)
+	return err
 }
 
 // openWorkspace opens a named workspace, and lowers the disk limit to the room
