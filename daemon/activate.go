@@ -14,7 +14,8 @@ import (
 // Activate loads the skill that a message starts with, as in "/name rest". The
 // rest is the user's, and stays out of the audit log.
 func (s *Session) Activate(_ context.Context, message string) (*client.Activation, error) {
-	v := s.caller.View()
+	v, release := s.caller.Skills()
+	defer release()
 	name, rest := splitActivation(message, v.Skills)
 	if name == "" {
 		return nil, refusal.Invalid.Errorf("not_an_activation", "the message does not start with /skill-name")

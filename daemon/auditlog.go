@@ -57,7 +57,7 @@ func (s *Session) recordIfSkill(plan *mounts.Plan, workspace, name string, file 
 		return
 	}
 	host, _ := plan.HostPath(found.Path)
-	for _, skill := range s.caller.View().Skills {
+	for _, skill := range s.caller.Snapshot.View(s.Profile()).Skills {
 		if !strings.HasPrefix(found.Path, skill.ContainerDir) && !strings.HasPrefix(host, skill.Dir) {
 			continue
 		}

@@ -32,7 +32,9 @@ func (s *Session) withFiles(name, path string, use func(*mounts.Plan) error) err
 // withFilesOf releases the workspace, and records a refusal by policy.
 func (s *Session) withFilesOf(w *workspace.Workspace, record audit.Record, use func(*mounts.Plan) error) error {
 	defer s.caller.State.Release(w)
-	plan, err := s.caller.Plan(w, "")
+	v, release := s.caller.Skills()
+	defer release()
+	plan, err := s.caller.Plan(v, w, "")
 	if err != nil {
 		return s.caller.Refuse(record, state.PlanError(err))
 	}

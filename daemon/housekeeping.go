@@ -36,9 +36,7 @@ func (s *Service) tidy() {
 // sweepSkills deletes the versions of skills that were in use when they were
 // replaced, and no longer are.
 func (s *Service) sweepSkills() {
-	snap := s.snapshot()
-	snap.ForgetViews()
-	manager, err := skills.NewManager(snap.CatalogOptions())
+	manager, err := skills.NewManager(s.snapshot().CatalogOptions())
 	if err == nil {
 		err = manager.Sweep()
 	}

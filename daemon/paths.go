@@ -23,7 +23,9 @@ func (s *Session) withPlan(scope Scope, use func(*mounts.Plan) error) (err error
 		}
 		defer s.caller.State.Release(w)
 	}
-	plan, err := s.caller.Plan(w, scope.Skill)
+	v, release := s.caller.Skills()
+	defer release()
+	plan, err := s.caller.Plan(v, w, scope.Skill)
 	if err != nil {
 		return err
 	}

@@ -6,12 +6,14 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
 	"skilld/skills"
 )
 
 // Skills lists the caller's skills, disabled ones too, and their problems.
 func (s *Session) Skills(context.Context) (*client.SkillList, error) {
-	v := s.caller.View()
+	v, release := s.caller.Skills()
+	defer release()
 	list := &client.SkillList{Skills: []client.Skill{}, Problems: s.caller.Problems(v)}
 	for _, skill := range v.Skills {
 		files, err := skill.Files(s.caller.Settings(skill).Scripts)
@@ -26,7 +28,9 @@ func (s *Session) Skills(context.Context) (*client.SkillList, error) {
 // Skill returns the skill with this name or source/folder. Only the operator
 // can read a disabled one.
 func (s *Session) Skill(_ context.Context, name string) (*client.SkillDetail, error) {
-	skill, err := s.caller.Find(s.caller.View(), name)
+	v, release := s.caller.Skills()
+	defer release()
+	skill, err := s.caller.Find(v, name)
 	if err != nil {
 		return nil, s.caller.Public(err)
 	}
@@ -52,7 +56,9 @@ func (s *Session) load(skill *skills.Skill, event audit.Event) (*client.SkillDet
 }
 
 // Prompt returns the <available_skills> block for the caller's system prompt.
-func (s *Session) Prompt(context.Context) (string, error) { return s.caller.View().Prompt(), nil }
+func (s *Session) Prompt(context.Context) (string, error) {
+	return s.caller.Snapshot.View(s.Profile()).Prompt(), nil
+}
 
 func summary(skill *skills.Skill, files skills.Files) client.Skill {
 	return client.Skill{
@@ -63,14 +69,14 @@ func summary(skill *skills.Skill, files skills.Files) client.Skill {
 
 // SkillFolder returns the host folder of a skill, even of one that did not load.
 func (s *Service) SkillFolder(name string) (string, error) {
-	return s.snapshot().Catalog.Snapshot().Folder(name)
+	return s.snapshot().View(config.DefaultProfile).All.Folder(name)
 }
 
 // SkillFolders returns the host folders of the sources that hold any skill, or
 // that cannot be read.
 func (s *Service) SkillFolders() (folders []string) {
 	snapshot := s.snapshot()
-	all := snapshot.Catalog.Snapshot()
+	all := snapshot.View(config.DefaultProfile).All
 	for _, source := range snapshot.Sources {
 		its := func(s *skills.Skill) bool { return s.Source == source.Name }
 		failed := func(p skills.Problem) bool { return p.Source == source.Name && p.Severity == skills.Error }

@@ -36,7 +36,8 @@ func (r *Resolver) Prepare(ctx context.Context, c *resolve.Caller, name string, 
 	if !c.Operator {
 		return nil, refusal.Forbidden.Errorf("admin_required", "only the operator prepares packages")
 	}
-	v := c.View()
+	v, release := c.Skills()
+	defer release()
 	chosen := append(slices.DeleteFunc(slices.Clone(v.Skills), func(skill *skills.Skill) bool { return !skill.Enabled }), nil)
 	if name != "" {
 		skill, err := c.Find(v, name)
@@ -92,7 +93,9 @@ func (r *Resolver) Prune(c *resolve.Caller) ([]images.PackagesInfo, error) {
 		if sc.Skill != "" {
 			continue
 		}
-		for _, skill := range append(slices.Clone(c.Snapshot.View(sc.Profile).Skills), nil) {
+		v, release := c.Snapshot.Lease(sc.Profile)
+		defer release()
+		for _, skill := range append(slices.Clone(v.Skills), nil) {
 			settings := c.Snapshot.Settings(sc.Profile, skill)
 			manifests, err := Manifests(skill, settings)
 			if skill != nil {

@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"gopkg.in/yaml.v3"
 
+	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/run"
@@ -53,7 +54,7 @@ func LogProblems(log hclog.Logger, snap *state.Snapshot) {
 	for _, f := range found {
 		log.Warn("configuration", "at", f.Subject, "problem", f.Message)
 	}
-	for _, p := range snap.Catalog.Snapshot().Problems {
+	for _, p := range snap.View(config.DefaultProfile).All.Problems {
 		log.Warn("skills", "path", cmp.Or(p.HostPath, p.Path), "line", p.Line, "problem", p.Message)
 	}
 	if len(snap.Sources) == 0 {
@@ -87,7 +88,8 @@ func Doctor(ctx context.Context, runner *run.Runner, c *resolve.Caller) []Findin
 			found[i].Level = levelError
 		}
 	}
-	v := c.View()
+	v, release := c.Skills()
+	defer release()
 	found.add(levelOK, "skills", "%d loaded", len(v.Skills))
 	for _, p := range c.Problems(v) {
 		found.add(levelWarning, "skills", "%s", p)

@@ -65,7 +65,7 @@ func checkSkillsReadable(snap *state.Snapshot, profile string, found *findings) 
 // error would otherwise leave without effect.
 func checkSkillKeys(snap *state.Snapshot, found *findings) {
 	var known []string
-	snapshot := snap.Catalog.Snapshot()
+	snapshot := snap.View(config.DefaultProfile).All
 	for _, skill := range slices.Concat(snapshot.Skills, snapshot.Failed) {
 		known = append(known, skill.Name, skill.ID())
 	}
@@ -92,7 +92,9 @@ func explain(st *state.State, e config.Expectation) (mounts.Explanation, error) 
 	if err != nil {
 		return mounts.Explanation{}, err
 	}
-	plan, err := c.Plan(nil, e.Skill)
+	v, release := c.Skills()
+	defer release()
+	plan, err := c.Plan(v, nil, e.Skill)
 	if err != nil {
 		return mounts.Explanation{}, err
 	}

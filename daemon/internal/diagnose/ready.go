@@ -23,7 +23,8 @@ import (
 
 // Readiness says whether a skill has what its files ask for. Its probes take a turn in the queue.
 func Readiness(ctx context.Context, runner *run.Runner, caller *resolve.Caller, name string) (*client.Readiness, error) {
-	v := caller.View()
+	v, release := caller.Skills()
+	defer release()
 	skill, err := caller.Find(v, name)
 	if err != nil {
 		return nil, err

@@ -15,8 +15,10 @@ import (
 // NoSources is the remedy for a configuration that has no skill at all.
 const NoSources = "no skill source is configured: give --skills DIR, or `sources` in the configuration"
 
-// View returns the caller's skills as they are now.
-func (c *Caller) View() *state.View { return c.Snapshot.View(c.Identity.Profile) }
+// Skills returns the caller's skills as they are now, with a lease on their folders.
+func (c *Caller) Skills() (_ *state.View, release func()) {
+	return c.Snapshot.Lease(c.Identity.Profile)
+}
 
 // Settings returns those of a skill's scripts, or of commands when skill is nil.
 func (c *Caller) Settings(skill *skills.Skill) config.Settings {
@@ -57,9 +59,8 @@ func (c *Caller) Problems(v *state.View) []client.Problem {
 }
 
 // Plan plans the mounts of a skill's scripts, or without a name those of a command.
-func (c *Caller) Plan(w *workspace.Workspace, name string) (_ *mounts.Plan, err error) {
+func (c *Caller) Plan(v *state.View, w *workspace.Workspace, name string) (_ *mounts.Plan, err error) {
 	var skill *skills.Skill
-	v := c.View()
 	if name != "" {
 		if skill, err = v.Find(name); err != nil {
 			return nil, err

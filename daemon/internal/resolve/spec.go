@@ -29,8 +29,10 @@ type Spec struct {
 	Request client.Request
 	// Record is what each of the run's events starts from. It has the run's id,
 	// and is not yet redacted.
-	Record   audit.Record
-	View     *state.View
+	Record audit.Record
+	View   *state.View
+	// Release ends the lease on the view's folders. The run calls it.
+	Release  func()
 	Skill    *skills.Skill // nil for a command
 	Settings config.Settings
 	// Commands are alternatives, without the arguments: the first that the image has is run.
@@ -52,6 +54,7 @@ type Spec struct {
 func Request(c *Caller, request client.Request) (*Spec, error) {
 	s, err := newSpec(c, request, workspace.NewRunID())
 	if err != nil {
+		s.Release()
 		return nil, c.Refuse(s.Secrets.RedactRecord(s.Record), s.Secrets.RedactError(err))
 	}
 	return s, nil
@@ -62,11 +65,12 @@ func (s *Spec) Again(c *Caller) (*Spec, error) { return newSpec(c, s.Request, s.
 
 // newSpec returns a spec with an error too, for the record of the refusal.
 func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
-	s := &Spec{Caller: c, Request: request, View: c.View(), Record: audit.Record{
+	s := &Spec{Caller: c, Request: request, Record: audit.Record{
 		RunID: id, Caller: c.Identity, Workspace: request.Workspace,
 		Skill: request.Skill, Script: request.Script, Command: request.Command, Args: request.Args,
 		EnvNames: slices.Sorted(maps.Keys(request.Env)),
 	}}
+	s.View, s.Release = c.Skills()
 	if err := s.takeSecrets(); err != nil {
 		return s, err
 	}

@@ -48,7 +48,9 @@ func (rn *Runner) Probe(ctx context.Context, p Probe, args ...string) (_ string,
 		Internal: true, Caller: p.Caller, Record: audit.Record{RunID: workspace.NewRunID()}, Commands: [][]string{args},
 		Limits: policy.Limits{Timeout: 30 * time.Second, Memory: 256 << 20, CPUs: 1, PIDs: 64, Disk: 1 << 20, Output: 1 << 10},
 	}
-	if spec.Layout, err = p.Caller.Snapshot.Layout(p.Caller.View(), p.Settings, nil, ""); err != nil {
+	v, release := p.Caller.Skills()
+	defer release()
+	if spec.Layout, err = p.Caller.Snapshot.Layout(v, p.Settings, nil, ""); err != nil {
 		return "", err
 	}
 	if spec.Layout.ForceGate = p.Gate; p.Gate {

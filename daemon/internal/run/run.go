@@ -81,6 +81,7 @@ func (rn *Runner) Start(ctx context.Context, spec *resolve.Spec, streams client.
 
 // live is the whole life of a run.
 func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) error {
+	defer func() { r.spec.Release() }()
 	leave, err := r.admit(ctx, &rn.Queue)
 	if err != nil {
 		return r.refuse(err)
@@ -133,6 +134,7 @@ func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err erro
 
 func (r *run) resolveAgain(caller *resolve.Caller) error {
 	spec, err := r.spec.Again(caller)
+	r.spec.Release()
 	r.adopt(spec)
 	return err
 }

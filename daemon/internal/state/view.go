@@ -19,9 +19,21 @@ type View struct {
 	protected []mounts.Protected
 }
 
-// View returns a profile's skills as they are now.
+// Lease returns a profile's skills as they are now. Until release is called, no
+// skilld deletes their folders, even if a skill is replaced or removed.
+func (s *Snapshot) Lease(profile string) (_ *View, release func()) {
+	all, release := s.Catalog.Acquire()
+	return s.viewOf(profile, all), release
+}
+
+// View is [Snapshot.Lease] for a caller who opens none of the skills' files.
 func (s *Snapshot) View(profile string) *View {
-	all := s.Catalog.Snapshot()
+	v, release := s.Lease(profile)
+	release()
+	return v
+}
+
+func (s *Snapshot) viewOf(profile string, all *skills.Snapshot) *View {
 	if cached, ok := s.views.Load(profile); ok && cached.(*View).All == all {
 		return cached.(*View)
 	}
@@ -48,16 +60,4 @@ func (s *Snapshot) View(profile string) *View {
 	}
 	s.views.Store(profile, v)
 	return v
-}
-
-// ForgetViews drops the cached views that are out of date. An idle profile's
-// would keep old versions of skills for ever.
-func (s *Snapshot) ForgetViews() {
-	all := s.Catalog.Snapshot()
-	s.views.Range(func(profile, cached any) bool {
-		if cached.(*View).All != all {
-			s.views.CompareAndDelete(profile, cached)
-		}
-		return true
-	})
 }
