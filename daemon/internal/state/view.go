@@ -12,6 +12,7 @@ import (
 // changes, a profile gets the same pointer.
 type View struct {
 	*skills.Snapshot
+	profile string
 	// All includes the skills that the profile may not use.
 	All *skills.Snapshot
 	// Folders are those of all skills, visible or not.
@@ -40,7 +41,7 @@ func (s *Snapshot) viewOf(profile string, all *skills.Snapshot) *View {
 	uses := func(skill *skills.Skill) bool {
 		return s.Config.Uses(profile, skill.Name, skill.ID()) && skill.OnChannel(profile)
 	}
-	v := &View{Snapshot: all.Filter(uses), All: all, protected: slices.Clone(s.Protected)}
+	v := &View{Snapshot: all.Filter(uses), profile: profile, All: all, protected: slices.Clone(s.Protected)}
 	for _, file := range all.StateFiles {
 		// A script that creates one can only disable skills.
 		v.protected = append(v.protected, mounts.Protected{Host: file, As: mounts.ReadOnly, Optional: true})
