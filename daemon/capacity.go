@@ -5,17 +5,20 @@ import (
 	"math"
 
 	"github.com/docker/go-units"
+	"github.com/pbnjay/memory"
 
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/queue"
 )
 
-// capacity returns what the queue may hand out. Only a daemon has callers to
-// share the host between.
-func (s *Service) capacity(c config.Capacity) queue.Capacity {
-	if !s.options.LongLived {
-		return queue.Capacity{Runs: math.MaxInt, Memory: math.MaxInt64, Wait: c.Wait}
+// setCapacity sets what the queue may hand out, which depends on the backend too.
+// Only a daemon has callers to share the host between.
+func (s *Service) setCapacity(c config.Capacity) {
+	capacity := queue.Capacity{Runs: math.MaxInt, Memory: math.MaxInt64, Wait: c.Wait}
+	if s.options.LongLived {
+		// Even the smallest host can run one script with the default limit.
+		host, room := max(int64(memory.TotalMemory()), units.GiB), s.runner.Provisioner.Backends.Preferred().Memory
+		capacity = queue.Capacity{Runs: c.Runs, Memory: cmp.Or(c.Memory, min(host, room)), PerRun: room, Waiting: c.Queue, Wait: c.Wait}
 	}
-	// Even the smallest host can run one script with the default limit.
-	return queue.Capacity{Runs: c.Runs, Memory: cmp.Or(c.Memory, max(hostMemory(), units.GiB)), Waiting: c.Queue, Wait: c.Wait}
+	s.runner.Queue.SetCapacity(capacity)
 }

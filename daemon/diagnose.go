@@ -28,6 +28,9 @@ func (s *Service) Health(ctx context.Context) (health *client.Health, err error)
 func (s *Service) Announce(ctx context.Context) {
 	operator, _ := resolve.Operator(s.state, "") // the default profile always exists
 	diagnose.Announce(ctx, &s.runner, operator)
+	s.reloading.Lock()
+	defer s.reloading.Unlock()
+	s.setCapacity(s.snapshot().Config.Capacity)
 }
 
 // CheckPolicy looks for rules that do not do what they seem to, and runs the

@@ -62,7 +62,7 @@ func (s *Service) newSnapshot(cfg *config.Config) (*state.Snapshot, error) {
 // adopt puts a snapshot in force, and returns the one before.
 func (s *Service) adopt(snapshot *state.Snapshot) *state.Snapshot {
 	s.state.Log.SetLevel(hclog.LevelFromString(snapshot.Config.LogLevel))
-	s.runner.Queue.SetCapacity(s.capacity(snapshot.Config.Capacity))
+	s.setCapacity(snapshot.Config.Capacity)
 	defer s.runner.Provisioner.DropOutdated()
 	return s.state.Current.Swap(snapshot)
 }

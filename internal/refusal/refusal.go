@@ -28,6 +28,7 @@ const (
 	BackendUnavailable = "backend_unavailable"
 	GateUnavailable    = "gate_unavailable"
 	ImageNotFound      = "image_not_found"
+	MountFailed        = "mount_failed"
 	SkillDisabled      = "skill_disabled"
 	SkillNotFound      = "skill_not_found"
 	WorkspaceNotFound  = "workspace_not_found"

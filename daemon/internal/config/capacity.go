@@ -9,7 +9,7 @@ import (
 // Capacity bounds what a daemon takes on.
 type Capacity struct {
 	Runs   int
-	Memory int64 // the sum of the runs' limits; the host's memory when zero
+	Memory int64 // the sum of the runs' limits; zero for what the host and skilld's cgroup have
 	Queue  int
 	Wait   time.Duration
 	Pool   int

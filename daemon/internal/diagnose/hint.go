@@ -33,6 +33,9 @@ func Hint(end event.Event) string {
 	if r.AtQuota && r.Outcome.Status == sandbox.DiskLimit {
 		add("That was all the room within the workspace's quota (workspaces.quota); delete files from it.")
 	}
+	if r.AtCgroup && r.Outcome.Status == sandbox.OutOfMemory {
+		add("That was all the room in skilld's own cgroup, whose limit the operator must raise first.")
+	}
 	if r.MoreFiles {
 		add("There are more files in %s than are listed.", mounts.OutputsDir)
 	}

@@ -58,8 +58,8 @@ type Report struct {
 	Unprepared  []*manifest.Manifest
 	BadManifest error
 	Unmounted   []string // host paths among the arguments
-	// AtQuota says that the workspace's quota set the disk limit.
-	AtQuota                bool
+	// The workspace's quota set the disk limit; skilld's cgroup set the memory limit.
+	AtQuota, AtCgroup      bool
 	MoreFiles, MoreDenials bool // than the result lists
 }
 

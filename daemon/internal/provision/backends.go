@@ -1,8 +1,10 @@
 package provision
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -24,6 +26,8 @@ const Native = "native"
 type Backend struct {
 	Name string
 	sandbox.Backend
+	// Memory is the most that its sandboxes can have together. An engine's are outside skilld's cgroup.
+	Memory int64
 }
 
 // Backends chooses where scripts run.
@@ -36,9 +40,9 @@ type Backends struct {
 
 func newBackends(cfg *config.Config, state string, log hclog.Logger) (*Backends, error) {
 	b := &Backends{log: log, All: []*Backend{
-		{Native, native.New()},
-		{"docker", docker.New(docker.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log})},
-		{"containerd", containerd.New(containerd.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log})},
+		{Native, native.New(), cgroupRoom(log)},
+		{"docker", docker.New(docker.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log}), math.MaxInt64},
+		{"containerd", containerd.New(containerd.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log}), math.MaxInt64},
 	}}
 	// The native backend has no OCI runtime, and must not stand in for a stronger one.
 	b.Candidates = slices.DeleteFunc(slices.Clone(b.All), func(c *Backend) bool {
@@ -77,6 +81,9 @@ func (b *Backends) Try(try func(*Backend) error) error {
 	}
 	return refusal.Unavailable.Errorf(refusal.BackendUnavailable, "no backend works here:\n%s", strings.Join(causes, "\n"))
 }
+
+// Preferred returns the backend that is chosen, or else the one that is tried first.
+func (b *Backends) Preferred() *Backend { return cmp.Or(b.chosen.Load(), b.Candidates[0]) }
 
 // Choose settles on a backend that has made a sandbox.
 func (b *Backends) Choose(working *Backend) { b.chosen.Store(working) }

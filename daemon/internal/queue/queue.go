@@ -19,8 +19,10 @@ import (
 
 // Capacity is what the queue hands out.
 type Capacity struct {
-	Runs    int
-	Memory  int64
+	Runs   int
+	Memory int64
+	// PerRun, unless it is zero, is what a larger memory limit is lowered to.
+	PerRun  int64
 	Waiting int
 	Wait    time.Duration
 	// RunsEach, unless it is zero, bounds the runs of one profile.
@@ -109,6 +111,9 @@ func (q *Queue) Enter(ctx context.Context, profile string, memory int64) (leave 
 func (q *Queue) join(profile string, memory int64) (*ticket, time.Duration, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.capacity.PerRun > 0 {
+		memory = min(memory, q.capacity.PerRun)
+	}
 	if err := q.capacity.check(memory); err != nil {
 		return nil, 0, err
 	}

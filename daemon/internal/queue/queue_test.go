@@ -53,6 +53,7 @@ func TestOrder(t *testing.T) {
 		"a flood loses its own":      {Capacity{Runs: 1, Memory: 9, Waiting: 2, Wait: long}, "a1 a2 a3 a4 b1", "a1 a4:overloaded a3:overloaded b1 a2"},
 		"a large run is not starved": {Capacity{Runs: 9, Memory: 5, Waiting: 9, Wait: long}, "a2 a5 a1", "a2 a5 a1"},
 		"more than all the memory":   {Capacity{Runs: 9, Memory: 5, Waiting: 9, Wait: long}, "a6", "a6:limit_exceeded"},
+		"a limit that is lowered":    {Capacity{Runs: 9, Memory: 5, PerRun: 4, Waiting: 9, Wait: long}, "a6 a1", "a6 a1"},
 		"no queue":                   {Capacity{Runs: 1, Memory: 9, Waiting: 0, Wait: long}, "a1 b1", "a1 b1:overloaded"},
 		"the wait is bounded":        {Capacity{Runs: 1, Memory: 9, Waiting: 9, Wait: 1500 * time.Millisecond}, "a1 a2 a3", "a1 a2 a3:overloaded"},
 	} {

@@ -38,6 +38,8 @@ type Spec struct {
 	// Commands are alternatives, without the arguments: the first that the image has is run.
 	Commands [][]string
 	Limits   policy.Limits
+	// AskedMemory says that the request set the limit of memory, so no less will do.
+	AskedMemory bool
 	// Layout lacks the workspace, unless the run is an internal one with folders of its own.
 	Layout  mounts.Layout
 	Secrets grants.Secrets
@@ -92,6 +94,7 @@ func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
 	if err != nil {
 		return s, err
 	}
+	s.AskedMemory = asked.Memory != 0
 	if s.Limits, err = s.Settings.Limits.Lower(asked); err != nil {
 		return s, err
 	}

@@ -24,6 +24,9 @@ import (
 func (rn *Runner) RunInternal(ctx context.Context, spec *resolve.Spec, base *provision.Base, packages provision.Packages, streams client.Streams) (_ event.Event, err error) {
 	r := newRun(spec)
 	r.base = base
+	if err := r.fitLimits(base.Backend); err != nil {
+		return event.Event{}, err
+	}
 	if r.sandbox, err = rn.Provisioner.Provision(ctx, spec, base, packages, nil); err != nil {
 		return event.Event{}, err
 	}

@@ -9,6 +9,7 @@ package run
 import (
 	"context"
 	"fmt"
+	"math"
 	"os"
 	"runtime/debug"
 	"time"
@@ -41,13 +42,14 @@ type run struct {
 	handle    *Handle // nil for an internal run
 
 	workspace *workspace.Workspace // a named one
+	room      int64                // within its quota
 	base      *provision.Base
 	packages  provision.Packages
 	sandbox   *provision.Sandbox
 }
 
 func newRun(spec *resolve.Spec) *run {
-	r := &run{submitted: time.Now()}
+	r := &run{submitted: time.Now(), room: math.MaxInt64}
 	r.adopt(spec)
 	return r
 }
@@ -55,7 +57,7 @@ func newRun(spec *resolve.Spec) *run {
 func (r *run) adopt(spec *resolve.Spec) {
 	r.spec, r.record = spec, spec.Record
 	r.report = event.Report{
-		Limits: spec.Limits, Skill: spec.Skill, Env: spec.Request.Env, Secrets: spec.Secrets,
+		Skill: spec.Skill, Env: spec.Request.Env, Secrets: spec.Secrets,
 		Network: spec.Network != nil, BadManifest: spec.BadManifest,
 	}
 }
@@ -94,7 +96,7 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) erro
 		return r.refuse(err)
 	}
 
-	if err := rn.Provisioner.Backends.Try(func(b *provision.Backend) error { return r.provision(ctx, rn, b) }); err != nil {
+	if err := r.provision(ctx, rn); err != nil {
 		return r.refuse(err)
 	}
 	defer rn.Provisioner.Release(r.sandbox, r.closeBase)
@@ -139,8 +141,7 @@ func (r *run) resolveAgain(caller *resolve.Caller) error {
 	return err
 }
 
-// openWorkspace opens a named workspace, and lowers the disk limit to the room
-// in it. A run in a full one can still delete.
+// openWorkspace opens a named workspace, and measures the room in it.
 func (r *run) openWorkspace() (err error) {
 	caller, name := r.spec.Caller, r.spec.Request.Workspace
 	if name == "" {
@@ -150,19 +151,42 @@ func (r *run) openWorkspace() (err error) {
 		return err
 	}
 	quota := caller.Snapshot.Config.Workspaces.Quota
-	room := r.workspace.Room(quota)
+	r.room = r.workspace.Room(quota)
 	// Each run can overshoot a little, and that must not add up for ever.
-	if room < -quota {
+	if r.room < -quota {
 		return refusal.TooLarge.Errorf("quota_exceeded", "the workspace holds over twice its quota (workspaces.quota); delete files through the file API, or the workspace")
-	}
-	if room < r.report.Limits.Disk {
-		r.report.Limits.Disk, r.report.AtQuota = max(room, 1), true
 	}
 	return nil
 }
 
-// provision gets the run's image, then its packages, then its sandbox.
-func (r *run) provision(ctx context.Context, rn *Runner, b *provision.Backend) (err error) {
+// mountAttempts bounds the sandboxes that one run tries while skills keep changing.
+const mountAttempts = 8
+
+// provision gets the run a sandbox. That mounts all the caller's skills, and no
+// lease keeps a folder from being removed by hand just then. So after a mount
+// fails, it tries again with the skills that are left.
+func (r *run) provision(ctx context.Context, rn *Runner) error {
+	for attempt := 1; ; attempt++ {
+		tried := r.spec
+		err := rn.Provisioner.Backends.Try(func(b *provision.Backend) error { return r.provisionOn(ctx, rn, b) })
+		if refusal.Code(err) != refusal.MountFailed || attempt == mountAttempts {
+			return err
+		}
+		if err := r.resolveAgain(tried.Caller); err != nil {
+			return err
+		}
+		// A folder may be back already, so unchanged skills get a second try too.
+		if r.spec.View == tried.View && attempt > 1 || r.spec.Limits.Memory > tried.Limits.Memory {
+			return err
+		}
+	}
+}
+
+// provisionOn gets the run's image, then its packages, then its sandbox.
+func (r *run) provisionOn(ctx context.Context, rn *Runner, b *provision.Backend) (err error) {
+	if err := r.fitLimits(b); err != nil {
+		return err
+	}
 	if r.base, err = b.Open(ctx, r.spec.Caller, r.spec.Settings.Image); err != nil {
 		return err
 	}
