@@ -30,6 +30,19 @@ func encode(r Record) ([]byte, error) {
 	return line, err
 }
 
+// shorten encodes a run's end, and drops the last of its denials and connections
+// until the line fits the limit or there are none.
+func shorten(r Record, limit int) (Record, []byte, error) {
+	for {
+		line, err := encode(r)
+		if err != nil || len(line) <= limit || len(r.Denials)+len(r.Connections) == 0 {
+			return r, line, err
+		}
+		r.Truncated = true
+		r.Denials, r.Connections = r.Denials[:len(r.Denials)*3/4], r.Connections[:len(r.Connections)*3/4]
+	}
+}
+
 func marshal(r Record) ([]byte, error) {
 	var line bytes.Buffer
 	encoder := json.NewEncoder(&line)

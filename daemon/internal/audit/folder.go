@@ -11,14 +11,12 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"skilld/internal/lease"
 )
 
 const currentFile = "audit.jsonl"
 
-// patience bounds the wait for the lock, which a suspended process may hold.
-var patience = 10 * time.Second
+// lockTimeout bounds the wait for the folder's lease, which a suspended process may hold.
+var lockTimeout = 10 * time.Second
 
 // folder is the log's folder.
 type folder string
@@ -41,12 +39,6 @@ func (f folder) numbers() ([]uint64, error) {
 	}
 	slices.Sort(numbers)
 	return numbers, err
-}
-
-// lock leases the folder. Patience counts from asked, so that the waits of a
-// queue do not add up.
-func (f folder) lock(mode lease.Mode, asked time.Time) (*lease.Lease, error) {
-	return lease.WaitFor(patience-time.Since(asked), string(f), mode)
 }
 
 // openRegular opens a file of the log. Records sent to a FIFO or a device

@@ -1,11 +1,13 @@
 package audit
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -21,33 +23,39 @@ const syncDelay = 200 * time.Millisecond
 type Options struct {
 	MaxSize int64 // a file grows past it only by its first record
 	Keep    int   // rotated files, besides the current one
-	// OnError, if set, hears of failures that lose no record yet: of a sync, or
-	// of tidying up. It must not call the Log.
+	// OnError, if set, hears of failures that lose no record yet: of a sync, of
+	// tidying up, or to append a run's end. It must not call the Log.
 	OnError func(error)
 }
 
 // Log appends records. It may be used concurrently.
 type Log struct {
 	dir     folder
-	syncing sync.Mutex // so that Sync also waits for one in the background
+	options atomic.Pointer[Options]
+	open    context.Context // ends with Close, and so does every wait
+	close   context.CancelFunc
+	// turn queues this process's writers, so that only one of them polls the
+	// folder's lease. Unlike a mutex, it lets each give up at its own deadline.
+	turn    chan struct{}
+	overdue atomic.Bool // the end of a run waits in its marker
+	syncing sync.Mutex  // so that Sync also waits for one in the background
 
-	mu       sync.Mutex
-	options  Options
-	running  map[string]*lease.Lease // run id to its locked marker
-	unsynced map[string]bool         // paths; a sync is due when there are any
+	mu       sync.Mutex         // guards what follows; never held over I/O or a wait
+	running  map[string]*marker // by run id
+	unsynced map[string]bool    // paths; a sync is due when there are any
 	timer    *time.Timer
-	closed   bool
 }
 
 // Open returns the log in a state folder, making its folder if need be.
 func Open(state string, options Options) (*Log, error) {
-	l := &Log{dir: folderIn(state), running: map[string]*lease.Lease{}, unsynced: map[string]bool{}}
+	l := &Log{dir: folderIn(state), turn: make(chan struct{}, 1), running: map[string]*marker{}, unsynced: map[string]bool{}}
 	if err := l.SetOptions(options); err != nil {
 		return nil, err
 	}
 	if err := l.prepare(); err != nil {
 		return nil, unavailable(err)
 	}
+	l.open, l.close = context.WithCancel(context.Background())
 	return l, nil
 }
 
@@ -74,9 +82,7 @@ func (l *Log) SetOptions(options Options) error {
 	if options.MaxSize < 1 || options.Keep < 1 {
 		return errors.New("the audit log needs a size and a number of files to keep")
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.options = options
+	l.options.Store(&options)
 	return nil
 }
 
@@ -84,45 +90,48 @@ func (l *Log) SetOptions(options Options) error {
 // death of this process, and is synced to disk shortly after.
 //
 // Follow each RunStart with a RunEnd of the same RunID, also when the run
-// fails to start; otherwise it is later recorded as [Interrupted].
+// fails to start; otherwise it is later recorded as [Interrupted]. A RunEnd that
+// the log cannot take now is kept, and appended as soon as it can.
 func (l *Log) Append(r Record) error {
 	r.EnvNames = withoutValues(r.EnvNames)
-	if r.Event == RunEnd {
-		defer func() {
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.letGo(r.RunID)
-		}()
+	var err error
+	switch r.Event {
+	case RunStart:
+		err = l.locked(func() error { return l.start(r) })
+	case RunEnd:
+		return unavailable(l.end(r))
+	default:
+		err = l.locked(func() error { return l.write(r, nil) })
 	}
-	return l.locked(func() error {
-		switch r.Event {
-		case RunStart:
-			return l.start(r)
-		case RunEnd:
-			return l.end(r)
-		default:
-			return l.write(r, nil)
-		}
-	})
+	if err == nil && l.overdue.Swap(false) {
+		l.warn(l.Recover())
+	}
+	return unavailable(err)
 }
 
-// locked calls do while no other goroutine or process writes.
+// locked calls do while no other goroutine or process writes. The wait for the
+// turn and that for the lease share one deadline.
 func (l *Log) locked(do func() error) error {
-	asked := time.Now()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.closed {
-		return unavailable(fs.ErrClosed)
+	if l.open.Err() != nil {
+		return fs.ErrClosed
 	}
-	held, err := l.dir.lock(lease.Exclusive, asked)
+	ctx, cancel := context.WithTimeout(l.open, lockTimeout)
+	defer cancel()
+	select {
+	case l.turn <- struct{}{}:
+		defer func() { <-l.turn }()
+	case <-ctx.Done():
+		return fmt.Errorf("an earlier record is still being written: %w", ctx.Err())
+	}
+	held, err := lease.Wait(ctx, l.dir.path(), lease.Exclusive)
 	if errors.Is(err, fs.ErrNotExist) && l.prepare() == nil {
-		held, err = l.dir.lock(lease.Exclusive, asked)
+		held, err = lease.Wait(ctx, l.dir.path(), lease.Exclusive)
 	}
 	if err != nil {
-		return unavailable(err)
+		return err
 	}
 	defer held.Release()
-	return unavailable(do())
+	return do()
 }
 
 // write appends r, after showing its line to before if that is set. The file
@@ -176,7 +185,7 @@ func (l *Log) openWithRoom(room int64) (*os.File, int64, error) {
 		if err != nil {
 			return nil, 0, err
 		}
-		if info.Size() == 0 || info.Size()+room <= l.options.MaxSize {
+		if info.Size() == 0 || info.Size()+room <= l.options.Load().MaxSize {
 			return file, info.Size(), nil
 		}
 		if err := errors.Join(file.Close(), l.rotate()); err != nil {
@@ -199,20 +208,17 @@ func (l *Log) rotate() error {
 		return err
 	}
 	l.syncSoon(l.dir.rotated(next))
-	for _, old := range numbers[:max(0, len(numbers)+1-l.options.Keep)] {
+	for _, old := range numbers[:max(0, len(numbers)+1-l.options.Load().Keep)] {
 		l.warn(os.Remove(l.dir.rotated(old)))
 	}
 	return nil
 }
 
 func (l *Log) syncSoon(path string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if len(l.unsynced) == 0 {
-		l.timer = time.AfterFunc(syncDelay, func() {
-			err := l.Sync()
-			l.mu.Lock()
-			defer l.mu.Unlock()
-			l.warn(err)
-		})
+		l.timer = time.AfterFunc(syncDelay, func() { l.warn(l.Sync()) })
 	}
 	l.unsynced[path] = true
 }
@@ -244,21 +250,22 @@ func (l *Log) Sync() error {
 // Close does not wait for the disk, so that a short-lived process ends at
 // once. Runs that have not ended are left to [Log.Recover].
 func (l *Log) Close() {
+	l.close()
 	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.closed = true
+	running := l.running
+	l.running = nil
 	if l.timer != nil {
 		l.timer.Stop()
 	}
-	for _, marker := range l.running {
-		marker.Release()
+	l.mu.Unlock()
+	for _, m := range running {
+		m.Release()
 	}
-	clear(l.running)
 }
 
 func (l *Log) warn(err error) {
-	if err != nil && l.options.OnError != nil {
-		l.options.OnError(err)
+	if onError := l.options.Load().OnError; err != nil && onError != nil {
+		onError(err)
 	}
 }
 

@@ -3,6 +3,7 @@ package audit
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -19,6 +20,7 @@ import (
 
 	"skilld/internal/lease"
 	"skilld/internal/refusal"
+	"skilld/internal/testfault"
 )
 
 var roomy = Options{MaxSize: 64 << 20, Keep: 2}
@@ -214,12 +216,12 @@ func TestFullDiskLeavesNothingBehind(t *testing.T) {
 }
 
 func TestAppendFails(t *testing.T) {
-	defer func(old time.Duration) { patience = old }(patience)
-	patience = 10 * time.Millisecond
+	defer func(old time.Duration) { lockTimeout = old }(lockTimeout)
+	lockTimeout = 10 * time.Millisecond
 	for name, spoil := range map[string]func(*Log){
 		"FIFO":    func(l *Log) { check(unix.Mkfifo(l.dir.path(currentFile), 0o600)) },
 		"symlink": func(l *Log) { check(os.Symlink(l.dir.path("elsewhere"), l.dir.path(currentFile))) },
-		"locked":  func(l *Log) { t.Cleanup(must(l.dir.lock(lease.Exclusive, time.Now())).Release) },
+		"locked":  func(l *Log) { t.Cleanup(must(lease.Try(l.dir.path(), lease.Exclusive)).Release) },
 		"closed":  (*Log).Close,
 	} {
 		l := open(t, t.TempDir(), roomy)
@@ -228,6 +230,64 @@ func TestAppendFails(t *testing.T) {
 		equal(t, name, code, "audit_unavailable")
 		equal(t, name+": markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
 	}
+}
+
+func TestEndOutlivesAFailure(t *testing.T) {
+	defer func(old time.Duration) { lockTimeout = old }(lockTimeout)
+	lockTimeout = 200 * time.Millisecond
+	for name, spoil := range map[string]func(*Log) (mend func()){
+		"locked":         func(l *Log) func() { return must(lease.Try(l.dir.path(), lease.Shared)).Release },
+		"no descriptors": func(*Log) func() { return testfault.Descriptors(t, 0) },
+	} {
+		state := t.TempDir()
+		l := open(t, state, roomy)
+		check(l.Append(Record{Event: RunStart, RunID: "run-a"}))
+		mend := spoil(l)
+		err := l.Append(Record{Event: RunEnd, RunID: "run-a", Status: "ok"})
+		recovered := l.Recover()
+		mend()
+		equal(t, name+": kept, and not yet recovered", err == nil && recovered != nil, true)
+		check(l.Append(Record{Event: Reload}))
+		equal(t, name, brief(read(state, Filter{})...), "run_start run-a, reload, run_end run-a ok")
+		equal(t, name+": markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
+	}
+}
+
+func TestRecoveryNeverGuesses(t *testing.T) {
+	state := t.TempDir()
+	l := open(t, state, Options{MaxSize: 1, Keep: 9})
+	check(l.Append(Record{Event: RunStart, RunID: "run-a"}))
+	marker := must(os.ReadFile(l.dir.path(runningFolder, "run-a")))
+	check(l.Append(Record{Event: RunEnd, RunID: "run-a", Status: "ok"}))
+	check(l.Append(Record{Event: Reload}))
+	check(l.Sync())
+	check(os.WriteFile(l.dir.path(runningFolder, "run-a"), marker, 0o600))
+	testfault.UntilEnough(t, l.Recover, func() {
+		equal(t, "ends", brief(read(state, Filter{Event: RunEnd})...), "run_end run-a ok")
+	})
+	equal(t, "markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
+}
+
+// Were anything held over the wait, this would take until lockTimeout.
+func TestWaitingWritersBlockNothingElse(t *testing.T) {
+	defer func(old time.Duration) { lockTimeout = old }(lockTimeout)
+	lockTimeout = time.Minute
+	l := open(t, t.TempDir(), roomy)
+	defer must(lease.Try(l.dir.path(), lease.Exclusive)).Release()
+	var writers sync.WaitGroup
+	for range 2 {
+		writers.Go(func() {
+			if err := l.Append(Record{Event: Reload}); err == nil || errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("a writer got %v", err)
+			}
+		})
+	}
+	for len(l.turn) == 0 {
+		time.Sleep(time.Millisecond)
+	}
+	check(errors.Join(l.SetOptions(roomy), l.Sync()))
+	l.Close()
+	writers.Wait()
 }
 
 func TestDeletedFolderIsMadeAgain(t *testing.T) {

@@ -122,7 +122,7 @@ func (r *reader) catchUp(ctx context.Context) error {
 
 // unread returns the rest of the tail, and the files that are newer.
 func (r *reader) unread() ([]*part, error) {
-	held, err := r.dir.lock(lease.Shared, time.Now())
+	held, err := lease.WaitFor(lockTimeout, r.dir.path(), lease.Shared)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}

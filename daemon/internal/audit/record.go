@@ -3,10 +3,16 @@
 //
 //	STATE/audit/audit.jsonl            the current file
 //	            audit-00000001.jsonl   rotated files; a higher number is newer
-//	            running/ID             a run that has started, locked by its process
+//	            running/ID             the marker of a run that has started
 //
-// Writers take an exclusive flock on the folder for each record, and readers a
+// Writers take an exclusive lease on the folder for each record, and readers a
 // shared one while they open the files.
+//
+// Every start gets an end. A run's process leases its marker, which holds the
+// start record and reserves disk space. If the log cannot take the end, as when
+// the run has filled the disk, the end goes into that space. [Log.Recover] finds
+// the markers that nobody leases, and appends the end that is in each, or else
+// one that says that the run was interrupted.
 package audit
 
 import (
@@ -91,7 +97,7 @@ type Record struct {
 type Caller struct {
 	Profile string  `json:"profile,omitempty"`
 	UID     *uint32 `json:"uid,omitempty"`
-	Door    string  `json:"door,omitempty"` // cli, http or mcp
+	Door    string  `json:"door,omitempty"` // the transport: cli, http or mcp
 }
 
 // Denial is an operation that a rule refused.

@@ -2,11 +2,13 @@ package audit
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -14,11 +16,7 @@ import (
 	"skilld/internal/lease"
 )
 
-// A run in progress has a marker that holds its start record, and on which its
-// process holds an flock. An unlocked marker is a run that nobody will end.
-// Markers are made and removed under the folder's lock.
-const runningFolder = "running"
-
+// start appends a run's start. The caller has the folder's lease.
 func (l *Log) start(r Record) error {
 	const idChars = "abcdefghijklmnopqrstuvwxyz0123456789-"
 	if r.RunID == "" || strings.Trim(r.RunID, idChars) != "" {
@@ -26,119 +24,159 @@ func (l *Log) start(r Record) error {
 	}
 	path := l.dir.path(runningFolder, r.RunID)
 	const mode = lease.Exclusive | lease.File | lease.Create
-	marker, err := lease.Try(path, mode)
+	held, err := lease.Try(path, mode)
 	if errors.Is(err, fs.ErrNotExist) && l.prepare() == nil {
-		marker, err = lease.Try(path, mode)
+		held, err = lease.Try(path, mode)
 	}
 	if err != nil {
 		return err
 	}
-	l.running[r.RunID] = marker
+	m := &marker{Lease: held, path: path}
 	// The marker comes first, so that no start is ever without one.
-	err = l.write(r, func(line []byte) error {
-		for len(line) > 0 {
-			n, err := unix.Write(marker.Fd(), line)
-			if err != nil {
-				return &fs.PathError{Op: "write", Path: path, Err: err}
-			}
-			line = line[n:]
-		}
-		return nil
-	})
-	if err != nil {
-		l.warn(os.Remove(path))
-		l.letGo(r.RunID)
+	if err := l.write(r, m.reserve); err != nil {
+		l.warn(m.remove())
+		m.Release()
 		return err
+	}
+	if !l.track(r.RunID, m) {
+		m.Release()
+		return fs.ErrClosed
 	}
 	return nil
 }
 
-func (l *Log) end(r Record) error {
-	err := l.write(r, nil)
-	// If the end was not written the marker stays, for Recover.
-	if _, started := l.running[r.RunID]; started && err == nil {
-		l.warn(os.Remove(l.dir.path(runningFolder, r.RunID)))
+// track notes a run's marker, unless the Log has been closed.
+func (l *Log) track(runID string, m *marker) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.running == nil {
+		return false
 	}
-	return err
+	l.running[runID] = m
+	return true
 }
 
-// letGo unlocks a run's marker, if this Log holds it.
-func (l *Log) letGo(runID string) {
-	l.running[runID].Release()
+// untrack hands over a run's marker, or nil if this Log did not start the run.
+func (l *Log) untrack(runID string) *marker {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m := l.running[runID]
 	delete(l.running, runID)
+	return m
 }
 
-// Recover appends an [Interrupted] end for each run that its process left
-// without one. With none it costs a listing of the runs in progress.
+// end appends a run's end, or else leaves it in the run's marker.
+func (l *Log) end(r Record) error {
+	m := l.untrack(r.RunID)
+	if m == nil {
+		return l.locked(func() error { return l.write(r, nil) })
+	}
+	defer m.Release()
+	err := l.finish(m, r)
+	if err == nil {
+		return nil
+	}
+	r, keepErr := m.keep(r)
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		// The space that keep has freed is enough, unless another run is quicker.
+		if err = l.finish(m, r); err == nil {
+			return nil
+		}
+	}
+	m.Release() // before Recover is due, which passes over a leased marker
+	l.overdue.Store(true)
+	if keepErr != nil {
+		return errors.Join(err, keepErr)
+	}
+	l.syncSoon(m.path)
+	l.warn(fmt.Errorf("the end of %s will be appended later: %w", r.RunID, err))
+	return nil
+}
+
+// finish appends the end of a marker's run, and removes the marker.
+func (l *Log) finish(m *marker, end Record) error {
+	return l.locked(func() error {
+		err := l.write(end, nil)
+		if err == nil {
+			l.warn(m.remove())
+		}
+		return err
+	})
+}
+
+// Recover appends the end of each run that its process left without one in the
+// log. With none it costs a listing of the runs in progress.
 func (l *Log) Recover() error {
-	markers, err := os.ReadDir(l.dir.path(runningFolder))
+	entries, err := os.ReadDir(l.dir.path(runningFolder))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	errs := []error{err}
-	for _, marker := range markers {
-		path := l.dir.path(runningFolder, marker.Name())
-		if marker.Type().IsRegular() {
-			errs = append(errs, l.locked(func() error { return l.recoverRun(path) }))
+	for _, entry := range entries {
+		// After one timeout, the other markers would each wait as long.
+		if entry.Type().IsRegular() && !errors.Is(err, context.DeadlineExceeded) {
+			err = errors.Join(err, l.recoverRun(l.dir.path(runningFolder, entry.Name())))
 		}
 	}
-	return errors.Join(errs...)
+	return unavailable(err)
 }
 
-func (l *Log) recoverRun(marker string) error {
-	held, err := lease.Try(marker, lease.Exclusive|lease.File)
-	if lease.Unavailable(err) {
-		return nil
-	}
-	if err != nil {
+func (l *Log) recoverRun(path string) error {
+	m := &marker{path: path}
+	var parts []*part
+	err := l.locked(func() (err error) {
+		if m.Lease, err = lease.Try(path, lease.Exclusive|lease.File); lease.Unavailable(err) {
+			return nil
+		} else if err == nil {
+			parts, err = l.dir.openParts(0)
+		}
+		return err
+	})
+	defer m.Release()
+	defer closeParts(parts)
+	if err != nil || m.Lease == nil {
 		return err
 	}
-	held.Release()
-	data, err := os.ReadFile(marker)
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}
 	var r Record
-	// A torn marker is of a run whose start was never recorded.
-	if json.Unmarshal(data, &r) == nil {
-		if r.Version > Version {
-			return nil
-		}
-		if err := l.interrupt(r); err != nil {
-			return err
-		}
+	if json.Unmarshal(data, &r) != nil {
+		// A torn marker is of a run whose start was never recorded.
+		return l.locked(m.remove)
 	}
-	return os.Remove(marker)
-}
-
-func (l *Log) interrupt(start Record) error {
-	if l.ended(start.RunID) {
+	if r.Version > Version {
 		return nil
 	}
-	end := start
-	end.Event, end.Status = RunEnd, Interrupted
-	end.Error = "skilld stopped before it could record the end of this run"
-	return l.write(end, nil)
+	// The search can be long, so writers go on meanwhile.
+	if found, err := hasEnd(parts, r.RunID); err != nil {
+		return err
+	} else if found {
+		return l.locked(m.remove)
+	}
+	if r.Event != RunEnd {
+		r.Event, r.Status = RunEnd, Interrupted
+		r.Error = "skilld stopped before it could record the end of this run"
+	}
+	return l.finish(m, r)
 }
 
-// ended reports whether the log has a run's end, as when its process died just
+// hasEnd reports whether the log has a run's end, as when its process died just
 // before removing the marker. It reads back no further than the run's start.
-func (l *Log) ended(runID string) bool {
-	parts, err := l.dir.openParts(0)
-	if err != nil {
-		return false
-	}
-	defer closeParts(parts)
-	for i := len(parts) - 1; i >= 0; i-- {
-		for _, line := range parts[i].backward(&err) {
+func hasEnd(parts []*part, runID string) (found bool, err error) {
+	for _, p := range slices.Backward(parts) {
+		for _, line := range p.backward(&err) {
 			if !bytes.Contains(line, []byte(runID)) {
 				continue
 			}
 			var r Record
 			if json.Unmarshal(line, &r) == nil && r.RunID == runID && (r.Event == RunStart || r.Event == RunEnd) {
-				return r.Event == RunEnd
+				return r.Event == RunEnd, nil
 			}
 		}
+		if err != nil {
+			return false, err
+		}
 	}
-	return false
+	return false, nil
 }
