@@ -7,6 +7,9 @@
 //
 // Otherwise a lease ends only with [Lease.Release]. It is a bare descriptor and
 // not an os.File, which the garbage collector would close.
+//
+// A lease on a folder does not reach other hosts that share the file system.
+// [Join] keeps a folder to one host at a time, so that leases in it are sound.
 package lease
 
 import (
@@ -73,7 +76,7 @@ func Open(path string, mode Mode) (*Lease, error) {
 }
 
 // Try takes a lease without waiting, or fails with [ErrHeld]. A path that was
-// moved or deleted before the lock took hold is [fs.ErrNotExist].
+// moved or deleted before it was locked is [fs.ErrNotExist].
 func Try(path string, mode Mode) (*Lease, error) {
 	l, err := Open(path, mode)
 	if err != nil {
@@ -110,7 +113,7 @@ func (l *Lease) lock(path string, mode Mode) error {
 }
 
 // Wait tries until it has the lease or the context ends, and at least once. With
-// Create, it makes a folder again that was swept before the lock took hold.
+// Create, it makes a folder again that was swept before it was locked.
 func Wait(ctx context.Context, path string, mode Mode) (*Lease, error) {
 	// A blocking flock could not be canceled, so this polls.
 	for pause := 50 * time.Microsecond; ; pause = min(2*pause, 20*time.Millisecond) {

@@ -7,10 +7,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/internal/testfault"
 )
 
 func must[T any](v T, err error) T {
@@ -94,5 +97,59 @@ func TestPins(t *testing.T) {
 	reader.Release()
 	if must(writer.Pinned(7)) {
 		t.Error("the pin outlived its lease")
+	}
+}
+
+// Two folders that share one file are what two clients of NFS are to each other.
+func TestJoinAdmitsOneHostAtATime(t *testing.T) {
+	here, there := filepath.Join(t.TempDir(), "f"), filepath.Join(t.TempDir(), "f")
+	check(errors.Join(os.WriteFile(here, nil, 0o600), os.Link(here, there)))
+	var releases []func()
+	for range 20 {
+		releases = append(releases, must(Join(here)))
+	}
+	for _, release := range releases[1:] {
+		release()
+	}
+	_, err := Join(there)
+	want(t, err, ErrOtherHost)
+	releases[0]()
+	must(Join(there))()
+
+	// One stranger is found among many neighbors.
+	for range 20 {
+		defer must(Join(here))()
+	}
+	stranger := must(Open(there, Shared|File))
+	defer stranger.Release()
+	check(stranger.Pin(keys / 3))
+	_, err = Join(here)
+	want(t, err, ErrOtherHost)
+}
+
+func TestJoinAdmitsNeighborsThatComeAndGo(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "f")
+	check(os.WriteFile(file, nil, 0o600))
+	var group sync.WaitGroup
+	for range 8 {
+		group.Go(func() {
+			for range 200 {
+				must(Join(file))()
+			}
+		})
+	}
+	group.Wait()
+	if pin := must(must(Open(file, File)).conflict(0, keys)); pin.Type != unix.F_UNLCK {
+		t.Errorf("a pin is left: %+v", pin)
+	}
+}
+
+func TestNoDescriptorsIsNotHeld(t *testing.T) {
+	dir := t.TempDir()
+	restore := testfault.Descriptors(t, 0)
+	_, err := WaitFor(time.Minute, dir, Exclusive|Create)
+	restore()
+	if want(t, err, unix.EMFILE); Unavailable(err) {
+		t.Error("a sweep would pass over the error")
 	}
 }

@@ -5,3 +5,6 @@ const (
 	setLock = 90
 	getLock = 92
 )
+
+// checkFileLocks trusts the mount: macOS does not list the options of NFS.
+func checkFileLocks(string) error { return nil }

@@ -1,9 +1,51 @@
 package lease
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/moby/sys/mountinfo"
+	"golang.org/x/sys/unix"
+)
 
 // These locks belong to a descriptor, not to a process.
 const (
 	setLock = unix.F_OFD_SETLK
 	getLock = unix.F_OFD_GETLK
 )
+
+var errLocalLocks = errors.New("it is on NFS with nolock or local_lock, where no lock shows whether another host is using it")
+
+// checkFileLocks refuses an NFS mount that keeps even the locks on files to itself.
+func checkFileLocks(file string) error {
+	var volume unix.Statfs_t
+	if err := unix.Statfs(file, &volume); err != nil || volume.Type != unix.NFS_SUPER_MAGIC {
+		return pathError("statfs", file, err)
+	}
+	var st unix.Stat_t
+	if err := unix.Stat(file, &st); err != nil {
+		return pathError("stat", file, err)
+	}
+	mounts, err := mountinfo.GetMounts(nil)
+	if slices.ContainsFunc(mounts, func(m *mountinfo.Info) bool {
+		return unix.Mkdev(uint32(m.Major), uint32(m.Minor)) == st.Dev && keepsLocksLocal(m.VFSOptions)
+	}) {
+		return errLocalLocks
+	}
+	return err
+}
+
+func keepsLocksLocal(options string) bool {
+	return slices.ContainsFunc(strings.Split(options, ","), func(option string) bool {
+		return option == "nolock" || option == "local_lock=all" || option == "local_lock=posix"
+	})
+}
+
+func pathError(op, path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path, Err: err}
+}

@@ -7,13 +7,15 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"skilld/internal/regular"
 )
 
 // Info describes a workspace.
 type Info struct {
 	Profile  string
 	Name     string
-	Size     int64 // as the quota counts, of what can be measured
+	Size     int64 // as the quota counts, less the folders that a script made unreadable
 	LastUsed time.Time
 	Expires  time.Time // of a run's kept outputs; zero for a named workspace
 }
@@ -22,15 +24,22 @@ type Info struct {
 // profiles when profile is empty, sorted by profile and name.
 func (s *Store) List(profile string) ([]Info, error) {
 	var list []Info
+	var failed error
 	add := func(dir, profileFolder, nameFolder string, expires time.Time) {
 		owner, ownerOK := decodeName(profileFolder)
 		name, nameOK := decodeName(nameFolder)
 		if !ownerOK || !nameOK || (profile != "" && owner != profile) {
 			return
 		}
-		if info, err := os.Lstat(dir); err == nil {
-			size, _ := measure(dir)
-			list = append(list, Info{owner, name, size, info.ModTime(), expires})
+		folder, err := os.Lstat(dir)
+		if err == nil {
+			info := Info{Profile: owner, Name: name, LastUsed: folder.ModTime(), Expires: expires}
+			info.Size, err = measure(dir)
+			list = append(list, info)
+		}
+		// What a script or a removal did to one workspace does not hide the others.
+		if regular.HostFault(err) {
+			failed = err
 		}
 	}
 
@@ -55,9 +64,19 @@ func (s *Store) List(profile string) ([]Info, error) {
 	for _, run := range runs {
 		dir := filepath.Join(s.dir, keptArea, run)
 		id, owner, _ := strings.Cut(run, ".")
-		if expires := expiry(dir); IsRunID(id) && time.Now().Before(expires) {
+		if !IsRunID(id) {
+			continue
+		}
+		expires, err := expiry(dir)
+		if err != nil {
+			return nil, err
+		}
+		if time.Now().Before(expires) {
 			add(dir, owner, id, expires)
 		}
+	}
+	if failed != nil {
+		return nil, failed
 	}
 
 	slices.SortFunc(list, func(a, b Info) int {

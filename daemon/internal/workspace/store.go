@@ -7,12 +7,17 @@
 //	                 kept/ID.PROFILE/     its outputs, and "released", dated by mtime
 //	                 trash/ID/            a workspace that is being deleted
 //
-// Whoever uses a workspace holds a shared flock on its folder, and whoever
-// deletes one holds an exclusive flock. The kernel drops both when a process
-// dies, so no record of owners can go stale.
+// A named workspace lasts until it is removed. A run that names none gets an
+// ephemeral one, of which only the outputs outlast it, for an hour.
+//
+// Whoever uses a workspace has a shared lease on its folder, and whoever deletes
+// one needs an exclusive lease. The kernel ends both when a process dies, so no
+// record of owners can go stale. Such leases do not reach other hosts, so a store
+// is open on one host at a time. That also protects the rest of the state folder.
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -43,12 +48,14 @@ const (
 	releasedFile = "released"
 )
 
-// Store is the workspaces of one state folder. It holds nothing open.
+// Store is the workspaces of one state folder.
 type Store struct {
-	dir string
+	dir   string
+	leave func()
 }
 
-// NewStore returns the store in a state folder, making both if need be.
+// NewStore returns the store in a state folder, making both if need be. It is
+// refused while another host has the store open. Open it before the other stores.
 func NewStore(state string) (*Store, error) {
 	dir, err := filepath.Abs(filepath.Join(state, "workspaces"))
 	if err != nil {
@@ -61,11 +68,20 @@ func NewStore(state string) (*Store, error) {
 	if dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return nil, err
 	}
-	if err := checkFormat(filepath.Join(dir, "format")); err != nil {
+	version := filepath.Join(dir, "format")
+	if err := checkFormat(version); err != nil {
 		return nil, err
 	}
-	return &Store{dir}, nil
+	// Every store has this file, so joining needs no room on the disk.
+	leave, err := lease.Join(version)
+	if err != nil {
+		return nil, refusal.Unavailable.Errorf("state_unusable", "cannot use the state folder %s: %w; give each host its own with --state", state, err)
+	}
+	return &Store{dir: dir, leave: leave}, nil
 }
+
+// Close lets another host open the store. Call it once no workspace is in use.
+func (s *Store) Close() { s.leave() }
 
 // makePrivate sees to it that no other user can enter dir.
 func makePrivate(dir string) error {
@@ -105,7 +121,7 @@ func checkFormat(file string) error {
 	return nil
 }
 
-// Open holds a profile's workspace in use, and makes it if it is missing. A
+// Open leases a profile's workspace, and makes it if it is missing. A
 // run id opens that run's kept outputs, and is never made.
 func (s *Store) Open(profile, name string) (*Workspace, error) {
 	return s.open(profile, name, !IsRunID(name))
@@ -128,9 +144,11 @@ func (s *Store) open(profile, name string, create bool) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	if IsRunID(name) && expired(dir) {
-		held.Release()
-		return nil, notFound(profile, name)
+	if IsRunID(name) {
+		if gone, err := expired(dir); gone || err != nil {
+			held.Release()
+			return nil, cmp.Or(err, notFound(profile, name))
+		}
 	}
 	w := newWorkspace(name, held)
 	if err := w.repair(); err != nil {

@@ -15,7 +15,11 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
+	"skilld/internal/lease"
 	"skilld/internal/refusal"
+	"skilld/internal/testfault"
 )
 
 func must[T any](v T, err error) T {
@@ -275,6 +279,42 @@ func TestFormat1(t *testing.T) {
 	}
 	check(errors.Join(named.Release(), kept.Release(), s.Remove("support", id)))
 	wantEmpty(t, s)
+}
+
+func TestAnotherHostIsRefused(t *testing.T) {
+	// Two folders that share a file lock as two clients of NFS do.
+	here, there := must(NewStore(t.TempDir())), t.TempDir()
+	check(os.Mkdir(filepath.Join(there, "workspaces"), 0o700))
+	check(os.Link(filepath.Join(here.dir, "format"), filepath.Join(there, "workspaces/format")))
+	_, err := NewStore(there)
+	if wantCode(t, err, "state_unusable"); !errors.Is(err, lease.ErrOtherHost) {
+		t.Errorf("the cause is %v", err)
+	}
+	here.Close()
+	must(NewStore(there)).Close()
+}
+
+func TestFailuresAreNotEmptiness(t *testing.T) {
+	s := must(NewStore(t.TempDir()))
+	id := runIDAt(time.Now().Add(-2 * KeptFor))
+	w := must(s.Ephemeral("p", id))
+	put(w.Outputs, "report", "done")
+	check(w.Release())
+
+	var list []Info
+	testfault.UntilEnough(t, func() (err error) { list, err = s.List("p"); return err }, func() {
+		if len(list) > 0 && list[0].Size == 0 {
+			t.Error("a failed measurement is listed as 0")
+		}
+	})
+	if len(list) != 1 {
+		t.Errorf("listed %v", list)
+	}
+
+	// Any failure to read the date will do, and this one needs no failing disk.
+	if _, err := expired(filepath.Join(s.dir, "format")); !errors.Is(err, unix.ENOTDIR) {
+		t.Errorf("outputs whose date cannot be read got %v", err)
+	}
 }
 
 func TestOtherFormatsAreRefused(t *testing.T) {

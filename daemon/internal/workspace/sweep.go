@@ -17,20 +17,30 @@ import (
 func (s *Store) Sweep() error {
 	// The ids of younger runs tell that they have not expired, with no stat.
 	young := runIDAt(time.Now().Add(-KeptFor + time.Millisecond))
-	always := func(string) bool { return true }
+	always := func(string) (bool, error) { return true, nil }
+	old := func(dir string) (bool, error) {
+		if filepath.Base(dir) >= young {
+			return false, nil
+		}
+		return expired(dir)
+	}
 	return errors.Join(
 		s.sweep(trashArea, always, (*leased).destroy),
 		s.sweep(liveArea, always, s.discard),
-		s.sweep(keptArea, func(dir string) bool { return filepath.Base(dir) < young && expired(dir) }, s.discard),
+		s.sweep(keptArea, old, s.discard),
 	)
 }
 
-func (s *Store) sweep(area string, due func(dir string) bool, remove func(*leased) error) error {
+func (s *Store) sweep(area string, due func(dir string) (bool, error), remove func(*leased) error) error {
 	names, err := subfolders(filepath.Join(s.dir, area))
 	errs := []error{err}
 	for _, name := range names {
 		dir := filepath.Join(s.dir, area, name)
-		if id, _, _ := strings.Cut(name, "."); !IsRunID(id) || !due(dir) {
+		if id, _, _ := strings.Cut(name, "."); !IsRunID(id) {
+			continue
+		}
+		if isDue, err := due(dir); !isDue {
+			errs = append(errs, err)
 			continue
 		}
 		held, err := seize(dir)
@@ -46,16 +56,21 @@ func (s *Store) sweep(area string, due func(dir string) bool, remove func(*lease
 	return errors.Join(errs...)
 }
 
-// expiry returns when the kept outputs in dir expire; long ago if it is unknown.
-func expiry(dir string) time.Time {
+// expiry returns when the kept outputs in dir expire: long ago if they have no date.
+func expiry(dir string) (time.Time, error) {
 	info, err := os.Lstat(filepath.Join(dir, releasedFile))
-	if err != nil {
-		return time.Time{}
+	if errors.Is(err, fs.ErrNotExist) {
+		return time.Time{}, nil
+	} else if err != nil {
+		return time.Time{}, err
 	}
-	return info.ModTime().Add(KeptFor)
+	return info.ModTime().Add(KeptFor), nil
 }
 
-func expired(dir string) bool { return !time.Now().Before(expiry(dir)) }
+func expired(dir string) (bool, error) {
+	expires, err := expiry(dir)
+	return err == nil && !time.Now().Before(expires), err
+}
 
 // subfolders lists the folders in dir, which may be missing.
 func subfolders(dir string) ([]string, error) {
