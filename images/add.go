@@ -124,7 +124,7 @@ func nameFor(image *source.Image, ref name.Reference) (name.Reference, error) {
 // add builds an image unless the store has it, and points a name at it.
 func (s *Store) add(ctx context.Context, work *work, ref name.Reference, image *source.Image, progress Progress) (Info, error) {
 	dir := s.imageDir(image.Digest)
-	held, err := lease.Wait(context.Background(), dir, lease.Shared)
+	held, err := lease.Wait(ctx, dir, lease.Shared)
 	if err == nil {
 		defer held.Release()
 	} else if errors.Is(err, fs.ErrNotExist) {
@@ -138,7 +138,7 @@ func (s *Store) add(ctx context.Context, work *work, ref name.Reference, image *
 		return Info{}, err
 	}
 
-	lock, err := lease.Wait(context.Background(), s.dir, lease.Exclusive)
+	lock, err := lease.Wait(ctx, s.dir, lease.Exclusive)
 	if err != nil {
 		return Info{}, err
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"skilld/internal/lease"
+	"skilld/internal/regular"
 )
 
 // Prepared packages lie beside the images, and come and go in the same way:
@@ -121,7 +122,7 @@ func (s *Store) AddPackages(ctx context.Context, info PackagesInfo, build func(s
 		return nil, err
 	}
 	// Prune must not find the set before it is held.
-	store, err := lease.Wait(context.Background(), s.dir, lease.Shared)
+	store, err := lease.Wait(ctx, s.dir, lease.Shared)
 	if err != nil {
 		return nil, err
 	}
@@ -188,6 +189,9 @@ func (s *Store) PrunePackages(unwanted func(PackagesInfo) bool) (deleted []Packa
 	dirs, err := s.list(packagesDir)
 	for _, dir := range dirs {
 		info, damaged := readJSON[PackagesInfo](filepath.Join(dir, packagesFile))
+		if regular.HostFault(damaged) {
+			return deleted, damaged
+		}
 		if damaged == nil && !unwanted(*info) {
 			continue
 		}

@@ -6,6 +6,8 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+
+	"skilld/internal/testfault"
 )
 
 func TestPackagesAreMadePlainAndHeld(t *testing.T) {
@@ -25,6 +27,27 @@ func TestPackagesAreMadePlainAndHeld(t *testing.T) {
 			t.Errorf("pruned %v (%v), want %d", deleted, err, want)
 		}
 		set.Close()
+	}
+}
+
+func TestPruneWithFewDescriptors(t *testing.T) {
+	store := NewStore(t.TempDir())
+	set, err := store.AddPackages(t.Context(), PackagesInfo{ID: "a"}, func(dir string) (string, error) { return "out", os.Mkdir(dir+"/out", 0o700) })
+	if err != nil {
+		t.Fatal(err)
+	}
+	set.Close()
+	asked := false
+	testfault.UntilEnough(t, func() error {
+		_, err := store.PrunePackages(func(PackagesInfo) bool { asked = true; return false })
+		return err
+	}, func() {
+		if _, err := os.Stat(set.Dir); err != nil {
+			t.Fatalf("a wanted set is gone: %v", err)
+		}
+	})
+	if !asked {
+		t.Error("the set was never read")
 	}
 }
 

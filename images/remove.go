@@ -10,6 +10,7 @@ import (
 
 	"skilld/internal/lease"
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 )
 
 // Remove takes a name away, and deletes its image unless that has another name
@@ -20,6 +21,9 @@ func (s *Store) Remove(imageName string) ([]Info, error) {
 		return nil, err
 	}
 	named, err := readJSON[tag](s.tagFile(ref))
+	if regular.HostFault(err) {
+		return nil, err
+	}
 	if removeErr := os.Remove(s.tagFile(ref)); errors.Is(removeErr, fs.ErrNotExist) {
 		return nil, refusal.NotFound.Errorf("image_not_found", "no stored image has the name %s%s", familiar(ref), s.didYouMean(ref))
 	} else if removeErr != nil || err != nil {
@@ -70,6 +74,9 @@ func (s *Store) collect(chosen func(dir string) bool) (deleted []Info, err error
 			continue
 		}
 		stored, unreadable := readJSON[record](filepath.Join(dir, recordFile))
+		if regular.HostFault(unreadable) {
+			return deleted, unreadable
+		}
 		moved, err := trash.take(dir)
 		if err != nil {
 			return deleted, err

@@ -124,7 +124,8 @@ func (s *Store) Get(imageName string) (*Image, error) {
 	image, err := s.get(ref)
 	if errors.Is(err, fs.ErrNotExist) {
 		// The name may have moved to another image between the two reads.
-		if lock, lockErr := lease.Wait(context.Background(), s.dir, lease.Shared); lockErr == nil {
+		var lock *lease.Lease
+		if lock, err = lease.Wait(context.Background(), s.dir, lease.Shared); err == nil {
 			image, err = s.get(ref)
 			lock.Release()
 		}

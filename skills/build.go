@@ -51,7 +51,7 @@ func (c *Catalog) build() *Snapshot {
 	for _, file := range c.stateFiles {
 		snapshot.StateFiles = append(snapshot.StateFiles, file.path)
 	}
-	snapshot.Private = c.private()
+	snapshot.Private, snapshot.gap = c.found.private, c.found.gap
 	return snapshot
 }
 
@@ -61,7 +61,7 @@ func (c *Catalog) newEntry(found candidate) (*entry, []Problem) {
 		doc = &document{err: errors.New(found.unreadable)}
 	}
 	e := &entry{skill: doc.skill, nameLine: doc.nameLine}
-	e.rank = slices.IndexFunc(c.sources, func(source Source) bool { return source.Name == found.source })
+	e.rank = rankOf(c.sources, found.source)
 	base := path.Base(found.folder)
 	skill := &e.skill
 	skill.Name = cmp.Or(skill.Name, base)

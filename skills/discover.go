@@ -29,10 +29,13 @@ const maxSkillProblems = 10
 type discovery struct {
 	skills   []candidate
 	problems []Problem
+	private  []string // see [Snapshot.Private]
+	gap      gap
 }
 
 func (d discovery) equal(other discovery) bool {
-	return slices.Equal(d.skills, other.skills) && slices.Equal(d.problems, other.problems)
+	return slices.Equal(d.skills, other.skills) && slices.Equal(d.problems, other.problems) &&
+		slices.Equal(d.private, other.private) && d.gap == other.gap
 }
 
 // candidate is a folder with a SKILL.md.
@@ -62,6 +65,7 @@ type enclosing struct {
 // search walks one source breadth first, so a limit costs the deepest folders.
 type search struct {
 	*discovery
+	sources   []Source
 	source    Source
 	watcher   *watch.Watcher
 	documents *cache[document]
@@ -77,7 +81,7 @@ func discover(sources []Source, watcher *watch.Watcher, documents *cache[documen
 	documents.turn()
 	var found discovery
 	for _, source := range sources {
-		s := search{discovery: &found, source: source, watcher: watcher, documents: documents, groups: map[string]string{}}
+		s := search{discovery: &found, sources: sources, source: source, watcher: watcher, documents: documents, groups: map[string]string{}}
 		s.run()
 	}
 	return found
@@ -87,6 +91,7 @@ func (s *search) run() {
 	top := place{dir: s.source.Path}
 	var err error
 	if s.root, err = s.watcher.Root(s.source.Path); err != nil {
+		s.failed(err)
 		if !s.source.Optional || !errors.Is(err, fs.ErrNotExist) {
 			s.report(Error, top, "the source cannot be read: %s", cause(err))
 		}
@@ -103,7 +108,7 @@ func (s *search) run() {
 		s.queue = s.queue[1:]
 		s.visit(next)
 	}
-	if len(s.skills) == before {
+	if len(s.skills) == before && s.gap.source != s.source.Name {
 		s.report(Warning, top, "the source has no skill: no folder in it holds a %s%s", skillFileName, dotFolderHint(s.root))
 	}
 }
@@ -226,6 +231,7 @@ func (s *search) follow(p place) string {
 	case err != nil && p.skill != nil:
 		s.report(Warning, p, "the symlink leads nowhere: %s", cause(err))
 	case err != nil:
+		s.failed(err)
 		s.report(Error, p, "the symlink leads nowhere: %s", cause(err))
 	case p.skill != nil:
 		// A skill is mounted whole, so its symlinks stay symlinks.
@@ -244,6 +250,7 @@ func (s *search) follow(p place) string {
 // failed has the next request walk again after an error that can pass with no
 // change to the files, such as running out of descriptors.
 func (s *search) failed(err error) {
+	s.gap.note(s.sources, s.source.Name, err)
 	errno, ok := errors.AsType[syscall.Errno](err)
 	if ok && !slices.Contains([]syscall.Errno{syscall.EACCES, syscall.ENOENT, syscall.ENOTDIR, syscall.ELOOP}, errno) {
 		s.watcher.Distrust()

@@ -110,7 +110,7 @@ func (m *Manager) toDisable(s *Skill, states []state, planned []edit) (edits []e
 			return []edit{{state.file, s.Name}}
 		}
 	}
-	source := m.catalog.sources[slices.IndexFunc(m.catalog.sources, func(source Source) bool { return source.Name == s.Source })]
+	source := m.catalog.sources[rankOf(m.catalog.sources, s.Source)]
 	dir := source.Path
 	if paired(source) || s.at == source.Path {
 		dir = filepath.Dir(dir)

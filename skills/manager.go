@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/skills/internal/store"
 )
 
@@ -77,7 +78,11 @@ func (m *Manager) change(ctx context.Context, do func(*store.Store) error) error
 func (m *Manager) Install(ctx context.Context, b *Bundle, force bool) (installed Installed, err error) {
 	err = m.change(ctx, func(s *store.Store) error {
 		source, _ := m.catalog.custom()
-		folder := m.folderFor(b)
+		all := m.catalog.Snapshot()
+		if err := all.gap.check(rankOf(m.catalog.sources, CustomSource)); err != nil {
+			return err
+		}
+		folder := folderFor(all, b)
 		at := filepath.Join(source.Path, folder)
 		same := false
 		if info, err := os.Lstat(at); err == nil {
@@ -87,7 +92,10 @@ func (m *Manager) Install(ctx context.Context, b *Bundle, force bool) (installed
 			if !force {
 				return refusal.Conflict.Errorf("skill_exists", "%s/%s exists already; replace it with --force", CustomSource, folder)
 			}
-			present, _ := Hash(at)
+			present, err := Hash(at)
+			if regular.HostFault(err) {
+				return err
+			}
 			same = present == b.SHA256
 		}
 		dir, err := s.Stage(folder)
@@ -120,8 +128,8 @@ func isEmpty(dir string) bool {
 
 // folderFor prefers the folder that has a skill of this name already, which would
 // otherwise stay beside the new one. Translations do stay beside each other.
-func (m *Manager) folderFor(b *Bundle) string {
-	for _, e := range m.catalog.Snapshot().entries {
+func folderFor(all *Snapshot, b *Bundle) string {
+	for _, e := range all.entries {
 		s := &e.skill
 		if managed(s) && foldName(s.Name) == foldName(b.Name) && variantOf(s.Name, s.Folder) == variantOf(b.Name, b.folder) {
 			return s.Folder

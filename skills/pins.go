@@ -1,9 +1,9 @@
 package skills
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,14 +63,19 @@ func (c *Catalog) discoverPinned() (discovery, *store.Pins) {
 		before := c.customChanged()
 		found := discover(c.sources, c.watcher, c.documents)
 		pins := &store.Pins{}
-		if pinned := c.noPins || pin(found, pins); pinned && c.customChanged() == before || walk == maxWalks {
+		if pinned := c.noPins || c.pin(&found, pins); pinned && c.customChanged() == before || walk == maxWalks {
+			c.findPrivate(&found)
+			if found.gap.source != "" {
+				c.watcher.Distrust()
+			}
 			return found, pins
 		}
 		pins.Release()
 	}
 }
 
-func pin(found discovery, pins *store.Pins) bool {
+// pin reports false if a folder was replaced since the walk saw it.
+func (c *Catalog) pin(found *discovery, pins *store.Pins) bool {
 	all := true
 	for i, skill := range found.skills {
 		source := store.Of(skill.dir)
@@ -78,15 +83,16 @@ func pin(found discovery, pins *store.Pins) bool {
 			source = filepath.Dir(skill.at)
 		}
 		if source != "" {
-			inode, pinned := pins.Add(source, skill.at, skill.dir)
-			found.skills[i].inode, all = inode, all && pinned
+			inode, err := pins.Add(source, skill.at, skill.dir)
+			found.skills[i].inode, all = inode, all && !errors.Is(err, store.ErrReplaced)
+			found.gap.note(c.sources, skill.source, err)
 		}
 	}
 	return all
 }
 
 func (c *Catalog) custom() (Source, bool) {
-	i := slices.IndexFunc(c.sources, func(source Source) bool { return source.Name == CustomSource })
+	i := rankOf(c.sources, CustomSource)
 	if i < 0 {
 		return Source{}, false
 	}
@@ -102,18 +108,21 @@ func (c *Catalog) customChanged() int64 {
 	return 0
 }
 
-func (c *Catalog) private() []string {
+// findPrivate notes the parts of the custom source's store that no script may see.
+func (c *Catalog) findPrivate(found *discovery) {
 	source, ok := c.custom()
 	if !ok || !store.Exists(source.Path) {
-		return nil
+		return
 	}
 	dir, err := filepath.EvalSymlinks(source.Path)
 	if err != nil {
-		return nil
+		found.gap.note(c.sources, CustomSource, err)
+		dir = source.Path
 	}
 	inUse := map[string]bool{}
-	for _, found := range c.found.skills {
-		inUse[found.dir] = true
+	for _, skill := range found.skills {
+		inUse[skill.dir] = true
 	}
-	return store.Private(dir, inUse)
+	found.private, err = store.Private(dir, inUse)
+	found.gap.note(c.sources, CustomSource, err)
 }

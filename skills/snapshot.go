@@ -31,6 +31,7 @@ type Snapshot struct {
 	problems []Problem // those that hold in any view
 	byID     map[string]named
 	byName   map[string][]named // winners, by folded name
+	gap      gap
 }
 
 // named is an entry with the skill that it is in one view.
@@ -111,9 +112,9 @@ func (s *Snapshot) Filter(keep func(*Skill) bool) *Snapshot {
 			problems = append(problems, p)
 		}
 	}
-	view := newSnapshot(entries, problems)
-	view.StateFiles, view.Private = s.StateFiles, s.Private
-	return view
+	filtered := newSnapshot(entries, problems)
+	filtered.StateFiles, filtered.Private, filtered.gap = s.StateFiles, s.Private, s.gap
+	return filtered
 }
 
 // Lookup is [Snapshot.Find] for a skill that is to be used: it refuses a
@@ -131,7 +132,8 @@ func (s *Snapshot) Lookup(ref string) (*Skill, error) {
 
 // Find returns the skill, enabled or not, with this source/folder or name. The
 // name may be in another letter case where that fits only one. The codes of its
-// errors are skill_not_found, skill_ambiguous and skill_broken.
+// errors are skill_not_found, skill_ambiguous and skill_broken, and
+// skills_unavailable where the host failed to read a source that has a say.
 func (s *Snapshot) Find(ref string) (*Skill, error) {
 	found, err := s.find(ref)
 	return found.view, err
@@ -140,6 +142,9 @@ func (s *Snapshot) Find(ref string) (*Skill, error) {
 // findAny is Find for a skill that need not have loaded.
 func (s *Snapshot) findAny(ref string) (*Skill, error) {
 	skill, err := s.Find(ref)
+	if err != nil && s.gap.source != "" {
+		return nil, err
+	}
 	for _, failed := range s.Failed {
 		if err != nil && (failed.ID() == ref || foldName(failed.Name) == foldName(ref)) {
 			return failed, nil
@@ -158,6 +163,18 @@ func (s *Snapshot) Folder(ref string) (string, error) {
 }
 
 func (s *Snapshot) find(ref string) (named, error) {
+	found, err := s.match(ref)
+	rank := 0 // any source could have a skill that was not found
+	if err == nil {
+		rank = found.rank
+	}
+	if err := s.gap.check(rank); err != nil {
+		return named{}, err
+	}
+	return found, err
+}
+
+func (s *Snapshot) match(ref string) (named, error) {
 	// An ID comes first, or a name with a slash could pose as another skill.
 	if found, ok := s.byID[strings.TrimSuffix(ref, "/")]; ok {
 		if found.failure != nil {

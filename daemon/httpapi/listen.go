@@ -16,6 +16,7 @@ import (
 
 	"skilld/daemon"
 	"skilld/internal/lease"
+	"skilld/internal/regular"
 )
 
 // Listen makes the socket. It replaces one that a dead daemon left, and nothing
@@ -36,8 +37,11 @@ func Listen(socket daemon.Socket) (_ net.Listener, err error) {
 		return nil, fmt.Errorf("make the socket's folder: %w", err)
 	}
 	// Two daemons that start at once must not both find the socket stale.
-	// The wait is brief and may fail, since anyone can lock a folder such as /tmp.
-	turn, _ := lease.WaitFor(time.Second, filepath.Dir(socket.Path), lease.Exclusive)
+	// The wait is brief and may time out, since anyone can lock a folder such as /tmp.
+	turn, err := lease.WaitFor(time.Second, filepath.Dir(socket.Path), lease.Exclusive)
+	if regular.HostFault(err) {
+		return nil, err
+	}
 	defer turn.Release()
 	if err := removeStale(socket.Path); err != nil {
 		return nil, err

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/internal/subpath"
 	"skilld/sandbox"
 )
@@ -76,6 +77,9 @@ func Build(host Host) (*View, error) {
 		b.cover(name)
 	}
 	b.openCovers()
+	if *b.fault != nil {
+		return nil, refusal.Unavailable.Errorf("image_unavailable", "the host's programs cannot be read now: %w; try again", regular.Cause(*b.fault))
+	}
 	return &b.View, nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/internal/subpath"
+	"skilld/internal/testfault"
 	"skilld/sandbox"
 )
 
@@ -369,4 +371,16 @@ func TestHiddenPaths(t *testing.T) {
 	if class, _ := refusal.Of(err); class != refusal.Invalid {
 		t.Errorf("hiding / gave %v", err)
 	}
+}
+
+func TestFewDescriptorsMakeNoPartialImage(t *testing.T) {
+	h := newHost(t, debian(), files{"/etc/ld.so.conf": "include"})
+	host := Host{Root: h.root, Getenv: func(string) string { return "" }, OtherUser: true}
+	whole, err := Build(host)
+	h.check(err)
+	testfault.UntilEnough(t, func() (err error) { h.view, err = Build(host); return err }, func() {
+		if h.view != nil && !reflect.DeepEqual(h.view, whole) {
+			t.Errorf("got %+v, want %+v", h.view, whole)
+		}
+	})
 }

@@ -8,26 +8,36 @@ import (
 	"strings"
 	"syscall"
 
+	"skilld/internal/regular"
 	"skilld/internal/text"
 	"skilld/sandbox"
 )
 
 // tree reads the host's files. What cannot be read counts as absent, and so
-// stays out of the view.
+// stays out of the image, unless the host itself failed.
 type tree struct {
+	fault     *error // the last of the host's
 	root      string
 	otherUser bool
 	infos     map[string]fs.FileInfo
 }
 
 func newTree(root string, otherUser bool) tree {
-	return tree{root, otherUser, make(map[string]fs.FileInfo, 128)}
+	return tree{fault: new(error), root: root, otherUser: otherUser, infos: make(map[string]fs.FileInfo, 128)}
+}
+
+func (t tree) note(err error) {
+	if regular.HostFault(err) {
+		*t.fault = err
+	}
 }
 
 func (t tree) lstat(name string) fs.FileInfo {
 	info, ok := t.infos[name]
 	if !ok {
-		info, _ = os.Lstat(t.root + name)
+		var err error
+		info, err = os.Lstat(t.root + name)
+		t.note(err)
 		t.infos[name] = info
 	}
 	return info
@@ -39,13 +49,16 @@ func (t tree) isDir(name string) bool {
 }
 
 func (t tree) readlink(name string) string {
-	target, _ := os.Readlink(t.root + name)
+	target, err := os.Readlink(t.root + name)
+	t.note(err)
 	return target
 }
 
 // open never blocks, even on a named pipe.
 func (t tree) open(name string) (*os.File, error) {
-	return os.OpenFile(t.root+name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	file, err := os.OpenFile(t.root+name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
+	t.note(err)
+	return file, err
 }
 
 // read returns the start of a regular file.
@@ -60,7 +73,8 @@ func (t tree) read(name string) string {
 	}
 	defer file.Close()
 	data := make([]byte, min(t.lstat(name).Size(), smallFile))
-	n, _ := io.ReadFull(file, data)
+	n, err := io.ReadFull(file, data)
+	t.note(err)
 	return string(data[:n])
 }
 
@@ -70,7 +84,8 @@ func (t tree) readText(name string) string {
 }
 
 func (t tree) list(dir string) []string {
-	entries, _ := os.ReadDir(t.root + dir)
+	entries, err := os.ReadDir(t.root + dir)
+	t.note(err)
 	names := make([]string, len(entries))
 	for i, entry := range entries {
 		names[i] = entry.Name()
@@ -126,7 +141,9 @@ const (
 // allows reports whether the sandbox would have this access to the item.
 func (t tree) allows(name string, access uint32) bool {
 	if !t.otherUser {
-		return syscall.Access(t.root+name, access) == nil
+		err := syscall.Access(t.root+name, access)
+		t.note(err)
+		return err == nil
 	}
 	info := t.lstat(name)
 	return info != nil && uint32(info.Mode())&access == access

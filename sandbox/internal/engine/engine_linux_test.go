@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"skilld/internal/testfault"
 )
 
 func TestOnlyOurOwnPointsAreMountedOn(t *testing.T) {
@@ -56,6 +58,11 @@ func TestWhichContainersAreAbandoned(t *testing.T) {
 		if got := self.abandoned(c.Listed); got != c.want {
 			t.Errorf("%s: got %v", c.Name, got)
 		}
+	}
+
+	defer testfault.Descriptors(t, 0)()
+	if self.abandoned(Listed{Created: old, Labels: map[string]string{ownerLabel: sibling.dir}}) {
+		t.Error("an owner that could not be checked was taken for dead")
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"skilld/internal/lease"
+	"skilld/internal/regular"
 )
 
 const (
@@ -78,7 +79,7 @@ func (o *owner) abandoned(c Listed) bool {
 	case err == nil:
 		held.Release()
 		return true
-	case errors.Is(err, lease.ErrHeld):
+	case errors.Is(err, lease.ErrHeld), regular.HostFault(err):
 		return false
 	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(dir) == o.root:
 		return true
@@ -113,9 +114,12 @@ func sweepFolders(root string) error {
 	entries, err := os.ReadDir(root)
 	for _, entry := range entries {
 		dir := filepath.Join(root, entry.Name())
-		if held, busy := lease.Try(dir, lease.Exclusive); busy == nil {
+		held, lockErr := lease.Try(dir, lease.Exclusive)
+		if lockErr == nil {
 			err = errors.Join(err, removeFolder(dir))
 			held.Release()
+		} else if entry.IsDir() && !lease.Unavailable(lockErr) {
+			err = errors.Join(err, lockErr)
 		}
 	}
 	return err

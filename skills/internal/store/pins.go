@@ -1,12 +1,14 @@
 package store
 
 import (
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"syscall"
 
 	"skilld/internal/lease"
+	"skilld/internal/regular"
 )
 
 // Pins keep skill folders from being deleted by any process until Release. Each
@@ -24,27 +26,47 @@ func Of(dir string) string {
 	return ""
 }
 
-// Add pins the real folder dir, which was found at name in a source. It returns
-// the inode, and false if name no longer leads there: the pin came too late.
-func (p *Pins) Add(source, name, dir string) (uint64, bool) {
+// ErrReplaced means that a folder was replaced or removed before it was pinned.
+var ErrReplaced = errors.New("the folder was replaced")
+
+// Add pins the real folder dir, which was found at name in a source, and returns
+// its inode. It fails with [ErrReplaced], or with a fault of the host.
+func (p *Pins) Add(source, name, dir string) (uint64, error) {
 	info, err := os.Lstat(dir)
 	if err != nil {
-		return 0, false
+		return 0, faultOr(err, ErrReplaced)
 	}
-	held, tried := p.sources[source]
-	if !tried {
+	// A source that takes no pins takes no writer's lease either, so nothing in it is deleted.
+	if err := p.pin(source, inode(info)); regular.HostFault(err) {
+		return inode(info), err
+	}
+	if now, err := os.Stat(name); err != nil || !os.SameFile(info, now) {
+		return inode(info), faultOr(err, ErrReplaced)
+	}
+	return inode(info), nil
+}
+
+func (p *Pins) pin(source string, key uint64) error {
+	if p.sources[source] == nil {
+		held, err := lease.Open(source, lease.Shared)
+		if err != nil {
+			return err
+		}
 		if p.sources == nil {
 			p.sources = map[string]*lease.Lease{}
 		}
-		held, _ = lease.Open(source, lease.Shared)
 		p.sources[source] = held
 	}
-	if held != nil {
-		// Where this fails, so does the test in pinned, and nothing is deleted.
-		_ = held.Pin(inode(info))
+	return p.sources[source].Pin(key)
+}
+
+// faultOr returns err if it is the host's fault, which says nothing about a file,
+// and otherwise what the caller concludes about the file.
+func faultOr(err, conclusion error) error {
+	if regular.HostFault(err) {
+		return err
 	}
-	now, err := os.Stat(name)
-	return inode(info), err == nil && os.SameFile(info, now)
+	return conclusion
 }
 
 // Release lets the folders be deleted.
@@ -54,18 +76,22 @@ func (p *Pins) Release() {
 	}
 }
 
-func (s *Store) pinned(id string) bool {
-	folders, _ := os.ReadDir(s.path(versions, id))
+// pinned reports whether any process has pinned a version.
+func (s *Store) pinned(id string) (bool, error) {
+	folders, err := list(s.path(versions, id))
+	if err != nil {
+		return false, err
+	}
 	for _, folder := range folders {
 		info, err := folder.Info()
 		if err != nil {
-			return true
+			return false, err
 		}
 		if pinned, err := s.lease.Pinned(inode(info)); pinned || err != nil {
-			return true
+			return pinned, err
 		}
 	}
-	return false
+	return false, nil
 }
 
 func inode(info fs.FileInfo) uint64 { return info.Sys().(*syscall.Stat_t).Ino }

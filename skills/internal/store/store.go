@@ -107,7 +107,11 @@ func (s *Store) Stage(folder string) (string, error) {
 // Commit puts the staged version in force. With same set, it has the content of
 // the one that it replaces, which is then not worth rolling back to.
 func (s *Store) Commit(folder string, record Record, same bool) (err error) {
-	id, current := rand.Text(), linked(s.dir, folder)
+	id := rand.Text()
+	current, old, err := inForce(s.dir, folder)
+	if err != nil {
+		return err
+	}
 	_, missing := os.Lstat(s.path(folder))
 	byHand := missing == nil && current == ""
 	record.Previous = current
@@ -115,9 +119,7 @@ func (s *Store) Commit(folder string, record Record, same bool) (err error) {
 		if record.Previous, err = s.adopt(); err != nil {
 			return err
 		}
-	} else if old, err := read(s.dir, current); errors.Is(err, errNewer) {
-		return err
-	} else if err == nil && same {
+	} else if same && old != nil {
 		record.Previous = old.Previous
 	}
 	if err := s.write(id, record); err != nil {
@@ -178,15 +180,18 @@ func (s *Store) sync(id string) error {
 // Rollback puts the version before in force. The two trade places, but a folder
 // that was put there by hand returns as it was, with no history.
 func (s *Store) Rollback(folder string) error {
-	current := linked(s.dir, folder)
-	record, err := read(s.dir, current)
-	if errors.Is(err, errNewer) {
+	current, record, err := inForce(s.dir, folder)
+	if err != nil {
 		return err
+	}
+	none := refusal.Conflict.Errorf("no_earlier_version", "%q has no earlier version to roll back to", folder)
+	if record == nil {
+		return none
 	}
 	old, err := read(s.dir, record.Previous)
 	slot := s.path(versions, record.Previous, folder)
 	if _, missing := os.Lstat(slot); err != nil || missing != nil {
-		return refusal.Conflict.Errorf("no_earlier_version", "%q has no earlier version to roll back to", folder)
+		return faultOr(errors.Join(err, missing), none)
 	}
 	if old.Adopted {
 		return s.exchange(slot, folder)
@@ -204,10 +209,9 @@ func (s *Store) Rollback(folder string) error {
 
 // Remove takes a folder out of the source at once.
 func (s *Store) Remove(folder string) error {
-	if current := linked(s.dir, folder); current != "" {
-		if _, err := read(s.dir, current); errors.Is(err, errNewer) {
-			return err
-		}
+	if current, _, err := inForce(s.dir, folder); err != nil {
+		return err
+	} else if current != "" {
 		return errors.Join(os.Remove(s.path(folder)), disk.Sync(s.dir))
 	}
 	if err := s.prepare(); err != nil {
@@ -222,17 +226,38 @@ func (s *Store) Remove(folder string) error {
 
 // Read returns the record of a folder of a source. It is [fs.ErrNotExist] for
 // one that was not installed.
-func Read(dir, folder string) (Record, error) { return read(dir, linked(dir, folder)) }
+func Read(dir, folder string) (Record, error) {
+	id, err := linked(dir, folder)
+	if err != nil {
+		return Record{}, err
+	}
+	return read(dir, id)
+}
+
+// inForce returns the version that a folder is a link to, if any, for a writer
+// to replace. Its record is nil if it is missing or damaged.
+func inForce(dir, folder string) (id string, _ *Record, err error) {
+	if id, err = linked(dir, folder); err != nil {
+		return "", nil, err
+	}
+	record, err := read(dir, id)
+	if errors.Is(err, errNewer) {
+		return "", nil, err
+	} else if err != nil {
+		return id, nil, faultOr(err, nil)
+	}
+	return id, &record, nil
+}
 
 // linked returns the version that a folder is a link to, or "".
-func linked(dir, folder string) string {
-	target, _ := os.Readlink(filepath.Join(dir, folder))
+func linked(dir, folder string) (string, error) {
+	target, err := os.Readlink(filepath.Join(dir, folder))
 	// A copying tool may have made the link absolute.
 	_, rest, ours := strings.Cut(target, versions+"/")
 	if id, _, _ := strings.Cut(rest, "/"); ours && validID(id) {
-		return id
+		return id, nil
 	}
-	return ""
+	return "", faultOr(err, nil)
 }
 
 func validID(id string) bool {

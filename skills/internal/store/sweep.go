@@ -6,29 +6,38 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
+
+	"skilld/internal/regular"
 )
 
 // sweep deletes the versions that nothing needs, and the store itself once it
 // is empty.
 func (s *Store) sweep() error {
-	if _, err := os.Lstat(s.path(top)); err != nil {
+	if !Exists(s.dir) {
 		return nil
 	}
 	needed, err := s.needed()
 	if err != nil {
 		return errors.Join(err, removeAll(s.path(stage)))
 	}
-	all, _ := os.ReadDir(s.path(versions))
+	all, err := list(s.path(versions))
+	if err != nil {
+		return err
+	}
 	for _, version := range all {
 		id := version.Name()
 		if needed[id] || !validID(id) {
 			continue
 		}
-		if needed[id] = s.pinned(id); !needed[id] {
+		pinned, unknown := s.pinned(id)
+		if needed[id] = pinned || unknown != nil; !needed[id] {
 			err = errors.Join(err, removeAll(s.path(versions, id)))
 		}
+		err = errors.Join(err, unknown)
 	}
-	records, _ := os.ReadDir(s.path(private))
+	records, listErr := list(s.path(private))
+	err = errors.Join(err, listErr)
 	for _, record := range records {
 		if !needed[strings.TrimSuffix(record.Name(), ".json")] {
 			err = errors.Join(err, removeAll(s.path(private, record.Name())))
@@ -49,7 +58,11 @@ func (s *Store) needed() (map[string]bool, error) {
 	}
 	needed := map[string]bool{}
 	for _, folder := range folders {
-		if id := linked(s.dir, folder.Name()); id != "" {
+		id, err := linked(s.dir, folder.Name())
+		if err != nil {
+			return nil, err
+		}
+		if id != "" {
 			record, err := read(s.dir, id)
 			if err != nil && !errors.Is(err, fs.ErrNotExist) {
 				return nil, err
@@ -75,18 +88,28 @@ func removeAll(dir string) error {
 	return os.RemoveAll(dir)
 }
 
-// Exists reports whether a source has a store.
+// list returns the entries of a folder. What is missing, or no folder, has none.
+func list(dir string) ([]fs.DirEntry, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
+		return nil, nil
+	}
+	return entries, err
+}
+
+// Exists reports whether a source has a store, or might have one.
 func Exists(dir string) bool {
 	_, err := os.Lstat(filepath.Join(dir, top))
-	return err == nil
+	return err == nil || regular.HostFault(err)
 }
 
 // Private returns what of a source's store is no skill's: the records, and the
-// versions that are not among the skill folders inUse.
-func Private(dir string, inUse map[string]bool) []string {
+// versions that are not among the skill folders inUse. With an error, it returns
+// the whole store.
+func Private(dir string, inUse map[string]bool) ([]string, error) {
 	all, err := os.ReadDir(filepath.Join(dir, versions))
-	if err != nil {
-		return nil
+	if regular.HostFault(err) {
+		return []string{filepath.Join(dir, top)}, err
 	}
 	used := map[string]bool{}
 	for folder := range inUse {
@@ -101,5 +124,5 @@ func Private(dir string, inUse map[string]bool) []string {
 			paths = append(paths, filepath.Join(dir, versions, version.Name()))
 		}
 	}
-	return paths
+	return paths, nil
 }
