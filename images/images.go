@@ -1,11 +1,11 @@
-// Package images owns the root file systems that scripts run on: the view of
-// the host's programs, and a store of OCI images that serves every backend.
+// Package images owns the root file systems that scripts run on: an image made
+// of the host's programs, and a store of OCI images that serves every backend.
 package images
 
 import (
 	"os"
 
-	"skilld/images/internal/hostview"
+	"skilld/images/internal/hostimage"
 	"skilld/internal/lease"
 	"skilld/sandbox"
 )
@@ -47,16 +47,16 @@ type Program struct {
 	PassedOver []string
 }
 
-// Host returns a read-only view of the host's programs and libraries, with a
+// Host returns a read-only image of the host's programs and libraries, with a
 // made-up /etc and the interpreters that this process's PATH prefers. The
 // hidden host paths stay out of it, provided that they exist by now.
 func Host(hidden []string) (*Image, error) {
-	view, err := hostview.Build(hostview.Host{Getenv: os.Getenv, OtherUser: os.Geteuid() == 0, Hidden: hidden})
+	host, err := hostimage.Build(hostimage.Host{Getenv: os.Getenv, OtherUser: os.Geteuid() == 0, Hidden: hidden})
 	if err != nil {
 		return nil, err
 	}
-	image := &Image{Name: HostName, Root: sandbox.Image{Entries: view.Entries}, Env: view.Env}
-	for _, program := range view.Programs {
+	image := &Image{Name: HostName, Root: sandbox.Image{Entries: host.Entries}, Env: host.Env}
+	for _, program := range host.Programs {
 		image.Programs = append(image.Programs, Program(program))
 	}
 	return image, nil

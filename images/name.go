@@ -11,7 +11,7 @@ import (
 // parseName reads an image's name as Docker does.
 func parseName(text string) (name.Reference, error) {
 	if text == HostName {
-		return nil, refusal.Invalid.Errorf("invalid_image_name", "%q is the view of the host's programs, not a stored image", text)
+		return nil, refusal.Invalid.Errorf("invalid_image_name", "%q is made of the host's programs, and is not a stored image", text)
 	}
 	ref, err := name.ParseReference(text)
 	if err != nil || strings.HasPrefix(text, "-") || len(text) > 512 {

@@ -16,8 +16,8 @@ import (
 
 // Prepared packages lie beside the images, and come and go in the same way:
 //
-//	packages/ID  one set; whoever uses it holds a shared lock on the folder
-//	work/ID      an empty folder, locked by the process that builds the set
+//	packages/ID  one set; whoever uses it has a shared lease on the folder
+//	work/ID      an empty folder, leased by the process that builds the set
 const (
 	packagesDir  = "packages"
 	packagesFile = "packages.json"
@@ -121,7 +121,7 @@ func (s *Store) AddPackages(ctx context.Context, info PackagesInfo, build func(s
 	if err := errors.Join(writeJSON(filepath.Join(built, packagesFile), info), flush(built)); err != nil {
 		return nil, err
 	}
-	// Prune must not find the set before it is held.
+	// Prune must not find the set before it is leased.
 	store, err := lease.Wait(ctx, s.dir, lease.Shared)
 	if err != nil {
 		return nil, err

@@ -25,11 +25,11 @@ func run(t *testing.T, image *Image, script, want string) {
 	if _, err := backend.Features(t.Context()); err != nil && (os.Getenv("CI") != "true" || os.Geteuid() != 0) {
 		t.Skip(err)
 	}
-	box, err := backend.Prepare(t.Context(), spec)
+	prepared, err := backend.Prepare(t.Context(), spec)
 	must(t, err)
-	defer box.Close()
+	defer prepared.Close()
 	var out, errs bytes.Buffer
-	_, err = box.Run(t.Context(), sandbox.Process{
+	_, err = prepared.Run(t.Context(), sandbox.Process{
 		Commands: [][]string{{"bash", "-c", script}}, Env: append([]string{"HOME=" + sandbox.Home}, image.Env...), Dir: "/", Stdout: &out, Stderr: &errs,
 		Limits: sandbox.Limits{Timeout: time.Minute, Memory: 512 << 20, CPUs: 2, PIDs: 64, Disk: 16 << 20},
 	})

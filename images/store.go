@@ -28,10 +28,10 @@ import (
 // The store's layout, beneath a folder that is named for the format's version:
 //
 //	names/HASH     a name and the digest that it means
-//	images/DIGEST  one image; whoever uses it holds a shared lock on the folder
-//	work/RANDOM    an image on its way in or out, locked by the process at work
+//	images/DIGEST  one image; whoever uses it has a shared lease on the folder
+//	work/RANDOM    an image on its way in or out, leased by the process at work
 //
-// Names and images appear and vanish by rename, under a lock on the store.
+// Names and images appear and vanish by rename, under a lease on the store.
 const (
 	formatDir = "v1"
 	namesDir  = "names"

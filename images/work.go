@@ -21,7 +21,7 @@ func (s *Store) newWork() (*work, error) {
 			return nil, err
 		}
 	}
-	// Prune must not see the folder before it is locked.
+	// Prune must not see the folder before it is leased.
 	store, err := lease.Wait(context.Background(), s.dir, lease.Shared)
 	if err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func (w *work) Close() error {
 	return err
 }
 
-// take moves a folder into w, unless someone has a lock on it.
+// take moves a folder into w, unless someone has a lease on it.
 func (w *work) take(dir string) (bool, error) {
 	lock, err := lease.Try(dir, lease.Exclusive)
 	if lease.Unavailable(err) {

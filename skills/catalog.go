@@ -146,7 +146,7 @@ func (c *Catalog) refresh() {
 	}
 }
 
-// Close stops watching, and gives up the catalog's own claim on the skills'
+// Close stops watching, and releases the catalog's own pins on the skills'
 // folders. Snapshots that are in use keep theirs. The catalog still works, by
 // walking.
 func (c *Catalog) Close() error {

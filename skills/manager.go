@@ -192,7 +192,7 @@ func (m *Manager) findManaged(ref string) (*Skill, error) {
 func (m *Manager) inFolder(folder string) Installed {
 	id := CustomSource + "/" + folder
 	if found, ok := m.catalog.Snapshot().byID[id]; ok {
-		return describe(found.view)
+		return describe(found.exposed)
 	}
 	return Installed{Name: folder, ID: id}
 }

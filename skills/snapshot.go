@@ -28,16 +28,17 @@ type Snapshot struct {
 	Private []string
 
 	entries  []*entry  // Skills and Failed, in the order of Skills
-	problems []Problem // those that hold in any view
+	problems []Problem // those that do not depend on the filter
 	byID     map[string]named
 	byName   map[string][]named // winners, by folded name
 	gap      gap
 }
 
-// named is an entry with the skill that it is in one view.
+// named is an entry with its skill as one snapshot exposes it: a filter decides
+// whether it is shadowed.
 type named struct {
 	*entry
-	view *Skill
+	exposed *Skill
 }
 
 func newSnapshot(entries []*entry, problems []Problem) *Snapshot {
@@ -88,7 +89,7 @@ func compareEntries(a, b *entry) int {
 	return cmp.Or(depth, strings.Compare(a.skill.Folder, b.skill.Folder))
 }
 
-// Filter returns the view of a caller who may see only what keep accepts. The
+// Filter returns the snapshot of a caller who may see only what keep accepts. The
 // rest does not exist there: it has no problems, is never suggested and wins no
 // name. Keep is also asked about skills that failed, and about other folders
 // with a problem; those have a Name, Source and Folder only. Problems of whole
@@ -124,10 +125,10 @@ func (s *Snapshot) Lookup(ref string) (*Skill, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !found.view.Enabled {
-		return nil, refusal.Forbidden.Errorf("skill_disabled", "skill %q is disabled %s", found.view.Name, found.disabled)
+	if !found.exposed.Enabled {
+		return nil, refusal.Forbidden.Errorf("skill_disabled", "skill %q is disabled %s", found.exposed.Name, found.disabled)
 	}
-	return found.view, nil
+	return found.exposed, nil
 }
 
 // Find returns the skill, enabled or not, with this source/folder or name. The
@@ -136,7 +137,7 @@ func (s *Snapshot) Lookup(ref string) (*Skill, error) {
 // skills_unavailable where the host failed to read a source that has a say.
 func (s *Snapshot) Find(ref string) (*Skill, error) {
 	found, err := s.find(ref)
-	return found.view, err
+	return found.exposed, err
 }
 
 // findAny is Find for a skill that need not have loaded.
@@ -185,10 +186,10 @@ func (s *Snapshot) match(ref string) (named, error) {
 	alike := s.byName[foldName(ref)]
 	var names []string
 	for _, found := range alike {
-		if found.view.Name == ref || len(alike) == 1 {
+		if found.exposed.Name == ref || len(alike) == 1 {
 			return found, nil
 		}
-		names = append(names, found.view.Name)
+		names = append(names, found.exposed.Name)
 	}
 	if len(names) > 0 {
 		return named{}, refusal.Invalid.Errorf("skill_ambiguous", "skill %q could be %s", ref, strings.Join(names, " or "))

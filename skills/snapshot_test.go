@@ -55,12 +55,12 @@ func TestFilterLeavesNoTrace(t *testing.T) {
 		"s/custom/dangling":        "-> gone",
 		"s/public/mine/SKILL.md":   "",
 	}.load(t)
-	view := s.Filter(func(skill *Skill) bool { return skill.Source == "public" })
-	equal(t, summary(view), "a@public/a")
-	equal(t, len(view.Failed), 1)
-	wantProblems(t, view, "error public/mine/SKILL.md:1")
+	filtered := s.Filter(func(skill *Skill) bool { return skill.Source == "public" })
+	equal(t, summary(filtered), "a@public/a")
+	equal(t, len(filtered.Failed), 1)
+	wantProblems(t, filtered, "error public/mine/SKILL.md:1")
 	for _, ref := range []string{"Secret", "secre", "custom/secret", "broken", "dangling"} {
-		_, err := view.Lookup(ref)
+		_, err := filtered.Lookup(ref)
 		equal(t, err.Error(), `no skill is named "`+ref+`"`)
 	}
 	equal(t, summary(s), "Secret@custom/secret a@custom/a a@public/a~")

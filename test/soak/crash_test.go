@@ -64,7 +64,7 @@ func TestKills(t *testing.T) {
 		d.Start()
 		d.Eventually("the sweep", func() bool {
 			_ = d.Command("exec", "true").Run()
-			return d.leftBy(dead) == holdings{}
+			return d.leftBy(dead) == resources{}
 		})
 	}
 

@@ -48,10 +48,10 @@ func (d daemon) stop(t *testing.T) {
 	}
 }
 
-type holdings struct{ descriptors, goroutines, mounts, cgroups, processes, containers, throwaways int }
+type resources struct{ descriptors, goroutines, mounts, cgroups, processes, containers, ephemeralWorkspaces int }
 
 // leftBy counts what the daemon with a pid has on the host.
-func (d daemon) leftBy(pid int) (h holdings) {
+func (d daemon) leftBy(pid int) (h resources) {
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
 	h.mounts = strings.Count(string(mounts), d.Dir)
 	_ = filepath.WalkDir("/sys/fs/cgroup", func(_ string, entry fs.DirEntry, _ error) error {
@@ -64,6 +64,6 @@ func (d daemon) leftBy(pid int) (h holdings) {
 		h.containers = len(d.engine.Containers())
 	}
 	live, _ := os.ReadDir(filepath.Join(d.Dir, "state/workspaces/live"))
-	h.throwaways = len(live)
+	h.ephemeralWorkspaces = len(live)
 	return h
 }

@@ -113,7 +113,7 @@ func TestMixedRuns(t *testing.T) {
 
 // settled empties the pool by the daemon's nth reload, and returns what it holds
 // once that stays the same.
-func settled(d daemon, nth int) (now holdings) {
+func settled(d daemon, nth int) (now resources) {
 	d.Eventually("the runs to end", func() bool { return d.Metric("skilld_runs_active") == 0 })
 	d.Close()
 	_ = d.Process.Signal(syscall.SIGHUP)

@@ -62,7 +62,7 @@ func (s *Store) Expire(keptFor func(name string) time.Duration) (expired []Info,
 			if !ownerOK || !nameOK || !due() {
 				continue
 			}
-			held, lockErr := seize(dir)
+			held, lockErr := leaseToRemove(dir)
 			if lockErr != nil {
 				continue
 			}

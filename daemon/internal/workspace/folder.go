@@ -26,8 +26,8 @@ type leased struct {
 	path string
 }
 
-// share leases a folder for use, and makes it if asked to.
-func share(path string, create bool) (*leased, error) {
+// leaseToUse leases a folder for use, and makes it if asked to.
+func leaseToUse(path string, create bool) (*leased, error) {
 	mode := lease.Shared | lease.NoFollow
 	if create {
 		mode |= lease.Create
@@ -39,8 +39,8 @@ func share(path string, create bool) (*leased, error) {
 	return &leased{Lease: held, path: path}, err
 }
 
-// seize leases a folder for deleting it, unless it is in use.
-func seize(path string) (*leased, error) {
+// leaseToRemove leases a folder for deleting it, unless it is in use.
+func leaseToRemove(path string) (*leased, error) {
 	held, err := lease.Try(path, lease.Exclusive|lease.NoFollow)
 	return &leased{Lease: held, path: path}, err
 }

@@ -137,7 +137,7 @@ func (s *Store) open(profile, name string, create bool) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	held, err := share(dir, create)
+	held, err := leaseToUse(dir, create)
 	if errors.Is(err, fs.ErrNotExist) && !create {
 		return nil, notFound(profile, name)
 	}
@@ -169,7 +169,7 @@ func (s *Store) Ephemeral(profile, runID string) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	held, err := share(filepath.Join(s.dir, liveArea, filepath.Base(kept)), true)
+	held, err := leaseToUse(filepath.Join(s.dir, liveArea, filepath.Base(kept)), true)
 	if err != nil {
 		return nil, err
 	}
@@ -208,7 +208,7 @@ func (s *Store) Remove(profile, name string) error {
 	if err != nil {
 		return err
 	}
-	held, err := seize(dir)
+	held, err := leaseToRemove(dir)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return notFound(profile, name)

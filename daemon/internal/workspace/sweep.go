@@ -43,7 +43,7 @@ func (s *Store) sweep(area string, due func(dir string) (bool, error), remove fu
 			errs = append(errs, err)
 			continue
 		}
-		held, err := seize(dir)
+		held, err := leaseToRemove(dir)
 		if lease.Unavailable(err) {
 			continue
 		}

@@ -135,7 +135,7 @@ func removeAll(dir int, names ...string) error {
 			return false, unix.Unlinkat(dir, name, 0)
 		case errors.Is(err, unix.ENOTEMPTY), errors.Is(err, unix.EEXIST):
 			// If this was needed and fails, the next step says so.
-			_ = unseal(dir, name)
+			_ = grantOwner(dir, name)
 			return true, nil
 		default:
 			return false, err

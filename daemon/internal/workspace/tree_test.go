@@ -54,7 +54,7 @@ func TestWhatScriptsLeave(t *testing.T) {
 	w = must(s.Ephemeral("p", NewRunID()))
 	check(os.Symlink(outside, filepath.Join(w.Tmp, "link")))
 	dir := must(unix.Open(w.Tmp, openFolder, 0))
-	_ = unseal(dir, "link")
+	_ = grantOwner(dir, "link")
 	check(unix.Close(dir))
 	dig(w.Tmp, 100, 0)
 	check(w.Release())

@@ -16,7 +16,7 @@ import (
 var folders = [...]string{"workspace", "uploads", "outputs", "tmp", "home"}
 
 // Workspace is a workspace in use. Its folders are host paths, absolute and
-// with no symlink in them, and hold until Release.
+// with no symlink in them, and are valid until Release.
 type Workspace struct {
 	Name      string
 	Dir       string // holds the five folders; never show it to a script
@@ -58,7 +58,7 @@ func (w *Workspace) repair() error {
 		case st.Mode&unix.S_IFMT != unix.S_IFDIR:
 			err = unix.ENOTDIR
 		case st.Mode&0o700 != 0o700:
-			err = unseal(w.held.Fd(), folder)
+			err = grantOwner(w.held.Fd(), folder)
 		}
 		if err != nil {
 			return fmt.Errorf("workspace %s: folder %s: %w", w.Name, folder, err)

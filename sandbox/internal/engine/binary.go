@@ -68,7 +68,7 @@ func installBinary(root string) (_ *binary, err error) {
 	}
 	identity := sha256.Sum256(fmt.Append(nil, st.Ino, st.Size, st.Mtim, st.Ctim))
 	name := fmt.Sprintf("binary-%x", identity[:8])
-	held, err := claim(root, name)
+	held, err := leaseFolder(root, name)
 	if err != nil {
 		return nil, err
 	}

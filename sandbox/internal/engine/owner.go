@@ -18,23 +18,23 @@ import (
 
 const (
 	// stateFolder, in the state folder, holds a folder for each owner and for each
-	// copy of the binary. Each is locked by those who use it.
+	// copy of the binary. Each is leased by those who use it.
 	stateFolder = "engine-v1"
 	ownerPrefix = "owner-"
 	// ownerLabel is on every container, and gives its owner's folder.
 	ownerLabel = "skilld.owner"
 )
 
-// owner is one backend's claim on its containers. The kernel drops the lock when
-// the process dies, however it dies, and a lock has no pid to be reused.
+// owner is a leased folder that stands for one backend in its containers' labels.
+// The lease ends when the process dies, however it dies, and has no pid to be reused.
 type owner struct {
 	root, dir string
 	lease     *lease.Lease
 	live      sync.Map // the names of open sandboxes
 }
 
-// claim makes a folder in root, if need be, and keeps sweeps from it.
-func claim(root, name string) (*lease.Lease, error) {
+// leaseFolder makes a folder in root, if need be, and keeps sweeps from it.
+func leaseFolder(root, name string) (*lease.Lease, error) {
 	return lease.WaitFor(startTimeout, filepath.Join(root, name), lease.Shared|lease.Create)
 }
 
@@ -53,7 +53,7 @@ func newOwner(stateDir string) (*owner, error) {
 		return nil, err
 	}
 	name := ownerPrefix + randomName()
-	held, err := claim(root, name)
+	held, err := leaseFolder(root, name)
 	if err != nil {
 		return nil, err
 	}

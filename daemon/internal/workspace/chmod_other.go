@@ -4,7 +4,7 @@ package workspace
 
 import "golang.org/x/sys/unix"
 
-// unseal gives a folder's owner full access, and follows no symlink.
-func unseal(dir int, name string) error {
+// grantOwner gives a folder's owner full access, and follows no symlink.
+func grantOwner(dir int, name string) error {
 	return unix.Fchmodat(dir, name, 0o700, unix.AT_SYMLINK_NOFOLLOW)
 }

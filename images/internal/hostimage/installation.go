@@ -1,4 +1,4 @@
-package hostview
+package hostimage
 
 import (
 	"debug/elf"
@@ -13,7 +13,7 @@ import (
 	"skilld/sandbox"
 )
 
-// installation is an interpreter that the view shows.
+// installation is an interpreter that the image shows.
 type installation struct {
 	name       string
 	path       string // what to run

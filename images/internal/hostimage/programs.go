@@ -1,4 +1,4 @@
-package hostview
+package hostimage
 
 import (
 	"fmt"

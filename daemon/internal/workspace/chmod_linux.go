@@ -6,9 +6,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// unseal gives a folder's owner full access. Before Linux 6.6 chmod cannot be
+// grantOwner gives a folder's owner full access. Before Linux 6.6 chmod cannot be
 // told to leave a symlink alone, so it goes through a descriptor.
-func unseal(dir int, name string) error {
+func grantOwner(dir int, name string) error {
 	fd, err := unix.Openat(dir, name, openFolder|unix.O_PATH, 0)
 	if err != nil {
 		return err

@@ -1,9 +1,9 @@
-// Package hostview owns the choice of what a sandbox sees of the host: its
+// Package hostimage owns the choice of what a sandbox sees of the host: its
 // programs and libraries, and nothing of its users, services or secrets.
 //
-// The view is built for every cold run, so it starts no process and reads few
+// The image is built for every cold run, so it starts no process and reads few
 // files.
-package hostview
+package hostimage
 
 import (
 	"fmt"
@@ -27,12 +27,12 @@ type Host struct {
 	// OtherUser says that the sandbox has only the access that a file's mode
 	// gives to others, rather than this process's.
 	OtherUser bool
-	// Hidden paths stay out of the view.
+	// Hidden paths stay out of the image.
 	Hidden []string
 }
 
-// View is a root file system made of parts of a [Host].
-type View struct {
+// Image is a root file system made of parts of a [Host].
+type Image struct {
 	Entries  []sandbox.Entry
 	Env      []string
 	Programs []Program
@@ -45,15 +45,15 @@ type Program struct {
 }
 
 type builder struct {
-	View
+	Image
 	tree
 	getenv func(string) string
 	home   string
 	hidden []string // with no symlink in them
 }
 
-// Build makes the view.
-func Build(host Host) (*View, error) {
+// Build makes the image.
+func Build(host Host) (*Image, error) {
 	if host.Root == "" && runtime.GOOS != "linux" {
 		return nil, refusal.Unavailable.Errorf("image_unavailable", "the host image needs Linux: choose an OCI image with --image")
 	}
@@ -80,7 +80,7 @@ func Build(host Host) (*View, error) {
 	if *b.fault != nil {
 		return nil, refusal.Unavailable.Errorf("image_unavailable", "the host's programs cannot be read now: %w; try again", regular.Cause(*b.fault))
 	}
-	return &b.View, nil
+	return &b.Image, nil
 }
 
 // governing returns the last entry at or above name, which decides what the
@@ -104,7 +104,7 @@ func (b *builder) isHidden(name string) bool {
 	return slices.ContainsFunc(b.hidden, func(dir string) bool { return subpath.Within(name, dir) })
 }
 
-// add appends an entry unless the view has something at its path already.
+// add appends an entry unless the image has something at its path already.
 func (b *builder) add(entry sandbox.Entry) {
 	if above, _ := b.governing(entry.Path); above.Source == "" && above.Link == "" && above.Data == nil {
 		b.Entries = append(b.Entries, entry)
@@ -118,7 +118,7 @@ func (b *builder) addFile(name, text string) {
 // smallFile is the size up to which a copy is cheaper than a mount.
 const smallFile = 16 << 10
 
-// show puts the host's item in the view at its own path. A symlink is copied
+// show puts the host's item in the image at its own path. A symlink is copied
 // and never followed: whoever can write one must not choose what is exposed.
 func (b *builder) show(name string) {
 	info := b.lstat(name)
@@ -136,7 +136,7 @@ func (b *builder) show(name string) {
 	}
 }
 
-// cover blanks the file or folder at name, if the view shows it.
+// cover blanks the file or folder at name, if the image shows it.
 func (b *builder) cover(name string) {
 	if !b.shown(name) {
 		return

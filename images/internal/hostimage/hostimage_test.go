@@ -1,4 +1,4 @@
-package hostview
+package hostimage
 
 import (
 	"encoding/binary"
@@ -20,7 +20,7 @@ import (
 )
 
 // files describes a host: "-> target" is a symlink, "ELF loader" a program, and
-// all else a file's text. No file with the text "secret" may be in a view.
+// all else a file's text. No file with the text "secret" may be in an image.
 type files map[string]string
 
 const (
@@ -63,10 +63,10 @@ func program(loader string) []byte {
 }
 
 type fakeHost struct {
-	t    *testing.T
-	root string
-	all  files
-	view *View
+	t     *testing.T
+	root  string
+	all   files
+	image *Image
 }
 
 func newHost(t *testing.T, sets ...files) *fakeHost {
@@ -104,7 +104,7 @@ func (h *fakeHost) check(err error) {
 	}
 }
 
-// build makes the view and checks what must hold for every one.
+// build makes the image and checks what must hold for every one.
 func (h *fakeHost) build(env map[string]string, hidden ...string) {
 	h.t.Helper()
 	getenv := func(key string) string {
@@ -114,15 +114,15 @@ func (h *fakeHost) build(env map[string]string, hidden ...string) {
 		return env[key]
 	}
 	var err error
-	h.view, err = Build(Host{Root: h.root, Getenv: getenv, OtherUser: true, Hidden: hidden})
+	h.image, err = Build(Host{Root: h.root, Getenv: getenv, OtherUser: true, Hidden: hidden})
 	h.check(err)
 	for name, text := range h.all {
 		if _, got := h.open(name); text == secret && got == secret {
 			h.t.Errorf("%s is exposed", name)
 		}
 	}
-	for i, entry := range h.view.Entries {
-		for _, above := range h.view.Entries[:i] {
+	for i, entry := range h.image.Entries {
+		for _, above := range h.image.Entries[:i] {
 			if above.Source != "" && subpath.Within(entry.Path, above.Path) && (entry.Source != "" || entry.Link != "" || entry.Data != nil) {
 				h.t.Errorf("%s cannot be made inside the mount at %s", entry.Path, above.Path)
 			}
@@ -142,7 +142,7 @@ func (h *fakeHost) open(name string) (string, string) {
 		part, name, _ = strings.Cut(name, "/")
 		next := path.Join(at, part)
 		var entry sandbox.Entry
-		for _, e := range h.view.Entries {
+		for _, e := range h.image.Entries {
 			if subpath.Within(next, e.Path) {
 				entry = e
 			}
@@ -165,9 +165,9 @@ func (h *fakeHost) open(name string) (string, string) {
 	return at, string(data)
 }
 
-// which returns what a name on the view's PATH leads to.
+// which returns what a name on the image's PATH leads to.
 func (h *fakeHost) which(name string) string {
-	for dir := range strings.SplitSeq(strings.TrimPrefix(h.view.Env[0], "PATH="), ":") {
+	for dir := range strings.SplitSeq(strings.TrimPrefix(h.image.Env[0], "PATH="), ":") {
 		if end, data := h.open(dir + "/" + name); data != "" {
 			return end
 		}
@@ -304,13 +304,13 @@ func TestInstallations(t *testing.T) {
 			}
 			for _, name := range names {
 				if got := h.which(name); got != test.want {
-					t.Errorf("%s is %q, want %q: %+v", name, got, test.want, h.view.Programs)
+					t.Errorf("%s is %q, want %q: %+v", name, got, test.want, h.image.Programs)
 				}
 			}
 			if prefix, ok := strings.CutSuffix(test.want, exe); ok {
 				h.shows(prefix + "/lib/python3.12/os.py")
 			}
-			reasons := strings.Join(h.view.Programs[0].PassedOver, "\n")
+			reasons := strings.Join(h.image.Programs[0].PassedOver, "\n")
 			if !strings.Contains(reasons, test.passedOver) || (reasons == "") != (test.passedOver == "") {
 				t.Errorf("passed over %q, want %q", reasons, test.passedOver)
 			}
@@ -325,7 +325,7 @@ func TestVirtualenv(t *testing.T) {
 			h := newHost(t, debian(), python("/opt/py"), files{
 				"/opt/current": "-> py", venv + "/pyvenv.cfg": "home = /opt/current/bin\r\n", venv + "/bin/python3": interpreter,
 				venv + "/lib/python3.12/site-packages/x.py": "x", venv + "/.env": secret, venv + "/pip.conf": secret,
-				// A script that can write the virtualenv must not widen the next run's view.
+				// A script that can write the virtualenv must not widen the next run's image.
 				venv + "/share": "-> ../.ssh",
 			})
 			h.build(map[string]string{"PATH": venv + "/bin"})
@@ -345,10 +345,10 @@ func TestUnreadableInstallationIsPassedOver(t *testing.T) {
 		h := newHost(t, debian(), python("/opt/py"))
 		h.check(os.Chmod(h.root+"/opt/py"+closed, 0o700))
 		h.build(map[string]string{"PATH": "/opt/py/bin"})
-		if found := h.view.Programs[0]; found.Path != "/usr/bin/python3" || len(found.PassedOver) != 1 {
+		if found := h.image.Programs[0]; found.Path != "/usr/bin/python3" || len(found.PassedOver) != 1 {
 			t.Errorf("with %s closed: %+v", closed, found)
 		}
-		if slices.ContainsFunc(h.view.Entries, func(e sandbox.Entry) bool { return subpath.Within(e.Path, "/opt") }) {
+		if slices.ContainsFunc(h.image.Entries, func(e sandbox.Entry) bool { return subpath.Within(e.Path, "/opt") }) {
 			t.Errorf("with %s closed, a part of the installation is left", closed)
 		}
 	}
@@ -363,7 +363,7 @@ func TestHiddenPaths(t *testing.T) {
 	hidden := []string{"/skills", "/usr/lib/token", "/etc/fonts/token", "/etc/services", "/opt/py/lib/state", "/srv/state", "/missing", ""}
 	h.build(map[string]string{"PATH": "/opt/py/bin:/srv/state/node/bin", "HOME": "/usr/share/me"}, hidden...)
 	h.shows("/usr/share/skills-extra/a", "/opt/py/bin/python3")
-	if found := h.view.Programs[1]; found.Path != "" || len(found.PassedOver) != 1 {
+	if found := h.image.Programs[1]; found.Path != "" || len(found.PassedOver) != 1 {
 		t.Errorf("node in a hidden folder: %+v", found)
 	}
 
@@ -378,9 +378,9 @@ func TestFewDescriptorsMakeNoPartialImage(t *testing.T) {
 	host := Host{Root: h.root, Getenv: func(string) string { return "" }, OtherUser: true}
 	whole, err := Build(host)
 	h.check(err)
-	testfault.UntilEnough(t, func() (err error) { h.view, err = Build(host); return err }, func() {
-		if h.view != nil && !reflect.DeepEqual(h.view, whole) {
-			t.Errorf("got %+v, want %+v", h.view, whole)
+	testfault.UntilEnough(t, func() (err error) { h.image, err = Build(host); return err }, func() {
+		if h.image != nil && !reflect.DeepEqual(h.image, whole) {
+			t.Errorf("got %+v, want %+v", h.image, whole)
 		}
 	})
 }
