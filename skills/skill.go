@@ -3,9 +3,15 @@
 //
 // A [Catalog] follows the sources on disk. Each [Snapshot] is one state of
 // them, and the installed versions that it shows are not deleted while it is in
-// use: see [Catalog.Acquire]. A [Manager] changes them. Refusals and problems name
-// no host path, except those of [ParseSources], [NewCatalog] and [Fetch], which
-// are for the operator.
+// use: see [Catalog.Acquire]. A [Manager] changes them.
+//
+// A source is a named folder of skills. A skill's ID, source/folder, is unique,
+// but its name need not be: the last source wins the name, and shadows the others.
+// A fault in a skill's files is a [Problem] of the snapshot, and fails nothing
+// else. Other tools' state files say which skills are enabled.
+//
+// Refusals and problems name no host path, except those of [ParseSources],
+// [NewCatalog] and [Fetch], which are for the operator.
 package skills
 
 import (

@@ -1,7 +1,12 @@
 // Package hostimage owns the choice of what a sandbox sees of the host: its
 // programs and libraries, and nothing of its users, services or secrets.
 //
-// The image is built for every cold run, so it starts no process and reads few
+// The result is a list of entries, of which a later one overrides an earlier. To
+// show a path is to mount or copy it at its own place. To cover one is to put an
+// empty file or folder over it, inside something that is shown. Interpreters are
+// taken from PATH, each with the parts of its installation that it needs.
+//
+// The image is built for every cold run, so that starts no process and reads few
 // files.
 package hostimage
 

@@ -1,5 +1,6 @@
 // Package origin owns the places that a skill is installed from: telling them
-// apart as people write them, and fetching from them.
+// apart as people write them, and fetching from them. As in git, an origin is
+// where something came from: a folder, an archive, a download or a repository.
 package origin
 
 import (
