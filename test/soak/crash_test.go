@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -153,5 +154,20 @@ func TestFullStateDisk(t *testing.T) {
 	}
 	if err := errors.Join(os.Remove(filler), run()); err != nil {
 		t.Errorf("with room again: %v", err)
+	}
+
+	// The runs' ends fall at different places in the log's blocks.
+	for i := range 12 {
+		result, err := d.Execute(t.Context(), client.Request{Workspace: "w", Command: "head -c 2M /dev/zero >f #" + strings.Repeat("x", 300*i)})
+		if err != nil || result.Status == client.StatusOK {
+			t.Fatalf("a run that fills the disk got %+v, %v", result, err)
+		}
+		log, err := os.ReadFile(filepath.Join(filepath.Dir(filler), "audit/audit.jsonl"))
+		if want := fmt.Sprintf(`"event":"run_end","run_id":%q`, result.ID); err != nil || !strings.Contains(string(log), want) {
+			t.Errorf("the end of run %d is not in the log (%v)", i, err)
+		}
+		if err := d.RemoveWorkspace(t.Context(), "w"); err != nil {
+			t.Fatal(err)
+		}
 	}
 }
