@@ -1,5 +1,4 @@
-// Package compat holds the tests that keep today's skilld compatible with the
-// release.
+// Package compat tests that today's skilld is compatible with the release.
 //
 // They take the release's source from git and build it. One function then
 // describes an interface of either version, such as its flags or its routes, and

@@ -5,7 +5,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -40,18 +39,15 @@ func TestTodayOpensWhatTheReleaseStored(t *testing.T) {
 		"skills/public/off/scripts/x.sh":      "echo on",
 	})
 	keptRun := store(t, d)
+	// With the index gone, only the stored package sets can serve the runs below.
 	index.Close()
-	var shown []contract
-	for _, args := range listings {
-		shown = append(shown, readValues(t, cli(t, d, args...)))
-	}
+	stored := readListings(t, d)
+	tryLosses(t, d, stored)
 	interruptedRun := interruptRun(t, d)
 
 	d.Binary = today.binary
-	for i, args := range listings {
-		for _, broken := range breaks(shown[i], readValues(t, cli(t, d, args...))) {
-			t.Errorf("skilld %s: %s", args, broken)
-		}
+	for _, broken := range breaks(stored, readListings(t, d)) {
+		t.Error(broken)
 	}
 	d.Start()
 	wantOutput := func(request client.Request, want string) {
@@ -148,39 +144,46 @@ func shellImage(t *testing.T) string {
 	return must(image.String(), err)(t)
 }
 
-// readValues describes each value in a stream of JSON by its place.
-func readValues(t *testing.T, text string) contract {
+// readListings describes each value that the listings show, by its place.
+func readListings(t *testing.T, d *testdaemon.Daemon) contract {
 	c := newContract()
-	var add func(path string, value any)
-	add = func(path string, value any) {
-		switch value := value.(type) {
-		case node:
-			for name, member := range value {
-				// How a workspace is measured is not part of what is stored.
-				if name == "size" && value["last_used"] != nil {
-					member = "a size"
-				}
-				add(path+"."+name, member)
+	for _, args := range listings {
+		eachValue(strings.Join(args[:len(args)-1], " "), decodeAll(t, cli(t, d, args...)), func(path string, value any) {
+			// How a workspace is measured is not part of what is stored.
+			if args[0] == "workspaces" && strings.HasSuffix(path, ".size") {
+				value = "a size"
 			}
-		case []any:
-			for i, item := range value {
-				add(fmt.Sprintf("%s[%d]", path, i), item)
-			}
-		default:
 			c.offer("%s is %#v", path, value)
-		}
-	}
-	for i, decoder := 0, json.NewDecoder(strings.NewReader(text)); decoder.More(); i++ {
-		var value any
-		if err := decoder.Decode(&value); err != nil {
-			t.Fatalf("%v in:\n%s", err, text)
-		}
-		add(fmt.Sprint("value ", i), value)
-	}
-	if len(c.offers) == 0 {
-		t.Fatalf("the listing is empty: %s", text)
+		})
 	}
 	return c
+}
+
+// tryLosses proves that the listings show each part of the state, by hiding one at a time.
+func tryLosses(t *testing.T, d *testdaemon.Daemon, stored contract) {
+	for pattern, listing := range map[string]string{
+		"state/workspaces/named/*/*":    "workspaces list",
+		"state/audit/audit-*.jsonl":     "audit",
+		"state/workspaces/kept/*":       "workspaces list",
+		"skills/extensions_config.json": "skills list",
+		"skills/custom/.skilld/private": "skills installed",
+		"state/images/v1/names/*":       "images list",
+	} {
+		found := must(filepath.Glob(filepath.Join(d.Dir, pattern)))(t)
+		if len(found) == 0 {
+			t.Fatalf("the release stored no %s", pattern)
+		}
+		hidden := filepath.Join(d.Dir, "hidden")
+		move(t, found[0], hidden)
+		contains(t, strings.Join(breaks(stored, readListings(t, d)), "\n"), "no longer true: "+listing)
+		move(t, hidden, found[0])
+	}
+}
+
+func move(t *testing.T, from, to string) {
+	if err := os.Rename(from, to); err != nil {
+		t.Fatal(err)
+	}
 }
 
 // cli returns the standard output of a command that must succeed.
