@@ -58,7 +58,7 @@ func (d *Daemon) Descendants() []int {
 	return pids[1:]
 }
 
-// Sandboxed returns the processes in native sandboxes, parents first. A parked
+// Sandboxed returns the processes in native sandboxes, parents first. A warm
 // sandbox has two.
 func (d *Daemon) Sandboxed() []int {
 	network := func(pid int) string { link, _ := os.Readlink(fmt.Sprintf("/proc/%d/ns/net", pid)); return link }

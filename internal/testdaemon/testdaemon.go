@@ -68,7 +68,7 @@ func NoEngines(dir string) []string {
 	return []string{"DOCKER_HOST=unix://" + filepath.Join(dir, "no-docker"), "CONTAINERD_ADDRESS=" + filepath.Join(dir, "no-containerd")}
 }
 
-// Daemon is a `skilld serve` of a test's own. Its folder Dir holds the
+// Daemon is a `skilld serve` of a test's own. Its folder Dir contains the
 // configuration skilld.yaml, the skills in skills/, the state and the socket.
 type Daemon struct {
 	*client.Client
@@ -183,7 +183,7 @@ func (d *Daemon) Log() string {
 	return string(text)
 }
 
-// WaitForLog returns once the log holds the text.
+// WaitForLog returns once the log contains the text.
 func (d *Daemon) WaitForLog(text string) {
 	d.t.Helper()
 	d.Eventually("the log to say "+text, func() bool { return strings.Contains(d.Log(), text) })

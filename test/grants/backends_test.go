@@ -11,7 +11,7 @@ import (
 
 func TestNative(t *testing.T) { testBackend(t, newSite) }
 
-// testBackend holds what depends on the backend.
+// testBackend tests what depends on the backend.
 func testBackend(t *testing.T, newSite func(testing.TB) *site) {
 	t.Run("examples run offline after one prepare", func(t *testing.T) { testExamplesOffline(newSite(t)) })
 	t.Run("an example calls its API and no other", func(t *testing.T) { testExampleAPI(newSite(t)) })

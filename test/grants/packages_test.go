@@ -127,7 +127,7 @@ func BenchmarkPreparedStart(b *testing.B) {
 	s.Write("skills/public/full/package.json", `{"dependencies": {"gamma": "*"}}`)
 	s.contains(s.cli(0, "images", "prepare"), "pip", "npm")
 	s.Start()
-	doors := map[string]func(skill, script string){
+	modes := map[string]func(skill, script string){
 		"daemon": func(skill, script string) {
 			if result, err := s.Execute(context.Background(), client.Request{Skill: skill, Script: script}); err != nil || result.Status != client.StatusOK {
 				b.Fatal(result, err)
@@ -140,14 +140,14 @@ func BenchmarkPreparedStart(b *testing.B) {
 			}
 		},
 	}
-	for _, door := range []string{"cold", "daemon"} {
+	for _, mode := range []string{"cold", "daemon"} {
 		for _, script := range []string{"bash", "python", "node"} {
-			b.Run(door+"/"+script, func(b *testing.B) {
+			b.Run(mode+"/"+script, func(b *testing.B) {
 				times := map[string][]time.Duration{}
 				for order := []string{"bare", "full"}; b.Loop(); slices.Reverse(order) {
 					for _, skill := range order {
 						began := time.Now()
-						doors[door](skill, script)
+						modes[mode](skill, script)
 						times[skill] = append(times[skill], time.Since(began))
 					}
 				}

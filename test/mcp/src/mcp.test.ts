@@ -16,23 +16,23 @@ const authorized = { requestInit: { headers: { Authorization: `Bearer ${token}` 
 const alone = (host: Host) => ({ command: binary, args: ["mcp", ...host.flags, "--profile", "agent", "--log-level", "warn"] });
 const inFront = (host: Host) => ({ command: binary, args: ["mcp", "--socket", host.socket], env: { SKILLD_TOKEN: token } });
 
-interface Way {
+interface Setup {
   name: string;
   mode: VersionNegotiationMode;
   version: string;
-  /** The door that the audit log names. */
-  door: string;
+  /** The transport, as the audit record's field `door` names it. */
+  auditedAs: string;
   daemon: boolean;
   namedWorkspace?: boolean;
   transport(host: Host): StdioClientTransport | StreamableHTTPClientTransport;
 }
 
-const ways: Way[] = [
+const setups: Setup[] = [
   {
     name: "stdio, alone",
     mode: "legacy",
     version: "2025-11-25",
-    door: "mcp",
+    auditedAs: "mcp",
     daemon: false,
     transport: (host) => new StdioClientTransport(alone(host)),
   },
@@ -40,7 +40,7 @@ const ways: Way[] = [
     name: "stdio, with --socket",
     mode: "auto",
     version: newest,
-    door: "http",
+    auditedAs: "http",
     daemon: true,
     transport: (host) => new StdioClientTransport(inFront(host)),
   },
@@ -48,7 +48,7 @@ const ways: Way[] = [
     name: "HTTP, with a session",
     mode: "auto",
     version: "2025-11-25",
-    door: "mcp",
+    auditedAs: "mcp",
     daemon: true,
     transport: (host) => new StreamableHTTPClientTransport(new URL(host.url), authorized),
   },
@@ -56,7 +56,7 @@ const ways: Way[] = [
     name: "HTTP, stateless",
     mode: { pin: newest },
     version: newest,
-    door: "mcp",
+    auditedAs: "mcp",
     daemon: true,
     namedWorkspace: true,
     transport: (host) => new StreamableHTTPClientTransport(new URL(`${host.url}?workspace=chat`), authorized),
@@ -80,8 +80,8 @@ const text = (answer: Answer) => texts(answer).join("\n");
 const result = (answer: Answer) => (answer.structuredContent ?? assert.fail(text(answer))) as Result;
 const bash = (code: string) => ({ name: "execute", arguments: { skill: "demo", script: "bash", args: [code] } });
 
-for (const way of ways) {
-  describe(way.name, { timeout: 120_000 }, () => {
+for (const setup of setups) {
+  describe(setup.name, { timeout: 120_000 }, () => {
     const host = new Host();
     const errors: Error[] = [];
     const notified = { prompts: [] as string[], tools: "" };
@@ -89,8 +89,8 @@ for (const way of ways) {
     const call = (name: string, args: Record<string, unknown> = {}) => client.callTool({ name, arguments: args });
 
     async function connect(options: ClientOptions = {}) {
-      const transport = way.transport(host);
-      const connected = new Client(info, { ...options, versionNegotiation: { mode: way.mode } });
+      const transport = setup.transport(host);
+      const connected = new Client(info, { ...options, versionNegotiation: { mode: setup.mode } });
       await connected.connect(transport);
       const leave = async () => {
         if (transport instanceof StreamableHTTPClientTransport) {
@@ -102,7 +102,7 @@ for (const way of ways) {
     }
 
     before(async () => {
-      if (way.daemon) {
+      if (setup.daemon) {
         await host.serve();
       }
       const { connected } = await connect({
@@ -131,7 +131,7 @@ for (const way of ways) {
     });
 
     it("agrees on a version, and has six tools", async () => {
-      assert.equal(client.getNegotiatedProtocolVersion(), way.version);
+      assert.equal(client.getNegotiatedProtocolVersion(), setup.version);
       const { tools } = await client.listTools();
       assert.deepEqual(
         tools.map((tool) => tool.name),
@@ -151,7 +151,7 @@ for (const way of ways) {
       const reads = host.audit().filter((record) => record.event === "skill_read");
       assert.deepEqual(
         reads.map((record) => [record.skill, record.caller?.profile, record.caller?.door]),
-        [["demo", "agent", way.door]],
+        [["demo", "agent", setup.auditedAs]],
       );
     });
 
@@ -237,7 +237,7 @@ for (const way of ways) {
       await eventually("its removal", () => notified.prompts.join() === "demo" && !notified.tools.includes("demo-two"));
     });
 
-    if (way.namedWorkspace) {
+    if (setup.namedWorkspace) {
       it("shares the named workspace, and keeps it", async () => {
         const { connected, leave } = await connect();
         assert.equal(result(await connected.callTool(bash("cat in/quiet.txt"))).stdout, "hello\n");
@@ -258,7 +258,7 @@ for (const way of ways) {
       });
     }
 
-    if (way.daemon) {
+    if (setup.daemon) {
       it("lets the daemon drain with the client still connected", async () => {
         const running = client.callTool(bash("sleep 0.5; echo finished"));
         await eventually("the run", () => host.audit().at(-1)?.event === "run_start");
