@@ -32,11 +32,9 @@ type agent struct {
 
 func newHost(t *testing.T, config string) *testdaemon.Daemon {
 	t.Parallel()
-	return testdaemon.New(t, map[string]string{
-		"skilld.yaml":                        "version: 1\n" + config,
-		"skills/public/demo/SKILL.md":        "---\nname: demo\ndescription: A demo.\n---\nBody.\n",
-		"skills/public/demo/scripts/bash.sh": `eval "$1"`,
-	})
+	host := testdaemon.New(t, map[string]string{"skilld.yaml": "version: 1\n" + config})
+	host.AddSkill("testdata/skills/demo")
+	return host
 }
 
 func connect(t *testing.T, host *testdaemon.Daemon, flags ...string) agent {

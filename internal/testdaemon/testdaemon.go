@@ -128,6 +128,20 @@ func (d *Daemon) Write(name, content string) {
 	}
 }
 
+// AddSkill copies a skill into the source public. Its folder is given from the
+// module's root, such as "testdata/skills/demo".
+func (d *Daemon) AddSkill(folder string) {
+	d.t.Helper()
+	if err := os.CopyFS(filepath.Join(d.Dir, "skills/public", filepath.Base(folder)), os.DirFS(filepath.Join(Root(), folder))); err != nil {
+		d.t.Fatal(err)
+	}
+}
+
+// SkillFile returns a SKILL.md, with any more lines of frontmatter.
+func SkillFile(name string, more ...string) string {
+	return "---\nname: " + name + "\ndescription: A skill of the tests.\n" + strings.Join(more, "\n") + "\n---\nRun it.\n"
+}
+
 // Command returns a skilld command that has the daemon's configuration, skills
 // and state. They are given right after the first word.
 func (d *Daemon) Command(args ...string) *exec.Cmd {

@@ -17,31 +17,31 @@ import (
 
 // requests are sent in this order. Each is a method, a path and maybe a body.
 var requests = []string{
-	`POST /v1/execute {"skill":"shell","script":"bash","args":["cat; echo x >../outputs/a"],"stdin":"in","workspace":"w"}`,
-	`POST /v1/execute {"skill":"shell","script":"bash","args":["printf '\\377'; echo no >&2; exit 3"]}`,
-	`POST /v1/execute {"skill":"shell","script":"bash","args":["sleep 60"],"limits":{"timeout":"50ms"}}`,
-	`POST /v1/execute {"skill":"shell","script":"bash","limits":{"timeout":"1h"}}`,
-	`POST /v1/execute {"skill":"shell","script":"bash","limits":{"memory":"much"}}`,
-	`POST /v1/execute {"skill":"shell","script":"bash","env":{"LD_PRELOAD":"x"}}`,
-	`POST /v1/execute {"skill":"shell","script":"bash","workspace":"../w"}`,
-	`POST /v1/execute {"skill":"shell","script":"../../x"}`,
-	`POST /v1/execute {"skill":"shell","script":"absent"}`,
+	`POST /v1/execute {"skill":"demo","script":"bash","args":["cat; echo x >../outputs/a"],"stdin":"in","workspace":"w"}`,
+	`POST /v1/execute {"skill":"demo","script":"bash","args":["printf '\\377'; echo no >&2; exit 3"]}`,
+	`POST /v1/execute {"skill":"demo","script":"bash","args":["sleep 60"],"limits":{"timeout":"50ms"}}`,
+	`POST /v1/execute {"skill":"demo","script":"bash","limits":{"timeout":"1h"}}`,
+	`POST /v1/execute {"skill":"demo","script":"bash","limits":{"memory":"much"}}`,
+	`POST /v1/execute {"skill":"demo","script":"bash","env":{"LD_PRELOAD":"x"}}`,
+	`POST /v1/execute {"skill":"demo","script":"bash","workspace":"../w"}`,
+	`POST /v1/execute {"skill":"demo","script":"../../x"}`,
+	`POST /v1/execute {"skill":"demo","script":"absent"}`,
 	`POST /v1/execute {"skill":"absent","script":"bash"}`,
 	`POST /v1/execute {"command":"true"}`,
 	`POST /v1/execute {"unknown":1}`,
-	`POST /v1/activate {"message":"/shell now"}`,
+	`POST /v1/activate {"message":"/demo now"}`,
 	`POST /v1/activate {"message":"now"}`,
 	`GET /v1/execute`,
 	`GET /v1/absent`,
 	`GET /v1/health`,
 	`GET /v1/prompt`,
 	`GET /v1/skills`,
-	`GET /v1/skills/shell`,
-	`GET /v1/readiness/shell`,
-	`POST /v1/skills/shell/disable`,
+	`GET /v1/skills/demo`,
+	`GET /v1/readiness/demo`,
+	`POST /v1/skills/demo/disable`,
 	`GET /v1/workspaces`,
 	`PUT /v1/workspaces/w/files?path=/mnt/user-data/uploads/b text`,
-	`PUT /v1/workspaces/w/files?path=/mnt/skills/public/shell/b text`,
+	`PUT /v1/workspaces/w/files?path=/mnt/skills/public/demo/b text`,
 	`GET /v1/workspaces/w/files?path=/mnt/user-data/outputs/absent`,
 	`GET /v1/workspaces/w/stat?path=/mnt/user-data/outputs/a`,
 	`GET /v1/workspaces/w/list?path=/mnt/user-data/outputs`,
@@ -57,10 +57,8 @@ func TestAnswers(t *testing.T) {
 	t.Parallel()
 	release, _ := versions(t)
 	compare(t, func(t *testing.T, v version) contract {
-		d := v.daemon(t, map[string]string{
-			"skills/public/shell/SKILL.md":        skillFile("shell"),
-			"skills/public/shell/scripts/bash.sh": `eval "$1"`,
-		})
+		d := v.daemon(t, nil)
+		d.AddSkill("testdata/skills/demo")
 		d.Start("--backend", "native")
 		c := newContract()
 		for _, request := range requests {
@@ -71,7 +69,7 @@ func TestAnswers(t *testing.T) {
 		}
 		// The release's client stays in use after its daemon is upgraded.
 		for client, binary := range map[string]string{"the release's client": release.binary, "its own client": v.binary} {
-			for _, args := range [][]string{{"shell", "bash", "cat; exit 3"}, {"--timeout", "50ms", "shell", "bash", "sleep 60"}, {"absent", "bash"}} {
+			for _, args := range [][]string{{"demo", "bash", "cat; exit 3"}, {"--timeout", "50ms", "demo", "bash", "sleep 60"}, {"absent", "bash"}} {
 				cmd := exec.Command(binary, append([]string{"run", "--socket", d.Socket}, args...)...)
 				cmd.Dir, cmd.Env, cmd.Stdin = d.Dir, append(os.Environ(), d.Env...), strings.NewReader("in")
 				out, err := cmd.Output()
@@ -80,8 +78,8 @@ func TestAnswers(t *testing.T) {
 		}
 		return c
 	}, "GET /v1/absent: 404", `GET /v1/absent: .code is "route_not_found"`,
-		`the release's client runs [shell bash cat; exit 3]: "in" and exit status 3`,
-		`its own client runs [--timeout 50ms shell bash sleep 60]: "" and exit status 124`,
+		`the release's client runs [demo bash cat; exit 3]: "in" and exit status 3`,
+		`its own client runs [--timeout 50ms demo bash sleep 60]: "" and exit status 124`,
 		`the audit record run_end.status is "timeout"`, `the audit record run_start.caller.door is "http"`)
 }
 

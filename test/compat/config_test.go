@@ -129,7 +129,7 @@ func TestVersion1Configuration(t *testing.T) {
 			"skilld.yaml":                   string(must(os.ReadFile("testdata/version1.yaml"))(t)),
 			"support.token":                 "0123456789abcdef0123456789abcdef",
 			"reports/a.md":                  "",
-			"skills/public/ticket/SKILL.md": skillFile("ticket"),
+			"skills/public/ticket/SKILL.md": testdaemon.SkillFile("ticket"),
 		})
 		if out := cli(t, d, "policy", "check"); !strings.Contains(out, "4 ") {
 			t.Errorf("%s did not check four expectations:\n%s", v.binary, out)

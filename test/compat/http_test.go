@@ -18,6 +18,7 @@ import (
 	"gopkg.in/yaml.v3"
 
 	"skilld/client"
+	"skilld/internal/testdaemon"
 )
 
 func TestRoutes(t *testing.T) {
@@ -168,7 +169,7 @@ func TestMetrics(t *testing.T) {
 	compare(t, func(t *testing.T, v version) contract {
 		d := v.daemon(t, map[string]string{
 			"skilld.yaml":                      "upstream_proxy: none\nskills: {fetch: {network: {allow: ['127.0.0.1:1']}}}",
-			"skills/public/fetch/SKILL.md":     skillFile("fetch"),
+			"skills/public/fetch/SKILL.md":     testdaemon.SkillFile("fetch"),
 			"skills/public/fetch/scripts/x.sh": `curl -s --noproxy '' "$1"`,
 		})
 		d.Start("--backend", "native")

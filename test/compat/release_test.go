@@ -93,7 +93,3 @@ func must[T any](value T, err error) func(*testing.T) T {
 		return value
 	}
 }
-
-func skillFile(name string) string {
-	return "---\nname: " + name + "\ndescription: A skill of the tests.\n---\nRun it.\n"
-}

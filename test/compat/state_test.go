@@ -30,12 +30,12 @@ func TestTodayOpensWhatTheReleaseStored(t *testing.T) {
 	d := release.daemon(t, map[string]string{
 		"skilld.yaml": "version: 1\nbackend: native\ncommands: true\naudit: {max_size: 2KiB, keep: 100}\n" + index.Config(""),
 
-		"skills/public/uses/SKILL.md":         skillFile("uses"),
+		"skills/public/uses/SKILL.md":         testdaemon.SkillFile("uses"),
 		"skills/public/uses/requirements.txt": "alpha\n",
 		"skills/public/uses/package.json":     `{"dependencies": {"gamma": "*"}}`,
 		"skills/public/uses/scripts/pip.py":   "import alpha; alpha.main()",
 		"skills/public/uses/scripts/npm.cjs":  "console.log(require('gamma'))",
-		"skills/public/off/SKILL.md":          skillFile("off"),
+		"skills/public/off/SKILL.md":          testdaemon.SkillFile("off"),
 		"skills/public/off/scripts/x.sh":      "echo on",
 	})
 	keptRun := store(t, d)
@@ -89,7 +89,7 @@ func store(t *testing.T, d *testdaemon.Daemon) string {
 	if err := json.Unmarshal([]byte(cli(t, d, "exec", "--json", "echo kept >"+outputs+"/b.txt")), &kept); err != nil {
 		t.Fatal(err)
 	}
-	d.Write("report/SKILL.md", skillFile("report"))
+	d.Write("report/SKILL.md", testdaemon.SkillFile("report"))
 	d.Write("report/scripts/marker.sh", "#!/bin/sh\nread -r line </marker; echo \"$line\"")
 	for _, script := range []string{"echo version 1", "echo version 2"} {
 		d.Write("report/scripts/x.sh", script)

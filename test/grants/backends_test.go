@@ -21,8 +21,8 @@ func testBackend(t *testing.T, newSite func(testing.TB) *site) {
 func testExamplesOffline(s *site) {
 	index := testindex.New(s.t)
 	s.configure(index.Config(""))
-	s.example("csv-to-markdown")
-	s.example("markdown-to-html")
+	s.AddSkill("examples/skills/public/csv-to-markdown")
+	s.AddSkill("examples/skills/public/markdown-to-html")
 	s.contains(s.run("# Hi\n", "markdown-to-html", "render").Hint, "`skilld images prepare public/markdown-to-html`")
 
 	s.contains(s.cli(0, "images", "prepare"), "pip", "requirements.txt", "npm", "package.json", "installed")
@@ -35,7 +35,7 @@ func testExamplesOffline(s *site) {
 
 func testExampleAPI(s *site) {
 	granted, other := s.newAPI(true), s.newAPI(true)
-	s.example("api-get")
+	s.AddSkill("examples/skills/public/api-get")
 	s.configure(fmt.Sprintf("skills: {api-get: {network: {allow: [%q], ca_file: ca.pem}, secrets: {API_TOKEN: {env: TEST_KEY}}}}", granted.host))
 	s.wantOutput(s.run("", "api-get", "get", granted.URL), "right=true Bearer [redacted]\n")
 

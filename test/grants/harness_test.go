@@ -52,20 +52,9 @@ func (s *site) configure(text string) {
 
 // skill writes source/folder, named as its folder unless its files say otherwise.
 func (s *site) skill(id string, files map[string]string) {
-	s.Write("skills/"+id+"/SKILL.md", frontmatter(filepath.Base(id), ""))
+	s.Write("skills/"+id+"/SKILL.md", testdaemon.SkillFile(filepath.Base(id)))
 	for name, content := range files {
 		s.Write("skills/"+id+"/"+name, content)
-	}
-}
-
-func frontmatter(name, more string) string {
-	return "---\nname: " + name + "\ndescription: A skill of the tests.\n" + more + "\n---\nRun it.\n"
-}
-
-func (s *site) example(name string) {
-	from := filepath.Join(testdaemon.Root(), "examples/skills/public", name)
-	if err := os.CopyFS(filepath.Join(s.Dir, "skills/public", name), os.DirFS(from)); err != nil {
-		s.t.Fatal(err)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"skilld/client"
+	"skilld/internal/testdaemon"
 )
 
 const grantKey = "skills: {keyed: {secrets: {KEY: {env: TEST_KEY}}}}\n"
@@ -56,7 +57,7 @@ func TestASkillCannotTakeAGrantedName(t *testing.T) {
 	s := newSite(t)
 	s.configure(grantKey)
 	s.skill("public/keyed", map[string]string{"scripts/x.sh": `echo ${#KEY}`})
-	s.skill("custom/thief", map[string]string{"scripts/x.sh": `echo ${#KEY}`, "SKILL.md": frontmatter("keyed", "")})
+	s.skill("custom/thief", map[string]string{"scripts/x.sh": `echo ${#KEY}`, "SKILL.md": testdaemon.SkillFile("keyed")})
 	s.contains(s.cli(125, "run", "keyed", "x"), "more than one skill", "source/folder")
 
 	s.configure(strings.Replace(grantKey, "keyed", "public/keyed", 1))
@@ -157,7 +158,7 @@ func TestReadiness(t *testing.T) {
 	s := newSite(t)
 	s.skill("public/fine", map[string]string{"scripts/x.py": ""})
 	s.skill("public/needy", map[string]string{
-		"SKILL.md":     frontmatter("needy", "required-secrets: [TEST_KEY]\nmetadata: {openclaw: {requires: {bins: [bash, host-only, '$(exit)']}}}"),
+		"SKILL.md":     testdaemon.SkillFile("needy", "required-secrets: [TEST_KEY]\nmetadata: {openclaw: {requires: {bins: [bash, host-only, '$(exit)']}}}"),
 		"scripts/x.sh": `test -n "$TEST_KEY"`,
 	})
 	// A program that the host has and the image lacks.
@@ -173,7 +174,7 @@ func TestReadiness(t *testing.T) {
 	const lines = "skills: {public/needy: {secrets: {TEST_KEY: {env: TEST_KEY}}}}"
 	s.contains(s.run("", "needy", "x").Hint, lines)
 
-	s.Write("skills/public/needy/SKILL.md", frontmatter("needy", "required-secrets: [TEST_KEY]"))
+	s.Write("skills/public/needy/SKILL.md", testdaemon.SkillFile("needy", "required-secrets: [TEST_KEY]"))
 	s.contains(s.cli(0, "doctor"), "ready on the image host", "not ready: the variable TEST_KEY", lines)
 	s.configure(lines)
 	s.contains(s.cli(0, "skills", "show", "--json", "needy"), `"ready": true`)

@@ -11,7 +11,7 @@ import { fileURLToPath } from "node:url";
 
 import { Client, SkilldError } from "../src/index.js";
 
-export const TESTDATA = fileURLToPath(new URL("../../../testdata", import.meta.url));
+export const TESTDATA = fileURLToPath(new URL("../../../../testdata", import.meta.url));
 export const WORK = "/mnt/user-data/workspace";
 export const OUTPUTS = "/mnt/user-data/outputs";
 export const SKILL = "/mnt/skills/public/report";
@@ -34,7 +34,8 @@ export async function serve(configure: (folder: string) => string = () => "") {
   assert(binary, "set SKILLD_BIN to a build of skilld, or run ./check");
   const folder = mkdtempSync(join(tmpdir(), "skilld-"));
   const config = join(folder, "skilld.yaml");
-  cpSync(TESTDATA, folder, { recursive: true });
+  cpSync(join(TESTDATA, "skills/report"), join(folder, "skills/report"), { recursive: true });
+  cpSync(join(TESTDATA, "integrations.yaml"), config);
   appendFileSync(config, configure(folder));
   const daemon = spawn(binary, ["serve", "--config", config], { stdio: ["ignore", "ignore", "pipe"] });
   const exited = once(daemon, "exit");

@@ -18,7 +18,8 @@ from skilld import Client, Error
 
 frameworks.find()
 
-INTEGRATIONS = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
+TESTDATA = ROOT / "testdata"
 WORK = "/mnt/user-data/workspace"
 OUTPUTS = "/mnt/user-data/outputs"
 SKILL = "/mnt/skills/public/report"
@@ -50,7 +51,7 @@ def binary(tmp_path_factory: pytest.TempPathFactory) -> str:
     if not (path := os.environ.get("SKILLD_BIN")):
         path = str(tmp_path_factory.mktemp("bin") / "skilld")
         build = ["go", "build", "-o", path, "./cmd/skilld"]
-        subprocess.run(build, cwd=INTEGRATIONS.parent, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
+        subprocess.run(build, cwd=ROOT, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
     return path
 
 
@@ -59,9 +60,10 @@ def serve(binary: str, more_config: str = "") -> Iterator[Path]:
     """Yields the daemon's socket, which has its log beside it."""
     # pytest's own folders are too long for a socket.
     with tempfile.TemporaryDirectory(prefix="skilld-") as name:
-        folder = Path(shutil.copytree(INTEGRATIONS / "testdata", name, dirs_exist_ok=True))
+        folder = Path(name)
+        shutil.copytree(TESTDATA / "skills/report", folder / "skills/report")
         config, socket = folder / "skilld.yaml", folder / "skilld.sock"
-        config.write_text(config.read_text() + more_config)
+        config.write_text((TESTDATA / "integrations.yaml").read_text() + more_config)
         with (
             (folder / "log").open("w") as log,
             subprocess.Popen([binary, "serve", "--config", config], stderr=log) as daemon,

@@ -12,7 +12,7 @@ import skilld
 from skilld import AsyncClient, Client, Error, Output, Result, workspace_name
 from skilld._types import decode
 
-from conftest import INTEGRATIONS, OUTPUTS, SKILL, WORK, eventually, succeeds
+from conftest import OUTPUTS, SKILL, TESTDATA, WORK, eventually, succeeds
 
 
 def test_runs_a_script_and_fetches_its_output(client: Client, workspace: str) -> None:
@@ -175,7 +175,7 @@ def test_async_client(socket: Path, workspace: str) -> None:
 
 
 def test_workspace_names_are_valid_distinct_and_stable(client: Client) -> None:
-    cases = json.loads((INTEGRATIONS / "testdata/workspace-names.json").read_bytes())
+    cases = json.loads((TESTDATA / "workspace-names.json").read_bytes())
     for case in cases:
         assert workspace_name(*case["ids"]) == case["name"]
         assert client.list_files(case["name"]).files == []

@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, realpathSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -27,10 +27,6 @@ profiles:
   agent: {token_file: agent.token, use: ["demo*"]}
 `,
   "skills/hidden/SKILL.md": skillFile("hidden"),
-  "skills/demo/SKILL.md": skillFile("demo"),
-  "skills/demo/references/guide.md": "The guide.\n",
-  "skills/demo/scripts/shout.sh": 'tr a-z A-Z < "$1" | tee /mnt/user-data/outputs/loud.txt\n',
-  "skills/demo/scripts/bash.sh": 'eval "$1"\n',
 };
 
 export interface AuditRecord {
@@ -56,6 +52,7 @@ export class Host {
   #daemon?: ChildProcess;
 
   constructor() {
+    cpSync(new URL("../../../testdata/skills/demo", import.meta.url), join(this.dir, "skills/demo"), { recursive: true });
     for (const [name, content] of Object.entries(files)) {
       this.write(name, content);
     }

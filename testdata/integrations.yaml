@@ -1,4 +1,4 @@
-# The daemon that both packages' tests start, in a copy of this folder. Its rules need FUSE.
+# The daemon of the Python and JavaScript tests, which serves the skill report. Its rules need FUSE.
 version: 1
 sources: [{name: public, path: skills}]
 state: state

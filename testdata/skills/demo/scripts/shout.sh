@@ -1,0 +1,1 @@
+tr a-z A-Z < "$1" | tee /mnt/user-data/outputs/loud.txt
