@@ -93,3 +93,19 @@ func must[T any](value T, err error) func(*testing.T) T {
 		return value
 	}
 }
+
+// A shallow clone must not turn the checks off where nobody reads a skip.
+func TestWithoutHistory(t *testing.T) {
+	t.Parallel()
+	empty := t.TempDir()
+	if err := command(empty, "git", "init", "--bare", "."); err != nil {
+		t.Fatal(err)
+	}
+	for ci, want := range map[string]string{"true": "--- FAIL: TestGoAPI", "": "--- SKIP: TestGoAPI"} {
+		cmd := exec.Command(os.Args[0], "-test.v", "-test.run=^TestGoAPI$")
+		cmd.Env = append(os.Environ(), "CI="+ci, "GIT_DIR="+empty)
+		out, _ := cmd.CombinedOutput()
+		contains(t, string(out), want)
+		contains(t, string(out), "git fetch --unshallow")
+	}
+}
