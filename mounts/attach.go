@@ -18,12 +18,13 @@ func (l Layout) Attachable() bool {
 
 // Attach gives a workspace to a plan that was made without one and is not yet in
 // use, and returns the mounts for [sandbox.Sandbox.Attach]. It reports false if
-// the workspace holds something protected, and so needs a plan of its own.
+// the workspace holds something protected or cannot be examined, and so needs a plan of its own.
 func (p *Plan) Attach(w Workspace) ([]sandbox.Mount, bool) {
 	sources, host := w.folders(), paths.Host{}
 	for i, folder := range sources {
-		sources[i] = host.Resolve(folder).End
-		if slices.ContainsFunc(p.guarded, func(path string) bool { return subpath.Within(path, sources[i]) }) {
+		r := host.Resolve(folder)
+		sources[i] = r.End
+		if r.Fault() != nil || slices.ContainsFunc(p.guarded, func(path string) bool { return subpath.Within(path, sources[i]) }) {
 			return nil, false
 		}
 	}

@@ -53,7 +53,11 @@ func (p *Plan) Explain(op policy.Operation, container string) (Explanation, erro
 	if err != nil {
 		return Explanation{}, err
 	}
-	x := Explanation{Path: p.resolveInside(container).End}
+	r := p.resolveInside(container)
+	if err := r.Fault(); err != nil {
+		return Explanation{}, fmt.Errorf("cannot examine %q: %w", r.Failed, err)
+	}
+	x := Explanation{Path: r.End}
 	e := p.cover(x.Path)
 	if e == nil && subpath.Within(x.Path, p.skillsPath) {
 		e = &entry{target: p.skillsPath, governed: true, enforcer: p.skills}

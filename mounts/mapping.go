@@ -28,7 +28,11 @@ func (p *Plan) HostPath(container string) (string, bool) {
 // ContainerPath returns where the sandbox sees a host path, which need not
 // exist. Symlinks are followed, and the mount with the longest prefix wins.
 func (p *Plan) ContainerPath(host string) (string, bool) {
-	return p.containerPath(paths.Host{}.Resolve(host).End)
+	r := paths.Host{}.Resolve(host)
+	if r.Fault() != nil {
+		return "", false
+	}
+	return p.containerPath(r.End)
 }
 
 func (p *Plan) containerPath(host string) (string, bool) {

@@ -1,11 +1,14 @@
 package mounts
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
 
+	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/internal/subpath"
 	"skilld/mounts/internal/fileapi"
 	"skilld/mounts/internal/gate"
@@ -57,6 +60,20 @@ type planner struct {
 	host      paths.Host
 	invisible map[string]bool // host folders
 	toPin     []string        // host paths
+	fault     error           // the first look at the host that failed; it voids the plan
+}
+
+// resolve follows a host path.
+func (p *planner) resolve(name string) paths.Resolution {
+	r := p.host.Resolve(name)
+	p.fail(name, r.Fault())
+	return r
+}
+
+func (p *planner) fail(name string, err error) {
+	if err != nil && p.fault == nil {
+		p.fault = refusal.Unavailable.Errorf("mount_failed", "cannot examine %q: %w", name, regular.Cause(err))
+	}
 }
 
 // New plans a layout. It changes nothing on the host. Its errors are for the
@@ -76,8 +93,8 @@ func New(l Layout) (*Plan, error) {
 	p.branches = sync.OnceValue(p.findBranches)
 	p.files = fileapi.API{Mounts: mountTable{p.Plan}, Tenant: l.Tenant, WorkDir: WorkspaceDir, CheckWrite: l.checkUpload}
 	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.findMountPoints, p.pin, p.compile} {
-		if err := step(); err != nil {
-			return nil, err
+		if err := step(); err != nil || p.fault != nil {
+			return nil, cmp.Or(p.fault, err)
 		}
 	}
 	return p.Plan, nil
@@ -119,7 +136,7 @@ func (p *planner) addWorkspace() error {
 		target := workspaceTargets[i]
 		e := &entry{source: source, target: target, role: workspaceRole, dir: true, writable: true, governed: subpath.Within(target, UserData)}
 		if e.target == WorkspaceDir && p.Dir != "" {
-			r := p.host.Resolve(p.Dir)
+			r := p.resolve(p.Dir)
 			if r.Err != nil {
 				return invalidMount("the working folder %q: %w", p.Dir, r.Err)
 			}
@@ -132,7 +149,7 @@ func (p *planner) addWorkspace() error {
 			e.source, e.role = r.End, operatorRole
 			p.toPin = append(p.toPin, r.Visited...)
 		} else if e.source != "" {
-			e.source = p.host.Resolve(e.source).End
+			e.source = p.resolve(e.source).End
 		}
 		p.add(e)
 	}
@@ -144,7 +161,7 @@ func (p *planner) addMounts() error {
 		if m.Host == "" {
 			return invalidMount("the mount at %q has no host_path", m.Container)
 		}
-		r := p.host.Resolve(m.Host)
+		r := p.resolve(m.Host)
 		if r.Err != nil {
 			return invalidMount("host_path %q of the mount at %q: %w", m.Host, m.Container, r.Err)
 		}

@@ -37,7 +37,7 @@ func (p *planner) findMountPoints() error {
 			p.points = append(p.points, e)
 			continue
 		}
-		r := p.host.Resolve(point)
+		r := p.resolve(point)
 		if r.Err != nil || r.End != point || r.Dir != e.dir {
 			return invalidMount("the mount at %q lies in the mount at %q, so %q must be a %s, with no symlink on the way; create it",
 				e.target, outer.target, point, map[bool]string{true: "folder", false: "file"}[e.dir])
@@ -71,7 +71,11 @@ func (p *Plan) makeMountPoint(e *entry) error {
 		if err != nil && !errors.Is(err, fs.ErrExist) {
 			return fmt.Errorf("make the mount point %q: %w", e.target, regular.Cause(err))
 		}
-		if info, err := root.Lstat(name); err != nil || info.Mode().Type() != want {
+		info, err := root.Lstat(name)
+		if err != nil {
+			return fmt.Errorf("make the mount point %q: %w", e.target, regular.Cause(err))
+		}
+		if info.Mode().Type() != want {
 			return refusal.Conflict.Errorf("mount_point_taken", "%q is in the way of the mount at %q; delete it, or use another workspace",
 				path.Join(outer.target, name), e.target)
 		}

@@ -40,11 +40,11 @@ func (p *planner) protect() error {
 		if item.Host == "" || item.As != Secret && !exposed {
 			continue
 		}
-		r := p.host.Resolve(item.Host)
+		r := p.resolve(item.Host)
 		p.toPin = append(p.toPin, r.Visited...)
 		switch {
-		case r.Err != nil && r.Failed == "":
-			return r.Err
+		case p.fault != nil:
+			return p.fault
 		case errors.Is(r.Err, fs.ErrPermission):
 			// A script that owns the closed folder could open it.
 			secret[path.Dir(r.Failed)] = true

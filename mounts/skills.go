@@ -68,9 +68,11 @@ func (p *planner) split(outer *entry, target string) {
 	if outer.target == target {
 		return
 	}
-	items, _ := os.ReadDir(outer.source) // a folder that cannot be listed shows nothing
+	items, err := os.ReadDir(outer.source)
+	// A folder that is gone or closed shows nothing.
+	p.fail(outer.source, paths.Resolution{Err: err}.Fault())
 	for _, item := range items {
-		r := p.host.Resolve(path.Join(outer.source, item.Name()))
+		r := p.resolve(path.Join(outer.source, item.Name()))
 		if r.Err == nil && subpath.Within(r.End, outer.source) && !p.invisible[r.End] {
 			p.add(&entry{source: r.End, target: path.Join(outer.target, item.Name()), role: skillRole, dir: r.Dir, governed: true})
 		}

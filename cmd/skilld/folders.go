@@ -8,6 +8,7 @@ import (
 
 	"skilld/daemon"
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/internal/subpath"
 	"skilld/skills"
 )
@@ -77,7 +78,9 @@ func beneath(found []foundSkill, sources []skills.Source, dir string) ([]foundSk
 	}
 	roots := map[string]string{}
 	for _, source := range sources {
-		roots[source.Name], _ = filepath.EvalSymlinks(source.Path)
+		if roots[source.Name], err = filepath.EvalSymlinks(source.Path); err != nil && !regular.Absent(err) {
+			return nil, err
+		}
 	}
 	found = slices.DeleteFunc(found, func(s foundSkill) bool {
 		return !subpath.Within(s.Dir, top) && !subpath.Within(filepath.Join(roots[s.Source], s.Folder), top)

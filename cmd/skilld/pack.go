@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"skilld/internal/regular"
 	"skilld/skills"
 )
 
@@ -22,7 +23,7 @@ func packCommand(f *flags) *cobra.Command {
 		Args:    arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			from := args[0]
-			if _, err := os.Stat(from); err != nil && (len(f.Skills) > 0 || f.Config != "") {
+			if _, err := os.Stat(from); regular.Absent(err) && (len(f.Skills) > 0 || f.Config != "") {
 				if from, err = f.folderOf(from); err != nil {
 					return err
 				}
@@ -40,7 +41,7 @@ func (f *flags) pack(ctx context.Context, from string, options skills.FetchOptio
 	if err == nil && options.Skip == "" {
 		options.Skip = bundle.Name + ".skill"
 		// The archive of an earlier pack may lie in the folder.
-		if _, missing := os.Stat(options.Skip); missing == nil {
+		if _, missing := os.Stat(options.Skip); !regular.Absent(missing) {
 			bundle, err = skills.Fetch(ctx, from, options)
 		}
 	}

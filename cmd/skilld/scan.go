@@ -14,6 +14,7 @@ import (
 	"skilld/cmd/skilld/internal/cases"
 	"skilld/daemon"
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/internal/suggest"
 	"skilld/internal/version"
 	"skilld/skills"
@@ -105,7 +106,9 @@ func (f *flags) scanAll(cmd *cobra.Command, args []string) (reports []scan.Repor
 
 // skillsToScan takes a folder, a skill's name or ID, or "" for all skills.
 func (f *flags) skillsToScan(cmd *cobra.Command, arg string) ([]foundSkill, error) {
-	if info, err := os.Stat(arg); err == nil && info.IsDir() {
+	if info, err := os.Stat(arg); err != nil && !regular.Absent(err) {
+		return nil, err
+	} else if err == nil && info.IsDir() {
 		dir, err := filepath.Abs(arg)
 		if err == nil {
 			dir, err = filepath.EvalSymlinks(dir)
@@ -115,7 +118,9 @@ func (f *flags) skillsToScan(cmd *cobra.Command, arg string) ([]foundSkill, erro
 		}
 		// As one source, so that no skill beside public/ and custom/ is left out.
 		found, err := findSkills([]skills.Source{{Name: "public", Path: dir}}, "")
-		found = append(found, passedOver(dir, found)...)
+		if err == nil {
+			found, err = addUndiscovered(dir, found)
+		}
 		if err == nil && len(found) == 0 {
 			found = []foundSkill{{Skill: &skills.Skill{Name: filepath.Base(dir), Dir: dir}}}
 		}
@@ -148,24 +153,30 @@ func (f *flags) skillsToScan(cmd *cobra.Command, arg string) ([]foundSkill, erro
 	return nil, refusal.NotFound.Errorf("skill_not_found", "%q is neither a folder nor a skill of the sources%s", arg, suggest.DidYouMean(arg, names))
 }
 
-// passedOver returns the skills that discovery skips and other agents load, as
+// addUndiscovered adds the skills that discovery skips and other agents load, as
 // in .claude/skills.
-func passedOver(dir string, known []foundSkill) (more []foundSkill) {
-	_ = filepath.WalkDir(dir, func(name string, item fs.DirEntry, err error) error {
-		if err != nil || !item.IsDir() {
-			return nil
+func addUndiscovered(dir string, found []foundSkill) ([]foundSkill, error) {
+	err := filepath.WalkDir(dir, func(name string, item fs.DirEntry, err error) error {
+		if err == nil && item.IsDir() {
+			covers := func(s foundSkill) bool { return s.Dir == name }
+			if slices.Contains([]string{".git", ".skilld", "node_modules"}, item.Name()) || slices.ContainsFunc(found, covers) {
+				return fs.SkipDir
+			}
+			if _, err = os.Stat(filepath.Join(name, "SKILL.md")); err == nil {
+				found = append(found, foundSkill{Skill: &skills.Skill{Name: item.Name(), Dir: name}})
+				return fs.SkipDir
+			}
 		}
-		covers := func(s foundSkill) bool { return s.Dir == name }
-		if slices.Contains([]string{".git", ".skilld", "node_modules"}, item.Name()) || slices.ContainsFunc(known, covers) {
+		switch {
+		case regular.Absent(err):
+			return nil
+		case errors.Is(err, fs.ErrPermission):
+			note("warning: %s is not scanned: permission denied", name)
 			return fs.SkipDir
 		}
-		if _, err := os.Stat(filepath.Join(name, "SKILL.md")); err != nil {
-			return nil
-		}
-		more = append(more, foundSkill{Skill: &skills.Skill{Name: item.Name(), Dir: name}})
-		return fs.SkipDir
+		return err
 	})
-	return more
+	return found, err
 }
 
 func printScans(reports []scan.Report, format string) error {

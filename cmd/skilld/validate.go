@@ -10,6 +10,7 @@ import (
 
 	"skilld/daemon"
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/internal/text"
 	"skilld/skills"
 )
@@ -61,6 +62,8 @@ func (f *flags) foldersToValidate(cmd *cobra.Command, args []string) (folders []
 			arg = filepath.Dir(arg)
 		case err == nil:
 			return nil, usageError(cmd, fmt.Errorf("%s is neither a folder nor a SKILL.md", arg))
+		case !regular.Absent(err):
+			return nil, err
 		case !configured:
 			return nil, refusal.NotFound.Errorf("skill_not_found", "there is no folder %q; to name a skill, give --skills or --config", arg)
 		default:

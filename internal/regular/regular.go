@@ -65,6 +65,13 @@ func TooLarge(limit int64) error {
 	return fmt.Errorf("it is larger than the limit of %s", units.CustomSize("%.4g %s", float64(limit), 1024, []string{"bytes", "KiB", "MiB", "GiB"}))
 }
 
+// Absent reports whether err says that a path leads to nothing. An error such as
+// EMFILE or EIO says only that the host could not tell.
+func Absent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) ||
+		errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENAMETOOLONG)
+}
+
 // Cause returns err without the host paths that package os puts around it.
 func Cause(err error) error {
 	if outer, ok := errors.AsType[*fs.PathError](err); ok {

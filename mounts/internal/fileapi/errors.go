@@ -52,6 +52,8 @@ func refuse(name string, err error) error {
 		return refusal.Forbidden.Errorf("protected_path", "%q is a mount, and cannot be deleted", name)
 	case syscall.ENOSPC, syscall.EDQUOT:
 		return refusal.Unavailable.Errorf("no_space", "%q: %w", name, errno)
+	case syscall.EMFILE, syscall.ENFILE:
+		return refusal.Busy.Errorf("overloaded", "%q: skilld has %w; try again shortly", name, errno)
 	case syscall.ENOSYS:
 		return refusal.Unavailable.Errorf("kernel_too_old", "file access needs openat2, from Linux 5.6")
 	}

@@ -57,9 +57,12 @@ func (it item) open() (*os.File, error) {
 	}
 	// Root could read more than a script, which has the access of the mount's owner.
 	owner, _, err := hostfs.Lstat(it.Source)
-	if err != nil || info.UID != owner.UID && (info.GID != owner.GID || info.Mode&0o040 == 0) {
+	if err == nil && info.UID != owner.UID && (info.GID != owner.GID || info.Mode&0o040 == 0) {
+		err = syscall.EACCES
+	}
+	if err != nil {
 		_ = f.Close()
-		return nil, syscall.EACCES
+		return nil, err
 	}
 	return f, nil
 }

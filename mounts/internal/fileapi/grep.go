@@ -77,7 +77,7 @@ func (a *API) Grep(ctx context.Context, q Search) (matches []Match, truncated bo
 			}
 			f, err := it.open()
 			if err != nil {
-				return false, nil // denied, or gone
+				return false, w.skip(err)
 			}
 			return false, g.scan(it.path, f)
 		})
@@ -131,7 +131,11 @@ type grep struct {
 func (g *grep) scan(name string, f io.ReadCloser) error {
 	defer f.Close()
 	g.lines.Reset(transform.NewReader(f, unicode.BOMOverride(transform.Nop)))
-	if head, _ := g.lines.Peek(binaryProbe); bytes.IndexByte(head, 0) >= 0 {
+	head, err := g.lines.Peek(binaryProbe)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return err
+	}
+	if bytes.IndexByte(head, 0) >= 0 {
 		return nil
 	}
 	for number, inLine := 0, false; ; {

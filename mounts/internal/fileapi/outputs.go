@@ -12,16 +12,18 @@ const maxChanged = 1000
 
 // Snapshot records the files beneath a folder at one moment.
 type Snapshot struct {
-	api   *API
-	dir   string
-	files map[string]hostfs.Info
+	api     *API
+	dir     string
+	files   map[string]hostfs.Info
+	partial bool // files lacks some
+	taken   time.Time
 }
 
 // Snapshot records the files beneath dir.
 func (a *API) Snapshot(dir string) *Snapshot {
 	s := &Snapshot{api: a, dir: dir, files: map[string]hostfs.Info{}}
 	var newest time.Time
-	s.eachFile(func(it item) error {
+	s.partial = s.eachFile(func(it item) error {
 		s.files[it.path] = it.info
 		if it.info.Changed.After(newest) {
 			newest = it.info.Changed
@@ -32,13 +34,15 @@ func (a *API) Snapshot(dir string) *Snapshot {
 	for i := 0; i < 20 && !hostfs.Now().After(newest); i++ {
 		time.Sleep(time.Millisecond)
 	}
+	s.taken = hostfs.Now()
 	return s
 }
 
 // Changed describes the readable regular files that were made or changed since.
 func (s *Snapshot) Changed() (files []File, truncated bool) {
 	truncated = s.eachFile(func(it item) error {
-		if s.files[it.path] == it.info {
+		// A file that the snapshot missed is not new for that.
+		if before, known := s.files[it.path]; before == it.info || !known && s.partial && it.info.Changed.Before(s.taken) {
 			return nil
 		}
 		if len(files) == maxChanged {
@@ -47,7 +51,7 @@ func (s *Snapshot) Changed() (files []File, truncated bool) {
 		files = append(files, it.file())
 		return nil
 	})
-	return files, truncated
+	return files, truncated || s.partial
 }
 
 // eachFile visits the readable regular files, also those in a

@@ -15,6 +15,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/mounts/internal/hostfs"
 	"skilld/mounts/internal/paths"
 )
@@ -31,18 +32,27 @@ type walker struct {
 	*API
 	ctx       context.Context
 	left      int
-	strict    bool // fail on a folder that cannot be listed
+	strict    bool // skip no folder
 	truncated bool // something was left out
 }
 
-// children yields what a folder holds, readable or not, but nothing hidden.
+// skip returns nil if a walk can go on without an item that failed with err.
+func (w *walker) skip(err error) error {
+	switch {
+	case errors.Is(err, syscall.ENAMETOOLONG), errors.Is(err, syscall.EWOULDBLOCK): // too deep, or leased
+		w.truncated = true
+	case regular.Absent(err), errors.Is(err, syscall.ENXIO): // gone, or replaced
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, ErrOutside): // not the caller's to see
+	default:
+		return err
+	}
+	return nil
+}
+
+// children returns what a folder holds, readable or not, but nothing hidden.
 func (w *walker) children(dir item) (iter.Seq[item], error) {
 	found, branches := map[string]hostfs.Info{}, w.Mounts.Branches(dir.path)
-	if dir.Source == "" {
-		for _, name := range branches {
-			found[name] = hostfs.Info{}
-		}
-	} else {
+	if dir.Source != "" {
 		var more bool
 		var err error
 		if found, more, err = hostfs.ReadDir(dir.host(), w.left); err != nil {
@@ -51,16 +61,28 @@ func (w *walker) children(dir item) (iter.Seq[item], error) {
 		w.left -= len(found)
 		w.truncated = w.truncated || more
 	}
+	mounted := map[string]item{}
+	for _, name := range branches {
+		if _, listed := found[name]; !listed && dir.Source != "" {
+			continue
+		}
+		it, err := w.locate(path.Join(dir.path, name))
+		if err == nil && it.Source != "" {
+			it.info, _, err = hostfs.Lstat(it.host())
+		}
+		if err == nil {
+			mounted[name], found[name] = it, it.info
+		} else if delete(found, name); w.skip(err) != nil {
+			return nil, err
+		}
+	}
 	return func(yield func(item) bool) {
 		for _, name := range slices.Sorted(maps.Keys(found)) {
-			it := item{Location: dir.Location, path: path.Join(dir.path, name), info: found[name]}
-			var err error
-			if dir.Source == "" || slices.Contains(branches, name) {
-				if it, err = w.locate(it.path); err == nil && it.Source != "" {
-					it.info, _, err = hostfs.Lstat(it.host())
-				}
+			it, ok := mounted[name]
+			if !ok {
+				it = item{Location: dir.Location, path: path.Join(dir.path, name), info: found[name]}
 			}
-			if err == nil && !yield(it) {
+			if !yield(it) {
 				return
 			}
 		}
@@ -94,7 +116,7 @@ func (w *walker) visitAll(items iter.Seq[item], visit visitor) error {
 			if inner, err = w.children(it); err == nil {
 				err = w.visitAll(inner, visit)
 			} else if !w.strict {
-				w.truncated, err = w.truncated || errors.Is(err, syscall.ENAMETOOLONG), nil
+				err = w.skip(err)
 			}
 		}
 		if err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/regular"
 	"skilld/mounts/internal/guard"
 )
 
@@ -157,8 +158,10 @@ func (h *host) checkSpelling(dir int, name string) error {
 	if other == name {
 		other = strings.ToLower(name)
 	}
-	var st unix.Stat_t
-	if other == name || unix.Fstatat(dir, other, &st, unix.AT_SYMLINK_NOFOLLOW) != nil {
+	if other == name {
+		return nil
+	}
+	if err := unix.Fstatat(dir, other, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW); regular.Absent(err) {
 		return nil
 	}
 	entries, err := h.list(dir)

@@ -53,7 +53,7 @@ func actAs(owner fuse.Owner) (restore func() error, err error) {
 
 // setIdentity changes this thread alone, unlike its namesakes in package syscall.
 func setIdentity(uid, gid int, groups []int) error {
-	if now, _ := unix.Getgroups(); len(now)+len(groups) > 0 {
+	if now, err := unix.Getgroups(); err != nil || len(now)+len(groups) > 0 {
 		// A user namespace may forbid this, and then the groups are the user's own.
 		if err := unix.Setgroups(groups); err != nil && uid != 0 {
 			return err

@@ -104,6 +104,8 @@ func ReadDir(name string, limit int) (items map[string]Info, more bool, err erro
 	for _, base := range names[:min(len(names), limit)] {
 		if info, err := statAt(fd, base); err == nil {
 			items[base] = info
+		} else if !errors.Is(err, unix.ENOENT) {
+			return nil, false, err
 		}
 	}
 	return items, len(names) > limit, nil

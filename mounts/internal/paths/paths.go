@@ -4,6 +4,8 @@
 package paths
 
 import (
+	"errors"
+	"fmt"
 	"io/fs"
 	"iter"
 	"os"
@@ -58,6 +60,15 @@ type Resolution struct {
 	Dir     bool
 	Failed  string // the first name that could not be looked up
 	Err     error
+}
+
+// Fault returns Err if the host failed, so that nothing is known of the path. A
+// path that is absent, closed or malformed is no fault.
+func (r Resolution) Fault() error {
+	if regular.Absent(r.Err) || errors.Is(r.Err, fs.ErrPermission) || errors.Is(r.Err, syscall.EINVAL) {
+		return nil
+	}
+	return r.Err
 }
 
 // Resolve follows an absolute path as the kernel would, with lstat for each name.
@@ -119,7 +130,7 @@ func (seen Host) Resolve(name string) Resolution {
 	if !path.IsAbs(name) {
 		cwd, err := os.Getwd()
 		if err != nil {
-			return Resolution{Err: err}
+			return Resolution{Err: fmt.Errorf("find the working folder: %v", err)} //nolint:errorlint // its ENOENT is not the path's
 		}
 		name = cwd + "/" + name // not cleaned: link/.. is not lexical
 	}
