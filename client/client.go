@@ -1,5 +1,13 @@
-// Package client is the Go client of a skilld daemon, and owns the types that
-// travel over its socket. A refusal by the daemon is an [*Error].
+// Package client is the Go client of a skilld daemon, and defines the types of its
+// HTTP API.
+//
+// [New] connects to a Unix socket, and [NewRemote] to a TCP listener. The daemon
+// knows the caller by a token or, on the socket, by uid, and applies that caller's
+// profile. Paths are always those inside the sandbox.
+//
+// A script that ran gives a [Result] and no error, even if it failed or passed a
+// limit. A request that the daemon refused gives an [*Error] with a stable code.
+// Any other error is of the connection or of the caller's own streams.
 package client
 
 import (
@@ -39,7 +47,7 @@ func New(socket string, options ...Option) *Client {
 			if err != nil {
 				return nil, err
 			}
-			return readOn{conn}, nil
+			return refusableConn{conn}, nil
 		},
 	}
 	for _, option := range options {
@@ -48,12 +56,12 @@ func New(socket string, options ...Option) *Client {
 	return c
 }
 
-// readOn leaves a broken connection for the next read to report. A daemon that
+// refusableConn leaves a broken connection for the next read to report. A daemon that
 // refuses a request hangs up on the rest of its body, and the refusal is still
 // there to be read.
-type readOn struct{ net.Conn }
+type refusableConn struct{ net.Conn }
 
-func (c readOn) Write(p []byte) (int, error) {
+func (c refusableConn) Write(p []byte) (int, error) {
 	n, err := c.Conn.Write(p)
 	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
 		return len(p), nil

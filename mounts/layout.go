@@ -1,6 +1,19 @@
-// Package mounts owns the relation between host paths and container paths: it
-// plans a run's mounts, keeps skilld's own files safe inside them, chooses how
-// rules are enforced, and reaches a sandbox's files from outside it.
+// Package mounts decides what a sandbox sees of the host, and where.
+//
+// A [Layout] lists the skills, the workspace, the operator's mounts, the rules and
+// the host paths to protect. [New] turns it into a [Plan], a table from container
+// paths to host paths, and [Plan.Mounts] gives that to a backend.
+//
+// Each mount is enforced in one of two ways. It is a plain bind mount if the rules
+// give every possible path in it the same verdict. Otherwise it goes through the
+// gate, a FUSE file system that judges each operation.
+//
+// A protected path can lie inside a mount. It then gets an overmount, a further
+// mount that hides it or makes it read-only, and each folder on the way to it is
+// pinned: made a mount point, which a script cannot rename or remove.
+//
+// The same plan maps paths in both directions, explains a verdict, and serves the
+// file API, so all of these agree with what a script gets.
 package mounts
 
 import (
@@ -44,7 +57,7 @@ type Layout struct {
 	NoHomeUploads bool
 	// ForceGate sends every governed mount through the gate.
 	ForceGate bool
-	// NoGate says why the backend has no FUSE: [sandbox.Features.Views].
+	// NoGate says why the backend cannot mount FUSE, as [sandbox.Features] tells.
 	NoGate error
 	// Tenant names whom the plan serves. What gates and file methods keep open in
 	// this process is shared fairly between tenants. A plan without one counts as

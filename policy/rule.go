@@ -1,4 +1,16 @@
 // Package policy turns rules and limits into decisions. It does no I/O.
+//
+// A [Rule] allows or denies reading or writing on glob patterns. The first rule
+// that matches a path decides, and a path that none matches is allowed. [Compile]
+// joins all patterns into one automaton for each operation, so [Rules.Decide]
+// takes time linear in the path.
+//
+// The automaton also answers questions about every path that could exist:
+// [Rules.Uniform] tells whether a whole folder has one verdict, and so whether a
+// plain mount can enforce the rules there. Where such a search would be too large,
+// the answer is the one that keeps the rules enforced.
+//
+// [Limits] are the bounds of one run, with their units and defaults.
 package policy
 
 import (

@@ -31,11 +31,11 @@ func (a automaton) beneath(dir string) *search {
 
 // position is how far one path has come in the wanted glob and in its rivals.
 type position struct {
-	spot
+	globPosition
 	rivals states
 }
 
-type spot struct {
+type globPosition struct {
 	state int
 	last  lastRead
 }
@@ -53,7 +53,7 @@ const (
 // budget is spent.
 func (s *search) finds(want int, isRival func(glob int) bool) bool {
 	queue := s.starts(want, isRival)
-	seen := map[spot][]states{}
+	seen := map[globPosition][]states{}
 	own := s.noStates()
 	for ; len(queue) > 0; queue = queue[1:] {
 		from := queue[0]
@@ -73,7 +73,7 @@ func (s *search) finds(want int, isRival func(glob int) bool) bool {
 					rivals = s.noStates()
 					s.step(rivals, from.rivals, c)
 				}
-				to := spot{state, last}
+				to := globPosition{state, last}
 				if s.budget -= (len(seen[to]) + 16) * len(own); s.budget < 0 {
 					return true
 				}
@@ -103,7 +103,7 @@ func (s *search) starts(want int, isRival func(glob int) bool) []position {
 			switch {
 			case !s.at.has(i):
 			case g == want:
-				starts = append(starts, position{spot{i, theFolder}, rivals})
+				starts = append(starts, position{globPosition{i, theFolder}, rivals})
 			default:
 				s.enter(rivals, i)
 			}

@@ -1,4 +1,11 @@
 // Command skilld runs the scripts of Agent Skills in sandboxes.
+//
+// Most commands are written against one interface, api. With --socket a client of
+// a running daemon implements it, and otherwise a service in this process does, so
+// a command behaves the same either way.
+//
+// A command returns an error and leaves the printing to main. The exit status is
+// the script's where one ran, and 125 where skilld refused or failed.
 package main
 
 import (

@@ -34,7 +34,7 @@ removed at the end, or a day later if it holds outputs.`,
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			if f.Socket == "" {
 				f.LongLived = true
-				return f.withService(f.mcpAlone)(cmd, args)
+				return f.withService(f.mcpInProcess)(cmd, args)
 			}
 			if f.Limits != (client.Limits{}) {
 				return usageError(cmd, errors.New("limits cannot go with --socket: the daemon's own configuration decides"))
@@ -52,7 +52,7 @@ removed at the end, or a day later if it holds outputs.`,
 	return cmd
 }
 
-func (f *flags) mcpAlone(ctx context.Context, service *daemon.Service, _ []string) error {
+func (f *flags) mcpInProcess(ctx context.Context, service *daemon.Service, _ []string) error {
 	// The operator gets the cause of a bad --dir now. The model never would.
 	operator, err := service.Local(f.Local)
 	if err == nil {
@@ -61,6 +61,6 @@ func (f *flags) mcpAlone(ctx context.Context, service *daemon.Service, _ []strin
 	if err != nil {
 		return err
 	}
-	defer keepHouse(service)()
+	defer startMaintenance(service)()
 	return mcpapi.Serve(ctx, os.Stdin, os.Stdout, func() (mcpapi.API, error) { return service.Delegate(mcpapi.Transport, f.Local) }, f.workspace)
 }

@@ -42,7 +42,7 @@ waits for the runs under way; a second one cancels them.`,
 func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt, syscall.SIGPIPE)
-	defer keepHouse(service)()
+	defer startMaintenance(service)()
 	listeners, err := f.listen(service)
 	for _, listener := range listeners {
 		defer listener.Close()
@@ -104,8 +104,8 @@ func (f *flags) listen(service *daemon.Service) ([]net.Listener, error) {
 	return []net.Listener{socket, tcp}, nil
 }
 
-// keepHouse tidies a long-lived service's state, and reloads on SIGHUP.
-func keepHouse(service *daemon.Service) (stop func()) {
+// startMaintenance tidies a long-lived service's state, and reloads on SIGHUP.
+func startMaintenance(service *daemon.Service) (stop func()) {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	ctx, cancel := context.WithCancel(context.Background())

@@ -1,5 +1,6 @@
 // Package regular reads files that someone else may have made huge, or into a
-// FIFO or a device.
+// FIFO or a device. It opens without blocking, checks the type of what it opened,
+// and reads up to a limit. Its errors hold no host path, so callers may see them.
 package regular
 
 import (

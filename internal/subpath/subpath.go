@@ -1,4 +1,5 @@
-// Package subpath compares clean paths by their text alone.
+// Package subpath compares clean paths by their text alone, in whole segments:
+// /a/b lies within /a, and /ab does not. Resolve symlinks first where they matter.
 package subpath
 
 import "strings"

@@ -1,4 +1,5 @@
-// Package suggest finds the names that a mistyped one probably meant.
+// Package suggest finds the names that a mistyped one probably meant, for the end
+// of an error message. Give it only names that the reader may know of.
 package suggest
 
 import (

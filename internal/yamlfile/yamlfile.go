@@ -1,5 +1,8 @@
-// Package yamlfile owns what skilld's own YAML formats share: one document, no
-// repeated keys, `<<`, and a line and a remedy for each mistake.
+// Package yamlfile reads what skilld's own YAML formats share.
+//
+// A format's decoder walks nodes instead of unmarshaling, so that each [Mistake]
+// has a line and a remedy. [Parse] gives it a file's one document, and
+// [Maps.Pairs] a map's entries, with `<<` merged and repeated keys reported.
 package yamlfile
 
 import (

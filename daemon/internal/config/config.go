@@ -1,6 +1,13 @@
-// Package config owns the configuration file: reading it strictly, knowing a
-// caller's profile, and combining global, profile and skill values into the
-// settings of one run.
+// Package config reads the configuration file, and works out the settings of a run.
+//
+// [Load] is strict: it walks the YAML nodes, and reports each unknown key or bad
+// value with its line. The [Config] that it returns is never changed once shared;
+// a reload makes a new one.
+//
+// A caller belongs to one profile. The keys of a run form a [Layer], which can
+// stand at the top level, in a profile, and under a skill in either of those.
+// [Config.Resolve] applies the layers from the general to the specific, and
+// returns the [Settings] of one run.
 package config
 
 import (

@@ -1,6 +1,10 @@
-// Package manifest owns reading which packages a script needs. What it finds is
-// written anew as an installer's input, so that nothing else in a skill's files,
-// such as the URL of an index, reaches the installer.
+// Package manifest finds out which packages a script needs.
+//
+// [Read] gathers them from requirements.txt, pyproject.toml and package.json in
+// each folder from the skill's top down to the script's, from the script's inline
+// metadata, and from the configuration. It writes them anew as one [Manifest] for
+// each installer, so that nothing else in a skill's files, such as the URL of an
+// index, reaches the installer. Manifests with one hash can share their packages.
 package manifest
 
 import (

@@ -14,7 +14,7 @@ type conn struct {
 	closed func()
 }
 
-func tie(ctx context.Context, c net.Conn, closed func()) *conn {
+func withContext(ctx context.Context, c net.Conn, closed func()) *conn {
 	stop := context.AfterFunc(ctx, func() { c.Close() })
 	return &conn{c, sync.OnceFunc(func() {
 		stop()
@@ -67,7 +67,7 @@ func (l *bounded) Accept() (net.Conn, error) {
 		free()
 		return nil, err
 	}
-	return tie(l.ctx, c, free), nil
+	return withContext(l.ctx, c, free), nil
 }
 
 // counted is a connection to the outside.

@@ -66,7 +66,7 @@ func (p *Proxy) count(c net.Conn, t target, address string) (net.Conn, error) {
 		c.Close()
 		return nil, err
 	}
-	return counted{tie(p.ctx, c, func() {}), u}, nil
+	return counted{withContext(p.ctx, c, func() {}), u}, nil
 }
 
 // use counts a connection once its destination is recorded. That can wait for the

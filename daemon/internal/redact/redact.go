@@ -1,4 +1,9 @@
-// Package redact owns keeping known secrets out of text and streams.
+// Package redact keeps known secrets out of text and streams.
+//
+// A [Set] holds each secret in the spellings in which programs tend to print it,
+// and replaces them with [Mark]. A secret can be split over writes, so a [Writer]
+// delays the bytes that could be the start of one until it knows. This stops
+// accidents; a script that encodes a secret on purpose gets it through.
 package redact
 
 import (

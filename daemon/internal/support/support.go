@@ -1,6 +1,9 @@
-// Package support owns the few read-only files of skilld's own that some scripts
-// need in their sandbox: start-up code for their interpreter, and the
+// Package support provides the few files of skilld's own that some scripts need in
+// their sandbox: start-up code for their interpreter, and the certificate
 // authorities that they are to trust.
+//
+// [Folder] writes them once to a host folder that is named by a hash of its
+// content. Runs mount it read-only at [Dir], and it never changes beneath one.
 package support
 
 import (

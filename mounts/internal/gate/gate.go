@@ -18,7 +18,7 @@ import (
 	"skilld/mounts/internal/guard"
 )
 
-// Gate is a [sandbox.View]. It holds nothing until it serves.
+// Gate is the FUSE file system of one mount. It holds nothing until it serves.
 type Gate struct {
 	Source string // the host folder or file: absolute, with no symlink in it
 	Target string // its container path
@@ -28,7 +28,7 @@ type Gate struct {
 	noPassthrough bool // lets tests behave like an unprivileged gate as root
 }
 
-// Composite is a read-only [sandbox.View] of many host folders or files under one
+// Composite is a read-only gate of many host folders or files under one
 // mount. The folders that lead to them are synthetic.
 type Composite struct {
 	Target string

@@ -1,5 +1,9 @@
-// Package cases owns a skill's tests/cases.yaml: it reads the file, runs each
-// case through the service, and reports what differs.
+// Package cases runs the tests in a skill's tests/cases.yaml.
+//
+// A case is a request, its input files, and what the result must be. A [Runner]
+// gives each case a new workspace, uploads the files, runs the script through the
+// service as any caller would, and compares. A case fails if the result differs,
+// and is an error if it could not be run. A file with a mistake runs no case.
 package cases
 
 import (

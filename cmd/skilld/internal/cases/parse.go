@@ -49,7 +49,7 @@ func load(skill *os.Root, name string) ([]testCase, []yamlfile.Mistake) {
 
 func (r *reader) cases(list *yaml.Node) (all []testCase) {
 	lines := map[string]int{}
-	for _, n := range r.filled(list, "a list of cases") {
+	for _, n := range r.nonEmptyList(list, "a list of cases") {
 		c := r.testCase(n)
 		if first := lines[c.name]; first > 0 && c.name != "" {
 			r.fail(n, "the case on line %d is also named %.80q", first, c.name)
@@ -60,8 +60,8 @@ func (r *reader) cases(list *yaml.Node) (all []testCase) {
 	return all
 }
 
-// filled returns the items of a list, which would test nothing if it were empty.
-func (r *reader) filled(n *yaml.Node, what string) []*yaml.Node {
+// nonEmptyList returns the items of a list, which would test nothing if it were empty.
+func (r *reader) nonEmptyList(n *yaml.Node, what string) []*yaml.Node {
 	if is(n, yaml.SequenceNode) && len(yamlfile.Unalias(n).Content) == 0 {
 		r.fail(n, "expected %s, found an empty list", what)
 	}
@@ -197,7 +197,7 @@ func (r *reader) expectation(n *yaml.Node) (e expectation) {
 func (r *reader) parts(n *yaml.Node) (parts []string) {
 	items := []*yaml.Node{n}
 	if is(n, yaml.SequenceNode) {
-		items = r.filled(n, "text to look for")
+		items = r.nonEmptyList(n, "text to look for")
 	}
 	for _, item := range items {
 		part := r.word(item)
@@ -213,7 +213,7 @@ func (r *reader) parts(n *yaml.Node) (parts []string) {
 func (r *reader) fileChecks(n *yaml.Node) (checks []fileCheck) {
 	const what = "a list of paths, or a map from path to content"
 	if is(n, yaml.SequenceNode) {
-		for _, item := range r.filled(n, what) {
+		for _, item := range r.nonEmptyList(n, what) {
 			checks = append(checks, fileCheck{path: r.place(item)})
 		}
 		return checks
