@@ -75,6 +75,7 @@ func (s *nativeSandbox) limit(run *supervise.Run, l sandbox.Limits, fileSize int
 		run.Meter = (&watch.Watchdog{Procs: s.procs, Shm: s.shm, Memory: l.Memory, PIDs: l.PIDs}).Stats
 	} else {
 		run.Meter, cpu, processes = s.group.Stats, s.group.CPU, 0
+		run.Monitors = append(run.Monitors, supervise.SocketMemory(s.group.Cgroup, s.procs, l.Memory)...)
 		if err := s.group.Limit(l); err != nil {
 			return nil, err
 		}

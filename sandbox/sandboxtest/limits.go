@@ -42,6 +42,25 @@ var limitTests = []test{
 		f.process.Limits.Memory = 32 << 20
 		f.want(f.bash(`echo 0 >/proc/self/oom_score_adj; for ((i = 0; i < 200000; i++)); do printf %1000s; done >/dev/shm/hog; sleep 5`), sandbox.OutOfMemory, "")
 	}},
+	{"memory in TCP buffers", func(f *fixture) {
+		f.process.Limits.Memory = 32 << 20
+		out := f.python(`
+import socket, time
+server, pairs, held = socket.create_server(("127.0.0.1", 0)), [], 0
+while len(pairs) < 100 and held < 100 << 20:
+    client = socket.create_connection(server.getsockname()); client.setblocking(False)
+    pairs.append((client, server.accept()))
+    try:
+        while True: held += client.send(bytes(1 << 16))
+    except BlockingIOError: pass
+if held > 40 << 20: time.sleep(10); print(held)`)
+		// A kernel that counts the buffers may refuse more, and the script then ends well.
+		if out.Status != sandbox.OK {
+			f.want(out, sandbox.OutOfMemory, "")
+		} else if out.stdout != "" {
+			f.Errorf("it held this many bytes: %s", out.stdout)
+		}
+	}},
 	{"address space and shared pages are not memory", func(f *fixture) {
 		f.process.Limits.Memory = 128 << 20
 		f.want(f.python(`

@@ -5,10 +5,14 @@ import (
 	"errors"
 	"io"
 	"math/rand/v2"
+	"os"
 	"slices"
+	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
+	"skilld/internal/refusal"
 	"skilld/sandbox"
 )
 
@@ -105,6 +109,18 @@ var processTests = []test{
 		f.want(f.bash(`trap '' TERM INT; echo started; sleep `+mark), sandbox.Canceled, "")
 		f.wantNoProcess(mark)
 	}},
+	{"a sandbox that is killed from outside is lost", func(f *fixture) {
+		mark, before := marker(), procValue("/proc/vmstat", "oom_kill")
+		f.process.Stdout = onWrite(func([]byte) { f.killInit(mark) })
+		out, err := f.try([]string{"bash", "-c", "echo; sleep 20; : " + mark})
+		if out.Status == sandbox.OutOfMemory && procValue("/proc/vmstat", "oom_kill") != before {
+			f.Skip("the kernel killed another process for memory meanwhile, which Docker cannot tell from this")
+		}
+		if class, code := refusal.Of(err); class != refusal.Unavailable || code != "sandbox_lost" {
+			f.Errorf("got %+v, %v", out, err)
+		}
+		f.wantNoProcess(mark)
+	}},
 	{"a sandbox runs once", func(f *fixture) {
 		sb, err := f.backend.Prepare(f.ctx, f.spec)
 		f.check(err)
@@ -122,4 +138,27 @@ import multiprocessing, os
 with multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1, -2]))
 print(os.isatty(os.openpty()[1]))`), sandbox.OK, "[1, 2]\nTrue\n")
 	}},
+}
+
+// killInit kills the parent of the marked script, if that is pid 1 of a nested namespace.
+func (f *fixture) killInit(mark string) {
+	for _, pid := range processes(mark) {
+		parent := procValue("/proc/"+pid+"/status", "PPid:")
+		if strings.HasSuffix(procValue("/proc/"+parent+"/status", "NSpid:"), "\t1") {
+			id, _ := strconv.Atoi(parent)
+			if err := syscall.Kill(id, syscall.SIGKILL); err != nil {
+				f.Error(err)
+			}
+			return
+		}
+	}
+	f.Error("the script has no init")
+}
+
+// procValue returns the rest of the line that starts with key.
+func procValue(file, key string) string {
+	text, _ := os.ReadFile(file)
+	_, rest, _ := strings.Cut(string(text), "\n"+key)
+	value, _, _ := strings.Cut(rest, "\n")
+	return strings.TrimSpace(value)
 }

@@ -160,12 +160,12 @@ func (f *fixture) want(out outcome, status sandbox.Status, stdout string) {
 // marker returns a number, unique to this test, to sleep for.
 func marker() string { return "300." + strconv.FormatInt(time.Now().UnixNano(), 10) }
 
-// processes returns the arguments of each process on the host that has the marker in them.
+// processes returns the id of each process on the host that has the marker in its arguments.
 func processes(marker string) (found []string) {
 	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, file := range files {
 		if args, _ := os.ReadFile(file); strings.Contains(string(args), marker) {
-			found = append(found, string(args))
+			found = append(found, filepath.Base(filepath.Dir(file)))
 		}
 	}
 	return found
@@ -174,7 +174,7 @@ func processes(marker string) (found []string) {
 func (f *fixture) wantNoProcess(marker string) {
 	f.Helper()
 	if found := processes(marker); len(found) > 0 {
-		f.Errorf("still there: %q", found)
+		f.Errorf("these processes are still there: %s", found)
 	}
 }
 

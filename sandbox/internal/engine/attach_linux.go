@@ -22,7 +22,7 @@ func (l *layout) findNamespace(ready *wire.Ready) error {
 	if err != nil {
 		return err
 	}
-	for i := len(pids) - 1; i >= 0 && ready.Kernel == l.host.kernel; i-- {
+	for i := len(pids) - 1; i >= 0 && l.host.runs(ready); i-- {
 		var st unix.Stat_t
 		if name := "/proc/" + pids[i].Name() + "/ns/mnt"; unix.Stat(name, &st) == nil && st.Ino == ready.MountNamespace {
 			if l.namespace, err = os.Open(name); err != nil {

@@ -39,7 +39,10 @@ func newHost() (*host, error) {
 	} else {
 		h.groups, _ = os.Getgroups()
 	}
-	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	id, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
+		return nil, err
+	}
 	h.kernel = strings.TrimSpace(string(id))
 	h.views = h.checkViews()
 	return h, nil

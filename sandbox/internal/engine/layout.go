@@ -185,17 +185,19 @@ func (l *layout) makeEmpty(folder bool, mode fs.FileMode) (name string, err erro
 	return name, os.Chmod(name, mode)
 }
 
+// runs reports whether a container is on this host's kernel, and not in a virtual machine.
+func (h *host) runs(ready *wire.Ready) bool { return ready.Kernel != "" && ready.Kernel == h.kernel }
+
 // confirm compares what the container sees with what we meant it to.
 func (l *layout) confirm(ready *wire.Ready) error {
 	if len(ready.Mounts) != len(l.binds) {
 		return errors.New("the container did not report on its mounts")
 	}
-	sameKernel := ready.Kernel != "" && ready.Kernel == l.host.kernel
 	for i, b := range l.binds {
 		seen := ready.Mounts[i]
 		staged := slices.Contains(l.staged, b.Source)
 		switch {
-		case sameKernel && (seen.Device != b.file.Device || seen.Inode != b.file.Inode),
+		case l.host.runs(ready) && (seen.Device != b.file.Device || seen.Inode != b.file.Inode),
 			isFolder(seen) != isFolder(b.file),
 			staged && seen.Mode != b.file.Mode:
 			return fmt.Errorf("at %s the container has other files than skilld mounted: %s", b.Target, SeeOurMounts)

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -29,7 +31,8 @@ type run struct {
 	unsent    chan error
 	answers   chan *wire.Unlinked
 	destroyed atomic.Bool
-	reported  bool // init said how the script ended
+	oomKills  string // the kernel's count at the start
+	reported  bool   // init said how the script ended
 }
 
 func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.Result, error) {
@@ -126,6 +129,7 @@ func (s *engineSandbox) copyOutput(p contract.Process) (await func() bool) {
 
 // start does not wait, so that an engine that hangs cannot keep us from the timeout.
 func (r *run) start() error {
+	r.oomKills = r.kernelOOMKills()
 	go func() {
 		if err := r.conn.Send(wire.Message{Start: &r.request}); err != nil {
 			r.unsent <- refusal.Unavailable.Errorf("start_failed", "cannot run the script: %w", err)
@@ -179,13 +183,27 @@ func (r *run) explainSilence() (contract.Result, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	result := contract.Result{ExitCode: supervise.KilledCode}
-	if !r.destroyed.Load() && r.driver.OutOfMemory(ctx, r.container) {
+	// A driver may have to guess from the signal. The kernel's count rules that out.
+	noOOMKill := r.oomKills != "" && r.oomKills == r.kernelOOMKills()
+	if !r.destroyed.Load() && !noOOMKill && r.driver.OutOfMemory(ctx, r.container) {
 		result.Status, result.Usage.PeakMemory = contract.OutOfMemory, r.process.Limits.Memory
 	}
 	if err := r.remove(); err != nil {
 		return result, fmt.Errorf("%w; %w", r.lost(), err)
 	}
 	return result, supervise.ErrLost
+}
+
+// kernelOOMKills returns how many processes the container's kernel has killed for
+// memory, or nothing if that is unknown.
+func (r *run) kernelOOMKills() string {
+	if !r.sameKernel {
+		return ""
+	}
+	counters, _ := os.ReadFile("/proc/vmstat")
+	_, rest, _ := bytes.Cut(counters, []byte("\noom_kill "))
+	count, _, _ := bytes.Cut(rest, []byte("\n"))
+	return string(count)
 }
 
 // unlinked is a [watch.Unlinked]. Only the container can see its processes.

@@ -42,8 +42,9 @@ type engineSandbox struct {
 	stderr     stderrHead
 	overhead   overhead
 	enforcedBy string
+	sameKernel bool     // as skilld
 	volumes    []uint64 // the devices of attached mounts
-	attachErr  error    // by a failure to attach
+	attachErr  error
 
 	used   atomic.Bool
 	closed sync.Once
@@ -96,6 +97,9 @@ func (s *engineSandbox) start(ctx context.Context, spec contract.Spec) error {
 
 // accept takes init's answer to its check.
 func (s *engineSandbox) accept(m wire.Message) error {
+	if m.Failed != nil && m.Failed.Code == "limit_unenforceable" {
+		return refusal.Unavailable.Errorf(m.Failed.Code, "%s", m.Failed.Cause)
+	}
 	if m.Failed != nil {
 		return errors.New(m.Failed.Cause)
 	}
@@ -105,7 +109,7 @@ func (s *engineSandbox) accept(m wire.Message) error {
 	if err := s.layout.confirm(m.Ready); err != nil {
 		return err
 	}
-	s.enforcedBy = m.Ready.EnforcedBy
+	s.enforcedBy, s.sameKernel = m.Ready.EnforcedBy, s.host.runs(m.Ready)
 	s.overhead = overhead{threads: m.Ready.Threads, memory: m.Ready.Memory / memoryStep * memoryStep}
 	if len(s.layout.placeholders) > 0 {
 		if err := s.layout.findNamespace(m.Ready); err != nil {

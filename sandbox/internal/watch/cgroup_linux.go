@@ -21,6 +21,9 @@ type Cgroup struct {
 	// descriptors cannot hide them.
 	cpu, memory, oomKills, refusedForks counter
 
+	V1 bool
+
+	memoryDir          string
 	cpuUnit, cpuBefore time.Duration
 
 	mu   sync.Mutex
@@ -29,7 +32,7 @@ type Cgroup struct {
 
 // OpenCgroup takes the group's folder in each hierarchy. On v2 they are all one.
 func OpenCgroup(v2 bool, memory, pids, cpuacct string) (*Cgroup, error) {
-	g := &Cgroup{}
+	g := &Cgroup{V1: !v2, memoryDir: memory}
 	err := g.refusedForks.open(pids, "pids.events", "max ")
 	if v2 {
 		unknown := g.memory.open(memory, "memory.peak", "")
@@ -68,10 +71,15 @@ func (g *Cgroup) Stats() (Stats, error) {
 	memory, memoryErr := g.memory.read()
 	kills, killsErr := g.oomKills.read()
 	refused, refusedErr := g.refusedForks.read()
+	stats := Stats{CPU: cpu, PeakMemory: g.raisePeak(memory), OutOfMemory: kills > 0, HitPIDs: refused > 0}
+	return stats, cmp.Or(cpuErr, memoryErr, killsErr, refusedErr)
+}
+
+func (g *Cgroup) raisePeak(memory int64) int64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.peak = max(g.peak, memory)
-	return Stats{CPU: cpu, PeakMemory: g.peak, OutOfMemory: kills > 0, HitPIDs: refused > 0}, cmp.Or(cpuErr, memoryErr, killsErr, refusedErr)
+	return g.peak
 }
 
 // Close may be called on nil, and again.

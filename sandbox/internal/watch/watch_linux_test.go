@@ -96,6 +96,44 @@ func TestAProcessThatCannotBeReadIsNoZero(t *testing.T) {
 	}
 }
 
+func socketFiles(hostPages string) map[string]string {
+	const head = "  sl  local_address rem_address   st tx_queue rx_queue tr\n"
+	return map[string]string{
+		"1/net/sockstat": "sockets: used 3\nTCP: inuse 1 orphan 0 tw 0 alloc 9 mem " + hostPages + "\nUDP: inuse 1 mem 0\n",
+		"1/net/tcp":      head + "   0: 0100007F:0050 0100007F:8000 01 00001000:00000200 00:00000000\n",
+		"1/net/udp6":     head + "  17: 00:0035 00:0000 07 00000000:00000030 00:00000000\n",
+	}
+}
+
+func TestSocketBuffersAreMemory(t *testing.T) {
+	for hostPages, want := range map[string]Stats{"0": {}, "2": {PeakMemory: 0x1230, OutOfMemory: true}} {
+		if got := must(watchdogOf(t, socketFiles(hostPages)).Stats()); got != want {
+			t.Errorf("with %s pages on the host: got %+v, want %+v", hostPages, got, want)
+		}
+	}
+	for name := range socketFiles("2") {
+		for _, text := range []string{unreadable, "TCP: in a new form\n0: a b c d\n"} {
+			files := socketFiles("2")
+			files[name] = text
+			if stats, err := watchdogOf(t, files).Stats(); err == nil {
+				t.Errorf("with %q as %s: %+v", text, name, stats)
+			}
+		}
+	}
+}
+
+func TestCgroupV1AddsSocketBuffersToOtherMemory(t *testing.T) {
+	procs := watchdogOf(t, socketFiles("9")).Procs
+	for counted, total := range map[string]int64{"0": 1100 + 0x1230, "8000": 1100 + 8000} {
+		g := &Cgroup{memoryDir: folderOf(t, map[string]string{
+			"memory.stat": "cache 99999\nrss 1000\nrss_huge 0\nshmem 100\n", "memory.kmem.tcp.usage_in_bytes": counted,
+		})}
+		if must(g.OverWithSockets(procs, total)) || !must(g.OverWithSockets(procs, total-1)) || g.peak != total {
+			t.Errorf("with %s bytes that the kernel counts, the total is %d and not %d", counted, g.peak, total)
+		}
+	}
+}
+
 // withoutDescriptors makes each open during a call fail with EMFILE.
 func withoutDescriptors(call func()) {
 	var before unix.Rlimit
@@ -112,6 +150,7 @@ func TestNothingIsMeasuredWithoutDescriptors(t *testing.T) {
 		_, errs["memory"] = w.Stats()
 		_, errs["CPU"] = w.Procs.CPU()
 		_, _, errs["deleted files"] = w.Procs.Unlinked(func(uint64) bool { return true })
+		_, errs["sockets"] = (&Cgroup{memoryDir: dir}).OverWithSockets(w.Procs, 1)
 		_, errs["cgroup"] = OpenCgroup(true, dir, dir, dir)
 	})
 	for what, err := range errs {

@@ -1,8 +1,10 @@
 package initproc
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
@@ -11,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox/internal/contract"
+	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/internal/watch"
 )
 
@@ -19,32 +22,34 @@ const cgroupRoot = "/sys/fs/cgroup/"
 // cgroup reads the container's own cgroup, which the engine has set up.
 type cgroup struct {
 	*watch.Cgroup
-	v2        bool
 	ownBefore time.Duration // init's CPU time when the script started
 }
 
-func openCgroup() (g *cgroup, err error) {
-	g = &cgroup{v2: unix.Access(cgroupRoot+"cgroup.controllers", unix.F_OK) == nil}
-	if g.v2 {
-		g.Cgroup, err = watch.OpenCgroup(true, cgroupRoot, cgroupRoot, cgroupRoot)
-	} else {
-		g.Cgroup, err = watch.OpenCgroup(false, cgroupRoot+"memory", cgroupRoot+"pids", cgroupRoot+"cpuacct")
+func openCgroup(root string) (g *cgroup, err error) {
+	g = &cgroup{}
+	if err = unix.Access(root+"cgroup.controllers", unix.F_OK); err == nil {
+		g.Cgroup, err = watch.OpenCgroup(true, root, root, root)
+	} else if errors.Is(err, fs.ErrNotExist) {
+		g.Cgroup, err = watch.OpenCgroup(false, root+"memory", root+"pids", root+"cpuacct")
 	}
 	if err == nil {
 		_, err = g.Stats()
 	}
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("the container has no usable cgroup (%w), so its limits can be neither confirmed nor measured; "+
 			"enable that cgroup controller, or if the runtime hides cgroups, as gVisor does, choose another", err)
+	}
+	if err != nil {
+		return nil, supervise.Unenforceable(err)
 	}
 	return g, nil
 }
 
 func (g *cgroup) name() string {
-	if g.v2 {
-		return "cgroup-v2"
+	if g.V1 {
+		return "cgroup-v1"
 	}
-	return "cgroup-v1"
+	return "cgroup-v2"
 }
 
 // begin fails unless the limits are in force.
@@ -53,9 +58,14 @@ func (g *cgroup) begin(limits contract.Limits) error {
 	if err := unix.Sysinfo(&host); err != nil {
 		return fmt.Errorf("sysinfo: %w", err)
 	}
-	setting := func(name string) string { return read(cgroupRoot + name) }
-	if err := confirm(limits, g.v2, host.Totalswap > 0, setting); err != nil {
-		return err
+	var unread error
+	setting := func(name string) string {
+		text, err := read(cgroupRoot + name)
+		unread = cmp.Or(unread, err)
+		return text
+	}
+	if err := confirm(limits, !g.V1, host.Totalswap > 0, setting); err != nil || unread != nil {
+		return cmp.Or(unread, err)
 	}
 	g.ownBefore = ownCPU()
 	return g.Begin()

@@ -1,12 +1,17 @@
 package initproc
 
 import (
+	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"strings"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
+	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 )
@@ -40,6 +45,23 @@ func TestADroppedLimitIsNamed(t *testing.T) {
 		if err := confirm(limits, c.v2, true, func(name string) string { return files[name] }); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("with %s %q: got %v, want %s", c.file, c.value, err, c.want)
 		}
+	}
+}
+
+func TestACgroupThatCannotBeReadIsNotAMissingOne(t *testing.T) {
+	root := t.TempDir() + "/"
+	if _, err := openCgroup(root); !strings.Contains(fmt.Sprint(err), "no usable cgroup") {
+		t.Errorf("with no files: %v", err)
+	}
+	for _, name := range []string{"cgroup.controllers", "memory.peak", "memory.events", "pids.events", "cpu.stat"} {
+		// A read at address 0 fails with EIO.
+		if err := os.Symlink("/proc/self/mem", root+name); err != nil {
+			t.Fatal(err)
+		}
+	}
+	_, err := openCgroup(root)
+	if _, code := refusal.Of(err); code != "limit_unenforceable" || !errors.Is(err, unix.EIO) {
+		t.Errorf("with EIO: %s, %v", code, err)
 	}
 }
 

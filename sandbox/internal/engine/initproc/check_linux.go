@@ -14,10 +14,13 @@ import (
 	"skilld/sandbox/internal/engine/wire"
 )
 
-// read returns nothing for a file that cannot be read.
-func read(name string) string {
-	data, _ := os.ReadFile(name)
-	return strings.TrimSpace(string(data))
+// read returns nothing for a file that does not exist.
+func read(name string) (string, error) {
+	data, err := os.ReadFile(name)
+	if errors.Is(err, os.ErrNotExist) {
+		return "", nil
+	}
+	return strings.TrimSpace(string(data)), err
 }
 
 func checkIsolation(check wire.Check) error {

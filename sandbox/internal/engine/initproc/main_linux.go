@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/refusal"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/watch"
@@ -51,7 +52,8 @@ func (p *process) serve() {
 		case m.Check != nil:
 			ready, err := p.prepare(*m.Check)
 			if err != nil {
-				p.fail("backend_unavailable", err)
+				_, code := refusal.Of(err)
+				p.fail(code, err)
 				return
 			}
 			p.send(wire.Message{Ready: ready})
@@ -73,13 +75,16 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 	if check.Version != wire.Version {
 		return nil, fmt.Errorf("the Linux binary speaks protocol %d, not %d; use one of the same release as skilld", wire.Version, check.Version)
 	}
-	if p.cgroup, err = openCgroup(); err != nil {
+	if p.cgroup, err = openCgroup(cgroupRoot); err != nil {
 		return nil, err
 	}
 	if err := checkIsolation(check); err != nil {
 		return nil, err
 	}
-	ready := &wire.Ready{Kernel: read("/proc/sys/kernel/random/boot_id")}
+	ready := &wire.Ready{}
+	if ready.Kernel, err = read("/proc/sys/kernel/random/boot_id"); err != nil {
+		return nil, err
+	}
 	if ready.Mounts, err = checkMounts(check.Mounts); err != nil {
 		return nil, err
 	}

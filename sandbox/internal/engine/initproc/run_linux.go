@@ -54,6 +54,7 @@ func (p *process) run(start wire.Start) {
 	// The timeout is kept here too, so that it holds when skilld or the engine is stopped.
 	result, err := supervise.Run{
 		Timeout: start.Limits.Timeout, Meter: p.cgroup.stats, Kill: killAll,
+		Monitors: supervise.SocketMemory(p.cgroup.Cgroup, p.procs, start.Limits.Memory),
 		Start: func() (err error) {
 			if script, pipes, err = p.spawn(program, args, env, start.FileSize); err != nil {
 				return refusal.Unavailable.Errorf("start_failed", "cannot run %s: %w", program, err)

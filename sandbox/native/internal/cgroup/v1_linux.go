@@ -9,8 +9,12 @@ import (
 	"skilld/sandbox/internal/contract"
 )
 
-// swapV1 limits memory and swap together.
-const swapV1 = "memory.memsw.limit_in_bytes"
+const (
+	// swapV1 limits memory and swap together.
+	swapV1 = "memory.memsw.limit_in_bytes"
+	// socketsV1 limits TCP and UDP buffers, apart from all other memory.
+	socketsV1 = "memory.kmem.tcp.limit_in_bytes"
+)
 
 func findV1(places map[string]place) (*Tree, error) {
 	for _, controller := range []string{"memory", "pids", "cpuacct"} {
@@ -39,9 +43,13 @@ func (g *Group) openV1() error {
 		}
 		g.tasks = append(g.tasks, f)
 	}
-	g.openLimits(t.memory, "memory.limit_in_bytes", swapV1)
+	g.openLimits(t.memory, "memory.limit_in_bytes", swapV1, socketsV1)
 	if t.LimitsCPU() {
 		g.openLimits(t.cpu, "cpu.cfs_quota_us")
+	}
+	// The first write starts the accounting, which can take the kernel a while.
+	if err := g.set(t.memory, socketsV1, -1); err != nil {
+		return err
 	}
 	// A group inherits oom_kill_disable, under which a script would hang.
 	return write(g.in(t.memory), "memory.oom_control", 0)
@@ -56,6 +64,9 @@ func (g *Group) limitV1(l contract.Limits) error {
 		return err
 	}
 	if err := g.limitSwap(swapV1, l.Memory); err != nil {
+		return err
+	}
+	if err := g.set(g.tree.memory, socketsV1, l.Memory); err != nil {
 		return err
 	}
 	if !g.tree.LimitsCPU() {

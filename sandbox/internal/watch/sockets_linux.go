@@ -1,0 +1,72 @@
+package watch
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+)
+
+// sockets returns the bytes that are queued in the sandbox's TCP and UDP sockets.
+// Listing those takes the kernel a pass over all of the host's, so the answer is 0
+// while the buffers of the whole host would fit in room.
+func (s *scan) sockets(room int64) (queued int64) {
+	var inSandbox, hostPages int64
+	for line := range strings.Lines(string(s.read("1/net/sockstat"))) {
+		switch kind, _, _ := strings.Cut(line, ":"); kind {
+		case "sockets":
+			inSandbox = s.number(line[strings.LastIndexByte(line, ' '):], 10)
+		case "TCP", "UDP":
+			_, pages, _ := strings.Cut(line, " mem ")
+			hostPages += s.number(pages, 10)
+		}
+	}
+	if inSandbox == 0 || hostPages*int64(os.Getpagesize()) <= room {
+		return 0
+	}
+	for _, table := range []string{"tcp", "tcp6", "udp", "udp6"} {
+		for line := range strings.Lines(string(s.read("1/net/" + table))) {
+			const queuesField = 4
+			if fields := strings.Fields(line); len(fields) > queuesField && fields[0] != "sl" {
+				unsent, unread, _ := strings.Cut(fields[queuesField], ":")
+				queued += s.number(unsent, 16) + s.number(unread, 16)
+			}
+		}
+	}
+	return queued
+}
+
+func (s *scan) number(text string, base int) int64 {
+	n, err := strconv.ParseInt(strings.TrimSpace(text), base, 64)
+	if err != nil {
+		s.err = cmp.Or(s.err, fmt.Errorf("read the sandbox's /proc/net: %w", err))
+	}
+	return n
+}
+
+// OverWithSockets reports whether socket buffers take the group past its memory limit.
+// Only cgroup v1 needs this check: it counts them apart, and not at all unless
+// memory.kmem.tcp.limit_in_bytes was set, which runc does not do.
+func (g *Cgroup) OverWithSockets(procs Procs, limit int64) (bool, error) {
+	anonymous, anonymousErr := readOnce(g.memoryDir, "memory.stat", "rss ")
+	shared, sharedErr := readOnce(g.memoryDir, "memory.stat", "shmem ")
+	counted, countedErr := readOnce(g.memoryDir, "memory.kmem.tcp.usage_in_bytes", "")
+	var queued int64
+	err := procs.scan(func(s *scan) { queued = s.sockets(limit - anonymous - shared) })
+	if err := cmp.Or(anonymousErr, sharedErr, countedErr, err); err != nil || max(counted, queued) == 0 {
+		return false, err
+	}
+	total := anonymous + shared + max(counted, queued)
+	g.raisePeak(total)
+	return total > limit, nil
+}
+
+func readOnce(dir, name, key string) (int64, error) {
+	var c counter
+	if err := c.open(dir, name, key); err != nil {
+		return 0, err
+	}
+	defer c.file.Close()
+	return c.read()
+}
