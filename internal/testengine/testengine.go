@@ -1,9 +1,10 @@
-// Package testengine owns the private container engines that tests run. Each has
-// its own sockets and folders, and ends with its test. It never uses an engine
-// that the machine has.
+// Package testengine starts private container engines for tests. Each engine has
+// its own sockets, folders and network namespace, and ends with its test. The
+// package never uses an engine that the machine runs.
 //
-// Containers' cgroups have relative paths, which the runtime puts beneath the
-// test's own cgroup on v1, and beside it on v2.
+// On cgroup v1 the containers' cgroups lie beneath the test's own. Cgroup v2 allows
+// no limits beneath a cgroup that has processes, so there they lie elsewhere.
+// Set-ups that change more of the machine run only in the VM of test/vm/run.
 package testengine
 
 import (
@@ -17,7 +18,7 @@ import (
 	"time"
 )
 
-// Engine is a running containerd, or a dockerd on one.
+// Engine is a running containerd, dockerd or Podman service.
 type Engine struct {
 	// Socket is the path at which it listens.
 	Socket string
@@ -30,64 +31,6 @@ type Engine struct {
 	client  []string // its own command-line client
 	list    []string // the client's arguments to list containers
 	daemon  *daemon
-}
-
-// Containerd starts a containerd. Where it cannot, the test is skipped, or fails
-// if it runs as root in CI.
-func Containerd(t testing.TB) *Engine {
-	t.Helper()
-	require(t, "containerd", "ctr", "runc")
-	e := newEngine(t, "containerd.sock")
-	// Runtime state and shim sockets are filed by namespace in a folder of the machine's.
-	namespace := filepath.Base(e.dir)
-	e.Env = []string{"CONTAINERD_ADDRESS=" + e.Socket, "CONTAINERD_NAMESPACE=" + namespace, "DOCKER_HOST=unix://" + e.dir + "/none"}
-	e.command = []string{"containerd", "--config", e.write("config.toml", fmt.Sprintf(`version = 2
-root = "%[1]s/root"
-state = "%[1]s/state"
-disabled_plugins = ["io.containerd.grpc.v1.cri", "io.containerd.internal.v1.opt", "io.containerd.nri.v1.nri"]
-[grpc]
-address = %[2]q
-`, e.dir, e.Socket))}
-	e.client, e.list = []string{"ctr", "--address", e.Socket, "--namespace", namespace}, []string{"containers", "list", "--quiet"}
-	e.Start()
-	t.Cleanup(func() {
-		e.Start()
-		for _, name := range e.Containers() {
-			_, _ = e.Client("tasks", "delete", "--force", name)
-		}
-		e.Stop()
-		_ = os.Remove("/run/containerd/runc/" + namespace)
-	})
-	return e
-}
-
-// Docker starts a dockerd, with any further flags, on a containerd of its own.
-// It skips as [Containerd] does.
-func Docker(t testing.TB, flags ...string) *Engine {
-	t.Helper()
-	require(t, "dockerd", "docker")
-	containerd := Containerd(t)
-	e := newEngine(t, "docker.sock")
-	host := "unix://" + e.Socket
-	e.Env = []string{"DOCKER_HOST=" + host, "CONTAINERD_ADDRESS=" + e.dir + "/none"}
-	// Docker 20.10 would write a key to /etc, and later ones reject the setting.
-	config := "{}"
-	if version, _ := exec.Command("dockerd", "--version").Output(); strings.Contains(string(version), " 20.10.") {
-		config = fmt.Sprintf(`{"deprecated-key-path": %q}`, e.dir+"/key.json")
-	}
-	e.command = append([]string{
-		"dockerd", "--config-file", e.write("daemon.json", config), "--containerd", containerd.Socket, "--host", host,
-		"--data-root", e.dir + "/data", "--exec-root", e.dir + "/exec", "--pidfile", e.dir + "/pid",
-		"--iptables=false", "--ip6tables=false", "--bridge=none", "--ip-forward=false", "--ip-masq=false",
-		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", ".",
-	}, flags...)
-	e.client, e.list = []string{"docker", "--config", e.dir, "--host", host}, []string{"ps", "--all", "--format", "{{.Names}}"}
-	e.Start()
-	t.Cleanup(func() {
-		e.Start() // one that was killed has containers and mounts to clear away
-		e.Stop()
-	})
-	return e
 }
 
 func require(t testing.TB, programs ...string) {
