@@ -25,7 +25,7 @@ import (
 )
 
 func (d *driver) Start(ctx context.Context, c engine.Container) (_ io.ReadWriteCloser, err error) {
-	spec, err := runtimeSpec(c)
+	spec, err := runtimeSpec(c, d.client.DefaultNamespace())
 	if err != nil {
 		return nil, err
 	}

@@ -1,7 +1,11 @@
 package containerd
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
+
+	"github.com/containerd/cgroups/v3"
 
 	"skilld/internal/testengine"
 	"skilld/sandbox"
@@ -32,6 +36,17 @@ func TestOnAnEngine(t *testing.T) {
 				backend.Close()
 			}
 		})
+		t.Run("a runtime that forces the systemd cgroup driver", func(t *testing.T) {
+			runtime := filepath.Join(t.TempDir(), "runtime")
+			if err := os.WriteFile(runtime, []byte("#!/bin/sh\nexec runc --systemd-cgroup \"$@\"\n"), 0o755); err != nil {
+				t.Fatal(err)
+			}
+			backend := New(Options{StateDir: t.TempDir(), Runtime: runtime})
+			defer backend.Close()
+			_, err := backend.Prepare(t.Context(), sandbox.Spec{Image: b.Image})
+			enginetest.WantRefusal(t, err, "backend_unavailable", "for systemd cgroups")
+		})
+		t.Run("the place of a container's cgroup", func(t *testing.T) { cgroupPlace(t, b) })
 		for _, step := range []string{"create", "delete"} {
 			t.Run("no process is left by a "+step+" that is cut off", func(t *testing.T) { cutOff(t, b.Image, step) })
 		}
@@ -43,6 +58,23 @@ func TestOnAnEngine(t *testing.T) {
 			enginetest.WantRefusal(t, err, "backend_unavailable", "CONTAINERD_SNAPSHOTTER")
 		})
 	})
+}
+
+func cgroupPlace(t *testing.T, b *enginetest.Bench) {
+	b.Prepare(t, b.Backend, b.Image)
+	name := b.Engine.Containers()[0]
+	want := filepath.Join("/sys/fs/cgroup", os.Getenv("CONTAINERD_NAMESPACE"), name, "memory.max")
+	if !hasCgroupV2() {
+		// The engine is in this process's cgroups.
+		own, _, err := cgroups.ParseCgroupFileUnified("/proc/self/cgroup")
+		if err != nil {
+			t.Fatal(err)
+		}
+		want = filepath.Join("/sys/fs/cgroup/memory", own["memory"], name, "memory.limit_in_bytes")
+	}
+	if _, err := os.Stat(want); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestWithoutAnEngine(t *testing.T) { enginetest.Absent(t, subject, "CONTAINERD_ADDRESS", "") }

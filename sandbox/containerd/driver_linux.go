@@ -13,7 +13,6 @@ import (
 	"github.com/containerd/containerd/v2/client"
 	"github.com/containerd/containerd/v2/defaults"
 	"github.com/containerd/errdefs"
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 
 	"skilld/sandbox"
@@ -86,8 +85,7 @@ func (d *driver) Inspect(ctx context.Context) (string, error) {
 	if _, err := d.client.SnapshotService(d.snapshotter).Stat(ctx, "skilld"); err != nil && !errdefs.IsNotFound(err) {
 		return "", fmt.Errorf("%w; check CONTAINERD_NAMESPACE and CONTAINERD_SNAPSHOTTER", err)
 	}
-	var cgroups unix.Statfs_t
-	if unix.Statfs("/sys/fs/cgroup", &cgroups) == nil && cgroups.Type == unix.CGROUP2_SUPER_MAGIC {
+	if hasCgroupV2() {
 		return "cgroup-v2", nil
 	}
 	return "cgroup-v1", nil

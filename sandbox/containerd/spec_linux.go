@@ -2,15 +2,17 @@ package containerd
 
 import (
 	"fmt"
+	"path"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"skilld/sandbox/internal/engine"
 	"skilld/sandbox/internal/hardening"
 )
 
 // runtimeSpec takes nothing from the image's configuration.
-func runtimeSpec(c engine.Container) (*specs.Spec, error) {
+func runtimeSpec(c engine.Container, namespace string) (*specs.Spec, error) {
 	filter, err := hardening.SeccompProfile()
 	if err != nil {
 		return nil, err
@@ -31,8 +33,7 @@ func runtimeSpec(c engine.Container) (*specs.Spec, error) {
 			fileSystem("cgroup", "/sys/fs/cgroup", "nodev", "ro"),
 		},
 		Linux: &specs.Linux{
-			// Being relative, it stays with the engine's own cgroup and that one's limits.
-			CgroupsPath: c.Name,
+			CgroupsPath: cgroupsPath(namespace, c.Name),
 			Resources:   resources(c.Resources),
 			Namespaces: []specs.LinuxNamespace{
 				{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
@@ -56,6 +57,24 @@ func runtimeSpec(c engine.Container) (*specs.Spec, error) {
 		})
 	}
 	return spec, nil
+}
+
+// cgroupsPath is for runc's cgroupfs driver, which a client of containerd gets unless
+// it asks for systemd's.
+//
+// On cgroup v1 a relative path lies beneath the engine's cgroup, and within its limits.
+// On v2 runc would put it beside that cgroup, in a slice whose controllers systemd
+// turns off as it sees fit. So there it is the absolute path that ctr would choose.
+func cgroupsPath(namespace, name string) string {
+	if hasCgroupV2() {
+		return path.Join("/", namespace, name)
+	}
+	return name
+}
+
+func hasCgroupV2() bool {
+	var cgroups unix.Statfs_t
+	return unix.Statfs("/sys/fs/cgroup", &cgroups) == nil && cgroups.Type == unix.CGROUP2_SUPER_MAGIC
 }
 
 func fileSystem(kind, target string, options ...string) specs.Mount {
