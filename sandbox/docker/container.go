@@ -1,19 +1,21 @@
 package docker
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/containerd/errdefs"
-	"github.com/docker/docker/api/types"
 	"github.com/docker/docker/api/types/container"
 	"github.com/docker/docker/api/types/events"
 	"github.com/docker/docker/api/types/filters"
 	"github.com/docker/docker/api/types/mount"
+	"github.com/docker/docker/client"
 	"github.com/docker/docker/pkg/stdcopy"
 
 	"skilld/sandbox/internal/engine"
@@ -27,6 +29,11 @@ func (d *driver) Start(ctx context.Context, c engine.Container) (io.ReadWriteClo
 		return nil, err
 	}
 	config, host := d.configure(c)
+	if d.podman.Load() {
+		if err := adaptToPodman(host); err != nil {
+			return nil, err
+		}
+	}
 	if image.Config != nil {
 		// Images from skilld's store have neither. A bare name unsets a variable.
 		for _, variable := range image.Config.Env {
@@ -43,7 +50,7 @@ func (d *driver) Start(ctx context.Context, c engine.Container) (io.ReadWriteClo
 		}
 		return nil, err
 	}
-	attached, err := api.ContainerAttach(ctx, c.Name, container.AttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attached, err := api.attach(ctx, c.Name)
 	if err != nil {
 		return nil, err
 	}
@@ -53,10 +60,17 @@ func (d *driver) Start(ctx context.Context, c engine.Container) (io.ReadWriteClo
 	}
 	stdout, demuxed := io.Pipe()
 	go func() {
-		_, err := stdcopy.StdCopy(demuxed, c.Stderr, attached.Reader)
+		_, err := stdcopy.StdCopy(demuxed, c.Stderr, bufio.NewReader(attached))
 		demuxed.CloseWithError(err)
 	}()
 	return &streams{stdout, attached}, nil
+}
+
+// attach turns the detach keys off, which ContainerAttach cannot do. Podman would
+// hang up at the bytes of Ctrl-P and Ctrl-Q, even without a terminal.
+func (c *connection) attach(ctx context.Context, name string) (net.Conn, error) {
+	const url = "http://%s/v%s/containers/%s/attach?stream=1&stdin=1&stdout=1&stderr=1&detachKeys="
+	return c.DialHijack(ctx, fmt.Sprintf(url, client.DummyHost, c.ClientVersion(), name), "tcp", nil)
 }
 
 func (d *driver) configure(c engine.Container) (*container.Config, *container.HostConfig) {
@@ -96,10 +110,10 @@ func resources(r engine.Resources) container.Resources {
 
 type streams struct {
 	*io.PipeReader
-	attached types.HijackedResponse
+	attached net.Conn
 }
 
-func (s *streams) Write(p []byte) (int, error) { return s.attached.Conn.Write(p) }
+func (s *streams) Write(p []byte) (int, error) { return s.attached.Write(p) }
 
 func (s *streams) Close() error {
 	s.attached.Close()

@@ -24,6 +24,7 @@ const oldestAPI = "1.41"
 type driver struct {
 	runtime string
 	current atomic.Pointer[connection] // set once Ping has succeeded
+	podman  atomic.Bool                // set by Inspect
 }
 
 // connection is a client that has agreed on a version with one release of Docker.
@@ -81,16 +82,24 @@ func (d *driver) Inspect(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return "cgroup-v" + info.CgroupVersion, d.checkFit(info)
+	podman, err := d.api().podmanVersion(ctx)
+	if err != nil {
+		return "", err
+	}
+	d.podman.Store(podman != "")
+	return "cgroup-v" + info.CgroupVersion, d.checkFit(info, podman)
 }
 
-func (d *driver) checkFit(info system.Info) error {
+func (d *driver) checkFit(info system.Info, podmanVersion string) error {
 	if info.OSType != "linux" {
 		return fmt.Errorf("the engine runs %s containers; switch it to Linux ones", info.OSType)
 	}
 	if slices.Contains(info.SecurityOptions, "name=rootless") {
 		return errors.New("in a rootless engine only a container's root can use your files, and a script is never root; " +
 			"use the native backend, which needs no root either")
+	}
+	if podmanVersion != "" {
+		return d.checkPodman(podmanVersion, info)
 	}
 	if _, known := info.Runtimes[d.runtime]; d.runtime != "" && !known && !strings.Contains(d.runtime, ".") { // a shim's name needs no entry
 		return fmt.Errorf("the engine has no runtime %q; it has %s", d.runtime, strings.Join(slices.Sorted(maps.Keys(info.Runtimes)), ", "))

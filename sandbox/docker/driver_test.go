@@ -61,8 +61,24 @@ func TestUnfitEngineIsRefused(t *testing.T) {
 	} {
 		info := system.Info{OSType: "linux", MemoryLimit: true, CPUCfsQuota: true, CPUCfsPeriod: true, PidsLimit: true}
 		spoil(&info)
-		if err := new(driver).checkFit(info); !strings.Contains(fmt.Sprint(err), want) {
+		if err := new(driver).checkFit(info, ""); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
+		}
+	}
+}
+
+func TestUnfitPodmanIsRefused(t *testing.T) {
+	for _, c := range []struct{ version, runtime, option, want string }{
+		{version: "5.8.6", want: "<nil>"},
+		{version: "5.10.0", runtime: "crun", want: "<nil>"},
+		{version: "4.9.3", want: "Podman 4.9.3, which cannot change a container's limits"},
+		{version: "5.8.6", runtime: "runsc", want: `ignores the runtime "runsc"`},
+		{version: "5.8.6", option: "name=rootless", want: "rootless"},
+	} {
+		info := system.Info{OSType: "linux", DefaultRuntime: "crun", SecurityOptions: []string{c.option},
+			Runtimes: map[string]system.RuntimeWithStatus{"crun": {}, "runsc": {}}}
+		if err := (&driver{runtime: c.runtime}).checkFit(info, c.version); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("%+v: got %v", c, err)
 		}
 	}
 }

@@ -36,7 +36,7 @@ func TestOnAnEngine(t *testing.T) {
 			backend := New(Options{StateDir: t.TempDir(), Runtime: "absent"})
 			defer backend.Close()
 			_, err := backend.Features(t.Context())
-			enginetest.WantRefusal(t, err, "backend_unavailable", `no runtime "absent"`)
+			enginetest.WantRefusal(t, err, "backend_unavailable", `runtime "absent"`)
 		})
 	})
 }

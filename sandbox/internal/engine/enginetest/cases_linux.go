@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"skilld/internal/testengine"
 	"skilld/sandbox"
 	"skilld/sandbox/internal/engine"
 )
@@ -36,6 +38,53 @@ func (b *Bench) secrets(t *testing.T, inspect []string) {
 	check(t, err)
 	if !strings.Contains(seen, "skilld.owner") || strings.Contains(seen, secret[:3]) {
 		t.Errorf("the engine says:\n%s", seen)
+	}
+}
+
+func (b *Bench) nothingAdded(t *testing.T) {
+	b.WantOutput(t, b.Prepare(t, b.Backend, b.Image), `
+head -qc1 /proc/{cmdline,kallsyms,key-users} /run/secrets/*
+find /sys/{class,devices,kernel,module} -mindepth 1 -maxdepth 1
+for dir in /run /tmp /var/tmp; do touch $dir/planted && echo $dir; done
+echo end`, "end\n")
+}
+
+// punctuation uses the characters at which engines split a mount's settings.
+func (b *Bench) punctuation(t *testing.T) {
+	var mounts []sandbox.Mount
+	for _, name := range []string{"a,ro=false", `a "b"`, "a:rw"} {
+		source := filepath.Join(t.TempDir(), name)
+		check(t, os.Mkdir(source, 0o755))
+		check(t, os.WriteFile(source+"/file", []byte(name+"\n"), 0o644))
+		mounts = append(mounts, sandbox.Mount{Source: source, Target: "/data/" + name})
+	}
+	prepared, err := b.Backend.Prepare(t.Context(), sandbox.Spec{Image: b.Image, Mounts: mounts})
+	check(t, err)
+	b.WantOutput(t, prepared, `for dir in /data/*; do cat "$dir/file"; touch "$dir/new" && echo wrote; done; true`, "a \"b\"\na,ro=false\na:rw\n")
+}
+
+// systemdReload has systemd rewrite the cgroups that it owns while a script runs.
+// That takes the controllers from a cgroup that another program made among them.
+func (b *Bench) systemdReload(t *testing.T) {
+	if !testengine.InVM() {
+		t.Skip("reloads the machine's systemd; use test/vm/run -engines")
+	}
+	var out strings.Builder
+	stdin, resume := io.Pipe()
+	reload := sync.OnceFunc(func() {
+		defer resume.Close()
+		if text, err := exec.Command("systemctl", "daemon-reload").CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", err, text)
+		}
+	})
+	p := b.Process("show() { cat /sys/fs/cgroup/{cpu,memory,memory.swap,pids}.max; }; before=$(show); echo $before; read; echo $(show)",
+		io.MultiWriter(&out, onWrite(reload)))
+	p.Stdin, p.Stderr, p.Limits.Timeout = stdin, io.Discard, 5*time.Minute
+	p.Limits.CPUs, p.Limits.Memory, p.Limits.PIDs = 0.75, 200<<20, 99 // These need an update.
+	_, err := b.Prepare(t, b.Backend, b.Image).Run(t.Context(), p)
+	check(t, err)
+	if before, after, _ := strings.Cut(out.String(), "\n"); !strings.HasPrefix(before, "75000 100000 ") || after != before+"\n" {
+		t.Errorf("the limits were %q, and then %q", before, after)
 	}
 }
 
