@@ -10,7 +10,7 @@ import (
 	"skilld/internal/testimage"
 )
 
-// Image returns [testimage.Rootfs] as a stored image, held for the length of the test.
+// Image returns [testimage.Rootfs] as a stored image, leased for the length of the test.
 func Image(t testing.TB) *images.Image {
 	t.Helper()
 	store := images.NewStore(testimage.StoreDir(t))

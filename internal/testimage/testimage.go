@@ -1,4 +1,4 @@
-// Package testimage owns the root file system that tests run as an OCI image.
+// Package testimage builds the root file system that tests run as an OCI image.
 // It is built from the host's Debian sources, so tests need no registry.
 package testimage
 

@@ -2,7 +2,7 @@
 // local containerd, 1.6 or later. It is found by CONTAINERD_ADDRESS, and
 // CONTAINERD_NAMESPACE and CONTAINERD_SNAPSHOTTER apply as they do to ctr.
 //
-// A container's first process is the running binary; importing this package is
+// A container's init is the running binary; importing this package is
 // all that a program has to do for that.
 package containerd
 

@@ -29,11 +29,11 @@ func cutOff(t *testing.T, image sandbox.Image, step string) {
 	// A first sandbox loads the image.
 	backend := subject.Open(t.TempDir())
 	defer backend.Close()
-	box, err := backend.Prepare(t.Context(), sandbox.Spec{Image: image})
+	sb, err := backend.Prepare(t.Context(), sandbox.Spec{Image: image})
 	if err != nil {
 		t.Fatal(err)
 	}
-	box.Close()
+	sb.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {
 		defer cancel()

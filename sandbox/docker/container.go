@@ -78,11 +78,11 @@ func (d *driver) configure(c engine.Container) (*container.Config, *container.Ho
 		Image: c.Image, Entrypoint: c.Args, Env: c.Env, Labels: c.Labels,
 		User: fmt.Sprintf("%d:%d", c.UID, c.GID), Hostname: engine.Hostname, WorkingDir: "/",
 		Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
-		// With StdinOnce, our death ends the first process's stdin.
+		// With StdinOnce, our death ends the init's stdin.
 		OpenStdin: true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true,
 		// This spares the engine its network set-up. The runtime still makes the namespace.
 		NetworkDisabled: true,
-		// The first process handles no signal, and would hold up the engine's shutdown.
+		// The init handles no signal, and would hold up the engine's shutdown.
 		StopSignal: "SIGKILL",
 	}
 	host := &container.HostConfig{

@@ -2,7 +2,7 @@
 // Docker engine, 20.10 or later. The engine is found by DOCKER_HOST, or else by
 // the current Docker context.
 //
-// A container's first process is the running binary; on Linux, importing this
+// A container's init is the running binary; on Linux, importing this
 // package is all that a program has to do for that.
 package docker
 

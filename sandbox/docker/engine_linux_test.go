@@ -56,11 +56,11 @@ func imageSettings(t *testing.T, b *enginetest.Bench) {
 	docker("commit", "-c", "VOLUME /data", base, "volume")
 	docker("rm", base)
 
-	box := b.Prepare(t, b.Backend, sandbox.Image{Ref: "settings"})
+	sb := b.Prepare(t, b.Backend, sandbox.Image{Ref: "settings"})
 	if got := docker("inspect", "--format={{.HostConfig.LogConfig.Type}}", b.Engine.Containers()[0]); got != "none" {
 		t.Errorf("output is logged by %s", got)
 	}
-	b.WantOutput(t, box, `sleep 0.1; set -- /proc/[0-9]*; echo $# $EXTRA $PWD; id -un`, "2 /\nskill\n")
+	b.WantOutput(t, sb, `sleep 0.1; set -- /proc/[0-9]*; echo $# $EXTRA $PWD; id -un`, "2 /\nskill\n")
 	_, err := b.Backend.Prepare(t.Context(), sandbox.Spec{Image: sandbox.Image{Ref: "volume"}})
 	enginetest.WantRefusal(t, err, "backend_unavailable", "volume /data")
 }

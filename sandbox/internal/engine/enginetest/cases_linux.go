@@ -126,7 +126,7 @@ func (b *Bench) otherBinary(t *testing.T) {
 }
 
 func (b *Bench) restart(t *testing.T) {
-	parked, running := b.Prepare(t, b.Backend, b.Image), b.Prepare(t, b.Backend, b.Image)
+	warm, running := b.Prepare(t, b.Backend, b.Image), b.Prepare(t, b.Backend, b.Image)
 	// A run either ends with its engine or goes on without it.
 	result, err := running.Run(t.Context(), b.Process("echo; sleep 1", onWrite(b.Engine.Stop)))
 	if err != nil {
@@ -134,7 +134,7 @@ func (b *Bench) restart(t *testing.T) {
 	} else if result.Status != sandbox.OK {
 		t.Errorf("got %+v", result)
 	}
-	if running.Close() == nil || parked.Close() == nil {
+	if running.Close() == nil || warm.Close() == nil {
 		t.Error("a container was said to be removed without an engine")
 	}
 	_, err = b.Backend.Features(t.Context())
@@ -175,15 +175,15 @@ func Benchmark(t *testing.B, s Subject, command func(image string) []string) {
 	}
 	for t.Loop() {
 		for _, step := range []string{"run-new-limits", "run"} {
-			var box sandbox.Sandbox
+			var sb sandbox.Sandbox
 			p := b.Process("true", io.Discard)
 			p.Limits.PIDs += int64(len(times["run"]) + 1)
-			timed("prepare", func() { box = b.Prepare(t, b.Backend, b.Image) })
+			timed("prepare", func() { sb = b.Prepare(t, b.Backend, b.Image) })
 			timed(step, func() {
-				_, err := box.Run(t.Context(), p)
+				_, err := sb.Run(t.Context(), p)
 				check(t, err)
 			})
-			timed("close", func() { check(t, box.Close()) })
+			timed("close", func() { check(t, sb.Close()) })
 		}
 		timed("client", func() {
 			_, err := b.Engine.Client(command(b.Image.Ref)...)

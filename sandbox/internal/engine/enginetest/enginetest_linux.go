@@ -111,22 +111,22 @@ func (b *Bench) Process(script string, stdout io.Writer) sandbox.Process {
 // Prepare returns a sandbox that ends with the test.
 func (b *Bench) Prepare(t testing.TB, backend sandbox.Backend, image sandbox.Image) sandbox.Sandbox {
 	t.Helper()
-	box, err := backend.Prepare(t.Context(), sandbox.Spec{Image: image})
+	sb, err := backend.Prepare(t.Context(), sandbox.Spec{Image: image})
 	check(t, err)
-	t.Cleanup(func() { box.Close() })
-	return box
+	t.Cleanup(func() { sb.Close() })
+	return sb
 }
 
 // WantOutput runs a script and closes the sandbox.
-func (b *Bench) WantOutput(t testing.TB, box sandbox.Sandbox, script, want string) {
+func (b *Bench) WantOutput(t testing.TB, sb sandbox.Sandbox, script, want string) {
 	t.Helper()
 	var out bytes.Buffer
 	p := b.Process(script, &out)
 	p.Stderr = io.Discard
-	if result, err := box.Run(t.Context(), p); err != nil || result.Status != sandbox.OK || out.String() != want {
+	if result, err := sb.Run(t.Context(), p); err != nil || result.Status != sandbox.OK || out.String() != want {
 		t.Errorf("got %+v, %v and %q, want %q", result, err, &out, want)
 	}
-	check(t, box.Close())
+	check(t, sb.Close())
 }
 
 // again runs some of the suite in a new test process.
