@@ -9,6 +9,10 @@
 // The process has no capabilities, is root neither inside nor on the host, and
 // has only a loopback interface. All is read-only except writable mounts and
 // /dev/shm.
+//
+// Two words recur. A sandbox's init is its pid 1, which is skilld's own code and
+// the parent of the script. A [View] is a FUSE file system that is mounted in
+// place of a host folder, so that skilld decides on each access.
 package sandbox
 
 import "skilld/sandbox/internal/contract"

@@ -22,6 +22,10 @@ var limitTests = []test{
 			f.Errorf("it ended after %v", out.Usage.Wall)
 		}
 	}},
+	{"a short timeout is on time", func(f *fixture) {
+		f.process.Limits.Timeout = 50 * time.Millisecond
+		f.want(f.bash(fmt.Sprintf(`sleep %g; echo late`, slow(750*time.Millisecond).Seconds())), sandbox.Timeout, "")
+	}},
 	{"memory", func(f *fixture) {
 		f.process.Limits.Memory = 64 << 20
 		out := f.python(`import time; hog = b"x" * (400 << 20); time.sleep(5); print("survived")`)

@@ -5,6 +5,10 @@
 // (package initproc), and Run speaks to that over its stdin and stdout (package
 // wire). The engine is not trusted to have done as asked: init
 // confirms the user, the mounts and the limits from inside.
+//
+// An engine can only bind host paths. So a layout turns a spec into such binds, and
+// stages a view or an idmapped mount in the state folder until the container has it.
+// Each skilld is the owner of its containers, and sweeps away those of dead owners.
 package engine
 
 import (

@@ -1,4 +1,4 @@
-// Package wire owns the protocol between skilld and a container's first
+// Package wire owns the protocol between skilld and a container's init
 // process. It needs only that process's stdin and stdout, which every engine and
 // runtime carries.
 //
