@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -85,4 +86,44 @@ func TestNothingIsAttachedInOurOwnMountNamespace(t *testing.T) {
 	if err := l.mountInside(nil); err == nil || !strings.Contains(err.Error(), "no mount namespace of its own") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// slowToList is an engine whose list of containers never comes.
+type slowToList struct {
+	Driver
+	listing chan struct{}
+}
+
+func (slowToList) Ping(context.Context) error              { return nil }
+func (slowToList) Inspect(context.Context) (string, error) { return "cgroup-v2", nil }
+func (slowToList) Close() error                            { return nil }
+
+func (d slowToList) List(ctx context.Context, _ string) ([]Listed, error) {
+	close(d.listing)
+	<-ctx.Done()
+	return nil, ctx.Err()
+}
+
+func TestASlowSweepDelaysNoOtherCaller(t *testing.T) {
+	driver := slowToList{listing: make(chan struct{})}
+	b := New("slow", driver, t.TempDir(), nil)
+	defer b.Close()
+	ctx, cancel := context.WithCancel(t.Context())
+	sweeping := make(chan error, 1)
+	go func() {
+		_, err := b.Features(ctx)
+		sweeping <- err
+	}()
+	select {
+	case <-driver.listing:
+	case err := <-sweeping:
+		t.Fatalf("there was no sweep: %v", err)
+	}
+	patient, stop := context.WithTimeout(t.Context(), callTimeout/2)
+	defer stop()
+	if _, err := b.Features(patient); err != nil {
+		t.Error(err)
+	}
+	cancel()
+	<-sweeping
 }
