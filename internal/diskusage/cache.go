@@ -36,7 +36,7 @@ var shared = newCache()
 func newCache() *cache {
 	return &cache{
 		maxIndexes: 64, maxWatches: sync.OnceValue(func() int { return watchLimit() / 2 }), maxEntries: 2 << 20,
-		watchAbove: 256, watchFirstAbove: 4096, indexes: map[indexKey]*index{},
+		watchAbove: 256, watchFirstAbove: 2048, indexes: map[indexKey]*index{},
 	}
 }
 

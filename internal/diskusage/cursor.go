@@ -6,17 +6,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// keptOpen is how many of its last steps a cursor has descriptors of.
+const keptOpen = 3
+
 // cursor moves among the folders of an index. It follows no symlink, builds no
-// path and holds one descriptor, so that no depth defeats it.
+// path and holds few descriptors, so that no depth defeats it.
 type cursor struct {
 	root int
-	fd   int    // of the last step, if there is one
 	path []step // from the root down
 }
 
 type step struct {
 	folder *folder
-	info   fileInfo
+	id     fileID
+	fd     int // or -1
 }
 
 // moveTo opens a folder, and describes it. If it cannot, it returns the folder
@@ -35,10 +38,13 @@ func (c *cursor) moveTo(target *folder) (info fileInfo, failed *folder, err erro
 		}
 	}
 	for _, f := range slices.Backward(down) {
-		if info, err = c.open(f.name); err != nil {
+		var fd int
+		if fd, info, err = c.open(f.name); err != nil {
 			return info, f, err
 		}
-		c.path = append(c.path, step{f, info})
+		if c.path = append(c.path, step{f, info.id, fd}); len(c.path) > keptOpen {
+			c.path[len(c.path)-1-keptOpen].close()
+		}
 	}
 	return info, nil, nil
 }
@@ -46,9 +52,13 @@ func (c *cursor) moveTo(target *folder) (info fileInfo, failed *folder, err erro
 // ascend goes up to a depth. It fails if a rename has given a folder another parent.
 func (c *cursor) ascend(depth int) bool {
 	for len(c.path) > depth+1 {
-		if info, err := c.open(".."); err != nil || info.id != c.path[len(c.path)-2].info.id {
-			return false
+		if parent := &c.path[len(c.path)-2]; parent.fd < 0 {
+			var info fileInfo
+			if parent.fd, info, _ = c.open(".."); info.id != parent.id {
+				return false
+			}
 		}
+		c.path[len(c.path)-1].close()
 		c.path = c.path[:len(c.path)-1]
 	}
 	return true
@@ -59,34 +69,37 @@ func (c *cursor) dir() int {
 	if len(c.path) == 0 {
 		return c.root
 	}
-	return c.fd
+	return c.path[len(c.path)-1].fd
 }
 
-func (c *cursor) open(name string) (fileInfo, error) {
+func (c *cursor) open(name string) (int, fileInfo, error) {
 	fd, err := retry(func() (int, error) {
 		return unix.Openat(c.dir(), name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	})
 	if err != nil {
-		return fileInfo{}, err
+		return -1, fileInfo{}, err
 	}
 	// Looking up "." needs the same permission as looking up the entries.
 	info, err := stat(fd, ".")
 	if err != nil {
 		_ = unix.Close(fd)
-		return info, err
+		return -1, info, err
 	}
-	if len(c.path) > 0 {
-		_ = unix.Close(c.fd)
-	}
-	c.fd = fd
-	return info, nil
+	return fd, info, nil
 }
 
 func (c *cursor) close() {
-	if len(c.path) > 0 {
-		_ = unix.Close(c.fd)
+	for i := range c.path {
+		c.path[i].close()
 	}
 	c.path = c.path[:0]
+}
+
+func (s *step) close() {
+	if s.fd >= 0 {
+		_ = unix.Close(s.fd)
+		s.fd = -1
+	}
 }
 
 // retry repeats a call that a signal interrupted, as one on FUSE or NFS can be.

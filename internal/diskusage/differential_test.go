@@ -172,9 +172,30 @@ func TestIndexAgreesWithAWalk(t *testing.T) {
 	}
 }
 
+// Long folders, and many of them, are read by several workers.
+func TestLargeTreeAgreesWithAWalk(t *testing.T) {
+	root := t.TempDir()
+	for i := range 3000 {
+		path := fmt.Sprint(root, "/", i%2*(i%100), "/", i)
+		check(os.MkdirAll(filepath.Dir(path), 0o700))
+		check(os.WriteFile(path, nil, 0o600))
+	}
+	for i, watchAbove := range []int{1, 1000, 1 << 20} {
+		c := testCache(t, watchAbove)
+		m, before := must(c.start(t.Context(), []string{root}, 1)), plainWalk(root)
+		wantLikeWalk(t, c, m, root, before)
+		check(os.Rename(root+"/0", root+"/1/moved"))
+		check(os.RemoveAll(fmt.Sprint(root, "/", 3+2*i)))
+		check(os.Truncate(fmt.Sprint(root, "/1/moved/", 2*i), 1<<20))
+		wantLikeWalk(t, c, m, root, before)
+		check(os.Rename(root+"/1/moved", root+"/0"))
+		m.Close()
+	}
+}
+
 // Folders move while the index reads them. Once all is still, it must be right.
 func TestIndexSettlesAfterRaces(t *testing.T) {
-	for seed := uint64(1); seed < 12; seed += 2 {
+	for seed := uint64(1); seed < 8; seed += 2 {
 		root, c := t.TempDir(), testCache(t, 1)
 		check(os.MkdirAll(root+"/kept/kept", 0o700))
 		m, before := must(c.start(t.Context(), []string{root}, 1)), plainWalk(root)

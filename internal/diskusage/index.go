@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io/fs"
 	"sync/atomic"
 	"time"
@@ -114,7 +113,7 @@ func (x *index) refresh(ctx context.Context, e effort, watchAbove int) error {
 		}
 		// No watch tells what happens in these.
 		for f := range x.unreadable {
-			x.pending = append(x.pending, task{folder: f})
+			x.pending = append(x.pending, task{folder: f, whole: true})
 		}
 		if err := x.applyEvents(ctx); err != nil || x.watcher != nil && !x.stale {
 			return err
@@ -126,8 +125,8 @@ func (x *index) refresh(ctx context.Context, e effort, watchAbove int) error {
 func (x *index) applyEvents(ctx context.Context) error {
 	tasks, lost := x.watcher.read()
 	for _, t := range tasks {
-		for name, c := range t.changes {
-			if id := t.folder.files[maphash.String(seed, name)]; id != 0 && c&(written|movedAway) != 0 {
+		for _, e := range t.entries {
+			if id := t.folder.files[nameKey(e.name)]; id != 0 && e.change&(written|movedAway) != 0 {
 				x.ledger.outdated[id] = true
 			}
 		}
@@ -152,7 +151,7 @@ func (x *index) walk(ctx context.Context, watchAbove int) error {
 	}
 	largest := x.ledger.largest
 	x.ledger.largest = 0
-	err := (&scan{index: x, ctx: ctx, tasks: []task{{folder: x.root}}, stopAbove: watchAbove}).run()
+	err := (&scan{index: x, ctx: ctx, tasks: []task{{folder: x.root, whole: true}}, stopAbove: watchAbove}).run()
 	if errors.Is(err, errLarge) {
 		x.watcher = newWatcher(x.fd, x.key.path)
 		x.walkOnly = x.watcher == nil

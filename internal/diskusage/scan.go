@@ -1,37 +1,36 @@
 package diskusage
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"hash/maphash"
 	"maps"
 	"os"
+	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
 )
 
-// folder is a folder as it was last seen.
-type folder struct {
-	parent   *folder
-	name     string
-	depth    int
-	id       fileID
-	owner    uint32
-	files    map[uint64]fileID // all but folders, by the hash of their name
-	children map[string]*folder
-	watch    int32
-	removed  bool
-}
+const (
+	// A scan takes on more workers once it has seen so many entries.
+	parallelAbove = 256
+	maxWorkers    = 4
+)
 
-// task is a folder to look at: at the names that changed in it, or else at all
-// that is beneath it.
+// task is a folder to look at: at some names in it, or at all that is beneath it.
 type task struct {
 	folder  *folder
-	changes map[string]change
+	whole   bool
+	entries []entry
 }
 
-// change is what events said of a name.
+// entry is a name, and what events said of it.
+type entry struct {
+	name   string
+	change change
+}
+
 type change uint8
 
 const (
@@ -41,36 +40,64 @@ const (
 	movedAway
 )
 
-// scan is one pass that brings a part of an index up to date.
+// scan is one pass that brings a part of an index up to date. Its tasks may be
+// done in any order: a change that comes after the scan began has an event of
+// its own, for the next one.
 type scan struct {
 	*index
-	ctx    context.Context
-	cursor cursor
-	tasks  []task
+	ctx context.Context
 	// stopAbove ends the scan with errLarge at so many entries, unless it is zero.
 	stopAbove int
+
+	// A worker holds mu, except while it reads the file system.
+	mu      sync.Mutex
+	tasks   []task
+	seen    int
+	workers int
+	others  sync.WaitGroup
+	err     error
 }
 
 var errLarge = errors.New("the folder is worth watching")
 
-var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
+var buffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
 
 // run leaves what is still to do in the tasks, if it fails.
 func (s *scan) run() error {
-	s.cursor.root = s.fd
-	defer s.cursor.close()
-	for len(s.tasks) > 0 {
+	s.workers = 1
+	s.work()
+	s.others.Wait()
+	return cmp.Or(s.err, s.proceed())
+}
+
+func (s *scan) work() {
+	c := &cursor{root: s.fd}
+	defer c.close()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for len(s.tasks) > 0 && s.err == nil {
 		next := s.tasks[len(s.tasks)-1]
 		s.tasks = s.tasks[:len(s.tasks)-1]
-		if next.folder.removed {
-			continue
-		}
-		if err := s.visit(next); err != nil {
-			s.tasks = append(s.tasks, next)
-			return err
+		if err := s.visit(c, next); err != nil {
+			s.tasks, s.err = append(s.tasks, next), cmp.Or(s.err, err)
 		}
 	}
-	return s.proceed()
+	s.workers--
+}
+
+func (s *scan) queue(t task) {
+	s.tasks = append(s.tasks, t)
+	if s.seen > parallelAbove && s.workers < min(runtime.GOMAXPROCS(0), maxWorkers) {
+		s.workers++
+		s.others.Go(s.work)
+	}
+}
+
+// unlocked lets the other workers go on, and they may remove any folder meanwhile.
+func (s *scan) unlocked(read func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	read()
 }
 
 // proceed is called between steps, so that a scan can be stopped in any folder.
@@ -84,28 +111,28 @@ func (s *scan) proceed() error {
 	return s.ctx.Err()
 }
 
-func (s *scan) visit(t task) error {
-	if err := s.proceed(); err != nil {
+func (s *scan) visit(c *cursor, t task) error {
+	err := s.proceed()
+	if err != nil || t.folder.removed {
 		return err
 	}
-	f := t.folder
-	info, failed, err := s.cursor.moveTo(f)
-	if err == nil {
-		failed = f
-		s.describe(f, info)
-		if t.changes == nil {
-			err = s.list(f)
-		}
-		for name, c := range t.changes {
-			if err = s.update(f, name, c); err != nil {
-				break
-			}
+	var info fileInfo
+	var failed *folder
+	s.unlocked(func() { info, failed, err = c.moveTo(t.folder) })
+	if err == nil && !t.folder.removed {
+		failed = t.folder
+		s.describe(t.folder, info)
+		if t.whole {
+			err = s.list(t.folder, c.dir())
+		} else {
+			err = s.update(t.folder, c.dir(), t.entries)
 		}
 	}
 	switch {
+	case err == nil || failed.removed:
 	case errors.Is(err, os.ErrPermission):
 		// What was known of it stays counted.
-		s.unreadable[failed] = s.fillable(failed)
+		s.unreadable[failed] = s.fillable(failed, c.dir())
 	case isGone(err) && failed.parent != nil:
 		// If it was moved, an event or the next walk finds it again.
 		s.remove(failed)
@@ -121,125 +148,94 @@ func isGone(err error) bool {
 
 // fillable reports whether a script could enter a folder that we cannot read.
 // A script acts as the owner of its mount, who can change the folder's mode.
-func (s *scan) fillable(f *folder) bool {
-	return f.owner == s.root.owner || int(f.owner) == os.Geteuid() ||
-		!errors.Is(unix.Faccessat(s.cursor.dir(), f.name, unix.X_OK, 0), unix.EACCES)
+func (s *scan) fillable(f *folder, parent int) bool {
+	return f.owner == s.root.owner || int(f.owner) == os.Geteuid() || !errors.Is(unix.Faccessat(parent, f.name, unix.X_OK, 0), unix.EACCES)
 }
 
-// list reads the cursor's folder whole, and queues the folders in it.
-func (s *scan) list(f *folder) error {
+// list reads a folder whole, and queues the folders in it.
+func (s *scan) list(f *folder, dir int) (err error) {
 	// The watch comes first, so that no change falls between the two.
-	s.watchFolder(f, s.cursor.fd)
+	s.watchFolder(f, dir)
 	delete(s.unreadable, f)
-	files, children := maps.Clone(f.files), maps.Clone(f.children)
-	buffer := buffers.Get().(*[32 << 10]byte)
-	defer buffers.Put(buffer)
-	var names []string
+	missingFiles, missingChildren := maps.Clone(f.files), maps.Clone(f.children)
 	for {
-		n, err := retry(func() (int, error) { return unix.ReadDirent(s.cursor.fd, buffer[:]) })
-		if n == 0 && err == nil || errors.Is(err, unix.ENOENT) { // a deleted folder is empty
+		var entries []entry
+		var ended bool
+		s.unlocked(func() { entries, ended, err = readEntries(dir) })
+		if err != nil || f.removed {
+			return err
+		}
+		if ended {
 			break
 		}
-		if err != nil {
-			return err
+		for _, e := range entries {
+			delete(missingFiles, nameKey(e.name))
+			delete(missingChildren, e.name)
 		}
-		_, _, names = unix.ParseDirent(buffer[:n], -1, names[:0])
-		for _, name := range names {
-			if err := s.update(f, name, appeared); err != nil {
-				return err
-			}
-			delete(files, maphash.String(seed, name))
-			delete(children, name)
+		// Workers with nothing to do get parts of a long folder.
+		if s.seen > parallelAbove && len(entries) > parallelAbove && len(s.tasks) < maxWorkers {
+			s.queue(task{folder: f, entries: entries})
+		} else {
+			err = s.update(f, dir, entries)
 		}
-		if err := s.proceed(); err != nil {
+		if err = cmp.Or(err, s.proceed()); err != nil {
 			return err
 		}
 	}
-	for key := range files {
+	for key := range missingFiles {
 		s.setFile(f, key, fileInfo{})
 	}
-	for _, child := range children {
+	for _, child := range missingChildren {
 		s.remove(child)
 	}
 	return nil
 }
 
-// update looks at one name in the cursor's folder.
-func (s *scan) update(f *folder, name string, c change) error {
-	info, err := stat(s.cursor.fd, name)
-	if errors.Is(err, os.ErrPermission) {
-		s.unreadable[f] = true
+// readEntries reads the next part of a folder.
+func readEntries(dir int) (entries []entry, ended bool, err error) {
+	buffer := buffers.Get().(*[16 << 10]byte)
+	defer buffers.Put(buffer)
+	n, err := retry(func() (int, error) { return unix.ReadDirent(dir, buffer[:]) })
+	if errors.Is(err, unix.ENOENT) { // a deleted folder is empty
+		return nil, true, nil
+	}
+	_, _, names := unix.ParseDirent(buffer[:max(n, 0)], -1, nil)
+	entries = make([]entry, len(names))
+	for i, name := range names {
+		entries[i] = entry{name, appeared}
+	}
+	return entries, n == 0, err
+}
+
+// update looks at some names in a folder.
+func (s *scan) update(f *folder, dir int, entries []entry) error {
+	infos, errs := make([]fileInfo, len(entries)), make([]error, len(entries))
+	s.unlocked(func() {
+		for i, e := range entries {
+			infos[i], errs[i] = stat(dir, e.name)
+		}
+	})
+	if f.removed {
 		return nil
 	}
-	if err != nil && !isGone(err) {
-		return err
-	}
-	key, child := maphash.String(seed, name), f.children[name]
-	// A file with no name here was written, as after O_TMPFILE. It may have one elsewhere.
-	if c == written && f.files[key] == 0 && info.id == 0 {
-		s.stale = true
-	}
-	if !info.isDir {
-		if child != nil {
-			s.remove(child)
+	s.seen += len(entries)
+	for i, e := range entries {
+		if errors.Is(errs[i], os.ErrPermission) {
+			s.unreadable[f] = true
+			continue
 		}
-		s.setFile(f, key, info)
-		return nil
-	}
-	s.setFile(f, key, fileInfo{})
-	if child == nil {
-		child, c = &folder{parent: f, name: name, depth: f.depth + 1}, appeared
-		if f.children == nil {
-			f.children = map[string]*folder{}
+		if errs[i] != nil && !isGone(errs[i]) {
+			return errs[i]
 		}
-		f.children[name] = child
-		s.folders++
-	}
-	s.describe(child, info)
-	// Even a known folder is read again if it came back: while it was away, its
-	// path led elsewhere.
-	if c&appeared != 0 {
-		s.tasks = append(s.tasks, task{folder: child})
+		// A file with no name here was written, as after O_TMPFILE. It may have one elsewhere.
+		if e.change == written && infos[i].id == 0 && f.files[nameKey(e.name)] == 0 {
+			s.stale = true
+		}
+		// Even a known folder is read again if it came back: while it was away, its
+		// path led elsewhere.
+		if child, isNew := s.set(f, e.name, infos[i]); isNew || child != nil && e.change&appeared != 0 {
+			s.queue(task{folder: child, whole: true})
+		}
 	}
 	return nil
-}
-
-func (x *index) describe(f *folder, info fileInfo) {
-	x.ledger.replace(f.id, info.id, info.size)
-	f.id, f.owner = info.id, info.owner
-}
-
-// setFile records what a name leads to, which may be nothing.
-func (x *index) setFile(f *folder, key uint64, info fileInfo) {
-	x.ledger.replace(f.files[key], info.id, info.size)
-	switch {
-	case info.id == 0:
-		delete(f.files, key)
-	case f.files == nil:
-		f.files = map[uint64]fileID{key: info.id}
-	default:
-		f.files[key] = info.id
-	}
-}
-
-// remove takes a folder out of the index, with all beneath it.
-func (x *index) remove(top *folder) {
-	delete(top.parent.children, top.name)
-	for rest := []*folder{top}; len(rest) > 0; {
-		f := rest[len(rest)-1]
-		rest = rest[:len(rest)-1]
-		for _, child := range f.children {
-			rest = append(rest, child)
-		}
-		for _, id := range f.files {
-			x.ledger.replace(id, 0, 0)
-		}
-		x.ledger.replace(f.id, 0, 0)
-		if x.watcher != nil {
-			x.watcher.remove(f)
-		}
-		delete(x.unreadable, f)
-		f.removed, f.files, f.children = true, nil, nil
-		x.folders--
-	}
 }

@@ -104,11 +104,17 @@ func (w *watcher) read() (tasks []task, lost bool) {
 		}
 		if changes[f] == nil {
 			changes[f] = map[string]change{}
-			tasks = append(tasks, task{f, changes[f]})
 		}
 		if name != "" {
 			changes[f][name] |= changeOf(mask)
 		}
+	}
+	for f, names := range changes {
+		t := task{folder: f}
+		for name, change := range names {
+			t.entries = append(t.entries, entry{name, change})
+		}
+		tasks = append(tasks, t)
 	}
 	return tasks, lost
 }
