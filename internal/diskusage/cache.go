@@ -101,7 +101,8 @@ func (c *cache) open(path string) (*index, error) {
 		x = &index{
 			cache: c, key: key, isDir: info.isDir, device: info.device, lock: make(chan struct{}, 1),
 			root: &folder{name: ".", owner: info.owner}, folders: 1,
-			ledger: ledger{files: map[fileID]record{}, outdated: map[fileID]bool{}}, unreadable: map[*folder]bool{},
+			ledger:     ledger{files: map[fileID]record{}, outdated: map[fileID]bool{}, sizes: map[int64]int32{}},
+			unreadable: map[*folder]bool{},
 		}
 		c.indexes[key] = x
 	}

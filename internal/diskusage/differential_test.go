@@ -137,8 +137,8 @@ func wantLikeWalk(t *testing.T, c *cache, m *Meter, root string, before map[file
 	if want := growth(before, after); added != want || size != wantSize {
 		t.Fatalf("the index has %d added and %d in all; a walk finds %d and %d", added, size, want, wantSize)
 	}
-	if largest := slices.Max(slices.Collect(maps.Values(after))); m.mounts[0].index.ledger.largest < largest {
-		t.Fatalf("the index misses that a file has %d bytes", largest)
+	if largest := slices.Max(slices.Collect(maps.Values(after))); m.mounts[0].index.ledger.largest() != largest {
+		t.Fatalf("the index misses that the largest file has %d bytes", largest)
 	}
 }
 

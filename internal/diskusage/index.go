@@ -149,16 +149,11 @@ func (x *index) walk(ctx context.Context, watchAbove int) error {
 	if x.watcher != nil || x.walkOnly {
 		watchAbove = 0
 	}
-	largest := x.ledger.largest
-	x.ledger.largest = 0
 	err := (&scan{index: x, ctx: ctx, tasks: []task{{folder: x.root, whole: true}}, stopAbove: watchAbove}).run()
 	if errors.Is(err, errLarge) {
 		x.watcher = newWatcher(x.fd, x.key.path)
 		x.walkOnly = x.watcher == nil
 		return x.walk(ctx, 0)
-	}
-	if err != nil || len(x.unreadable) > 0 {
-		x.ledger.largest = max(x.ledger.largest, largest)
 	}
 	if err == nil {
 		x.stale, x.changed, x.walked, x.walkTook = false, false, time.Now(), time.Since(began)

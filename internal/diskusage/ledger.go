@@ -42,7 +42,7 @@ type ledger struct {
 	// outdated holds the files that were written, until stat has seen them again.
 	outdated map[fileID]bool
 	total    sum
-	largest  int64 // no file is larger
+	sizes    map[int64]int32 // how many files have each; most are whole blocks, so they are few
 	tallies  []*tally
 }
 
@@ -58,7 +58,6 @@ func (l *ledger) replace(old, id fileID, size int64) {
 		r := l.files[id]
 		l.resize(id, r.size, size)
 		l.files[id] = record{size, r.names + 1}
-		l.largest = max(l.largest, size)
 		l.names++
 		delete(l.outdated, id)
 	}
@@ -82,9 +81,24 @@ func (l *ledger) resize(id fileID, from, to int64) {
 		return
 	}
 	l.total.replace(from, to)
+	if to != 0 {
+		l.sizes[to]++
+	}
+	if l.sizes[from] > 1 {
+		l.sizes[from]--
+	} else {
+		delete(l.sizes, from)
+	}
 	for _, t := range l.tallies {
 		t.resize(id, from, to)
 	}
+}
+
+func (l *ledger) largest() (largest int64) {
+	for size := range l.sizes {
+		largest = max(largest, size)
+	}
+	return largest
 }
 
 func (l *ledger) dropEndedTallies() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"io/fs"
 	"slices"
+	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -15,7 +16,7 @@ import (
 const unlinkedEvery = 500 * time.Millisecond
 
 // Meter holds a run to a limit on what it adds to some folders: the size of new
-// entries, and the growth of others. It is not safe for concurrent use.
+// entries, and the growth of others.
 //
 // It also follows the free space of the folders' volumes. That is no measure of
 // the run, since others write there too, but real data cannot hide from it: when
@@ -23,10 +24,12 @@ const unlinkedEvery = 500 * time.Millisecond
 type Meter struct {
 	cache   *cache
 	limit   int64
+	largest int64 // of the files at the start
+
+	mu      sync.Mutex // held during a check
 	indexes []*index
 	mounts  []mount           // but for those that lie in another
 	volumes map[uint64]*index // one on each device
-	largest int64
 
 	peakFree    int64
 	used, lost  int64 // at the last full look: the run's, and the volumes'
@@ -40,7 +43,7 @@ type mount struct {
 
 // Unlinked reports the bytes in deleted files that the run still holds on the
 // given devices. It is not sure if the run keeps some from being measured.
-type Unlinked func(onDevice func(uint64) bool) (bytes int64, sure bool, err error)
+type Unlinked func(ctx context.Context, onDevice func(uint64) bool) (bytes int64, sure bool, err error)
 
 // Start takes the baseline of files and folders, whose paths hold no symlink.
 // Call it just before the process starts.
@@ -69,7 +72,7 @@ func (c *cache) start(ctx context.Context, paths []string, limit int64) (_ *Mete
 		m.mounts = append(m.mounts, mount{x, t})
 		err = x.use(ctx, exact, c.threshold(), func() {
 			x.ledger.tallies = append(x.ledger.tallies, t)
-			m.largest = max(m.largest, x.ledger.largest)
+			m.largest = max(m.largest, x.ledger.largest())
 		})
 		if err != nil {
 			return nil, err
@@ -97,6 +100,11 @@ func (m *Meter) ExceededAtEnd(ctx context.Context) (bool, error) {
 }
 
 func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.volumes == nil {
+		return false, fs.ErrClosed
+	}
 	lost, err := m.volumeLoss()
 	if err != nil {
 		return false, err
@@ -114,7 +122,7 @@ func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool
 		return used > m.limit, err
 	}
 	if unlinked != nil && (filling || time.Since(m.sawUnlinked) > unlinkedEvery) {
-		held, sure, err := unlinked(func(device uint64) bool { return m.volumes[device] != nil })
+		held, sure, err := unlinked(ctx, func(device uint64) bool { return m.volumes[device] != nil })
 		if err != nil {
 			return false, err
 		}
@@ -157,14 +165,28 @@ func (m *Meter) volumeLoss() (int64, error) {
 	return m.peakFree - free, nil
 }
 
-// Close ends the measuring. It does not wait for the indexes' other users.
+// Close ends the measuring. It waits neither for a check that is under way nor
+// for the indexes' other users.
 func (m *Meter) Close() {
+	if m.mu.TryLock() {
+		m.release()
+		return
+	}
+	go func() {
+		m.mu.Lock()
+		m.release()
+	}()
+}
+
+// release gives up the indexes, and unlocks the meter.
+func (m *Meter) release() {
+	defer m.mu.Unlock()
 	for _, mount := range m.mounts {
 		mount.index.endTally(mount.tally)
 	}
 	for _, x := range m.indexes {
 		m.cache.release(x)
 	}
-	m.mounts, m.indexes = nil, nil
+	m.mounts, m.indexes, m.volumes = nil, nil, nil
 	m.cache.reused.Store(true)
 }

@@ -46,6 +46,15 @@ func wantAdded(t *testing.T, m *Meter, want int64) {
 	}
 }
 
+func eventually(t *testing.T, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !done(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
 // rerun reports whether it ran the test in a new process, set up so.
 func rerun(t *testing.T, attributes *syscall.SysProcAttr) bool {
 	if os.Getenv("SKILLD_TEST_RERUN") != "" {
@@ -119,9 +128,9 @@ func TestRunsShareAnIndex(t *testing.T) {
 	wantAdded(t, first, 3<<20)
 	first.Close()
 	wantAdded(t, second, 2<<20)
+	walked := second.mounts[0].index.walked
 	second.Close()
 
-	walked := second.volumes[must(stat(unix.AT_FDCWD, root)).device].walked
 	resize(root+"/between", 1<<30)
 	third := start(t, c, 1, root)
 	wantAdded(t, third, 0)
@@ -182,11 +191,7 @@ func TestWritesThatRaiseNoEvent(t *testing.T) {
 	x.verifyAt = time.Now()
 	c.mu.Unlock()
 	m.Close()
-	for deadline := time.Now().Add(10 * time.Second); must(c.size(t.Context(), []string{root})) < 1<<30; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the walk between runs did not find it")
-		}
-	}
+	eventually(t, "the walk between runs", func() bool { return must(c.size(t.Context(), []string{root})) >= 1<<30 })
 
 	m = start(t, c, 1<<20, root)
 	resize(link, 2<<30)
@@ -280,7 +285,7 @@ func TestFailureIsNotZero(t *testing.T) {
 		wantAdded(t, m, 1<<20)
 
 		m.sawUnlinked = time.Time{}
-		if _, err := m.Exceeded(t.Context(), func(func(uint64) bool) (int64, bool, error) { return 0, true, unix.EIO }); !errors.Is(err, unix.EIO) {
+		if _, err := m.Exceeded(t.Context(), func(context.Context, func(uint64) bool) (int64, bool, error) { return 0, true, unix.EIO }); !errors.Is(err, unix.EIO) {
 			t.Errorf("got the error %v", err)
 		}
 		c.maxEntries = 8
@@ -288,6 +293,23 @@ func TestFailureIsNotZero(t *testing.T) {
 			t.Errorf("got the error %v", err)
 		}
 	}
+}
+
+func TestCloseDuringACheck(t *testing.T) {
+	root := tree(t, 3)
+	m := start(t, testCache(t, 1), 1<<30, root)
+	device := must(stat(unix.AT_FDCWD, root)).device
+	m.sawUnlinked = time.Time{}
+	must(m.Exceeded(t.Context(), func(_ context.Context, onDevice func(uint64) bool) (int64, bool, error) {
+		if m.Close(); !onDevice(device) {
+			t.Error("the check lost its mounts")
+		}
+		return 0, true, nil
+	}))
+	eventually(t, "the meter to close", func() bool {
+		_, err := m.ExceededAtEnd(t.Context())
+		return errors.Is(err, fs.ErrClosed)
+	})
 }
 
 func TestDeepTree(t *testing.T) {

@@ -29,10 +29,11 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	if s.attachErr != nil {
 		return sandbox.Result{}, s.attachErr
 	}
+	disk, err := supervise.NewDisk(ctx, s.mounts, p.Limits.Disk)
+	defer disk.Close()
 	if ctx.Err() != nil {
 		return sandbox.Result{Status: sandbox.Canceled, ExitCode: supervise.KilledCode, Usage: sandbox.Usage{EnforcedBy: s.features.EnforcedBy}}, nil
 	}
-	disk, err := supervise.NewDisk(s.mounts, p.Limits.Disk)
 	if err != nil {
 		return sandbox.Result{}, err
 	}

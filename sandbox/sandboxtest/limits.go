@@ -3,7 +3,6 @@ package sandboxtest
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -122,56 +121,5 @@ while time.process_time() < 0.2: pass`)
 		if want := os.Getenv("SKILLD_TEST_ENFORCED_BY"); want != "" && u.EnforcedBy != want {
 			f.Errorf("limits are enforced by %s, not %s", u.EnforcedBy, want)
 		}
-	}},
-	{"disk in one file", func(f *fixture) {
-		f.process.Limits.Disk = 4 << 20
-		f.want(f.bash(`head -c 200M /dev/zero >big; true`), sandbox.DiskLimit, "")
-		if info, err := os.Stat(filepath.Join(f.work, "big")); err != nil || info.Size() > 5<<20 {
-			f.Errorf("the host has %v, %v", info, err)
-		}
-	}},
-	{"disk in many files over two mounts", func(f *fixture) {
-		f.process.Limits.Disk = 4 << 20
-		f.mount("/other", true)
-		f.want(f.bash(`for i in 1 2 3; do head -c 1M /dev/zero | tee $i >/other/$i; done; sleep 20; echo survived`), sandbox.DiskLimit, "")
-	}},
-	{"disk in deleted files", func(f *fixture) {
-		f.process.Limits.Disk = 4 << 20
-		f.want(f.python(`
-import tempfile, time
-held = []
-for _ in range(150):
-    held.append(tempfile.TemporaryFile(dir=".", buffering=0)); held[-1].write(b"x" * (2 << 20)); time.sleep(0.02)`), sandbox.DiskLimit, "")
-	}},
-	{"disk in a folder that cannot be listed", func(f *fixture) {
-		f.process.Limits.Disk = 4 << 20
-		defer os.Chmod(filepath.Join(f.work, "d"), 0o700) //nolint:errcheck // so that it can be removed
-		f.want(f.bash(`mkdir -m 300 d; for i in {1..150}; do head -c 2M /dev/zero >d/$i; sleep 0.02; done`), sandbox.DiskLimit, "")
-	}},
-	{"disk while another frees space", func(f *fixture) {
-		f.process.Limits.Disk = 4 << 20
-		other := f.write(f.folder(), "other", string(make([]byte, 64<<20)), 0o600)
-		f.process.Stdout = onWrite(func([]byte) { os.Remove(other) })
-		f.want(f.python(`
-import tempfile, time
-print(flush=True); time.sleep(0.1)
-held = [tempfile.TemporaryFile(dir=".", buffering=0) for _ in range(4)]
-for file in held: file.write(b"x" * (2 << 20))
-time.sleep(20)`), sandbox.DiskLimit, "")
-	}},
-	{"files from before do not count as disk", func(f *fixture) {
-		f.process.Limits.Disk = 1 << 20
-		f.write(f.work, "old", string(make([]byte, 3<<20)), 0o600)
-		f.want(f.bash(`echo more >>old; sleep 0.1; echo new >new`), sandbox.OK, "")
-	}},
-	{"disk in a large tree", func(f *fixture) {
-		f.process.Limits.Disk = 1 << 20
-		for i := range 700 {
-			f.write(f.work, fmt.Sprint("tree/", i), "x", 0o600)
-		}
-		f.write(f.work, "tree/old", string(make([]byte, 3<<20)), 0o600)
-		time.Sleep(50 * time.Millisecond) // file times are coarse
-		f.want(f.bash(`echo more >>tree/old; sleep 0.1`), sandbox.OK, "")
-		f.want(f.bash(`head -c 2M /dev/zero >new; sleep 20`), sandbox.DiskLimit, "")
 	}},
 }

@@ -30,11 +30,12 @@ type Target struct {
 
 // Run runs the suite. SKILLD_TEST_SLOW=N stretches its time bounds N times.
 func Run(t *testing.T, target Target) {
-	for _, group := range [][]test{processTests, isolationTests, mountTests, ruleTests, attachTests, limitTests, proxyTests, ownerTests} {
+	for _, group := range [][]test{processTests, isolationTests, mountTests, ruleTests, attachTests, limitTests, diskTests, proxyTests, ownerTests} {
 		for _, test := range group {
 			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, target)) })
 		}
 	}
+	t.Run("among 100,000 files", func(t *testing.T) { runInLargeFolder(t, target, diskTests) })
 }
 
 type test struct {

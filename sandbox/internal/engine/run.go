@@ -42,14 +42,14 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 	if s.attachErr != nil {
 		return contract.Result{}, s.attachErr
 	}
-	err := s.limit(ctx, p.Limits)
+	disk, err := supervise.NewDisk(ctx, s.mounts, p.Limits.Disk)
+	defer disk.Close()
+	if err == nil {
+		err = s.limit(ctx, p.Limits)
+	}
 	if ctx.Err() != nil {
 		return contract.Result{Status: contract.Canceled, ExitCode: supervise.KilledCode, Usage: contract.Usage{EnforcedBy: s.enforcedBy}}, nil
 	}
-	if err != nil {
-		return contract.Result{}, err
-	}
-	disk, err := supervise.NewDisk(s.mounts, p.Limits.Disk)
 	if err != nil {
 		return contract.Result{}, err
 	}
@@ -206,7 +206,7 @@ func (r *run) kernelOOMKills() string {
 	return string(count)
 }
 
-// unlinked is a [watch.Unlinked]. Only the container can see its processes.
+// unlinked is a [skilld/internal/diskusage.Unlinked]. Only the container can see its processes.
 func (r *run) unlinked(ctx context.Context, _ func(uint64) bool) (int64, bool, error) {
 	go r.conn.Send(wire.Message{AskUnlinked: true}) //nolint:errcheck // a failure shows as no answer
 	select {

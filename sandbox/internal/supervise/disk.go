@@ -3,25 +3,39 @@ package supervise
 import (
 	"context"
 
+	"skilld/internal/diskusage"
 	"skilld/sandbox/internal/contract"
-	"skilld/sandbox/internal/watch"
 )
 
 // Disk keeps the limit on what a run adds to its writable mounts.
-type Disk struct{ meter *watch.Disk }
+type Disk struct{ meter *diskusage.Meter }
 
-// NewDisk takes the baseline. Call it just before the script starts.
-func NewDisk(mounts []contract.Mount, limit int64) (Disk, error) {
-	meter, err := watch.NewDisk(mounts, limit)
+// NewDisk takes the baseline, which may take a walk of the mounts. Call it just
+// before the script starts, and close the result after the run.
+func NewDisk(ctx context.Context, mounts []contract.Mount, limit int64) (Disk, error) {
+	var paths []string
+	for _, m := range mounts {
+		if m.Kind == contract.Bind && m.Writable {
+			paths = append(paths, m.Source)
+		}
+	}
+	meter, err := diskusage.Start(ctx, paths, limit)
 	return Disk{meter}, Unenforceable(err)
 }
 
-// FileSizeLimit returns the script's RLIMIT_FSIZE, or 0 for none.
+// Close does nothing if NewDisk failed.
+func (d Disk) Close() {
+	if d.meter != nil {
+		d.meter.Close()
+	}
+}
+
+// FileSizeLimit returns the script's RLIMIT_FSIZE.
 func (d Disk) FileSizeLimit() int64 { return d.meter.FileSizeLimit() }
 
 // Monitor returns the limit's monitor. Only the backend can see the deleted files
 // that the script holds.
-func (d Disk) Monitor(unlinked watch.Unlinked) Monitor {
+func (d Disk) Monitor(unlinked diskusage.Unlinked) Monitor {
 	return Monitor{
 		Check: func(ctx context.Context) (contract.Status, error) {
 			exceeded, err := d.meter.Exceeded(ctx, unlinked)

@@ -1,7 +1,7 @@
 // Package watch measures a running sandbox, and leaves all decisions to package
 // supervise. Memory, CPU time and processes come from the counters of a [Cgroup],
-// or where there is none from a [Watchdog] that samples the sandbox's /proc. No
-// cgroup counts disk space, so that is always measured here.
+// or where there is none from a [Watchdog] that samples the sandbox's /proc. Of
+// disk space, only deleted files are measured here: package diskusage has the rest.
 //
 // A process or file that has gone counts as nothing. Any other failure to read,
 // such as EMFILE or EIO, is an error.

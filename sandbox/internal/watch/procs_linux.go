@@ -2,6 +2,7 @@ package watch
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -112,6 +113,12 @@ func (s *scan) note(name string, err error) {
 	if err != nil && s.err == nil && !outOfReach(err) {
 		s.err = fmt.Errorf("read /proc/%s of the sandbox: %w", name, err)
 	}
+}
+
+// outOfReach reports whether a process or its file has gone, or may not be read.
+func outOfReach(err error) bool {
+	return errors.Is(err, os.ErrNotExist) || errors.Is(err, os.ErrPermission) ||
+		errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) || errors.Is(err, unix.ESTALE) || errors.Is(err, unix.ESRCH)
 }
 
 func (s *scan) with(name string, use func(*os.File) error) error {

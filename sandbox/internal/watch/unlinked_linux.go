@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math"
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/internal/diskusage"
 )
 
-// Unlinked measures the deleted files that the script holds, as [Unlinked] says.
+// Unlinked measures the deleted files that the script holds, as [diskusage.Unlinked] says.
 func (p Procs) Unlinked(onDevice func(uint64) bool) (held int64, sure bool, err error) {
 	err = p.scan(func(s *scan) { held, sure = s.unlinked(onDevice) })
 	return held, sure, err
@@ -34,14 +37,15 @@ func (s *scan) unlinked(onDevice func(uint64) bool) (held int64, sure bool) {
 			if !bytes.HasSuffix(link[:max(n, 0)], []byte(" (deleted)")) {
 				continue
 			}
-			f, err := statAt(s.dir, name, true)
+			var f unix.Stat_t
+			err = unix.Fstatat(s.dir, name, &f, 0)
 			s.note(name, err)
 			if errors.Is(err, fs.ErrPermission) {
 				return held, false
 			}
-			if err == nil && f.links == 0 && !open[f.id.inode] && (onDevice(f.id.device) || s.onFUSE(name)) {
-				open[f.id.inode] = true
-				held += f.size
+			if err == nil && f.Nlink == 0 && !open[f.Ino] && (onDevice(f.Dev) || s.onFUSE(name)) {
+				open[f.Ino] = true
+				held += min(diskusage.Counted(f.Size, f.Blocks), math.MaxInt64-held)
 			}
 		}
 	}
