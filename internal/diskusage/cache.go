@@ -15,11 +15,14 @@ import (
 
 // cache shares indexes among their users, and keeps the watched ones between
 // uses. Together those have a budget of 1, of which each descriptor, watch and
-// entry takes a part. Past it, the owner who takes most loses an index.
+// entry takes a part. Past it, the owner who takes most loses an index. One that
+// is in use needs its memory even unwatched, so all entries have a second bound,
+// past which that owner's measurement fails.
 type cache struct {
 	maxIndexes int
 	maxWatches func() int
 	maxEntries int // in one index too
+	maxHeld    int // entries, watched or not
 	// An index is watched if it has more entries than this. Closing an inotify
 	// descriptor takes as long as walking thousands, so the bar is higher until a
 	// first run has ended: the process may exit then.
@@ -29,14 +32,15 @@ type cache struct {
 	mu      sync.Mutex
 	indexes map[indexKey]*index
 	spent   float64
+	held    int
 }
 
 var shared = newCache()
 
 func newCache() *cache {
 	return &cache{
-		maxIndexes: 64, maxWatches: sync.OnceValue(func() int { return watchLimit() / 2 }), maxEntries: 2 << 20,
-		watchAbove: 256, watchFirstAbove: 2048, indexes: map[indexKey]*index{},
+		maxIndexes: 64, maxWatches: sync.OnceValue(func() int { return watchLimit() / 2 }),
+		maxEntries: 2 << 20, maxHeld: 8 << 20, watchAbove: 256, watchFirstAbove: 2048, indexes: map[indexKey]*index{},
 	}
 }
 
@@ -51,6 +55,8 @@ type indexKey struct {
 // cacheState is what the cache knows of an index.
 type cacheState struct {
 	upkeep
+	held      int  // entries
+	refused   bool // to make room for others
 	users     int
 	owner     string
 	lastRun   time.Time
@@ -62,7 +68,6 @@ type cacheState struct {
 type upkeep struct {
 	cost     float64
 	verifyAt time.Time
-	bloated  bool // it holds more memory for entries that are gone than for the rest
 }
 
 type ownerKey struct{}
@@ -128,7 +133,7 @@ func (c *cache) claim(ctx context.Context, x *index) {
 
 func (c *cache) release(x *index) {
 	c.mu.Lock()
-	if x.cost > 0 && !x.bloated && !x.verifying && time.Now().After(x.verifyAt) {
+	if x.cost > 0 && !x.verifying && time.Now().After(x.verifyAt) {
 		x.verifying = true
 		c.mu.Unlock()
 		go c.verify(x)
@@ -154,7 +159,7 @@ func (c *cache) leave(x *index) {
 		return
 	}
 	switch {
-	case x.cost == 0 || x.bloated:
+	case x.cost == 0:
 		c.evict(x)
 	case x.expiry != nil:
 		x.expiry.Reset(keptFor)
@@ -192,26 +197,47 @@ func (c *cache) charge(x *index, u upkeep) {
 	c.spent += u.cost - x.cost
 	x.upkeep = u
 	for c.spent > 1 {
-		c.evict(c.victim())
+		c.evict(c.victim(func(x *index) float64 { return x.cost }))
 	}
+}
+
+// hold sets how many entries an index has, and refuses indexes until all fit. It
+// fails if this one was refused, now or before.
+func (c *cache) hold(x *index, entries int) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !x.refused {
+		c.held += entries - x.held
+		x.held = entries
+	}
+	for c.held > c.maxHeld {
+		victim := c.victim(func(x *index) float64 { return float64(x.held) })
+		c.held -= victim.held
+		victim.held, victim.refused = 0, true
+		c.evict(victim)
+	}
+	if x.refused {
+		return errCrowded
+	}
+	return nil
 }
 
 // victim picks, of the owner who takes most, the idle index that was used least
 // recently, or else the costliest one in use.
-func (c *cache) victim() (victim *index) {
+func (c *cache) victim(cost func(*index) float64) (victim *index) {
 	taken := map[string]float64{}
 	for _, x := range c.indexes {
-		taken[x.owner] += x.cost
+		taken[x.owner] += cost(x)
 	}
 	before := func(a, b *index) bool {
 		order := cmp.Or(cmp.Compare(taken[b.owner], taken[a.owner]), cmp.Compare(min(a.users, 1), min(b.users, 1)))
 		if a.users > 0 {
-			order = cmp.Or(order, cmp.Compare(b.cost, a.cost))
+			order = cmp.Or(order, cmp.Compare(cost(b), cost(a)))
 		}
 		return cmp.Or(order, a.lastRun.Compare(b.lastRun)) < 0
 	}
 	for _, x := range c.indexes {
-		if x.cost > 0 && (victim == nil || before(x, victim)) {
+		if cost(x) > 0 && (victim == nil || before(x, victim)) {
 			victim = x
 		}
 	}
@@ -227,6 +253,7 @@ func (c *cache) evict(x *index) {
 		return
 	}
 	delete(c.indexes, x.key)
+	c.held -= x.held
 	if x.expiry != nil {
 		x.expiry.Stop()
 	}

@@ -13,6 +13,8 @@ type folder struct {
 	children map[string]*folder
 	watch    int32
 	removed  bool
+
+	fileDeletions, childDeletions int
 }
 
 func nameKey(name string) uint64 { return maphash.String(seed, name) }
@@ -47,10 +49,12 @@ func (x *index) describe(f *folder, info fileInfo) {
 }
 
 func (x *index) setFile(f *folder, key uint64, info fileInfo) {
-	x.ledger.replace(f.files[key], info.id, info.size)
+	old := f.files[key]
+	x.ledger.replace(old, info.id, info.size)
 	switch {
+	case info.id == old:
 	case info.id == 0:
-		delete(f.files, key)
+		f.files = deleteKey(f.files, key, &f.fileDeletions)
 	case f.files == nil:
 		f.files = map[uint64]fileID{key: info.id}
 	default:
@@ -63,7 +67,7 @@ func (x *index) remove(top *folder) {
 	if top.removed {
 		return
 	}
-	delete(top.parent.children, top.name)
+	top.parent.children = deleteKey(top.parent.children, top.name, &top.parent.childDeletions)
 	for rest := []*folder{top}; len(rest) > 0; {
 		f := rest[len(rest)-1]
 		rest = rest[:len(rest)-1]

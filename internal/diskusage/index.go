@@ -19,6 +19,8 @@ const (
 // ErrTooMany says that a folder holds more than an index may.
 var ErrTooMany = errors.New("it holds too many files and folders to be measured; delete some, or mount a smaller folder")
 
+var errCrowded = errors.New("the runs at this moment have too many files and folders between them to be measured; start fewer at once")
+
 // index is all that is beneath one folder, or else one file.
 type index struct {
 	cache  *cache
@@ -92,6 +94,9 @@ func (x *index) refresh(ctx context.Context, e effort, watchAbove int) error {
 		if err == nil {
 			x.describe(x.root, info)
 		}
+		return err
+	}
+	if err := x.cache.hold(x, x.entries()); err != nil {
 		return err
 	}
 	if x.watcher != nil && (x.evicted.Load() || hasMountBeneath(x.key.path)) {
@@ -188,11 +193,7 @@ func (x *index) report() {
 	if !x.changed {
 		pause = max(pause, 10*time.Minute)
 	}
-	x.cache.charge(x, upkeep{
-		cost:     x.cache.cost(x.entries()+x.ledger.removed, x.folders),
-		verifyAt: x.walked.Add(pause),
-		bloated:  x.ledger.removed > x.entries()+1<<16,
-	})
+	x.cache.charge(x, upkeep{cost: x.cache.cost(x.entries(), x.folders), verifyAt: x.walked.Add(pause)})
 }
 
 // entries measures the index's memory, in files.

@@ -2,6 +2,7 @@ package diskusage
 
 import (
 	"hash/maphash"
+	"maps"
 	"math"
 	"slices"
 	"sync/atomic"
@@ -36,9 +37,9 @@ func Counted(size, blocks int64) int64 { return max(size, blocks*512, leastSize)
 
 // ledger holds the size of each file once, however many names it has.
 type ledger struct {
-	files   map[fileID]record
-	names   int
-	removed int // names, ever: a map keeps their memory
+	files     map[fileID]record
+	names     int
+	deletions int // from files
 	// outdated holds the files that were written, until stat has seen them again.
 	outdated map[fileID]bool
 	total    sum
@@ -63,14 +64,11 @@ func (l *ledger) replace(old, id fileID, size int64) {
 	}
 	if old != 0 {
 		l.names--
-		if id == 0 {
-			l.removed++
-		}
 		if r := l.files[old]; r.names > 1 {
 			l.files[old] = record{r.size, r.names - 1}
 		} else {
 			l.resize(old, r.size, 0)
-			delete(l.files, old)
+			l.files = deleteKey(l.files, old, &l.deletions)
 			delete(l.outdated, old)
 		}
 	}
@@ -103,6 +101,17 @@ func (l *ledger) largest() (largest int64) {
 
 func (l *ledger) dropEndedTallies() {
 	l.tallies = slices.DeleteFunc(l.tallies, func(t *tally) bool { return t.ended.Load() })
+}
+
+// deleteKey also rebuilds the map once it has lost more keys than it has. A map
+// keeps the memory of those, which the cache's budget would not see.
+func deleteKey[K comparable, V any](m map[K]V, key K, deletions *int) map[K]V {
+	delete(m, key)
+	if *deletions++; *deletions <= len(m) {
+		return m
+	}
+	*deletions = 0
+	return maps.Collect(maps.All(m))
 }
 
 // tally adds up the growth of files since it began. A file that shrinks or goes

@@ -363,6 +363,30 @@ func TestOwnerWhoTakesMostIsEvicted(t *testing.T) {
 	wantAdded(t, m, 1<<20)
 }
 
+func TestOwnerWhoHoldsMostIsRefused(t *testing.T) {
+	c := testCache(t, 1<<20)
+	c.maxHeld = 200
+	run := func(owner string, files int) (*Meter, error) {
+		return c.start(WithOwner(t.Context(), owner), []string{tree(t, files)}, 1<<30)
+	}
+	modest, small, large := must(run("modest", 60)), must(run("greedy", 40)), must(run("greedy", 50))
+	if _, err := run("greedy", 100); !errors.Is(err, errCrowded) {
+		t.Errorf("got the error %v", err)
+	}
+	late := must(run("late", 40))
+	if _, err := large.ExceededAtEnd(t.Context()); !errors.Is(err, errCrowded) {
+		t.Errorf("got the error %v", err)
+	}
+	large.Close()
+	for _, m := range []*Meter{modest, small, late} {
+		wantAdded(t, m, 0)
+		m.Close()
+	}
+	if c.held != 0 {
+		t.Errorf("%d entries are still held", c.held)
+	}
+}
+
 func TestNothingIsKeptOfSmallOrDeletedFolders(t *testing.T) {
 	small, large := tree(t, 3), tree(t, shared.watchAbove+1)
 	shared.reused.Store(true)

@@ -108,7 +108,7 @@ func (s *scan) proceed() error {
 	case s.entries() > s.cache.maxEntries:
 		return ErrTooMany
 	}
-	return s.ctx.Err()
+	return cmp.Or(s.ctx.Err(), s.cache.hold(s.index, s.entries()))
 }
 
 func (s *scan) visit(c *cursor, t task) error {
