@@ -17,7 +17,7 @@ package sandbox
 
 import "skilld/sandbox/internal/contract"
 
-// The types are documented in full in skilld/sandbox/internal/contract.
+//nolint:revive // each type is documented in full in package contract
 type (
 	Backend  = contract.Backend  // makes sandboxes
 	Features = contract.Features // what a backend can do on this host
@@ -39,13 +39,32 @@ type (
 	MissingProgramError = contract.MissingProgramError
 )
 
-// The kinds of mount, the statuses, the proxy's address and the process's identity.
+// The kinds of mount.
 const (
-	Bind, Pin, Hide = contract.Bind, contract.Pin, contract.Hide
+	Bind = contract.Bind // shows a host file or folder
+	Pin  = contract.Pin  // keeps a path from being renamed, removed or replaced
+	Hide = contract.Hide // covers a path
+)
 
-	OK, Failed, Canceled            = contract.OK, contract.Failed, contract.Canceled
-	Timeout, OutOfMemory, DiskLimit = contract.Timeout, contract.OutOfMemory, contract.DiskLimit
+// The statuses. They come from what happened, never from the exit code alone.
+const (
+	OK          = contract.OK
+	Failed      = contract.Failed
+	Timeout     = contract.Timeout
+	OutOfMemory = contract.OutOfMemory
+	DiskLimit   = contract.DiskLimit
+	Canceled    = contract.Canceled
+)
 
-	ProxyPort, ProxyConnections = contract.ProxyPort, contract.ProxyConnections
-	UID, GID, Home              = contract.UID, contract.GID, contract.Home
+// Where a process finds its proxy, and how many connections that carries at one time.
+const (
+	ProxyPort        = contract.ProxyPort
+	ProxyConnections = contract.ProxyConnections
+)
+
+// The identity of the process.
+const (
+	UID  = contract.UID
+	GID  = contract.GID
+	Home = contract.Home
 )
