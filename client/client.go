@@ -56,9 +56,9 @@ func New(socket string, options ...Option) *Client {
 	return c
 }
 
-// refusableConn leaves a broken connection for the next read to report. A daemon that
-// refuses a request hangs up on the rest of its body, and the refusal is still
-// there to be read.
+// refusableConn leaves a broken connection for the next read to report. A daemon
+// that refuses a request hangs up on the rest of its body, and the refusal is
+// still there to be read.
 type refusableConn struct{ net.Conn }
 
 func (c refusableConn) Write(p []byte) (int, error) {

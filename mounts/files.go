@@ -14,11 +14,14 @@ import (
 	"skilld/sandbox"
 )
 
-// The types of a plan's file methods.
 type (
-	File     = fileapi.File
-	Search   = fileapi.Search
-	Match    = fileapi.Match
+	// File describes one item of a sandbox's file system.
+	File = fileapi.File
+	// Search is a query for [Plan.Grep].
+	Search = fileapi.Search
+	// Match is one line that [Plan.Grep] found.
+	Match = fileapi.Match
+	// Snapshot records the outputs at one moment, to tell later what changed.
 	Snapshot = fileapi.Snapshot
 )
 

@@ -13,12 +13,6 @@ const (
 	causeNodes       = "the run has used its whole share of different names in gated mounts"
 )
 
-func hostMemory() int {
-	var info unix.Sysinfo_t
-	_ = unix.Sysinfo(&info) // a failure leaves only the floors
-	return int(info.Totalram) * int(info.Unit)
-}
-
 // meter charges one mount's descriptors and nodes to its run's budget. The few
 // descriptors that last no longer than a request are not counted.
 type meter struct {

@@ -13,6 +13,10 @@ package gate
 
 import (
 	"os"
+	"sync"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
+	"github.com/pbnjay/memory"
 
 	"skilld/internal/budget"
 	"skilld/mounts/internal/guard"
@@ -45,12 +49,19 @@ type Budget struct{ descriptors, nodes *budget.Account }
 // nodeBytes is about what a node costs, with its name and its map entries.
 const nodeBytes = 512
 
-// nodePool is as many nodes as fill a quarter of the host's memory, and the floors.
-var nodePool = budget.NewPool(budget.Size{Floor: 1 << 10, Most: 1 << 20, Reserved: 1 << 18, Shared: hostMemory() / 4 / nodeBytes})
+// nodePool is as many nodes as fill a quarter of the memory that skilld can have,
+// and the floors.
+var nodePool = sync.OnceValue(func() *budget.Pool {
+	total := memory.TotalMemory() // 0 on failure, which leaves only the floors
+	if limit, err := memlimit.FromCgroup(); err == nil {
+		total = min(total, limit)
+	}
+	return budget.NewPool(budget.Size{Floor: 1 << 10, Most: 1 << 20, Reserved: 1 << 18, Shared: int(total / 4 / nodeBytes)})
+})
 
 // NewBudget returns the budget of one run.
 func NewBudget(tenant string) *Budget {
-	return &Budget{descriptors: budget.Descriptors.Account(tenant), nodes: nodePool.Account(tenant)}
+	return &Budget{descriptors: budget.Descriptors.Account(tenant), nodes: nodePool().Account(tenant)}
 }
 
 // Serve implements [sandbox.View]. It answers one request at a time, on a

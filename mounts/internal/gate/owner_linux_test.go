@@ -137,7 +137,7 @@ func TestDescriptorsAreBoundedAndGivenBack(t *testing.T) {
 		}'`).run(t)
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		nowFDs, nowGoroutines := count()
-		if nowFDs <= fds && nowGoroutines <= goroutines && budget.Descriptors.Held()+nodePool.Held() == 0 {
+		if nowFDs <= fds && nowGoroutines <= goroutines && budget.Descriptors.Held()+nodePool().Held() == 0 {
 			break
 		}
 		if time.Now().After(deadline) {

@@ -12,5 +12,3 @@ func serve(_ any, target string, dev *os.File, _, _ uint32) error {
 	_ = dev.Close()
 	return refusal.Unavailable.Errorf("gate_unavailable", "the rules on %s need the gate, which works only on Linux", target)
 }
-
-func hostMemory() int { return 0 }
