@@ -83,7 +83,7 @@ func TestRoutesCheckCanFail(t *testing.T) {
 }
 
 var (
-	statusRow   = regexp.MustCompile("(?m)^\\| *([45]\\d\\d[\\d, ]*)\\|(.*)$")
+	statusRow   = regexp.MustCompile(`(?m)^\| *([45]\d\d[\d, ]*)\|(.*)$`)
 	quotedCode  = regexp.MustCompile("`([a-z_]+)`")
 	refusalCall = regexp.MustCompile(`\.Errorf\("([a-z_]+)",`)
 )
