@@ -71,6 +71,7 @@ func (l *Log) prepare() error {
 	if owner := info.Sys().(*syscall.Stat_t).Uid; int(owner) != os.Geteuid() {
 		return fmt.Errorf("%s belongs to uid %d, and skilld runs as uid %d", l.dir, owner, os.Geteuid())
 	}
+	overwriteInPlace(l.dir.path(runningFolder))
 	if info.Mode().Perm() != 0o700 {
 		return os.Chmod(l.dir.path(), 0o700)
 	}
@@ -91,7 +92,7 @@ func (l *Log) SetOptions(options Options) error {
 //
 // Follow each RunStart with a RunEnd of the same RunID, also when the run
 // fails to start; otherwise it is later recorded as [Interrupted]. A RunEnd that
-// the log cannot take now is kept, and appended as soon as it can.
+// the log cannot take now is kept, on disk if at all possible, and appended later.
 func (l *Log) Append(r Record) error {
 	r.EnvNames = withoutValues(r.EnvNames)
 	var err error

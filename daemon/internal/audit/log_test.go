@@ -236,7 +236,14 @@ func TestEndOutlivesAFailure(t *testing.T) {
 	defer func(old time.Duration) { lockTimeout = old }(lockTimeout)
 	lockTimeout = 200 * time.Millisecond
 	for name, spoil := range map[string]func(*Log) (mend func()){
-		"locked":         func(l *Log) func() { return must(lease.Try(l.dir.path(), lease.Shared)).Release },
+		"locked": func(l *Log) func() { return must(lease.Try(l.dir.path(), lease.Shared)).Release },
+		"nothing can be written": func(*Log) func() {
+			signal.Ignore(unix.SIGXFSZ)
+			var limit unix.Rlimit
+			check(unix.Getrlimit(unix.RLIMIT_FSIZE, &limit))
+			check(unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Max: limit.Max}))
+			return func() { check(unix.Setrlimit(unix.RLIMIT_FSIZE, &limit)) }
+		},
 		"no descriptors": func(*Log) func() { return testfault.Descriptors(t, 0) },
 	} {
 		state := t.TempDir()
@@ -244,9 +251,10 @@ func TestEndOutlivesAFailure(t *testing.T) {
 		check(l.Append(Record{Event: RunStart, RunID: "run-a"}))
 		mend := spoil(l)
 		err := l.Append(Record{Event: RunEnd, RunID: "run-a", Status: "ok"})
-		recovered := l.Recover()
+		_ = l.Recover()
 		mend()
-		equal(t, name+": kept, and not yet recovered", err == nil && recovered != nil, true)
+		check(err)
+		equal(t, name+": at first", brief(read(state, Filter{})...), "run_start run-a")
 		check(l.Append(Record{Event: Reload}))
 		equal(t, name, brief(read(state, Filter{})...), "run_start run-a, reload, run_end run-a ok")
 		equal(t, name+": markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)

@@ -29,6 +29,8 @@ type marker struct {
 	path  string
 	start int // the length of the start's line
 	room  int // that of the longest end, in whole blocks
+	// end is set while neither the log nor the file has taken the run's end.
+	end *Record
 }
 
 // reserve writes the start's line, and takes the space for the end.

@@ -67,30 +67,52 @@ func (l *Log) untrack(runID string) *marker {
 
 // end appends a run's end, or else leaves it in the run's marker.
 func (l *Log) end(r Record) error {
-	m := l.untrack(r.RunID)
-	if m == nil {
-		return l.locked(func() error { return l.write(r, nil) })
+	if m := l.untrack(r.RunID); m != nil {
+		return l.endWith(m, r)
 	}
-	defer m.Release()
+	return l.locked(func() error { return l.write(r, nil) })
+}
+
+// endWith takes over the marker: it releases it, or tracks it again.
+func (l *Log) endWith(m *marker, r Record) error {
 	err := l.finish(m, r)
 	if err == nil {
+		m.Release()
 		return nil
 	}
-	r, keepErr := m.keep(r)
-	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
-		// The space that keep has freed is enough, unless another run is quicker.
-		if err = l.finish(m, r); err == nil {
-			return nil
-		}
+	kept, keepErr := m.keep(r)
+	// The space that keep has freed is enough, unless another run is quicker.
+	if (errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)) && l.finish(m, kept) == nil {
+		m.Release()
+		return nil
 	}
-	m.Release() // before Recover is due, which passes over a leased marker
-	l.overdue.Store(true)
+	defer l.overdue.Store(true)
 	if keepErr != nil {
-		return errors.Join(err, keepErr)
+		// Only memory is left. The lease stays, lest another process call the run interrupted.
+		if m.end = &kept; !l.track(r.RunID, m) {
+			m.Release()
+			return errors.Join(err, keepErr)
+		}
+		err = errors.Join(err, keepErr)
+	} else {
+		m.Release()
+		l.syncSoon(m.path)
 	}
-	l.syncSoon(m.path)
 	l.warn(fmt.Errorf("the end of %s will be appended later: %w", r.RunID, err))
 	return nil
+}
+
+// endsInMemory hands over the markers that could not take their runs' ends.
+func (l *Log) endsInMemory() (markers []*marker) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for runID, m := range l.running {
+		if m.end != nil {
+			markers = append(markers, m)
+			delete(l.running, runID)
+		}
+	}
+	return markers
 }
 
 // finish appends the end of a marker's run, and removes the marker.
@@ -107,6 +129,9 @@ func (l *Log) finish(m *marker, end Record) error {
 // Recover appends the end of each run that its process left without one in the
 // log. With none it costs a listing of the runs in progress.
 func (l *Log) Recover() error {
+	for _, m := range l.endsInMemory() {
+		l.warn(l.endWith(m, *m.end))
+	}
 	entries, err := os.ReadDir(l.dir.path(runningFolder))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
