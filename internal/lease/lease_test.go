@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -115,16 +116,35 @@ func TestJoinAdmitsOneHostAtATime(t *testing.T) {
 	want(t, err, ErrOtherHost)
 	releases[0]()
 	must(Join(there))()
+}
 
-	// One stranger is found among many neighbors.
-	for range 20 {
-		defer must(Join(here))()
+func TestJoinAdmitsOneOfTwoHostsThatRace(t *testing.T) {
+	here, there := filepath.Join(t.TempDir(), "f"), filepath.Join(t.TempDir(), "f")
+	check(errors.Join(os.WriteFile(here, nil, 0o600), os.Link(here, there)))
+	var users [2]atomic.Int32
+	var admitted atomic.Int32
+	var group sync.WaitGroup
+	for i := range 4 {
+		group.Go(func() {
+			for range 300 {
+				release, err := tryJoin([]string{here, there}[i%2])
+				if err != nil {
+					want(t, err, ErrOtherHost)
+					continue
+				}
+				admitted.Add(1)
+				users[i%2].Add(1)
+				if runtime.Gosched(); users[1-i%2].Load() > 0 {
+					t.Error("both hosts were admitted")
+				}
+				users[i%2].Add(-1)
+				release()
+			}
+		})
 	}
-	stranger := must(Open(there, Shared|File))
-	defer stranger.Release()
-	check(stranger.Pin(keys / 3))
-	_, err = Join(here)
-	want(t, err, ErrOtherHost)
+	if group.Wait(); admitted.Load() == 0 {
+		t.Error("nobody was admitted")
+	}
 }
 
 func TestJoinAdmitsNeighborsThatComeAndGo(t *testing.T) {
@@ -139,8 +159,10 @@ func TestJoinAdmitsNeighborsThatComeAndGo(t *testing.T) {
 		})
 	}
 	group.Wait()
-	if pin := must(must(Open(file, File)).conflict(0, keys)); pin.Type != unix.F_UNLCK {
-		t.Errorf("a pin is left: %+v", pin)
+	last := must(Open(file, File))
+	defer last.Release()
+	if must(last.Pinned(userKey)) {
+		t.Error("a pin is left")
 	}
 }
 

@@ -1,32 +1,33 @@
 package lease
 
 import (
+	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
 )
 
-// keys is how many different keys there are. A key is an offset, and so signed.
-const keys = 1 << 62
-
 // Pin marks a key as in use until the lease is released. A pin is a read lock on
 // one byte of the leased folder, so any number of them take one descriptor and
 // no right to write. Pins and flocks do not conflict.
-func (l *Lease) Pin(key uint64) error {
-	l.pinned = true
-	pin := unix.Flock_t{Type: unix.F_RDLCK, Start: int64(key % keys), Len: 1}
-	return os.NewSyscallError("lock", unix.FcntlFlock(uintptr(l.fd), setLock, &pin))
-}
+func (l *Lease) Pin(key uint64) error { return l.lockByte(key, unix.F_RDLCK) }
 
 // Pinned reports whether another lease on this folder has pinned the key.
 func (l *Lease) Pinned(key uint64) (bool, error) {
-	pin, err := l.conflict(int64(key%keys), 1)
-	return pin.Type != unix.F_UNLCK, err
+	lock := byteAt(key, unix.F_WRLCK)
+	err := unix.FcntlFlock(uintptr(l.fd), getLock, lock)
+	return lock.Type != unix.F_UNLCK, os.NewSyscallError("test a lock", err)
 }
 
-// conflict returns one of the others' pins in a range, or a lock of type F_UNLCK.
-func (l *Lease) conflict(start, length int64) (unix.Flock_t, error) {
-	lock := unix.Flock_t{Type: unix.F_WRLCK, Start: start, Len: length}
-	err := unix.FcntlFlock(uintptr(l.fd), getLock, &lock)
-	return lock, os.NewSyscallError("test a lock", err)
+func (l *Lease) lockByte(key uint64, kind int16) error {
+	l.pinned = true
+	err := unix.FcntlFlock(uintptr(l.fd), setLock, byteAt(key, kind))
+	if errors.Is(err, unix.EAGAIN) || errors.Is(err, unix.EACCES) {
+		return ErrHeld
+	}
+	return os.NewSyscallError("lock", err)
+}
+
+func byteAt(key uint64, kind int16) *unix.Flock_t {
+	return &unix.Flock_t{Type: kind, Start: int64(key % (1 << 62)), Len: 1}
 }
