@@ -82,12 +82,12 @@ func (n *Network) SetEnv(env Env) {
 // Serve gives a process its proxy, and returns the function that stops it. The
 // proxy uses a new destination only if onConnect returns nil for it. No host
 // name that it reports holds one of the secrets. A nil Network serves nothing.
-func (n *Network) Serve(process *sandbox.Process, secrets Secrets, onConnect func(proxy.Connection) error) (stop func() proxy.Report) {
+func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secrets, onConnect func(proxy.Connection) error) (stop func() proxy.Report) {
 	if n == nil {
 		return func() proxy.Report { return proxy.Report{} }
 	}
 	redactHost := func(host string) string { return secrets.Lower().String(secrets.String(host)) }
-	options := proxy.Options{Allow: n.allow, Connections: sandbox.ProxyConnections, Upstream: upstreamProxy(n.upstream)}
+	options := proxy.Options{Allow: n.allow, Tenant: profile, Connections: sandbox.ProxyConnections, Upstream: upstreamProxy(n.upstream)}
 	options.OnConnect = func(c proxy.Connection) error {
 		return onConnect(proxy.Connection{Target: redactHost(c.Target), Address: c.Address})
 	}

@@ -33,6 +33,8 @@ const maxHeader = 64 << 10
 // Options say what a proxy allows, and how it reaches the network.
 type Options struct {
 	Allow []Grant
+	// Tenant names whose share of the descriptors the connections count against.
+	Tenant string
 	// Connections is the most that are served at one time. Others wait their turn.
 	Connections int
 	// Upstream returns the proxy for a URL, or nil for none. It may be nil.
@@ -62,7 +64,7 @@ type Proxy struct {
 
 // New returns a proxy, which must be closed.
 func New(options Options) *Proxy {
-	p := &Proxy{Options: options, descriptors: budget.Descriptors.Account("")}
+	p := &Proxy{Options: options, descriptors: budget.Descriptors.Account(options.Tenant)}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	if p.OnConnect == nil {
 		p.OnConnect = func(Connection) error { return nil }

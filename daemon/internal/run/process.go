@@ -31,7 +31,7 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 		process.Commands = append(process.Commands, slices.Concat(command, r.record.Args))
 	}
 	before := r.sandbox.Plan.Snapshot()
-	stopProxy := spec.Network.Serve(&process, spec.Secrets, r.connect)
+	stopProxy := spec.Network.Serve(&process, spec.Caller.Identity.Profile, spec.Secrets, r.connect)
 
 	outcome, err := r.sandbox.Run(ctx, process)
 
