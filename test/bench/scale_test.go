@@ -17,11 +17,15 @@ import (
 	"skilld/internal/testdaemon"
 )
 
-// BenchmarkSustained has four clients run the bash script back to back.
+// BenchmarkSustained compares the throughput of skilld and bubblewrap.
 func BenchmarkSustained(b *testing.B) {
-	const clients, each = 4, 250
 	d := testdaemon.Start(b, files)
-	ways := []way{bubblewrap(d, bash), execute("execute", d, bash, named)}
+	sustain(b, []way{bubblewrap(d, bash), execute("execute", d, bash, named)})
+}
+
+// sustain has four clients take each of two ways back to back. The ratio is the second's throughput to the first's.
+func sustain(b *testing.B, ways []way) {
+	const clients, each = 4, 250
 	spent, rounds := make([]time.Duration, len(ways)), 0
 	for ; b.Loop(); rounds++ {
 		for i, w := range ways {
@@ -101,7 +105,7 @@ func mebibytes(b *testing.B, pid int, file, key string) float64 {
 	return kib / 1024
 }
 
-// BenchmarkMemory measures the daemon, and a parked sandbox's first process.
+// BenchmarkMemory measures the daemon, and a warm sandbox's processes.
 func BenchmarkMemory(b *testing.B) {
 	for b.Loop() {
 		d := testdaemon.New(b, files)
@@ -114,15 +118,15 @@ func BenchmarkMemory(b *testing.B) {
 		w.settle()
 		time.Sleep(time.Second)
 		b.ReportMetric(mebibytes(b, d.Process.Pid, "status", "VmRSS"), "idle-MiB")
-		var parked, all float64
+		var warm, all float64
 		for _, pid := range d.Descendants() {
 			share := mebibytes(b, pid, "smaps_rollup", "Pss")
 			if all += share; slices.Contains(d.Sandboxed(), pid) {
-				parked += share
+				warm += share
 			}
 		}
-		b.ReportMetric(parked, "parked-MiB")
-		b.ReportMetric(all-parked, "origin-and-templates-MiB")
+		b.ReportMetric(warm, "warm-MiB")
+		b.ReportMetric(all-warm, "zygote-and-templates-MiB")
 		for _, size := range []string{"128M", "1G"} {
 			if _, err := d.Execute(b.Context(), client.Request{Command: "yes | head -c " + size}); err != nil {
 				b.Fatal(err)
