@@ -142,7 +142,7 @@ func TestAssignedOutputsFollowTheRun(t *testing.T) {
 	s := must(NewStore(t.TempDir()))
 	ahead, id := NewRunID(), NewRunID()
 	w, named := must(s.Ephemeral("p", ahead)), must(s.Open("p", "job"))
-	defer named.Release()
+	defer func() { check(named.Release()) }()
 	if s.Assign(named, "p", id) == nil || s.Assign(w, "p", "job") == nil || s.Assign(w, "..", id) == nil {
 		t.Error("assigned a named workspace, or to no run")
 	}
@@ -152,7 +152,7 @@ func TestAssignedOutputsFollowTheRun(t *testing.T) {
 	check(w.Release())
 
 	kept := must(s.OpenExisting("q", id))
-	defer kept.Release()
+	defer func() { check(kept.Release()) }()
 	if w.Name != id || get(kept.Outputs, "report") != "done" {
 		t.Errorf("the workspace is named %s, or lost its report", w.Name)
 	}
