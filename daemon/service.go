@@ -66,7 +66,7 @@ func New(options Options) (*Service, error) {
 		snapshot, err = s.newSnapshot(cfg)
 	}
 	if err != nil {
-		st.Events.Audit.Close()
+		st.Close()
 		return nil, err
 	}
 	s.deps.Runner, s.runner.Packages = &s.runner, s.deps.Resolve
@@ -106,6 +106,6 @@ func (s *Service) Close() error {
 	if s.state.LongLived {
 		err = errors.Join(err, s.state.Events.Audit.Sync())
 	}
-	s.state.Events.Audit.Close()
+	s.state.Close()
 	return err
 }

@@ -43,8 +43,17 @@ func Open(cfg *config.Config, longLived bool, log hclog.Logger) (_ *State, err e
 		return nil, err
 	}
 	s.Images = images.NewStore(filepath.Join(s.Dir, "images"))
-	s.Events.Audit, err = audit.Open(s.Dir, s.AuditOptions(cfg))
-	return s, err
+	if s.Events.Audit, err = audit.Open(s.Dir, s.AuditOptions(cfg)); err != nil {
+		s.Workspaces.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close closes the stores, and lets another host use the state folder.
+func (s *State) Close() {
+	s.Events.Audit.Close()
+	s.Workspaces.Close()
 }
 
 func folder(given string) (string, error) {

@@ -29,7 +29,7 @@ func New(t *testing.T) (*run.Runner, *resolve.Caller) {
 	cfg.State, cfg.Backend, cfg.Overrides.Commands = t.TempDir(), provision.Native, new(true)
 	st, err := state.Open(cfg, true, hclog.NewNullLogger())
 	must(err)
-	t.Cleanup(st.Events.Audit.Close)
+	t.Cleanup(st.Close)
 	snapshot, err := st.NewSnapshot(cfg, nil, "")
 	must(err)
 	t.Cleanup(func() { must(snapshot.Catalog.Close()) })
