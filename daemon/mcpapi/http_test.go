@@ -2,6 +2,8 @@ package mcpapi
 
 import (
 	"context"
+	"encoding/base64"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -189,6 +191,40 @@ func TestBadRequestsLeaveNoSession(t *testing.T) {
 	} {
 		if w, code := d.ask(c.method, c.target, "a", "", c.body); w.Code != c.status || code != c.code || d.count() != 0 {
 			t.Errorf("%s %s %.40s: got %d %q and %d sessions", c.method, c.target, c.body, w.Code, code, d.count())
+		}
+	}
+}
+
+func TestABatchWithMoreCallsThanTurnsIsAnswered(t *testing.T) {
+	d := newServer(t)
+	var calls []string
+	for id := range 20 {
+		calls = append(calls, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"list_skills"}}`, id))
+	}
+	w, code := d.ask(http.MethodPost, "/mcp", "a", d.begin("a"), "["+strings.Join(calls, ",")+"]")
+	if got := strings.Count(w.Body.String(), `"structuredContent"`); got != len(calls) {
+		t.Errorf("got %d answers: %s %.300s", got, code, w.Body)
+	}
+}
+
+func TestASessionKeepsNoLongMessage(t *testing.T) {
+	d := newServer(t)
+	w, _ := d.ask(http.MethodPost, "/mcp", "a", "", strings.Replace(initialize, `"t"`, `"`+strings.Repeat("t", 100<<10)+`"`, 1))
+	if !strings.Contains(w.Body.String(), "request_too_large") {
+		t.Errorf("got %.300s", w.Body)
+	}
+}
+
+func TestLongContentIsWrittenExactly(t *testing.T) {
+	d := newServer(t)
+	text := strings.Repeat("é\n", 10<<10)
+	for encoding, content := range map[string]string{"text": text, "base64": base64.StdEncoding.EncodeToString([]byte(text)) + "\n"} {
+		id := d.begin("a")
+		w, _ := d.ask(http.MethodPost, "/mcp", "a", id, fmt.Sprintf(
+			`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"write_file","arguments":{"path":%q,"encoding":%[1]q,"content":%q}}}`, encoding, content))
+		files, _ := filepath.Glob(d.host.Dir + "/state/workspaces/*/a/*/workspace/" + encoding)
+		if got, _ := os.ReadFile(strings.Join(files, "")); string(got) != text {
+			t.Errorf("%s: %d bytes were written: %.300s", encoding, len(got), w.Body)
 		}
 	}
 }

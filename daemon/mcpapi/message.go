@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -28,6 +29,7 @@ type carrier struct {
 	exchange *exchange.Exchange
 	body     []byte
 	notText  error // answered by the message's id, so that the model gets to read it
+	calls    atomic.Int64
 }
 
 func readMessage(x *exchange.Exchange, r *http.Request) (*carrier, error) {
@@ -81,6 +83,11 @@ func (h *Sessions) receiveOnHTTP(next mcp.MethodHandler) mcp.MethodHandler {
 		case (method == "initialize" || method == "logging/setLevel") && request.exchange.Cost() > maxKeptCost:
 			return refuse(method, refusal.TooLarge.Errorf("request_too_large", "a message of the method %s is limited to about 64 KiB", method))
 		}
+		if request.calls.Add(1) > 1 {
+			if err := request.exchange.Count(); err != nil {
+				return refuse(method, err)
+			}
+		}
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(request.ctx, cancel)()
@@ -98,7 +105,7 @@ func workOf(method string, message mcp.Request) (_ exchange.Work, needed bool) {
 	if call, ok := message.(*mcp.CallToolRequest); ok && call.Params != nil {
 		switch t := tools(); call.Params.Name {
 		case t.execute.Name, t.writeFile.Name:
-			return "", false
+			return exchange.Work{}, false
 		case t.listFiles.Name:
 			return exchange.Search, true
 		}

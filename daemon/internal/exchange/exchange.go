@@ -15,6 +15,7 @@
 package exchange
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"math"
@@ -34,7 +35,6 @@ import (
 const (
 	maxHeld    = 64 << 20 // of all profiles' headers and decoded requests
 	maxSpooled = 4 << 30  // in one profile's files
-	turnsEach  = 4        // of one profile at one kind of work
 	// valueCost is about what a header line or a JSON value takes besides its text.
 	valueCost = 128
 )
@@ -51,8 +51,19 @@ var (
 	requests, held queue.Budget
 	spooled        sync.Map // an *atomic.Int64 for each profile
 
-	decoding  = turns(queue.Capacity{Runs: 2, Memory: MaxBody})
-	answering = turns(queue.Capacity{Runs: 32, RunsEach: turnsEach})
+	decoding = turns(queue.Capacity{Runs: 2, Memory: MaxBody})
+)
+
+// Work is a kind of answer, with turns of its own, so that searches, which take
+// seconds, do not delay the rest.
+type Work struct{ turns *queue.Queue }
+
+const turnsEach = 3 // of one profile
+
+// The kinds of work. A lookup can take the most memory, for an image.
+var (
+	Lookup = Work{turns(queue.Capacity{Runs: 2 * turnsEach, RunsEach: turnsEach})}
+	Search = Work{turns(queue.Capacity{Runs: 4 * turnsEach, RunsEach: turnsEach})}
 )
 
 func turns(capacity queue.Capacity) *queue.Queue {
@@ -85,18 +96,14 @@ func Open(profile string, r *http.Request) (*Exchange, error) {
 	used, _ := spooled.LoadOrStore(profile, new(atomic.Int64))
 	x := &Exchange{profile: profile, dir: spool.Dir{Path: os.TempDir(), Used: used.(*atomic.Int64)}}
 	x.answer.Dir, x.long.Dir = x.dir, x.dir
-	release, ok := requests.Take(profile, 1, MaxRequests())
-	if !ok {
-		return nil, overloaded("the profile has too many requests under way")
-	}
-	x.releases = []func(){release, x.answer.Close, x.long.Close}
+	x.releases = []func(){x.answer.Close, x.long.Close}
 	cost := 4 * len(r.RequestURI) // as it came, parsed, and unescaped
 	for name, values := range r.Header {
 		for _, value := range values {
 			cost += valueCost + len(name) + len(value)
 		}
 	}
-	if err := x.charge(cost); err != nil {
+	if err := cmp.Or(x.Count(), x.charge(cost)); err != nil {
 		x.Close()
 		return nil, err
 	}
@@ -105,6 +112,17 @@ func Open(profile string, r *http.Request) (*Exchange, error) {
 
 func overloaded(cause string) error {
 	return refusal.Busy.Errorf("overloaded", "%s; try again shortly", cause)
+}
+
+// Count counts one more request under way, until the exchange is closed. Open
+// counts the first, and a batch of MCP calls has more.
+func (x *Exchange) Count() error {
+	release, ok := requests.Take(x.profile, 1, MaxRequests())
+	if !ok {
+		return overloaded("the profile has too many requests under way")
+	}
+	x.onClose(release)
+	return nil
 }
 
 // charge accounts for memory that the request holds until it is closed.
@@ -138,22 +156,12 @@ func (x *Exchange) Capture() *spool.Capture {
 	return capture
 }
 
-// Work is a kind of answer. A profile has turns for each, so that its searches,
-// which take seconds, do not hold up the rest.
-type Work string
-
-// The kinds of work.
-const (
-	Lookup Work = "lookup"
-	Search Work = "search"
-)
-
 // TakeTurn waits until the request may build an answer that can be long.
 func (x *Exchange) TakeTurn(ctx context.Context, work Work) error {
 	if err := x.checkSpooled(); err != nil {
 		return err
 	}
-	leave, err := answering.Enter(ctx, string(work)+"/"+x.profile, 0)
+	leave, err := work.turns.Enter(ctx, x.profile, 0)
 	if err != nil {
 		return err
 	}
