@@ -54,6 +54,7 @@ func (w wire) answer() string {
 	if err != nil {
 		return err.Error()
 	}
+	defer response.Body.Close()
 	body, _ := io.ReadAll(response.Body)
 	return string(body)
 }
@@ -202,14 +203,14 @@ func TestStringsThatAreNotUnicodeAreRefused(t *testing.T) {
 				{"/stdin", `"stdin": "BAD"`}, {"/stdin", `"stdin": "` + long + `BAD"`}, {"/args/1", `"args": ["", "BAD"]`},
 				{"/env/A", `"env": {"A": "BAD"}`}, {"/env/", `"env": {"BAD": ""}`}, {"/secrets/A", `"secrets": {"A": "hunterBAD"}`},
 			} {
-				got := send(`{"command": "cat", `+strings.ReplaceAll(test[1], "BAD", bad)+"}").answer()
+				got := send(`{"command": "cat", ` + strings.ReplaceAll(test[1], "BAD", bad) + "}").answer()
 				if !strings.Contains(got, test[0]) || !strings.Contains(got, cause) || !strings.Contains(got, "invalid_request") || strings.Contains(got, "hunter") {
 					t.Errorf("%s, %q in %s: %.300s", transport, bad, test[0], got)
 				}
 			}
 		}
 		for _, padding := range []string{"", long} {
-			got := send(`{"command": "tail -c 8 | base64", "stdin": "`+padding+`\ud83d\ude00\ufffd\u0000"}`).answer()
+			got := send(`{"command": "tail -c 8 | base64", "stdin": "` + padding + `\ud83d\ude00\ufffd\u0000"}`).answer()
 			if want := base64.StdEncoding.EncodeToString([]byte("😀\ufffd\x00")); !strings.Contains(got, want) {
 				t.Errorf("%s: %.300s", transport, got)
 			}

@@ -28,7 +28,7 @@ func TestThePeerWithMostIdleConnectionsLosesOne(t *testing.T) {
 
 	wordy, client := open("c")
 	headers := make([]byte, 4*connCost/byteCost)
-	go client.Write(headers)
+	go func() { _, _ = client.Write(headers) }()
 	if _, _ = wordy.Read(headers); !wordy.closed || quiet.closed {
 		t.Errorf("closed after long headers: their sender %v, another %v", wordy.closed, quiet.closed)
 	}
