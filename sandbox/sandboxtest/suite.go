@@ -7,6 +7,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -35,7 +36,7 @@ func Run(t *testing.T, target Target) {
 			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, target)) })
 		}
 	}
-	t.Run("among 100,000 files", func(t *testing.T) { runInLargeFolder(t, target, diskTests) })
+	t.Run("among 100,000 files", func(t *testing.T) { runInLargeFolder(t, target, slices.Concat(limitTests, diskTests)) })
 }
 
 type test struct {
