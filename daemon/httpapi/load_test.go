@@ -1,6 +1,7 @@
 package httpapi_test
 
 import (
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -198,6 +199,29 @@ func TestQuotaCountsAsDiskDoes(t *testing.T) {
 		if size := list.Workspaces[0].Size; result.Status != step.status || size < step.size || size > step.size+16<<10 {
 			t.Fatalf("%s: got %s and the size %d, want %s and %d", step.command, result.Status, size, step.status, step.size)
 		}
+	}
+}
+
+func TestQuotaAddsUpRuns(t *testing.T) {
+	const perFolder = 100 // few enough that a folder stays within one block
+	for _, files := range []int{0, 100_000} {
+		t.Run(fmt.Sprint(files, " files"), func(t *testing.T) {
+			held := int64(files+files/perFolder) * 4096
+			r := newRig(t, withCommands+fmt.Sprintf("workspaces: {quota: %dKiB}\n", (held+2<<20)>>10))
+			for i := range files {
+				r.Write(fmt.Sprint("state/workspaces/named/default/w/workspace/", i/perFolder, "/", i), "")
+			}
+			for run, want := range []string{client.StatusOK, client.StatusDiskLimit, client.StatusDiskLimit} {
+				if result := r.command("w", fmt.Sprintf("mkdir run%d-{1..400}", run)); result.Status != want {
+					t.Errorf("run %d: got %+v, want %s", run, result, want)
+				}
+			}
+			list, err := r.Workspaces(t.Context())
+			r.check(err)
+			if added := list.Workspaces[0].Size - held; added <= 2<<20 {
+				t.Errorf("the size grew by %d", added)
+			}
+		})
 	}
 }
 

@@ -229,6 +229,13 @@ func TestMountBeneathAWatchedFolder(t *testing.T) {
 	wantAdded(t, m, 5000)
 }
 
+// NFS and FUSE accept a watch as /proc does, and miss changes as it does.
+func TestOnlyKnownFileSystemsAreWatched(t *testing.T) {
+	if m := start(t, testCache(t, 1), 1, "/proc/sys/kernel/random"); m.mounts[0].index.watcher != nil {
+		t.Error("it is watched")
+	}
+}
+
 func TestUnreadableFolder(t *testing.T) {
 	if os.Geteuid() == 0 && rerun(t, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}) {
 		return
