@@ -110,24 +110,30 @@ func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool
 		return false, err
 	}
 	filling := m.used+lost-m.lost > m.limit
+	// Deleted files come first, so that one that is deleted meanwhile does not count twice.
+	held, sure := int64(0), true
+	if unlinked != nil && (filling || time.Since(m.sawUnlinked) > unlinkedEvery) {
+		held, sure, err = unlinked(ctx, func(device uint64) bool { return m.volumes[device] != nil })
+		if m.sawUnlinked = time.Now(); held > m.limit || err != nil {
+			return err == nil, err
+		}
+	}
 	// The events alone often prove the excess, and spare the walk.
 	if filling {
 		e = paced
 	}
 	used, blind, err := m.added(ctx, e)
-	if filling && used <= m.limit && err == nil {
+	switch over := add(used, held) > m.limit; {
+	case err != nil:
+	case filling && !over:
 		used, blind, err = m.added(ctx, full)
+	case held > 0 && over: // an index that waits for a walk still has the deleted files
+		used, blind, err = m.added(ctx, exact)
 	}
-	if used > m.limit || err != nil {
-		return used > m.limit, err
+	if err != nil {
+		return false, err
 	}
-	if unlinked != nil && (filling || time.Since(m.sawUnlinked) > unlinkedEvery) {
-		held, sure, err := unlinked(ctx, func(device uint64) bool { return m.volumes[device] != nil })
-		if err != nil {
-			return false, err
-		}
-		used, blind, m.sawUnlinked = add(used, held), blind || !sure, time.Now()
-	}
+	used, blind = add(used, held), blind || !sure
 	if filling {
 		m.used, m.lost = used, lost
 	}

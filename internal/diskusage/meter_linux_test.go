@@ -302,6 +302,26 @@ func TestFailureIsNotZero(t *testing.T) {
 	}
 }
 
+func TestDeletedFileCountsOnce(t *testing.T) {
+	for _, watchAbove := range []int{1, 100} {
+		root := tree(t, 3)
+		m := start(t, testCache(t, watchAbove), 1<<40, root)
+		resize(root+"/new", 1<<40)
+		wantAdded(t, m, 1<<40)
+		held := func(context.Context, func(uint64) bool) (int64, bool, error) {
+			return 1 << 40, true, os.RemoveAll(root + "/new")
+		}
+		for _, want := range []bool{false, true} {
+			m.sawUnlinked, m.mounts[0].index.nextWalk = time.Time{}, time.Now().Add(time.Hour)
+			if over := must(m.Exceeded(t.Context(), held)); over != want {
+				t.Errorf("watching above %d: exceeded is %v", watchAbove, over)
+			}
+			resize(root+"/more", 0)
+			must(m.ExceededAtEnd(t.Context()))
+		}
+	}
+}
+
 func TestCloseDuringACheck(t *testing.T) {
 	root := tree(t, 3)
 	m := start(t, testCache(t, 1), 1<<30, root)

@@ -63,12 +63,13 @@ for name in "ab":
 import tempfile, time
 held = []
 for _ in range(150):
-    held.append(tempfile.TemporaryFile(dir=".", buffering=0)); held[-1].write(b"x" * (2 << 20)); time.sleep(0.02)`), sandbox.DiskLimit, "")
+    held.append(tempfile.TemporaryFile(dir=".", buffering=0)); held[-1].write(b"x" * (2 << 20)); time.sleep(0.02)
+time.sleep(20)`), sandbox.DiskLimit, "")
 	}},
 	{"disk in a folder that cannot be listed", func(f *fixture) {
 		f.process.Limits.Disk = 4 << 20
 		defer os.Chmod(filepath.Join(f.work, "d"), 0o700) //nolint:errcheck // so that it can be removed
-		f.want(f.bash(`mkdir -m 300 d; for i in {1..150}; do head -c 2M /dev/zero >d/$i; sleep 0.02; done`), sandbox.DiskLimit, "")
+		f.want(f.bash(`mkdir -m 300 d; for i in {1..150}; do head -c 2M /dev/zero >d/$i; sleep 0.02; done; sleep 20`), sandbox.DiskLimit, "")
 	}},
 	{"disk while another frees space", func(f *fixture) {
 		f.process.Limits.Disk = 4 << 20
