@@ -12,8 +12,12 @@ import (
 // Decode returns data as UTF-8 with no byte order mark. Data is UTF-8 unless
 // its mark says UTF-16; bytes that are not valid become U+FFFD.
 func Decode(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), unicode.UTF8.NewDecoder()), data)
-	return text, err
+	// Not transform.Chain, which fails on some lengths of bytes that are not valid.
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+	return unicode.UTF8.NewDecoder().Bytes(data)
 }
 
 // DecodeLines is [Decode] with every line end made LF.

@@ -1,6 +1,9 @@
 package text
 
-import "testing"
+import (
+	"strings"
+	"testing"
+)
 
 func TestDecode(t *testing.T) {
 	for name, data := range map[string]string{
@@ -12,6 +15,15 @@ func TestDecode(t *testing.T) {
 		got, err := Decode([]byte(data))
 		if err != nil || string(got) != "aé\n" {
 			t.Errorf("%s: got %q, %v", name, got, err)
+		}
+	}
+}
+
+func TestDecodeTakesLatin1OfAnyLength(t *testing.T) {
+	for size := 8180; size < 8200; size++ {
+		got, err := Decode([]byte(strings.Repeat("\xe9", size)))
+		if err != nil || string(got) != strings.Repeat("\ufffd", size) {
+			t.Errorf("%d bytes gave %d, %v", size, len(got), err)
 		}
 	}
 }
