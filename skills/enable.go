@@ -135,9 +135,7 @@ func (e edit) apply(ctx context.Context, enabled bool) error {
 	body := bytes.TrimPrefix(before, []byte("\ufeff"))
 	mark := before[:len(before)-len(body)]
 	if !json.Valid(body) {
-		if body, err = text.Decode(body); err != nil {
-			return err
-		}
+		body = text.Decode(body)
 	}
 	var head struct{ Version any }
 	if err := json.Unmarshal(body, &head); err != nil {

@@ -54,11 +54,7 @@ func (v *validation) linksOf(page string) []markdown.Link {
 	if err != nil {
 		return nil
 	}
-	content, err := text.DecodeLines(data)
-	if err != nil {
-		return nil
-	}
-	return markdown.Links(content)
+	return markdown.Links(text.DecodeLines(data))
 }
 
 // linkedFile returns the relative path that a link names, if it names one.

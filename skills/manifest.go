@@ -25,10 +25,7 @@ type manifestEntry struct {
 // parseManifest passes over the files of other tools that have this name, and
 // that of QwenPaw's pool, which holds no state.
 func parseManifest(data []byte) *stateContent {
-	data, err := text.Decode(data)
-	if err != nil {
-		return &stateContent{fault: err.Error()}
-	}
+	data = text.Decode(data)
 	var kind struct {
 		Schema any `json:"schema_version"`
 		Skills any

@@ -112,10 +112,7 @@ func (c *Catalog) relevantStates() []state {
 }
 
 func parseState(data []byte) *stateContent {
-	data, err := text.Decode(data)
-	if err != nil {
-		return &stateContent{fault: err.Error()}
-	}
+	data = text.Decode(data)
 	var file struct {
 		Skills map[string]struct{ Enabled *bool }
 	}

@@ -11,17 +11,15 @@ import (
 
 // Decode returns data as UTF-8 with no byte order mark. Data is UTF-8 unless
 // its mark says UTF-16; bytes that are not valid become U+FFFD.
-func Decode(data []byte) ([]byte, error) {
-	// Not transform.Chain, which fails on some lengths of bytes that are not valid.
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, err
-	}
-	return unicode.UTF8.NewDecoder().Bytes(data)
+func Decode(data []byte) []byte {
+	// Each decoder replaces what it cannot read, and never fails. Joined by
+	// transform.Chain, they would fail on some lengths of such bytes.
+	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data, _ = unicode.UTF8.NewDecoder().Bytes(data)
+	return data
 }
 
 // DecodeLines is [Decode] with every line end made LF.
-func DecodeLines(data []byte) (string, error) {
-	data, err := Decode(data)
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data)), err
+func DecodeLines(data []byte) string {
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(Decode(data)))
 }

@@ -59,8 +59,7 @@ func readJSON(name string, value any) error {
 	if err != nil {
 		return err
 	}
-	decoded, err := text.Decode(data)
-	if err == nil && len(bytes.TrimSpace(decoded)) > 0 {
+	if decoded := text.Decode(data); len(bytes.TrimSpace(decoded)) > 0 {
 		err = json.Unmarshal(decoded, value)
 	}
 	if err != nil {

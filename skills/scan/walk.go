@@ -157,12 +157,7 @@ func (w *walk) file(name string) error {
 		}
 		w.unscanned(severity, name, fmt.Sprintf("only its first %d MiB were read", w.limits.fileBytes>>20))
 	}
-	decoded, err := text.Decode(content.Bytes())
-	if err != nil {
-		w.unreadable(name, err)
-		return nil
-	}
-	return w.lines(name, kind, string(decoded))
+	return w.lines(name, kind, string(text.Decode(content.Bytes())))
 }
 
 // opaque names the format of a file that is not text, from its first bytes.

@@ -72,6 +72,5 @@ func ReadText(path string, limit int64) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	data, err = text.Decode(data)
-	return string(data), err
+	return string(text.Decode(data)), nil
 }

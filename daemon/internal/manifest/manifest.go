@@ -112,7 +112,7 @@ func asText(name string, data []byte, err error) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", text.Printable(name, ""), err)
 	}
-	return text.DecodeLines(data)
+	return text.DecodeLines(data), nil
 }
 
 // each calls use for every file of this name that counts.

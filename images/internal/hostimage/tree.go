@@ -79,8 +79,7 @@ func (t tree) read(name string) string {
 }
 
 func (t tree) readText(name string) string {
-	decoded, _ := text.Decode([]byte(t.read(name)))
-	return string(decoded)
+	return string(text.Decode([]byte(t.read(name))))
 }
 
 func (t tree) list(dir string) []string {

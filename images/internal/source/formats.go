@@ -26,13 +26,10 @@ func (f files) read(name string) ([]byte, error) {
 
 func (f files) readJSON(name string, value any) error {
 	data, err := f.read(name)
-	if err == nil {
-		data, err = text.Decode(data)
-	}
 	if err != nil {
 		return err
 	}
-	if err := json.Unmarshal(data, value); err != nil {
+	if err := json.Unmarshal(text.Decode(data), value); err != nil {
 		return invalid("its %s is malformed: %w", name, err)
 	}
 	return nil

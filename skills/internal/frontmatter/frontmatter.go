@@ -85,10 +85,7 @@ func Body(data []byte) (string, error) {
 
 // cut splits a file. The head keeps its line numbers: fences become blank lines.
 func cut(data []byte) (head, body string, err error) {
-	content, err := text.DecodeLines(data)
-	if err != nil {
-		return "", "", err
-	}
+	content := text.DecodeLines(data)
 	start, offset, opening := 0, 0, 0
 	for line := range strings.Lines(content) {
 		if offset+len(line) > maxSize && opening > 0 {

@@ -16,8 +16,7 @@ func Unportable(data []byte) (notes []Note) {
 	if err != nil {
 		return nil
 	}
-	content, _ := text.DecodeLines(data) // cut has decoded it once
-	lines := strings.Split(content, "\n")
+	lines := strings.Split(text.DecodeLines(data), "\n")
 	if !strings.HasPrefix(lines[0], "---") {
 		notes = append(notes, Note{Line: 1, Message: "the --- must be the file's first line"})
 	}

@@ -80,11 +80,7 @@ func Commands(location string, head []byte, mode fs.FileMode) ([][]string, error
 // shebang returns the programs that can stand for the one on the #! line, and
 // their arguments. There are no programs when there is no such line.
 func shebang(head []byte) (programs, args []string, err error) {
-	decoded, err := text.Decode(head)
-	if err != nil {
-		return nil, nil, err
-	}
-	line, found := strings.CutPrefix(string(decoded), "#!")
+	line, found := strings.CutPrefix(string(text.Decode(head)), "#!")
 	if !found || strings.HasPrefix(line, "[") { // #![...] starts a Rust file
 		return nil, nil, nil
 	}

@@ -22,15 +22,12 @@ const maxFileSize = 1 << 20
 // load reads a cases file of a skill. With any problem, there is no case.
 func load(skill *os.Root, name string) ([]testCase, []yamlfile.Mistake) {
 	data, err := readFile(skill, name, maxFileSize)
-	if err == nil {
-		data, err = text.Decode(data)
-	}
 	if err != nil {
 		return nil, []yamlfile.Mistake{{Text: err.Error()}}
 	}
 	r := &reader{skill: skill}
 	var all []testCase
-	if root := r.document(string(data)); root != nil {
+	if root := r.document(string(text.Decode(data))); root != nil {
 		r.fields(root, "the file", keys{
 			"version": func(n *yaml.Node) {
 				if version, ok := r.text(n); ok && version != "1" {
