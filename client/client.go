@@ -80,27 +80,6 @@ func (c *Client) Health(ctx context.Context) (*Health, error) {
 	return get[Health](ctx, c, "/v1/health")
 }
 
-// Skills lists the caller's skills.
-func (c *Client) Skills(ctx context.Context) (*SkillList, error) {
-	return get[SkillList](ctx, c, "/v1/skills")
-}
-
-// Skill returns the skill with this name or source/folder.
-func (c *Client) Skill(ctx context.Context, name string) (*SkillDetail, error) {
-	return get[SkillDetail](ctx, c, "/v1/skills/"+url.PathEscape(name))
-}
-
-// Prompt returns the <available_skills> block for a system prompt.
-func (c *Client) Prompt(ctx context.Context) (string, error) {
-	body, err := c.do(ctx, http.MethodGet, "/v1/prompt", nil, nil)
-	if err != nil {
-		return "", err
-	}
-	defer body.Close()
-	text, err := io.ReadAll(body)
-	return string(text), err
-}
-
 // Workspaces lists the caller's workspaces.
 func (c *Client) Workspaces(ctx context.Context) (*WorkspaceList, error) {
 	return get[WorkspaceList](ctx, c, "/v1/workspaces")

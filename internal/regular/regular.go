@@ -9,6 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"syscall"
 
 	"github.com/docker/go-units"
@@ -71,6 +72,14 @@ func TooLarge(limit int64) error {
 func Absent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) ||
 		errors.Is(err, syscall.ELOOP) || errors.Is(err, syscall.ENAMETOOLONG)
+}
+
+// HostFault reports whether an error comes from a host that is short of
+// descriptors or memory, or from a failing disk. Such an error says nothing about
+// the file, which must not be taken for missing, empty or damaged.
+func HostFault(err error) bool {
+	faults := []error{syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EIO}
+	return slices.ContainsFunc(faults, func(fault error) bool { return errors.Is(err, fault) })
 }
 
 // Cause returns err without the host paths that package os puts around it.
