@@ -92,11 +92,10 @@ func beneath(found []foundSkill, sources []skills.Source, dir string) ([]foundSk
 }
 
 // folderOf returns the host folder of a skill of the sources.
-func (f *flags) folderOf(name string) (string, error) {
-	service, done, err := f.open()
-	if err != nil {
-		return "", err
-	}
-	defer done()
-	return service.SkillFolder(name)
+func (f *flags) folderOf(name string) (folder string, err error) {
+	err = f.useService(func(s *daemon.Service) error {
+		folder, err = s.SkillFolder(name)
+		return err
+	})
+	return folder, err
 }

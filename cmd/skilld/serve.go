@@ -43,18 +43,24 @@ func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt, syscall.SIGPIPE)
 	defer startMaintenance(service)()
-	listeners, err := f.listen(service)
-	for _, listener := range listeners {
-		defer listener.Close()
-	}
+	settings := service.TCP()
+	socket, err := httpapi.Listen(service.Socket())
 	if err != nil {
 		return err
 	}
-	service.Announce(drain)
+	defer socket.Close()
+	listeners := []net.Listener{socket}
 	where := []any{"socket", service.Socket().Path}
-	if len(listeners) > 1 {
-		where = append(where, "tcp", listeners[1].Addr().String())
+	if settings.Address != "" {
+		tcp, err := httpapi.ListenTCP(settings, f.Logger)
+		if err != nil {
+			return err
+		}
+		defer tcp.Close()
+		listeners = append(listeners, tcp)
+		where = append(where, "tcp", tcp.Addr().String())
 	}
+	service.Announce(drain)
 	f.Logger.Info("listening", append(where, "version", version.String())...)
 	_, _ = systemd.SdNotify(false, systemd.SdNotifyReady)
 
@@ -84,24 +90,6 @@ func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string
 			}
 		}
 	}
-}
-
-// listen opens the Unix socket and then, if it is configured, the TCP listener.
-// It returns what is open even when it fails.
-func (f *flags) listen(service *daemon.Service) ([]net.Listener, error) {
-	settings := service.TCP()
-	socket, err := httpapi.Listen(service.Socket())
-	if err != nil {
-		return nil, err
-	}
-	if settings.Address == "" {
-		return []net.Listener{socket}, nil
-	}
-	tcp, err := httpapi.ListenTCP(settings, f.Logger)
-	if err != nil {
-		return []net.Listener{socket}, err
-	}
-	return []net.Listener{socket, tcp}, nil
 }
 
 // startMaintenance tidies a long-lived service's state, and reloads on SIGHUP.

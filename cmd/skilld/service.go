@@ -72,31 +72,30 @@ func (f *flags) withSession(use func(ctx context.Context, s *daemon.Session, arg
 
 func (f *flags) withService(use func(ctx context.Context, s *daemon.Service, args []string) error) runE {
 	return func(cmd *cobra.Command, args []string) error {
-		service, done, err := f.open()
-		if err != nil {
-			return err
-		}
-		defer done()
-		return use(cmd.Context(), service, args)
+		return f.useService(func(s *daemon.Service) error { return use(cmd.Context(), s, args) })
 	}
 }
 
 // ask opens a service for one question.
 func ask[T any](f *flags, question func(*daemon.Service) T) (answer T, err error) {
-	service, done, err := f.open()
-	if err != nil {
-		return answer, err
-	}
-	defer done()
-	return question(service), nil
+	err = f.useService(func(s *daemon.Service) error {
+		answer = question(s)
+		return nil
+	})
+	return answer, err
 }
 
-func (f *flags) open() (_ *daemon.Service, done func(), _ error) {
+// useService keeps a service open in this process until use returns.
+func (f *flags) useService(use func(*daemon.Service) error) error {
 	f.Logger = hclog.New(&hclog.LoggerOptions{Name: "skilld", DisableTime: !f.LongLived, JSONFormat: f.LongLived && f.json})
 	service, err := daemon.New(f.Options)
-	return service, func() {
+	if err != nil {
+		return err
+	}
+	defer func() {
 		if err := service.Close(); err != nil {
 			f.Logger.Warn(fmt.Sprint("on closing: ", err))
 		}
-	}, err
+	}()
+	return use(service)
 }
