@@ -13,9 +13,10 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"skilld/client"
 	"skilld/internal/yamlfile"
@@ -87,22 +88,17 @@ func (r Runner) Run(ctx context.Context, skills []Skill) []Result {
 	for _, skill := range skills {
 		jobs = append(jobs, r.jobs(skill)...)
 	}
-	queue := make(chan *job, len(jobs))
-	for _, j := range jobs {
-		j.done = make(chan struct{})
-		queue <- j
-	}
-	close(queue)
-	var workers sync.WaitGroup
-	defer workers.Wait()
-	for range min(r.Jobs, len(jobs)) {
-		workers.Go(func() {
-			for j := range queue {
+	go func() {
+		var workers errgroup.Group
+		workers.SetLimit(r.Jobs)
+		for _, j := range jobs {
+			workers.Go(func() error {
 				r.finish(ctx, j)
 				close(j.done)
-			}
-		})
-	}
+				return nil
+			})
+		}
+	}()
 	results := []Result{}
 	for _, j := range jobs {
 		<-j.done
@@ -119,13 +115,13 @@ func (r Runner) jobs(skill Skill) (jobs []*job) {
 	for _, p := range problems {
 		result := base
 		result.Line, result.Outcome, result.Messages = p.Line, Errored, []string{p.Text}
-		jobs = append(jobs, &job{result: result})
+		jobs = append(jobs, &job{result: result, done: make(chan struct{})})
 	}
 	for _, c := range all {
 		if r.Filter != nil && !r.Filter.MatchString(skill.Name+"/"+c.name) {
 			continue
 		}
-		j := &job{result: base, skill: skill}
+		j := &job{result: base, skill: skill, done: make(chan struct{})}
 		j.result.Name, j.result.Line = c.name, c.line
 		if skill.Skip == "" {
 			j.test = &c
