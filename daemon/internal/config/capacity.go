@@ -24,18 +24,12 @@ type Workspaces struct {
 func defaultCapacity() Capacity { return Capacity{Runs: 64, Queue: 256, Wait: time.Minute, Pool: 16} }
 
 func (d *decoder) capacity(v value, c *Capacity) {
-	count := func(into *int, least, most int64) func(value) {
-		return func(v value) {
-			n, _ := d.integer(v, least, most)
-			*into = int(n)
-		}
-	}
 	d.fields(v, fields{
-		"runs":   count(&c.Runs, 1, 4096),
+		"runs":   func(v value) { c.Runs = d.count(v, 1, 4096) },
 		"memory": func(v value) { c.Memory = d.size(v, 6*units.MiB, units.PiB) },
-		"queue":  count(&c.Queue, 0, 4096),
+		"queue":  func(v value) { c.Queue = d.count(v, 0, 4096) },
 		"wait":   func(v value) { c.Wait = d.duration(v) },
-		"pool":   count(&c.Pool, 0, 256),
+		"pool":   func(v value) { c.Pool = d.count(v, 0, 256) },
 	})
 }
 

@@ -124,6 +124,14 @@ func (d *decoder) list(v value, example string) []value {
 	return items
 }
 
+// listOf reads each item of a list.
+func listOf[T any](d *decoder, v value, example string, read func(value) T) (items []T) {
+	for _, item := range d.list(v, example) {
+		items = append(items, read(item))
+	}
+	return items
+}
+
 // entries returns a map's entries, and whether v is a map.
 func (d *decoder) entries(v value) (entries []entry, ok bool) {
 	pairs, ok := yamlfile.Maps{

@@ -74,11 +74,12 @@ func (d *decoder) config(v value, c *Config) {
 
 // layerFields are the keys of every level, a skill's included.
 func (d *decoder) layerFields(l *Layer) fields {
+	const exampleRules = `[] or [{operations: [read], paths: ["/**/.env"], mode: deny}]`
 	return fields{
 		"image":       func(v value) { l.Image = d.word(v, "host or an image's name") },
 		"scripts":     func(v value) { l.Scripts = d.patterns(v, `["scripts/**"]`) },
 		"mounts":      orNull(func(v value) { l.Mounts = d.mounts(v) }),
-		"permissions": func(v value) { l.Permissions = d.permissions(v) },
+		"permissions": func(v value) { l.Permissions = listOf(d, v, exampleRules, d.rule) },
 		"limits":      func(v value) { l.Limits = d.limits(v) },
 		"packages":    orNull(func(v value) { l.Packages = d.packages(v) }),
 	}
@@ -101,10 +102,7 @@ func (d *decoder) version(v value) {
 func (d *decoder) audit(v value, a *Audit) {
 	d.fields(v, fields{
 		"max_size": func(v value) { a.MaxSize = d.size(v, units.KiB, units.TiB) },
-		"keep": func(v value) {
-			n, _ := d.integer(v, 1, 1000)
-			a.Keep = int(n)
-		},
+		"keep":     func(v value) { a.Keep = d.count(v, 1, 1000) },
 	})
 }
 
@@ -143,23 +141,11 @@ func (d *decoder) mounts(v value) []Mount {
 	return mounts
 }
 
-func (d *decoder) permissions(v value) []policy.Rule {
-	var rules []policy.Rule
-	for _, item := range d.list(v, `[] or [{operations: [read], paths: ["/**/.env"], mode: deny}]`) {
-		rules = append(rules, d.rule(item))
-	}
-	return rules
-}
-
 func (d *decoder) rule(v value) policy.Rule {
 	// As in deepagents, a rule without a mode allows.
 	r := policy.Rule{Mode: policy.Allow, File: d.file, Line: yamlfile.Unalias(v.node).Line}
 	ok := d.fields(v, fields{
-		"operations": func(v value) {
-			for _, item := range d.list(v, "[read, write]") {
-				r.Operations = append(r.Operations, d.operation(item))
-			}
-		},
+		"operations": func(v value) { r.Operations = listOf(d, v, "[read, write]", d.operation) },
 		"paths": func(v value) {
 			for _, item := range d.list(v, `["/**/.env"]`) {
 				r.Paths = append(r.Paths, d.text(item, "a pattern"))

@@ -29,16 +29,8 @@ func (d *decoder) listen(v value, l *Listen) {
 		"address":  func(v value) { l.Address = d.address(v) },
 		"tls_cert": func(v value) { l.TLSCert = d.hostPath(v) },
 		"tls_key":  func(v value) { l.TLSKey = d.hostPath(v) },
-		"hosts": orNull(func(v value) {
-			for _, item := range d.list(v, "[skilld.example.com]") {
-				l.Hosts = append(l.Hosts, d.hostName(item))
-			}
-		}),
-		"origins": orNull(func(v value) {
-			for _, item := range d.list(v, `["https://app.example.com"]`) {
-				l.Origins = append(l.Origins, d.origin(item))
-			}
-		}),
+		"hosts":    orNull(func(v value) { l.Hosts = listOf(d, v, "[skilld.example.com]", d.hostName) }),
+		"origins":  orNull(func(v value) { l.Origins = listOf(d, v, `["https://app.example.com"]`, d.origin) }),
 	}, "address")
 	host, _, _ := net.SplitHostPort(l.Address)
 	switch {

@@ -114,6 +114,11 @@ func (d *decoder) integer(v value, least, most int64) (int64, bool) {
 	return n, ok
 }
 
+func (d *decoder) count(v value, least, most int64) int {
+	n, _ := d.integer(v, least, most)
+	return int(n)
+}
+
 func (d *decoder) size(v value, least, most int64) int64 {
 	s := d.scalar(v, "a size such as 64MiB")
 	n, err := units.RAMInBytes(strings.TrimSpace(s))
