@@ -96,7 +96,7 @@ func (a *API) Write(name string, content io.Reader, limit int64) (File, error) {
 	if it.isRegular() {
 		like.Mode = it.info.Mode
 	}
-	draft, err := a.newDraft(append(folders, it)[0])
+	draft, err := newDraft(append(folders, it)[0])
 	if err != nil {
 		return File{}, refuse(name, err)
 	}
@@ -176,7 +176,7 @@ func (a *API) planWrite(name string) (it item, folders []item, err error) {
 
 // newDraft starts a file near it. A temporary name goes beside the workspace's
 // folder, where no script sees it.
-func (a *API) newDraft(it item) (*hostfs.Draft, error) {
+func newDraft(it item) (*hostfs.Draft, error) {
 	near := path.Dir(it.host())
 	if it.Workspace {
 		return hostfs.NewDraft(near, path.Dir(it.Source))

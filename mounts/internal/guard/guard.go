@@ -74,7 +74,7 @@ func (g *Guard) ask(op policy.Operation, p string) error {
 	return nil
 }
 
-func (g *Guard) allows(op policy.Operation, p string) bool { return g.Rules.Decide(op, p).Allowed() }
+func (g *Guard) readable(p string) bool { return g.Rules.Decide(policy.Read, p).Allowed() }
 
 // Hides reports whether p must seem not to exist. Ask it before touching the host.
 func (g *Guard) Hides(p string) bool { return inAny(p, g.Hidden) }
@@ -87,7 +87,7 @@ func (g *Guard) Lookup(p string) error {
 	if g.Hides(p) {
 		return g.refuse(syscall.ENOENT, policy.Read, p, "")
 	}
-	if g.allows(policy.Read, p) || aboveAny(p, g.Pinned) {
+	if g.readable(p) || aboveAny(p, g.Pinned) {
 		return nil
 	}
 	dir := path.Dir(p)
@@ -106,7 +106,7 @@ func (g *Guard) Read(p string) error {
 }
 
 // Shows reports whether p appears in a listing. It records nothing.
-func (g *Guard) Shows(p string) bool { return !g.Hides(p) && g.allows(policy.Read, p) }
+func (g *Guard) Shows(p string) bool { return !g.Hides(p) && g.readable(p) }
 
 // Write judges a change to the content, mode or times of an existing p.
 func (g *Guard) Write(p string) error {
@@ -155,7 +155,7 @@ func (g *Guard) Link(from, to string) error {
 	if err := g.Create(to, false); err != nil {
 		return err
 	}
-	if g.allows(policy.Read, to) {
+	if g.readable(to) {
 		return g.ask(policy.Read, from)
 	}
 	return nil
@@ -196,7 +196,7 @@ func (g *Guard) movesFreely(from, to string) bool {
 		return same
 	}
 	return uniform(policy.Write, from) && uniform(policy.Write, to) &&
-		uniform(policy.Read, from) && g.allows(policy.Read, from)
+		uniform(policy.Read, from) && g.readable(from)
 }
 
 // inAny reports whether p is one of the paths, or beneath one.
