@@ -28,7 +28,7 @@ type edit struct {
 
 // SetEnabled enables or disables all skills of a name, as a state file does.
 func (m *Manager) SetEnabled(ctx context.Context, ref string, enabled bool) (Installed, error) {
-	all := m.catalog.Snapshot()
+	all := m.snapshot()
 	skill, err := all.Find(ref)
 	if err != nil {
 		return Installed{}, err
@@ -58,7 +58,7 @@ func (m *Manager) SetEnabled(ctx context.Context, ref string, enabled bool) (Ins
 			return Installed{}, err
 		}
 	}
-	if skill, err = m.catalog.Snapshot().Find(skill.ID()); err != nil {
+	if skill, err = m.snapshot().Find(skill.ID()); err != nil {
 		return Installed{}, err
 	}
 	return describe(skill), nil

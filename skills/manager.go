@@ -34,6 +34,13 @@ func NewManager(options Options) (*Manager, error) {
 	return &Manager{catalog: catalog}, nil
 }
 
+// snapshot releases at once, since a manager's catalog pins nothing.
+func (m *Manager) snapshot() *Snapshot {
+	snapshot, release := m.catalog.Acquire()
+	release()
+	return snapshot
+}
+
 // Installed is a skill with what was recorded of it. Only Name and ID are set
 // for one that was put in its source by hand.
 type Installed struct {
@@ -78,7 +85,7 @@ func (m *Manager) change(ctx context.Context, do func(*store.Store) error) error
 func (m *Manager) Install(ctx context.Context, b *Bundle, force bool) (installed Installed, err error) {
 	err = m.change(ctx, func(s *store.Store) error {
 		source, _ := m.catalog.custom()
-		all := m.catalog.Snapshot()
+		all := m.snapshot()
 		if err := all.gap.check(rankOf(m.catalog.sources, CustomSource)); err != nil {
 			return err
 		}
@@ -177,7 +184,7 @@ func (m *Manager) changeSkill(ctx context.Context, ref string, do func(*store.St
 
 // findManaged also finds a skill that failed to load, or that another shadows.
 func (m *Manager) findManaged(ref string) (*Skill, error) {
-	all := m.catalog.Snapshot()
+	all := m.snapshot()
 	if skill, err := all.Filter(managed).findAny(ref); err == nil {
 		return skill, nil
 	}
@@ -191,7 +198,7 @@ func (m *Manager) findManaged(ref string) (*Skill, error) {
 
 func (m *Manager) inFolder(folder string) Installed {
 	id := CustomSource + "/" + folder
-	if found, ok := m.catalog.Snapshot().byID[id]; ok {
+	if found, ok := m.snapshot().byID[id]; ok {
 		return describe(found.exposed)
 	}
 	return Installed{Name: folder, ID: id}
@@ -209,7 +216,7 @@ func describe(s *Skill) Installed {
 // List returns the skills that were installed, by name.
 func (m *Manager) List() []Installed {
 	var list []Installed
-	for _, e := range m.catalog.Snapshot().entries {
+	for _, e := range m.snapshot().entries {
 		list = append(list, describe(&e.skill))
 	}
 	return slices.DeleteFunc(list, func(i Installed) bool { return i.SHA256 == "" })

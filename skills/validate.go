@@ -175,7 +175,8 @@ func Validate(dir string) ([]Validation, error) {
 		return nil, err
 	}
 	c.stateFiles, c.noPins = nil, true
-	snapshot := c.Snapshot()
+	snapshot, release := c.Acquire()
+	defer release()
 	var list []Validation
 	checked := map[string]bool{}
 	for _, e := range snapshot.entries {

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"skilld/daemon"
 	"skilld/internal/refusal"
 	"skilld/internal/regular"
@@ -34,7 +36,8 @@ func findSkills(sources []skills.Source, dir string) ([]foundSkill, error) {
 		return nil, err
 	}
 	defer catalog.Close()
-	snapshot := catalog.Snapshot()
+	snapshot, release := catalog.Acquire()
+	cobra.OnFinalize(release) // the folders are read until the command ends
 	var found []foundSkill
 	for _, skill := range snapshot.Skills {
 		found = append(found, foundSkill{Skill: skill})
