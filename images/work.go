@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"skilld/internal/disk"
 	"skilld/internal/lease"
 )
 
@@ -40,14 +41,8 @@ func (s *Store) newWork() (*work, error) {
 
 // Close deletes the folder and all in it.
 func (w *work) Close() error {
-	err := os.RemoveAll(w.dir)
-	if errors.Is(err, os.ErrPermission) {
-		// An installer that was cut short can leave closed folders.
-		_, _ = makePlain(w.dir)
-		err = os.RemoveAll(w.dir)
-	}
-	w.lease.Release()
-	return err
+	defer w.lease.Release()
+	return disk.RemoveAll(w.dir)
 }
 
 // take moves a folder into w, unless someone has a lease on it.

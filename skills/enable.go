@@ -12,11 +12,11 @@ import (
 	"strconv"
 	"time"
 
+	"skilld/internal/disk"
 	"skilld/internal/lease"
 	"skilld/internal/refusal"
 	"skilld/internal/regular"
 	"skilld/internal/text"
-	"skilld/skills/internal/disk"
 	"skilld/skills/internal/jsonedit"
 )
 

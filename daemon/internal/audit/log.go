@@ -8,11 +8,9 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"skilld/internal/disk"
 	"skilld/internal/lease"
 	"skilld/internal/refusal"
 )
@@ -63,18 +61,10 @@ func (l *Log) prepare() error {
 	if err := os.MkdirAll(l.dir.path(runningFolder), 0o700); err != nil {
 		return err
 	}
-	info, err := os.Stat(l.dir.path())
-	if err != nil {
+	if err := disk.MakePrivate(l.dir.path()); err != nil {
 		return err
 	}
-	// Files that root made here would lock the folder's owner out of the log.
-	if owner := info.Sys().(*syscall.Stat_t).Uid; int(owner) != os.Geteuid() {
-		return fmt.Errorf("%s belongs to uid %d, and skilld runs as uid %d", l.dir, owner, os.Geteuid())
-	}
 	overwriteInPlace(l.dir.path(runningFolder))
-	if info.Mode().Perm() != 0o700 {
-		return os.Chmod(l.dir.path(), 0o700)
-	}
 	return nil
 }
 
@@ -237,11 +227,7 @@ func (l *Log) Sync() error {
 	var errs []error
 	for path := range paths {
 		// A file that has gone was rotated, and whoever did that syncs it.
-		file, err := os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
-		if err == nil {
-			err = errors.Join(file.Sync(), file.Close())
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
+		if err := disk.Sync(path); !errors.Is(err, fs.ErrNotExist) {
 			errs = append(errs, err)
 		}
 	}

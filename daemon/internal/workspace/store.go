@@ -29,6 +29,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/disk"
 	"skilld/internal/diskusage"
 	"skilld/internal/lease"
 	"skilld/internal/refusal"
@@ -61,7 +62,7 @@ func NewStore(state string) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := makePrivate(dir); err != nil {
+	if err := disk.MakePrivate(dir); err != nil {
 		return nil, refusal.Unavailable.Errorf("state_unusable", "cannot use the state folder: %w; choose another with --state", err)
 	}
 	// Backends follow no symlink on the way to a mount's source.
@@ -82,24 +83,6 @@ func NewStore(state string) (*Store, error) {
 
 // Close lets another host open the store. Call it once no workspace is in use.
 func (s *Store) Close() { s.leave() }
-
-// makePrivate sees to it that no other user can enter dir.
-func makePrivate(dir string) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	var st unix.Stat_t
-	if err := unix.Stat(dir, &st); err != nil {
-		return pathError("stat", dir, err)
-	}
-	if int(st.Uid) != os.Geteuid() {
-		return fmt.Errorf("%s belongs to uid %d, and skilld runs as uid %d", dir, st.Uid, os.Geteuid())
-	}
-	if st.Mode&0o777 != 0o700 {
-		return os.Chmod(dir, 0o700)
-	}
-	return nil
-}
 
 func checkFormat(file string) error {
 	data, err := os.ReadFile(file)

@@ -22,9 +22,9 @@ import (
 	"strings"
 	"time"
 
+	"skilld/internal/disk"
 	"skilld/internal/lease"
 	"skilld/internal/refusal"
-	"skilld/skills/internal/disk"
 )
 
 const (
@@ -59,7 +59,7 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 		return nil, err
 	}
 	s := &Store{dir: dir, lease: held}
-	if err := removeAll(s.path(stage)); err != nil { // of a writer that was killed
+	if err := disk.RemoveAll(s.path(stage)); err != nil { // of a writer that was killed
 		held.Release()
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"syscall"
 
+	"skilld/internal/disk"
 	"skilld/internal/regular"
 )
 
@@ -19,7 +20,7 @@ func (s *Store) sweep() error {
 	}
 	needed, err := s.needed()
 	if err != nil {
-		return errors.Join(err, removeAll(s.path(stage)))
+		return errors.Join(err, disk.RemoveAll(s.path(stage)))
 	}
 	all, err := list(s.path(versions))
 	if err != nil {
@@ -32,7 +33,7 @@ func (s *Store) sweep() error {
 		}
 		pinned, unknown := s.pinned(id)
 		if needed[id] = pinned || unknown != nil; !needed[id] {
-			err = errors.Join(err, removeAll(s.path(versions, id)))
+			err = errors.Join(err, disk.RemoveAll(s.path(versions, id)))
 		}
 		err = errors.Join(err, unknown)
 	}
@@ -40,7 +41,7 @@ func (s *Store) sweep() error {
 	err = errors.Join(err, listErr)
 	for _, record := range records {
 		if !needed[strings.TrimSuffix(record.Name(), ".json")] {
-			err = errors.Join(err, removeAll(s.path(private, record.Name())))
+			err = errors.Join(err, disk.RemoveAll(s.path(private, record.Name())))
 		}
 	}
 	if os.Remove(s.path(versions)) == nil || len(all) == 0 {
@@ -71,21 +72,6 @@ func (s *Store) needed() (map[string]bool, error) {
 		}
 	}
 	return needed, nil
-}
-
-// removeAll also deletes folders that lack the write bit, as a copy from a
-// read-only place does.
-func removeAll(dir string) error {
-	if os.RemoveAll(dir) == nil {
-		return nil
-	}
-	_ = filepath.WalkDir(dir, func(name string, item fs.DirEntry, _ error) error {
-		if item != nil && item.IsDir() {
-			_ = os.Chmod(name, 0o700)
-		}
-		return nil
-	})
-	return os.RemoveAll(dir)
 }
 
 // list returns the entries of a folder. What is missing, or no folder, has none.
