@@ -68,17 +68,8 @@ func (i *Image) PackagesID(interpreter, manifestHash string) string {
 
 // Packages returns a stored set, or an error that is [fs.ErrNotExist].
 func (s *Store) Packages(id string) (*Packages, error) {
-	dir := filepath.Join(s.dir, packagesDir, id)
-	held, err := lease.Wait(context.Background(), dir, lease.Shared)
+	dir, held, err := use(filepath.Join(s.dir, packagesDir, id))
 	if err != nil {
-		return nil, err
-	}
-	// A backend follows no symlink on the way to a mount's source.
-	if dir, err = filepath.EvalSymlinks(dir); err == nil {
-		dir, err = filepath.Abs(dir)
-	}
-	if err != nil {
-		held.Release()
 		return nil, err
 	}
 	return &Packages{ID: id, Dir: filepath.Join(dir, contentDir), lease: held}, nil
@@ -131,13 +122,6 @@ func (s *Store) AddPackages(ctx context.Context, info PackagesInfo, build func(s
 		return nil, err
 	}
 	return s.Packages(info.ID)
-}
-
-// openWork leases a work folder, and waits while another process has it.
-func (s *Store) openWork(ctx context.Context, name string) (*work, error) {
-	dir := filepath.Join(s.dir, workDir, name)
-	held, err := lease.Wait(ctx, dir, lease.Exclusive|lease.Create)
-	return &work{dir: dir, lease: held}, err
 }
 
 // moveFolder follows no symlink, since an install script may have left any.

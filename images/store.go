@@ -145,14 +145,7 @@ func (s *Store) get(ref name.Reference) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, err := filepath.Abs(s.imageDir(named.Digest))
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	held, err := lease.Wait(context.Background(), dir, lease.Shared)
+	dir, held, err := use(s.imageDir(named.Digest))
 	if err != nil {
 		return nil, err
 	}
@@ -172,6 +165,20 @@ func (s *Store) get(ref name.Reference) (*Image, error) {
 		image.Root.Entries = append(image.Root.Entries, entry)
 	}
 	return image, nil
+}
+
+// use leases the folder of an image or a set, and returns its real path: a
+// backend follows no symlink on the way to a mount's source.
+func use(dir string) (string, *lease.Lease, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return "", nil, err
+	}
+	held, err := lease.Wait(context.Background(), dir, lease.Shared)
+	return dir, held, err
 }
 
 func (s *Store) didYouMean(ref name.Reference) string {

@@ -2,7 +2,7 @@ package images
 
 import (
 	"context"
-	"errors"
+	"crypto/rand"
 	"os"
 	"path/filepath"
 
@@ -22,21 +22,15 @@ func (s *Store) newWork() (*work, error) {
 			return nil, err
 		}
 	}
-	// Prune must not see the folder before it is leased.
-	store, err := lease.Wait(context.Background(), s.dir, lease.Shared)
-	if err != nil {
-		return nil, err
-	}
-	defer store.Release()
-	dir, err := os.MkdirTemp(filepath.Join(s.dir, workDir), "")
-	if err != nil {
-		return nil, err
-	}
-	lock, err := lease.Wait(context.Background(), dir, lease.Exclusive)
-	if err != nil {
-		return nil, errors.Join(err, os.Remove(dir))
-	}
-	return &work{dir: dir, lease: lock}, nil
+	return s.openWork(context.Background(), rand.Text())
+}
+
+// openWork leases a work folder, and waits while another process has it. If
+// Prune takes the folder before it is leased, it is made again.
+func (s *Store) openWork(ctx context.Context, name string) (*work, error) {
+	dir := filepath.Join(s.dir, workDir, name)
+	held, err := lease.Wait(ctx, dir, lease.Exclusive|lease.Create)
+	return &work{dir: dir, lease: held}, err
 }
 
 // Close deletes the folder and all in it.
