@@ -4,9 +4,7 @@ import (
 	"bufio"
 	"context"
 	"crypto/sha256"
-	"encoding/hex"
 	"errors"
-	"hash"
 	"io"
 	"maps"
 	"os"
@@ -113,11 +111,7 @@ func (r *record) writeLayer(ctx context.Context, tree *rootfs.Tree, name string)
 	if err != nil {
 		return 0, err
 	}
-	r.Layer = v1.Descriptor{MediaType: types.OCILayer, Digest: digestOf(packedSum), Size: info.Size()}
-	r.Config, err = engineConfig(r.Digest, digestOf(plainSum))
+	r.Layer = v1.Descriptor{MediaType: types.OCILayer, Digest: source.Sum(packedSum), Size: info.Size()}
+	r.Config, err = engineConfig(r.Digest, source.Sum(plainSum))
 	return size, err
-}
-
-func digestOf(sum hash.Hash) v1.Hash {
-	return v1.Hash{Algorithm: "sha256", Hex: hex.EncodeToString(sum.Sum(nil))}
 }

@@ -13,6 +13,8 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"skilld/images/internal/source"
 )
 
 // engineConfig describes the flattened image and nothing else. An engine would
@@ -32,23 +34,17 @@ func (r *record) ref() string {
 	return fmt.Sprintf("localhost/skilld:%x", sha256.Sum256(r.Config))
 }
 
-func describe(mediaType types.MediaType, data []byte) v1.Descriptor {
-	sum := sha256.New()
-	sum.Write(data)
-	return v1.Descriptor{MediaType: mediaType, Digest: digestOf(sum), Size: int64(len(data))}
-}
-
 func blobPath(blob v1.Descriptor) string { return "blobs/sha256/" + blob.Digest.Hex }
 
 // export writes an OCI layout, for containerd, with the manifest.json that older
 // Dockers read.
 func (r *record) export(w io.Writer, dir string) error {
-	config := describe(types.OCIConfigJSON, r.Config)
+	config := source.Describe(types.OCIConfigJSON, r.Config)
 	manifestJSON, err := json.Marshal(v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: config, Layers: []v1.Descriptor{r.Layer}})
 	if err != nil {
 		return err
 	}
-	manifest := describe(types.OCIManifestSchema1, manifestJSON)
+	manifest := source.Describe(types.OCIManifestSchema1, manifestJSON)
 	manifest.Platform = &v1.Platform{OS: "linux", Architecture: runtime.GOARCH}
 	manifest.Annotations = map[string]string{"io.containerd.image.name": r.ref(), "org.opencontainers.image.ref.name": r.ref()}
 	index, err := json.Marshal(v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex, Manifests: []v1.Descriptor{manifest}})

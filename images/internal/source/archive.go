@@ -11,6 +11,8 @@ import (
 	"path"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+
+	"skilld/internal/subpath"
 )
 
 // files opens the members of an archive or a folder.
@@ -55,7 +57,7 @@ func FromArchive(ctx context.Context, r io.Reader, spool *os.File, maxBytes int6
 	}
 	switch {
 	case isRoot:
-		return fromRootfs(spool, whole.digest())
+		return fromRootfs(spool, Sum(whole.hash))
 	case members.has("oci-layout"):
 		return fromLayout(members, wanted)
 	case members.has("manifest.json"):
@@ -83,7 +85,7 @@ func index(r io.Reader, spool *os.File) (members files, isRoot bool, err error) 
 			return nil, false, err
 		}
 		name := path.Clean("/" + header.Name)
-		if inRoot(name) {
+		if subpath.Within(name, "/bin") || subpath.Within(name, "/usr") {
 			return nil, true, nil
 		}
 		if len(sections)+len(links) > maxMembers || len(name)+len(header.Linkname) > 1024 {
@@ -113,15 +115,6 @@ func index(r io.Reader, spool *os.File) (members files, isRoot bool, err error) 
 		}
 		return io.NopCloser(io.NewSectionReader(spool, section[0], section[1])), nil
 	}, false, nil
-}
-
-func inRoot(name string) bool {
-	for ; name != "/"; name = path.Dir(name) {
-		if name == "/bin" || name == "/usr" {
-			return true
-		}
-	}
-	return false
 }
 
 // fromRootfs makes an image whose one layer is the tar in spool.

@@ -151,7 +151,7 @@ func assemble(config []byte, layers []v1.Descriptor, open opener) (*Image, error
 	for i := range layers {
 		layers[i].MediaType = types.OCIUncompressedLayer
 	}
-	blob := v1.Descriptor{MediaType: types.OCIConfigJSON, Digest: digestOf(config), Size: int64(len(config))}
+	blob := Describe(types.OCIConfigJSON, config)
 	manifest, err := json.Marshal(v1.Manifest{SchemaVersion: 2, MediaType: types.OCIManifestSchema1, Config: blob, Layers: layers})
 	if err != nil {
 		return nil, err

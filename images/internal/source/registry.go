@@ -55,7 +55,7 @@ func FromRegistry(ctx context.Context, ref name.Reference) (*Image, error) {
 		if err != nil {
 			return nil, explain(repo, err)
 		}
-		return download{body, repo}, nil
+		return explained{body, func(err error) error { return explain(repo, err) }}, nil
 	})
 }
 
@@ -82,20 +82,6 @@ func choose(raw []byte, depth int) (v1.Descriptor, error) {
 func fits(manifest v1.Descriptor) bool {
 	p := manifest.Platform
 	return p == nil || p.Satisfies(platform()) && (p.Variant == "" || p.Variant == "v1" || p.Variant == "v8")
-}
-
-// download puts a broken transfer down to the registry.
-type download struct {
-	io.ReadCloser
-	repo name.Repository
-}
-
-func (d download) Read(p []byte) (int, error) {
-	n, err := d.ReadCloser.Read(p)
-	if err != nil && !errors.Is(err, io.EOF) {
-		err = explain(d.repo, err)
-	}
-	return n, err
 }
 
 func explain(repo name.Repository, err error) error {

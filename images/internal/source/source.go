@@ -15,6 +15,7 @@ import (
 	"runtime"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
@@ -79,6 +80,11 @@ func fromManifest(raw []byte, open opener) (*Image, error) {
 
 func digestOf(data []byte) v1.Hash {
 	return v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", sha256.Sum256(data))}
+}
+
+// Describe returns the descriptor of a blob.
+func Describe(mediaType types.MediaType, data []byte) v1.Descriptor {
+	return v1.Descriptor{MediaType: mediaType, Digest: digestOf(data), Size: int64(len(data))}
 }
 
 func readBlob(blob v1.Descriptor, open opener) ([]byte, error) {
@@ -184,8 +190,9 @@ func (m *meter) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func (m *meter) digest() v1.Hash {
-	return v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", m.hash.Sum(nil))}
+// Sum returns the digest of what was written to a SHA-256.
+func Sum(h hash.Hash) v1.Hash {
+	return v1.Hash{Algorithm: "sha256", Hex: fmt.Sprintf("%x", h.Sum(nil))}
 }
 
 // verify reads to the end and compares the digest.
@@ -193,7 +200,7 @@ func (m *meter) verify(want v1.Hash) error {
 	if _, err := io.Copy(io.Discard, m); err != nil {
 		return err
 	}
-	if m.digest() != want {
+	if Sum(m.hash) != want {
 		return mismatch(want)
 	}
 	return nil
@@ -212,24 +219,28 @@ func decompress(r io.Reader) (io.ReadCloser, error) {
 		if err != nil {
 			return nil, damaged(err)
 		}
-		return decoder{plain}, nil
+		return explained{plain, damaged}, nil
 	case bytes.Equal(magic, []byte{0x28, 0xb5, 0x2f, 0xfd}):
 		plain, err := zstd.NewReader(buffered, zstd.WithDecoderConcurrency(1))
 		if err != nil {
 			return nil, damaged(err)
 		}
-		return decoder{plain.IOReadCloser()}, nil
+		return explained{plain.IOReadCloser(), damaged}, nil
 	}
 	return io.NopCloser(buffered), nil
 }
 
-// decoder puts a decompressor's errors down to the image.
-type decoder struct{ io.ReadCloser }
+// explained is a reader whose errors say who is at fault: the image for a
+// decompressor's, and the registry for a transfer's.
+type explained struct {
+	io.ReadCloser
+	explain func(error) error
+}
 
-func (d decoder) Read(p []byte) (int, error) {
-	n, err := d.ReadCloser.Read(p)
+func (e explained) Read(p []byte) (int, error) {
+	n, err := e.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = damaged(err)
+		err = e.explain(err)
 	}
 	return n, err
 }
