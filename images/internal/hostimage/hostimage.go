@@ -51,7 +51,7 @@ type Program struct {
 
 type builder struct {
 	Image
-	tree
+	*tree
 	getenv func(string) string
 	home   string
 	hidden []string // with no symlink in them
@@ -82,8 +82,8 @@ func Build(host Host) (*Image, error) {
 		b.cover(name)
 	}
 	b.openCovers()
-	if *b.fault != nil {
-		return nil, refusal.Unavailable.Errorf("image_unavailable", "the host's programs cannot be read now: %w; try again", regular.Cause(*b.fault))
+	if b.fault != nil {
+		return nil, refusal.Unavailable.Errorf("image_unavailable", "the host's programs cannot be read now: %w; try again", regular.Cause(b.fault))
 	}
 	return &b.Image, nil
 }
@@ -106,7 +106,7 @@ func (b *builder) shown(name string) bool {
 }
 
 func (b *builder) isHidden(name string) bool {
-	return slices.ContainsFunc(b.hidden, func(dir string) bool { return subpath.Within(name, dir) })
+	return withinAny(name, b.hidden...)
 }
 
 // add appends an entry unless the image has something at its path already.

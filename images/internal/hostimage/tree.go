@@ -16,23 +16,23 @@ import (
 // tree reads the host's files. What cannot be read counts as absent, and so
 // stays out of the image, unless the host itself failed.
 type tree struct {
-	fault     *error // the last of the host's
+	fault     error // the last that was the host's own
 	root      string
 	otherUser bool
 	infos     map[string]fs.FileInfo
 }
 
-func newTree(root string, otherUser bool) tree {
-	return tree{fault: new(error), root: root, otherUser: otherUser, infos: make(map[string]fs.FileInfo, 128)}
+func newTree(root string, otherUser bool) *tree {
+	return &tree{root: root, otherUser: otherUser, infos: make(map[string]fs.FileInfo, 128)}
 }
 
-func (t tree) note(err error) {
+func (t *tree) note(err error) {
 	if regular.HostFault(err) {
-		*t.fault = err
+		t.fault = err
 	}
 }
 
-func (t tree) lstat(name string) fs.FileInfo {
+func (t *tree) lstat(name string) fs.FileInfo {
 	info, ok := t.infos[name]
 	if !ok {
 		var err error
@@ -43,26 +43,26 @@ func (t tree) lstat(name string) fs.FileInfo {
 	return info
 }
 
-func (t tree) isDir(name string) bool {
+func (t *tree) isDir(name string) bool {
 	info := t.lstat(name)
 	return info != nil && info.IsDir()
 }
 
-func (t tree) readlink(name string) string {
+func (t *tree) readlink(name string) string {
 	target, err := os.Readlink(t.root + name)
 	t.note(err)
 	return target
 }
 
 // open never blocks, even on a named pipe.
-func (t tree) open(name string) (*os.File, error) {
+func (t *tree) open(name string) (*os.File, error) {
 	file, err := os.OpenFile(t.root+name, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOFOLLOW, 0)
 	t.note(err)
 	return file, err
 }
 
 // read returns the start of a regular file.
-func (t tree) read(name string) string {
+func (t *tree) read(name string) string {
 	name, _ = t.resolve(name)
 	if name == "" || !t.lstat(name).Mode().IsRegular() {
 		return ""
@@ -78,11 +78,11 @@ func (t tree) read(name string) string {
 	return string(data[:n])
 }
 
-func (t tree) readText(name string) string {
+func (t *tree) readText(name string) string {
 	return string(text.Decode([]byte(t.read(name))))
 }
 
-func (t tree) list(dir string) []string {
+func (t *tree) list(dir string) []string {
 	entries, err := os.ReadDir(t.root + dir)
 	t.note(err)
 	names := make([]string, len(entries))
@@ -94,7 +94,7 @@ func (t tree) list(dir string) []string {
 
 // resolve returns an absolute path with no symlink in it, and the symlinks on
 // the way. The path is empty if name is relative or leads nowhere.
-func (t tree) resolve(name string) (string, []sandbox.Entry) {
+func (t *tree) resolve(name string) (string, []sandbox.Entry) {
 	const maxLinks = 40
 	if !path.IsAbs(name) {
 		return "", nil
@@ -126,7 +126,7 @@ func (t tree) resolve(name string) (string, []sandbox.Entry) {
 	return at, links
 }
 
-func (t tree) exists(name string) bool {
+func (t *tree) exists(name string) bool {
 	resolved, _ := t.resolve(name)
 	return resolved != ""
 }
@@ -138,7 +138,7 @@ const (
 )
 
 // allows reports whether the sandbox would have this access to the item.
-func (t tree) allows(name string, access uint32) bool {
+func (t *tree) allows(name string, access uint32) bool {
 	if !t.otherUser {
 		err := syscall.Access(t.root+name, access)
 		t.note(err)
@@ -148,7 +148,7 @@ func (t tree) allows(name string, access uint32) bool {
 	return info != nil && uint32(info.Mode())&access == access
 }
 
-func (t tree) readable(name string) bool {
+func (t *tree) readable(name string) bool {
 	if t.isDir(name) {
 		return t.allows(name, read|search)
 	}
