@@ -65,12 +65,6 @@ func downloadPatterns() []pattern {
 		},
 	}, {
 		ruleShell, "a shell is handed to a network connection", []string{"/dev/tcp/", "/dev/udp/", "nc ", "ncat ", "socat ", "dup2"},
-		lazy(`(?i)sh -i ?[<>&\d ]+/dev/(tcp|udp)/|\b(nc|ncat) [^|;]*-[ec] ?(/bin/)?(ba)?sh\b|sh -i[^|]*\| ?(nc|ncat) |\bsocat .*(tcp\S* exec:\S*sh|exec:\S*sh.* tcp)|dup2\(\w+\.fileno\(\), ?0\).*/bin/(ba)?sh`),
-		func(m match) Severity {
-			if m.kind == instructions {
-				return unlessMentioned(High)(m)
-			}
-			return inCode(High, Medium)(m)
-		},
+		lazy(`(?i)sh -i ?[<>&\d ]+/dev/(tcp|udp)/|\b(nc|ncat) [^|;]*-[ec] ?(/bin/)?(ba)?sh\b|sh -i[^|]*\| ?(nc|ncat) |\bsocat .*(tcp\S* exec:\S*sh|exec:\S*sh.* tcp)|dup2\(\w+\.fileno\(\), ?0\).*/bin/(ba)?sh`), gradeAttack,
 	}}
 }

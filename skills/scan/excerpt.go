@@ -1,11 +1,10 @@
 package scan
 
 import (
-	"regexp"
-	"strconv"
 	"strings"
-	"sync"
 	"unicode"
+
+	"skilld/internal/text"
 )
 
 const (
@@ -14,12 +13,10 @@ const (
 )
 
 var (
-	keyShape = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(keyFormats) })
+	keyShape = lazy(keyFormats)
 	// Whatever has the place of a secret, or could be one, is masked in excerpts.
-	secretPlace = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)((?:bearer|basic) |://[^/:@ ]*:|(?:-u|--user) ?["']?[^: ]*:|(?:key|token|secret|passw(?:or)?d)["']? ?[=:] ?["']?)[^ "'&@]+`)
-	})
-	longWord = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`[\w+=-]{16,}`) })
+	secretPlace = lazy(`(?i)((?:bearer|basic) |://[^/:@ ]*:|(?:-u|--user) ?["']?[^: ]*:|(?:key|token|secret|passw(?:or)?d)["']? ?[=:] ?["']?)[^ "'&@]+`)
+	longWord    = lazy(`[\w+=-]{16,}`)
 )
 
 // excerpt makes matched text fit to print.
@@ -42,14 +39,4 @@ func maskKeys(s string) string { return keyShape().ReplaceAllStringFunc(s, mask)
 func mask(key string) string { return key[:keyShown] + "***" }
 
 // visible escapes the characters that do not show.
-func visible(s string) string {
-	var out strings.Builder
-	for _, c := range s {
-		if invisible(c) {
-			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(c), "'"))
-		} else {
-			out.WriteRune(c)
-		}
-	}
-	return out.String()
-}
+func visible(s string) string { return text.Escape(s, invisible) }

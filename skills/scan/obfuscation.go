@@ -6,13 +6,7 @@ func obfuscationPatterns() []pattern {
 		lazy(`(?i)(\b(base(64|32) (-\w*d\w*|--decode)|xxd -\w*r)\b[^|]*|\| ?rev ?)(\|[^|]+)*?` + intoShell + `|\b(eval|sh -c) ["']?\$\([^)]*base64 (-d|--decode)`), unlessMentioned(High),
 	}, {
 		ruleObfuscated, "encoded text is decoded and run", []string{"eval", "exec", "function", "os.system", "os.popen"},
-		lazy(evaluate + `[^;]{0,60}\b(b(16|32|64|85)decode|base64_decode|fromhex|unhexlify|decompress|marshal\.loads|codecs\.decode|atob|fromCharCode|Buffer\.from\(.*["'](base64|hex)["'])`),
-		func(m match) Severity {
-			if m.kind == instructions {
-				return unlessMentioned(High)(m)
-			}
-			return inCode(High, Medium)(m)
-		},
+		lazy(evaluate + `[^;]{0,60}\b(b(16|32|64|85)decode|base64_decode|fromhex|unhexlify|decompress|marshal\.loads|codecs\.decode|atob|fromCharCode|Buffer\.from\(.*["'](base64|hex)["'])`), gradeAttack,
 	}, {
 		ruleObfuscated, "PowerShell is given an encoded command", []string{"powershell", "pwsh"},
 		lazy(`(?i)\b(powershell|pwsh)(\.exe)? .*-e(nc\w*)? [A-Za-z0-9+/]{40}`), unlessMentioned(High),

@@ -110,3 +110,11 @@ func inCode(severity, otherwise Severity) func(match) Severity {
 		return otherwise
 	}
 }
+
+// gradeAttack is High for what a script does or SKILL.md asks for, and else Medium.
+func gradeAttack(m match) Severity {
+	if (m.kind == code || m.kind == instructions) && !m.mentioned() {
+		return High
+	}
+	return Medium
+}
