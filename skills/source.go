@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"skilld/internal/refusal"
+	"skilld/internal/text"
 )
 
 // Source is a folder of skills, or the folder of one skill.
@@ -109,7 +110,7 @@ func isSkill(dir string) bool {
 func checkSources(sources []Source) error {
 	paths := map[string]string{}
 	for _, source := range sources {
-		if !validSourceName(source.Name) {
+		if !text.IsName(source.Name, 64) {
 			return invalidSource("%q cannot name a source: %s", source.Name, sourceNameRule)
 		}
 		if source.Path == "" {
@@ -122,16 +123,6 @@ func checkSources(sources []Source) error {
 		paths[source.Name] = source.Path
 	}
 	return nil
-}
-
-func validSourceName(name string) bool {
-	for i, c := range name {
-		plain := 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9'
-		if !plain && c != '-' && c != '_' && (c != '.' || i == 0) {
-			return false
-		}
-	}
-	return name != "" && len(name) <= 64
 }
 
 func invalidSource(format string, args ...any) error {

@@ -26,10 +26,17 @@ func Escape(s string, chosen func(rune) bool) string {
 	return out.String()
 }
 
+const nameChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+
+// IsName reports whether s can name a folder anywhere: it has 1 to limit of A-Z,
+// a-z, 0-9, '.', '_' and '-', with no '.' first.
+func IsName(s string, limit int) bool {
+	return s != "" && len(s) <= limit && s[0] != '.' && strings.Trim(s, nameChars) == ""
+}
+
 // ShellWord returns s as one word of a shell's command.
 func ShellWord(s string) string {
-	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/._-"
-	if s != "" && strings.Trim(s, plain) == "" {
+	if s != "" && strings.Trim(s, nameChars+"/") == "" {
 		return s
 	}
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"

@@ -9,11 +9,11 @@ import (
 	"time"
 
 	"skilld/internal/refusal"
+	"skilld/internal/text"
 )
 
 const (
-	maxName   = 128
-	nameChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+	maxName = 128
 
 	runPrefix = "run-"
 	runChars  = "0123456789abcdefghijklmnopqrstuv" // in byte order, so that ids sort by time
@@ -29,9 +29,7 @@ func CheckName(name string) error {
 		"%.140q is not a workspace name; use 1 to %d of A-Z, a-z, 0-9, '.', '_' and '-', with no '.' first", name, maxName)
 }
 
-func validName(name string) bool {
-	return name != "" && len(name) <= maxName && name[0] != '.' && strings.Trim(name, nameChars) == ""
-}
+func validName(name string) bool { return text.IsName(name, maxName) }
 
 // encodeName returns a folder name that differs from every other name's even
 // where the file system ignores case: "MyJob" becomes "myjob+5", the number
