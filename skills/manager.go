@@ -59,73 +59,69 @@ func (m *Manager) approve(name, dir string) error {
 	return m.Approve(name, dir)
 }
 
-// change runs do with the custom source locked.
-func (m *Manager) change(ctx context.Context, do func(*store.Store) error) error {
+// lock opens the custom source for a change. The error of its Close may be
+// ignored: what cannot be deleted then is tried again, and Sweep reports it.
+func (m *Manager) lock(ctx context.Context) (*store.Store, error) {
 	source, ok := m.catalog.custom()
 	if !ok {
-		return refusal.Conflict.Errorf("no_custom_source",
+		return nil, refusal.Conflict.Errorf("no_custom_source",
 			"skills are installed in the source %q, and there is none; add it to `sources`, or give --skills custom=DIR", CustomSource)
 	}
 	if isSkill(source.Path) {
-		return refusal.Conflict.Errorf("no_custom_source", "the source %q is itself a skill; make it a folder of skills", CustomSource)
+		return nil, refusal.Conflict.Errorf("no_custom_source", "the source %q is itself a skill; make it a folder of skills", CustomSource)
 	}
 	if err := os.MkdirAll(source.Path, 0o755); err != nil {
-		return err
+		return nil, err
 	}
-	s, err := store.Open(ctx, source.Path)
-	if err != nil {
-		return err
-	}
-	// What cannot be deleted now is tried again, and Sweep reports it.
-	defer s.Close()
-	return do(s)
+	return store.Open(ctx, source.Path)
 }
 
 // Install puts a skill in the custom source. Only with force does it replace one.
-func (m *Manager) Install(ctx context.Context, b *Bundle, force bool) (installed Installed, err error) {
-	err = m.change(ctx, func(s *store.Store) error {
-		source, _ := m.catalog.custom()
-		all := m.snapshot()
-		if err := all.gap.check(rankOf(m.catalog.sources, CustomSource)); err != nil {
-			return err
+func (m *Manager) Install(ctx context.Context, b *Bundle, force bool) (Installed, error) {
+	s, err := m.lock(ctx)
+	if err != nil {
+		return Installed{}, err
+	}
+	defer s.Close()
+	source, _ := m.catalog.custom()
+	all := m.snapshot()
+	if err := all.gap.check(rankOf(m.catalog.sources, CustomSource)); err != nil {
+		return Installed{}, err
+	}
+	folder := folderFor(all, b)
+	at := filepath.Join(source.Path, folder)
+	same := false
+	if info, err := os.Lstat(at); err == nil {
+		if info.Mode()&fs.ModeSymlink == 0 && !isSkill(at) && !isEmpty(at) {
+			return Installed{}, refusal.Conflict.Errorf("skill_exists", "%s/%s is in the way, and is not a skill; move it", CustomSource, folder)
 		}
-		folder := folderFor(all, b)
-		at := filepath.Join(source.Path, folder)
-		same := false
-		if info, err := os.Lstat(at); err == nil {
-			if info.Mode()&fs.ModeSymlink == 0 && !isSkill(at) && !isEmpty(at) {
-				return refusal.Conflict.Errorf("skill_exists", "%s/%s is in the way, and is not a skill; move it", CustomSource, folder)
-			}
-			if !force {
-				return refusal.Conflict.Errorf("skill_exists", "%s/%s exists already; replace it with --force", CustomSource, folder)
-			}
-			present, err := Hash(at)
-			if regular.HostFault(err) {
-				return err
-			}
-			same = present == b.SHA256
+		if !force {
+			return Installed{}, refusal.Conflict.Errorf("skill_exists", "%s/%s exists already; replace it with --force", CustomSource, folder)
 		}
-		dir, err := s.Stage(folder)
-		if err != nil {
-			return err
+		present, err := Hash(at)
+		if regular.HostFault(err) {
+			return Installed{}, err
 		}
-		if err := b.files.Write(dir); err != nil {
-			return err
-		}
-		if err := m.approve(b.Name, dir); err != nil {
-			return err
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		record := store.Record{Origin: b.Origin, SHA256: b.SHA256, Time: time.Now().UTC().Truncate(time.Second)}
-		if err := s.Commit(folder, record, same); err != nil {
-			return err
-		}
-		installed = m.inFolder(folder)
-		return nil
-	})
-	return installed, err
+		same = present == b.SHA256
+	}
+	dir, err := s.Stage(folder)
+	if err != nil {
+		return Installed{}, err
+	}
+	if err := b.files.Write(dir); err != nil {
+		return Installed{}, err
+	}
+	if err := m.approve(b.Name, dir); err != nil {
+		return Installed{}, err
+	}
+	if err := ctx.Err(); err != nil {
+		return Installed{}, err
+	}
+	record := store.Record{Origin: b.Origin, SHA256: b.SHA256, Time: time.Now().UTC().Truncate(time.Second)}
+	if err := s.Commit(folder, record, same); err != nil {
+		return Installed{}, err
+	}
+	return m.inFolder(folder), nil
 }
 
 func isEmpty(dir string) bool {
@@ -148,38 +144,38 @@ func folderFor(all *Snapshot, b *Bundle) string {
 func managed(s *Skill) bool { return s.Source == CustomSource && !strings.Contains(s.Folder, "/") }
 
 // Rollback returns to the version that the last install replaced.
-func (m *Manager) Rollback(ctx context.Context, ref string) (installed Installed, err error) {
-	err = m.changeSkill(ctx, ref, func(s *store.Store, skill *Skill) error {
+func (m *Manager) Rollback(ctx context.Context, ref string) (Installed, error) {
+	return m.changeSkill(ctx, ref, func(s *store.Store, skill *Skill) (Installed, error) {
 		if err := s.Rollback(skill.Folder); err != nil {
-			return err
+			return Installed{}, err
 		}
-		installed = m.inFolder(skill.Folder)
-		return nil
+		return m.inFolder(skill.Folder), nil
 	})
-	return installed, err
 }
 
 // Remove deletes a skill of the custom source with its earlier version, and
 // returns what it was.
-func (m *Manager) Remove(ctx context.Context, ref string) (installed Installed, err error) {
-	err = m.changeSkill(ctx, ref, func(s *store.Store, skill *Skill) error {
-		installed = describe(skill)
-		return s.Remove(skill.Folder)
+func (m *Manager) Remove(ctx context.Context, ref string) (Installed, error) {
+	return m.changeSkill(ctx, ref, func(s *store.Store, skill *Skill) (Installed, error) {
+		was := describe(skill)
+		return was, s.Remove(skill.Folder)
 	})
-	return installed, err
 }
 
-func (m *Manager) changeSkill(ctx context.Context, ref string, do func(*store.Store, *Skill) error) error {
+func (m *Manager) changeSkill(ctx context.Context, ref string, do func(*store.Store, *Skill) (Installed, error)) (Installed, error) {
 	if _, err := m.findManaged(ref); err != nil {
-		return err // before the source's folder is made
+		return Installed{}, err // before the source's folder is made
 	}
-	return m.change(ctx, func(s *store.Store) error {
-		skill, err := m.findManaged(ref)
-		if err != nil {
-			return err
-		}
-		return do(s, skill)
-	})
+	s, err := m.lock(ctx)
+	if err != nil {
+		return Installed{}, err
+	}
+	defer s.Close()
+	skill, err := m.findManaged(ref)
+	if err != nil {
+		return Installed{}, err
+	}
+	return do(s, skill)
 }
 
 // findManaged also finds a skill that failed to load, or that another shadows.

@@ -133,10 +133,7 @@ func (s *Store) Commit(folder string, record Record, same bool) (err error) {
 	}
 	// Only an exchange can put a link in the place of a folder.
 	slot := s.path(versions, record.Previous, folder)
-	if err := os.Symlink(filepath.Join(versions, id, folder), slot); err != nil {
-		return err
-	}
-	if err := s.sync(id); err != nil {
+	if err := s.draftLink(id, folder, slot); err != nil {
 		return err
 	}
 	return s.exchange(slot, folder)
@@ -153,10 +150,7 @@ func (s *Store) adopt() (string, error) {
 
 func (s *Store) link(id, folder string) error {
 	next := s.path(stage, "link")
-	if err := os.Symlink(filepath.Join(versions, id, folder), next); err != nil {
-		return err
-	}
-	if err := s.sync(id); err != nil {
+	if err := s.draftLink(id, folder, next); err != nil {
 		return err
 	}
 	if err := os.Rename(next, s.path(folder)); err != nil {
@@ -172,8 +166,12 @@ func (s *Store) exchange(slot, folder string) error {
 	return disk.Sync(filepath.Dir(slot), s.dir)
 }
 
-// sync makes the way to a version durable, before a link leads there.
-func (s *Store) sync(id string) error {
+// draftLink makes a link to a version at name, and makes the way to the version
+// durable before the link is put in force.
+func (s *Store) draftLink(id, folder, name string) error {
+	if err := os.Symlink(filepath.Join(versions, id, folder), name); err != nil {
+		return err
+	}
 	return disk.Sync(s.path(versions, id), s.path(versions), s.path(top), s.dir)
 }
 
