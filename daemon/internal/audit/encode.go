@@ -5,7 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"unicode/utf8"
+
+	"skilld/internal/text"
 )
 
 const (
@@ -64,15 +65,10 @@ func cut(r Record) Record {
 	for i := range r.Denials {
 		texts = append(texts, &r.Denials[i].Path, &r.Denials[i].Rule)
 	}
-	for _, text := range texts {
-		if len(*text) <= cutText {
-			continue
+	for _, s := range texts {
+		if len(*s) > cutText {
+			*s = (*s)[:text.Whole([]byte((*s)[:cutText]))]
 		}
-		end := cutText
-		for end > cutText-utf8.UTFMax && !utf8.RuneStart((*text)[end]) {
-			end--
-		}
-		*text = (*text)[:end]
 	}
 	return r
 }

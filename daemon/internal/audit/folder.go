@@ -27,18 +27,19 @@ func (f folder) path(name ...string) string { return filepath.Join(string(f), fi
 
 func (f folder) rotated(number uint64) string { return f.path(fmt.Sprintf("audit-%08d.jsonl", number)) }
 
-// numbers returns those of the rotated files, the oldest first.
-func (f folder) numbers() ([]uint64, error) {
+// numbers returns those of the rotated files, the oldest first, and the one that
+// rotation will give the current file.
+func (f folder) numbers() (numbers []uint64, next uint64, err error) {
 	entries, err := os.ReadDir(string(f))
-	var numbers []uint64
+	var newest uint64
 	for _, e := range entries {
 		digits := strings.TrimSuffix(strings.TrimPrefix(e.Name(), "audit-"), ".jsonl")
 		if n, err := strconv.ParseUint(digits, 10, 63); err == nil && f.rotated(n) == f.path(e.Name()) {
-			numbers = append(numbers, n)
+			numbers, newest = append(numbers, n), max(newest, n)
 		}
 	}
 	slices.Sort(numbers)
-	return numbers, err
+	return numbers, newest + 1, err
 }
 
 // openRegular opens a file of the log. Records sent to a FIFO or a device

@@ -187,13 +187,9 @@ func (l *Log) openWithRoom(room int64) (*os.File, int64, error) {
 
 // rotate takes one rename, so a crash leaves no half-rotated log.
 func (l *Log) rotate() error {
-	numbers, err := l.dir.numbers()
+	numbers, next, err := l.dir.numbers()
 	if err != nil {
 		return err
-	}
-	next := uint64(1)
-	if len(numbers) > 0 {
-		next = numbers[len(numbers)-1] + 1
 	}
 	if err := os.Rename(l.dir.path(currentFile), l.dir.rotated(next)); err != nil {
 		return err

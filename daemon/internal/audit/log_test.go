@@ -144,7 +144,9 @@ func TestProcessesAppendAndRotateAtOnce(t *testing.T) {
 	if len(followed) != 600 || !reflect.DeepEqual(followed, read(state, Filter{})) {
 		t.Errorf("followed %d records, and read %d", len(followed), len(read(state, Filter{})))
 	}
-	for _, n := range must(folderIn(state).numbers()) {
+	numbers, _, err := folderIn(state).numbers()
+	check(err)
+	for _, n := range numbers {
 		if info := must(os.Stat(folderIn(state).rotated(n))); info.Size() > 50_000 || info.Mode() != 0o600 {
 			t.Errorf("%s has %d bytes and mode %v", info.Name(), info.Size(), info.Mode())
 		}

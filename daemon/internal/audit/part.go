@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"iter"
 	"os"
+	"slices"
 )
 
 const (
@@ -22,32 +23,24 @@ type part struct {
 	file     *os.File
 	info     fs.FileInfo
 	number   uint64 // for the current file, the one that rotation will give it
-	current  bool
 	from, to int64
 }
 
 // openParts opens the files numbered first and up, then the current one. The
 // caller holds the lock, so each ends where a writer finished or died.
 func (f folder) openParts(first uint64) ([]*part, error) {
-	numbers, err := f.numbers()
+	numbers, next, err := f.numbers()
 	if err != nil {
 		return nil, err
 	}
-	var wanted []*part
-	next := uint64(1)
-	for _, n := range numbers {
-		if n >= first {
-			wanted = append(wanted, &part{number: n})
-		}
-		next = n + 1
-	}
+	numbers = slices.DeleteFunc(numbers, func(n uint64) bool { return n < first })
 	var parts []*part
-	for _, p := range append(wanted, &part{number: next, current: true}) {
-		path := f.rotated(p.number)
-		if p.current {
+	for _, n := range append(numbers, next) {
+		path := f.rotated(n)
+		if n == next {
 			path = f.path(currentFile)
 		}
-		p.file, p.info, err = openRegular(path, os.O_RDONLY)
+		file, info, err := openRegular(path, os.O_RDONLY)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
@@ -55,8 +48,7 @@ func (f folder) openParts(first uint64) ([]*part, error) {
 			closeParts(parts)
 			return nil, err
 		}
-		p.to = p.info.Size()
-		parts = append(parts, p)
+		parts = append(parts, &part{file: file, info: info, number: n, to: info.Size()})
 	}
 	return parts, nil
 }
