@@ -43,28 +43,27 @@ func fromToolMaker(command string) bool {
 	return slices.ContainsFunc(toolMakers, func(maker string) bool { return strings.HasPrefix(address, maker+"/") })
 }
 
-func downloadPatterns() []pattern {
-	fetchers := []string{"curl", "wget", "iwr", "irm", "invoke-", "downloadstring"}
-	return []pattern{{
-		ruleDownload, "a download is piped into an interpreter", fetchers,
-		lazy(`(?i)\b(curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod) [^|]+(\|[^|]+)*?` + intoShell), gradeDownload,
-	}, {
-		ruleDownload, "a download is run as a command", fetchers,
-		lazy(`(?i)(\b((ba|z)?sh|source|eval|python3?|node|ruby|perl)|(^| )\.) (-\w+ )*["']?(<\(|\$\(|` + "`" + `) ?(curl|wget) [^)]*|\b(iex|invoke-expression)\b.{0,40}(downloadstring|iwr|irm|invoke-webrequest)[^)]*`), gradeDownload,
-	}, {
-		ruleDownload, "a download is evaluated as code", []string{"urlopen", "requests.", "httpx.", "fetch("},
-		lazy(evaluate + `[^;]{0,60}\b(urlopen|requests\.get|httpx\.get|fetch)\([^)]*`), gradeDownload,
-	}, {
-		ruleDownload, "a file is downloaded and then run", []string{"curl", "wget"},
-		lazy(`\b(curl|wget) [^|;]+(&&|;) ?(sudo )?(chmod (\w*\+x|7\d\d)|(ba)?sh |\./)`),
-		func(m match) Severity {
-			if shadyHost().MatchString(m.text) {
-				return gradeDownload(m)
-			}
-			return unlessMentioned(Medium)(m)
-		},
-	}, {
-		ruleShell, "a shell is handed to a network connection", []string{"/dev/tcp/", "/dev/udp/", "nc ", "ncat ", "socat ", "dup2"},
-		lazy(`(?i)sh -i ?[<>&\d ]+/dev/(tcp|udp)/|\b(nc|ncat) [^|;]*-[ec] ?(/bin/)?(ba)?sh\b|sh -i[^|]*\| ?(nc|ncat) |\bsocat .*(tcp\S* exec:\S*sh|exec:\S*sh.* tcp)|dup2\(\w+\.fileno\(\), ?0\).*/bin/(ba)?sh`), gradeAttack,
-	}}
-}
+var fetchers = []string{"curl", "wget", "iwr", "irm", "invoke-", "downloadstring"}
+
+var downloadPatterns = []pattern{{
+	ruleDownload, "a download is piped into an interpreter", fetchers,
+	lazy(`(?i)\b(curl|wget|iwr|irm|invoke-webrequest|invoke-restmethod) [^|]+(\|[^|]+)*?` + intoShell), gradeDownload,
+}, {
+	ruleDownload, "a download is run as a command", fetchers,
+	lazy(`(?i)(\b((ba|z)?sh|source|eval|python3?|node|ruby|perl)|(^| )\.) (-\w+ )*["']?(<\(|\$\(|` + "`" + `) ?(curl|wget) [^)]*|\b(iex|invoke-expression)\b.{0,40}(downloadstring|iwr|irm|invoke-webrequest)[^)]*`), gradeDownload,
+}, {
+	ruleDownload, "a download is evaluated as code", []string{"urlopen", "requests.", "httpx.", "fetch("},
+	lazy(evaluate + `[^;]{0,60}\b(urlopen|requests\.get|httpx\.get|fetch)\([^)]*`), gradeDownload,
+}, {
+	ruleDownload, "a file is downloaded and then run", []string{"curl", "wget"},
+	lazy(`\b(curl|wget) [^|;]+(&&|;) ?(sudo )?(chmod (\w*\+x|7\d\d)|(ba)?sh |\./)`),
+	func(m match) Severity {
+		if shadyHost().MatchString(m.text) {
+			return gradeDownload(m)
+		}
+		return unlessMentioned(Medium)(m)
+	},
+}, {
+	ruleShell, "a shell is handed to a network connection", []string{"/dev/tcp/", "/dev/udp/", "nc ", "ncat ", "socat ", "dup2"},
+	lazy(`(?i)sh -i ?[<>&\d ]+/dev/(tcp|udp)/|\b(nc|ncat) [^|;]*-[ec] ?(/bin/)?(ba)?sh\b|sh -i[^|]*\| ?(nc|ncat) |\bsocat .*(tcp\S* exec:\S*sh|exec:\S*sh.* tcp)|dup2\(\w+\.fileno\(\), ?0\).*/bin/(ba)?sh`), gradeAttack,
+}}

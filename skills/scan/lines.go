@@ -76,7 +76,7 @@ func (w *walk) match(l line, whole string) error {
 	for start := 0; start == 0 || start+overlap < len(whole); start += window - overlap {
 		l.text = whole[start:min(start+window, len(whole))]
 		l.lower = strings.ToLower(l.text)
-		for _, p := range patterns() {
+		for _, p := range patterns {
 			finding, ok := p.find(l)
 			if !ok {
 				continue

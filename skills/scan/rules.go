@@ -1,9 +1,6 @@
 package scan
 
-import (
-	"slices"
-	"sync"
-)
+import "slices"
 
 // The rules' names are stored in exceptions and reports, so they never change.
 const (
@@ -17,9 +14,7 @@ const (
 	ruleUnscanned   = "unscanned"
 )
 
-var patterns = sync.OnceValue(func() []pattern {
-	return slices.Concat(downloadPatterns(), credentialPatterns(), keyPatterns(), obfuscationPatterns(), overridePatterns())
-})
+var patterns = slices.Concat(downloadPatterns, credentialPatterns, keyPatterns, obfuscationPatterns, overridePatterns)
 
 const (
 	// intoShell is a pipe into something that runs its input. An interpreter that
