@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"skilld/client"
+	"skilld/internal/diskusage"
 	"skilld/mounts"
 	"skilld/sandbox"
 )
@@ -33,7 +34,7 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	before := r.sandbox.Plan.Snapshot()
 	stopProxy := spec.Network.Serve(&process, spec.Caller.Identity.Profile, spec.Secrets, r.connect)
 
-	outcome, err := r.sandbox.Run(ctx, process)
+	outcome, err := r.sandbox.Run(diskusage.WithOwner(ctx, spec.Caller.Identity.Profile), process)
 
 	report.Traffic = stopProxy()
 	// As during the run, a reader that has gone is no error of the run's.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"skilld/internal/diskusage"
+	"skilld/internal/lease"
 )
 
 // Room returns how much more the workspace may take within a quota; it is negative
@@ -64,6 +65,9 @@ func (s *Store) Expire(keptFor func(name string) time.Duration) (expired []Info,
 			}
 			held, lockErr := leaseToRemove(dir)
 			if lockErr != nil {
+				if !lease.Unavailable(lockErr) {
+					err = errors.Join(err, lockErr)
+				}
 				continue
 			}
 			// A use may have ended just before the lock was ours.
