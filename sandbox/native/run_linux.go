@@ -30,12 +30,11 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 		return sandbox.Result{}, s.attachErr
 	}
 	disk, err := supervise.NewDisk(ctx, s.mounts, p.Limits.Disk)
-	defer disk.Close()
-	if ctx.Err() != nil {
-		return sandbox.Result{Status: sandbox.Canceled, ExitCode: supervise.KilledCode, Usage: sandbox.Usage{EnforcedBy: s.features.EnforcedBy}}, nil
+	if err == nil {
+		defer disk.Close()
 	}
-	if err != nil {
-		return sandbox.Result{}, err
+	if err != nil || ctx.Err() != nil {
+		return supervise.NotStarted(ctx, s.features.EnforcedBy, err)
 	}
 	run := supervise.Run{
 		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked)}, Views: s.views,

@@ -43,15 +43,12 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 		return contract.Result{}, s.attachErr
 	}
 	disk, err := supervise.NewDisk(ctx, s.mounts, p.Limits.Disk)
-	defer disk.Close()
 	if err == nil {
+		defer disk.Close()
 		err = s.limit(ctx, p.Limits)
 	}
-	if ctx.Err() != nil {
-		return contract.Result{Status: contract.Canceled, ExitCode: supervise.KilledCode, Usage: contract.Usage{EnforcedBy: s.enforcedBy}}, nil
-	}
-	if err != nil {
-		return contract.Result{}, err
+	if err != nil || ctx.Err() != nil {
+		return supervise.NotStarted(ctx, s.enforcedBy, err)
 	}
 	r := &run{engineSandbox: s, process: p, unsent: make(chan error, 1), answers: make(chan *wire.Unlinked, 1), request: wire.Start{
 		Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), NoStdin: p.Stdin == nil, Proxy: p.Proxy != nil,

@@ -192,6 +192,14 @@ func statusIf(condition bool, status contract.Status) contract.Status {
 	return ""
 }
 
+// NotStarted is the outcome of a run whose set-up failed with err, or was canceled.
+func NotStarted(ctx context.Context, enforcedBy string, err error) (contract.Result, error) {
+	if ctx.Err() == nil {
+		return contract.Result{}, err
+	}
+	return contract.Result{Status: contract.Canceled, ExitCode: KilledCode, Usage: contract.Usage{EnforcedBy: enforcedBy}}, nil
+}
+
 // Exited describes a script that init has reaped. With RLIMIT_FSIZE set for the
 // disk limit, the signal for a file that is too long means that limit.
 func Exited(status unix.WaitStatus, fileSizeLimit int64) contract.Result {
