@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"os"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -77,11 +76,11 @@ func (r rig) caller(transport string) (send func(arguments string) wire) {
 	}
 }
 
-// awaitCount waits for a metric for as long as it keeps rising.
-func (r rig) awaitCount(metric string, count int) {
-	for seen := 0; seen < count; {
+// awaitCount waits for a count for as long as it keeps rising.
+func (r rig) awaitCount(want int, count func() int) {
+	for seen := 0; seen < want; {
 		last := seen
-		r.Eventually(metric+" to rise", func() bool { seen = r.Metric(metric); return seen > last })
+		r.Eventually(fmt.Sprint("a count above ", last), func() bool { seen = count(); return seen > last })
 	}
 }
 
@@ -111,28 +110,25 @@ func TestPeakMemoryOfQueuedStdin(t *testing.T) {
 		t.Run(transport, func(t *testing.T) {
 			r := newRig(t, oneAtATime)
 			finish, send := r.hold(), r.caller(transport)
-			wires := make([]wire, *waitingRequests)
-			var sending sync.WaitGroup
+			answers := make(chan string, *waitingRequests)
 			for lane := range 32 {
-				sending.Go(func() {
-					for i := lane; i < len(wires); i += 32 {
-						wires[i] = send(arguments)
+				go func() {
+					for i := lane; i < cap(answers); i += 32 {
+						w := send(arguments)
+						go func() { answers <- w.answer() }()
 					}
-				})
+				}()
 			}
-			sending.Wait()
-			// Past some 450, the profile's spool is full.
-			r.awaitCount("skilld_queue_length", min(len(wires), 400))
+			r.awaitCount(cap(answers), func() int { return r.Metric("skilld_queue_length") + len(answers) })
+			refused := len(answers)
+			t.Logf("%d of %d were refused", refused, cap(answers))
 			finish()
-			refused := 0
-			for _, w := range wires {
-				if got := w.answer(); strings.Contains(got, "over 4 GiB") {
-					refused++
-				} else if !strings.Contains(got, want) {
+			for i := range cap(answers) {
+				// It takes hundreds of requests to overload the daemon.
+				if got := <-answers; !strings.Contains(got, want) && (i >= refused || !strings.Contains(got, "overloaded") || cap(answers) < 200) {
 					t.Fatalf("got %.300s", got)
 				}
 			}
-			t.Logf("%d of %d were refused", refused, len(wires))
 			r.wantPeakUnder300MiB()
 		})
 	}
@@ -146,7 +142,7 @@ func TestPeakMemoryOfUnreadBinaryOutput(t *testing.T) {
 			var last wire
 			for i := range *waitingRequests {
 				last = send(`{"command": "yes $'\\377' | head -c 8M"}`)
-				r.awaitCount(`skilld_runs_total{status="ok"}`, i+1)
+				r.awaitCount(i+1, func() int { return r.Metric(`skilld_runs_total{status="ok"}`) })
 			}
 			want := "All 8388608 bytes"
 			if transport == "http" {
