@@ -82,7 +82,8 @@ func (e *Engine) Setenv(t testing.TB) {
 	}
 }
 
-// Start starts the engine unless it runs, and waits until it answers.
+// Start starts the engine unless it runs, and waits until it answers. Under
+// emulation on a busy host that takes minutes.
 func (e *Engine) Start() {
 	e.t.Helper()
 	if e.daemon != nil {
@@ -93,7 +94,7 @@ func (e *Engine) Start() {
 	if e.daemon, err = startDaemon(e.command, log); err != nil {
 		e.t.Fatal(err)
 	}
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline) && !e.daemon.ended(); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(5 * time.Minute); time.Now().Before(deadline) && !e.daemon.ended(); time.Sleep(50 * time.Millisecond) {
 		if _, err = os.Stat(e.Socket); err != nil {
 			continue
 		}
