@@ -12,13 +12,13 @@ import (
 // proxyListener yields the connections that a script makes to its proxy. Each is
 // a real socket, so that it has deadlines and can be half closed.
 type proxyListener struct {
-	conns  chan net.Conn
-	closed chan struct{}
-	once   sync.Once
+	accepts chan chan net.Conn // each waits for a connection, or for nil if a dial fails
+	closed  chan struct{}
+	once    sync.Once
 }
 
 func newProxyListener() *proxyListener {
-	return &proxyListener{conns: make(chan net.Conn), closed: make(chan struct{})}
+	return &proxyListener{accepts: make(chan chan net.Conn), closed: make(chan struct{})}
 }
 
 func (l *proxyListener) Addr() net.Addr { return &net.UnixAddr{Net: "unix", Name: "sandbox"} }
@@ -29,26 +29,31 @@ func (l *proxyListener) Close() error {
 }
 
 func (l *proxyListener) Accept() (net.Conn, error) {
-	select {
-	case conn := <-l.conns:
-		return conn, nil
-	case <-l.closed:
-		return nil, net.ErrClosed
+	for near := make(chan net.Conn); ; {
+		select {
+		case l.accepts <- near:
+			if conn := <-near; conn != nil {
+				return conn, nil
+			}
+		case <-l.closed:
+			return nil, net.ErrClosed
+		}
 	}
 }
 
-// dial returns the far end of a connection once that is accepted.
+// dial returns the far end of a connection. It makes that only once the proxy
+// accepts, so that a connection which waits its turn takes no descriptors.
 func (l *proxyListener) dial() (wire.Socket, error) {
-	ends, err := socketPair()
-	if err != nil {
-		return nil, err
-	}
 	select {
-	case l.conns <- ends[0]:
+	case near := <-l.accepts:
+		ends, err := socketPair()
+		if err != nil {
+			near <- nil
+			return nil, err
+		}
+		near <- ends[0]
 		return ends[1].(*net.UnixConn), nil
 	case <-l.closed:
-		ends[0].Close()
-		ends[1].Close()
 		return nil, net.ErrClosed
 	}
 }
