@@ -34,7 +34,7 @@ type connListener struct {
 }
 
 func newConnListener(listener net.Listener) *connListener {
-	return &connListener{Listener: listener, budget: int(min(exchange.MaxRequests()/2, 1024)) * connCost}
+	return &connListener{Listener: listener, budget: min(exchange.MaxRequests/2, 1024) * connCost}
 }
 
 // conn is a connection of a connListener's.

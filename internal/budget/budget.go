@@ -22,9 +22,9 @@ import (
 // the configuration bounds, such as sandboxes.
 var (
 	// Descriptors is the pool of those that scripts keep open in gates and proxies.
-	Descriptors = NewPool(DescriptorSize(descriptorLimit()))
+	Descriptors = NewPool(DescriptorSize(DescriptorLimit()))
 	// FileRequests is the pool of calls of the file API, each with up to three.
-	FileRequests = NewPool(Size{Most: 1, Shared: min(descriptorLimit()/32, 2048)})
+	FileRequests = NewPool(Size{Most: 1, Shared: min(DescriptorLimit()/32, 2048)})
 )
 
 // DescriptorSize returns the size of [Descriptors] under a process's limit.
@@ -32,7 +32,8 @@ func DescriptorSize(limit int) Size {
 	return Size{Floor: 64, Most: 4096, Reserved: limit / 4, Shared: limit / 2}
 }
 
-func descriptorLimit() int {
+// DescriptorLimit returns how many the process may have open.
+func DescriptorLimit() int {
 	var limit syscall.Rlimit
 	_ = syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit) // a failure leaves an empty pool
 	return int(min(limit.Cur, 1<<30))

@@ -25,15 +25,14 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"skilld/daemon/internal/queue"
 	"skilld/daemon/internal/spool"
+	"skilld/internal/budget"
 	"skilld/internal/refusal"
 )
 
 const (
-	maxHeld    = 64 << 20 // of all profiles' headers and decoded requests
+	maxHeld    = 80 << 20 // of all profiles' headers and decoded requests
 	maxSpooled = 4 << 30  // in one profile's files
 	// valueCost is about what a header line or a JSON value takes besides its text.
 	valueCost = 128
@@ -41,15 +40,12 @@ const (
 
 // MaxRequests bounds the requests under way, of all profiles. One profile gets
 // half, and a request has up to four descriptors, so it leaves half of those.
-var MaxRequests = sync.OnceValue(func() int64 {
-	limit := unix.Rlimit{Cur: 1024}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	return int64(min(limit.Cur/4, 2048))
-})
+var MaxRequests = min(budget.DescriptorLimit()/4, 2048)
 
 var (
-	requests, held queue.Budget
-	spooled        sync.Map // an *atomic.Int64 for each profile
+	requests = budget.NewPool(budget.Size{Most: 1, Shared: MaxRequests + 1})
+	held     = budget.NewPool(budget.Size{Most: maxHeld, Shared: maxHeld})
+	spooled  sync.Map // an *atomic.Int64 for each profile
 
 	decoding = turns(queue.Capacity{Runs: 2, Memory: MaxBody})
 )
@@ -117,22 +113,24 @@ func overloaded(cause string) error {
 // Count counts one more request under way, until the exchange is closed. Open
 // counts the first, and a batch of MCP calls has more.
 func (x *Exchange) Count() error {
-	release, ok := requests.Take(x.profile, 1, MaxRequests())
-	if !ok {
-		return overloaded("the profile has too many requests under way")
-	}
-	x.onClose(release)
-	return nil
+	return x.take(requests, 1, "the profile has too many requests under way")
 }
 
 // charge accounts for memory that the request holds until it is closed.
 func (x *Exchange) charge(bytes int) error {
-	release, ok := held.Take(x.profile, int64(bytes), maxHeld)
-	if !ok {
-		return overloaded("the profile's requests under way hold too much of the daemon's memory")
+	err := x.take(held, bytes, "the profile's requests under way hold too much of the daemon's memory")
+	if err == nil {
+		x.cost += bytes
 	}
-	x.cost += bytes
-	x.onClose(release)
+	return err
+}
+
+func (x *Exchange) take(pool *budget.Pool, n int, otherwise string) error {
+	account := pool.Account(x.profile)
+	if !account.Take(n) {
+		return overloaded(otherwise)
+	}
+	x.onClose(func() { account.Give(n) })
 	return nil
 }
 

@@ -24,8 +24,8 @@ const (
 	MaxBody = 16 << 20
 	// maxTokens is well above what the most arguments and variables take.
 	maxTokens = 16 << 10
-	// maxCost leaves the largest request room within a profile's half of maxHeld.
-	maxCost = maxHeld * 3 / 8
+	// maxCost is under the third of maxHeld that one request can get.
+	maxCost = 24 << 20
 )
 
 // ErrTooLarge refuses a body of more than [MaxBody] bytes.
