@@ -74,6 +74,10 @@ func (s *Service) Delegate(transport string, local Local) (*Session, error) {
 // Profile returns the name of the caller's profile.
 func (s *Session) Profile() string { return s.caller.Identity.Profile }
 
+// SpoolDir returns where a transport may keep input and output that wait. It is the
+// state folder, since a temporary one may be in memory, or read-only.
+func (s *Session) SpoolDir() string { return s.caller.State.Dir }
+
 // Refused records a request that a transport turned down by itself.
 func (s *Session) Refused(err error) error { return s.caller.Refuse(audit.Record{}, err) }
 

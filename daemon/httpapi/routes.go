@@ -70,7 +70,7 @@ func serve(service *daemon.Service, w http.ResponseWriter, r *http.Request, hand
 	if err != nil {
 		return err
 	}
-	x, err := exchange.Open(session.Profile(), r)
+	x, err := exchange.Open(session.Profile(), session.SpoolDir(), r)
 	if err != nil {
 		return session.Refused(err)
 	}

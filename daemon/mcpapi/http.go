@@ -71,7 +71,7 @@ func (h *Sessions) Serve(w http.ResponseWriter, r *http.Request, peer daemon.Pee
 	if err != nil {
 		return err
 	}
-	x, err := exchange.Open(caller.Profile(), r)
+	x, err := exchange.Open(caller.Profile(), caller.SpoolDir(), r)
 	if err != nil {
 		return caller.Refused(err)
 	}

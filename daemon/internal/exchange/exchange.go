@@ -20,7 +20,6 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -87,10 +86,10 @@ type Exchange struct {
 	turns    []func()
 }
 
-// Open admits a request of a profile's.
-func Open(profile string, r *http.Request) (*Exchange, error) {
+// Open admits a request of a profile's. Its spools put their files in dir.
+func Open(profile, dir string, r *http.Request) (*Exchange, error) {
 	used, _ := spooled.LoadOrStore(profile, new(atomic.Int64))
-	x := &Exchange{profile: profile, dir: spool.Dir{Path: os.TempDir(), Used: used.(*atomic.Int64)}}
+	x := &Exchange{profile: profile, dir: spool.Dir{Path: dir, Used: used.(*atomic.Int64)}}
 	x.answer.Dir, x.long.Dir = x.dir, x.dir
 	x.releases = []func(){x.answer.Close, x.long.Close}
 	cost := 4 * len(r.RequestURI) // as it came, parsed, and unescaped

@@ -11,7 +11,7 @@ import (
 )
 
 func open(t *testing.T, profile string) *Exchange {
-	x, err := Open(profile, httptest.NewRequestWithContext(t.Context(), "POST", "/", nil))
+	x, err := Open(profile, t.TempDir(), httptest.NewRequestWithContext(t.Context(), "POST", "/", nil))
 	if err != nil {
 		t.Fatal(err)
 	}

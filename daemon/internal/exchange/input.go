@@ -6,11 +6,8 @@ import (
 	"strings"
 
 	"skilld/client"
+	"skilld/daemon/internal/resolve"
 )
-
-// maxStdin is the service's limit for a request's stdin, which it cannot apply
-// to one that it gets as a stream.
-const maxStdin = 8 << 20
 
 // Input is the value of a string of the request, which may be spooled.
 type Input struct {
@@ -60,8 +57,8 @@ func (x *Exchange) TakeStdin(request *client.Request, streams *client.Streams) (
 	default:
 		return nil
 	}
-	if stdin.Size() > maxStdin {
-		return tooLarge("stdin is limited to 8 MiB; put larger input in a workspace file, or stream it")
+	if err := resolve.CheckStdin(stdin.Size()); err != nil {
+		return err
 	}
 	request.Stdin, request.StdinBase64 = "", nil
 	if streams.Stdin != nil {

@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -14,7 +15,6 @@ import (
 // The size limits of a request. The kernel takes 128 KiB for one argument and,
 // with the usual stack limit, 2 MiB for all.
 const (
-	maxStdin     = 8 << 20
 	maxArgs      = 4096
 	maxVariables = 256
 	maxArgument  = 128<<10 - 1
@@ -41,14 +41,12 @@ func checkRequest(r client.Request) error {
 		return invalidRequest("give stdin or stdin_base64, not both")
 	case max(len(r.Skill), len(r.Script)) > maxName:
 		return tooLarge("the name of a skill or script is limited to %d bytes", maxName)
-	case len(r.Stdin)+len(r.StdinBase64) > maxStdin:
-		return tooLarge("stdin is limited to 8 MiB; put larger input in a workspace file, or stream it")
 	case len(r.Args) > maxArgs:
 		return tooLarge("%d arguments are more than the limit of %d", len(r.Args), maxArgs)
 	case len(r.Env) > maxVariables:
 		return tooLarge("%d variables are more than the limit of %d", len(r.Env), maxVariables)
 	}
-	if err := checkSecrets(r.Secrets, r.Env, r.Command != ""); err != nil {
+	if err := cmp.Or(CheckStdin(int64(len(r.Stdin)+len(r.StdinBase64))), checkSecrets(r.Secrets, r.Env, r.Command != "")); err != nil {
 		return err
 	}
 	texts := append(slices.Clone(r.Args), r.Command)
@@ -72,6 +70,14 @@ func checkRequest(r client.Request) error {
 		case strings.Contains(text, "\x00"):
 			return invalidRequest("an argument, variable or command cannot hold a NUL character")
 		}
+	}
+	return nil
+}
+
+// CheckStdin refuses a request's stdin for its size. A transport that spools it must ask first.
+func CheckStdin(size int64) error {
+	if size > 8<<20 {
+		return tooLarge("stdin is limited to 8 MiB; put larger input in a workspace file, or stream it")
 	}
 	return nil
 }

@@ -168,6 +168,6 @@ func (b *Buffer) count(bytes int64) {
 // fail keeps the first error, without the host's path, since a caller may see it.
 func (b *Buffer) fail(err error) {
 	if err != nil && b.err == nil {
-		b.err = fmt.Errorf("keep waiting input or output in a file in TMPDIR: %w", cmp.Or(errors.Unwrap(err), err))
+		b.err = fmt.Errorf("keep waiting input or output in a file: %w", cmp.Or(errors.Unwrap(err), err))
 	}
 }
