@@ -62,7 +62,7 @@ func (s *Session) ReadFile(_ context.Context, workspace, path string) (io.ReadCl
 
 // WriteFile creates or replaces a file at once, up to the caller's disk limit
 // and the workspace's quota.
-func (s *Session) WriteFile(_ context.Context, workspace, path string, content io.Reader) (*client.FileInfo, error) {
+func (s *Session) WriteFile(ctx context.Context, workspace, path string, content io.Reader) (*client.FileInfo, error) {
 	record := audit.Record{Workspace: workspace, Path: path}
 	w, err := s.caller.State.Workspaces.Open(s.Profile(), workspace)
 	if err != nil {
@@ -70,7 +70,7 @@ func (s *Session) WriteFile(_ context.Context, workspace, path string, content i
 	}
 	var file mounts.File
 	err = s.withFilesOf(w, record, func(plan *mounts.Plan) (err error) {
-		limit := min(s.caller.Settings(nil).Limits.Disk, max(w.Room(s.caller.Snapshot.Config.Workspaces.Quota), 0))
+		limit := min(s.caller.Settings(nil).Limits.Disk, max(w.Room(ctx, s.caller.Snapshot.Config.Workspaces.Quota), 0))
 		if sized, ok := content.(interface{ Size() int64 }); ok && sized.Size() > limit {
 			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is more than the %d that the disk limit and the workspace's quota leave", sized.Size(), limit)
 		}

@@ -225,6 +225,19 @@ func TestQuotaAddsUpRuns(t *testing.T) {
 	}
 }
 
+func TestQuotaCountsAGuardedSkillsHome(t *testing.T) {
+	r := newRig(t, "version: 1\nworkspaces: {quota: 1MiB}\n")
+	for i, want := range []string{client.StatusOK, client.StatusDiskLimit} {
+		result, err := r.Execute(t.Context(), client.Request{
+			Skill: "alpha", Script: "bash", Workspace: "w", Secrets: map[string]string{"KEY": "a secret"},
+			Args: []string{"head -c 700K /dev/zero >~/" + strconv.Itoa(i)},
+		})
+		if r.check(err); result.Status != want {
+			t.Errorf("run %d: got %+v, want %s", i, result, want)
+		}
+	}
+}
+
 func TestIdleWorkspacesExpire(t *testing.T) {
 	r := newRig(t, withCommands+"workspaces: {idle_expiry: 1h}\n")
 	r.command("idle", "true")

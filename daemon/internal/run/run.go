@@ -28,8 +28,8 @@ import (
 type Runner struct {
 	Queue       queue.Queue
 	Provisioner *provision.Provisioner
-	// Packages finds or installs the sets that a spec's manifests ask for. An
-	// installer is a run itself, so package deps provides this from above.
+	// Packages is deps.Resolver.Resolve, which finds or installs the sets that a spec's
+	// manifests ask for. It is a field because an installer is a run itself.
 	Packages func(context.Context, *resolve.Spec, *provision.Base) (provision.Packages, error)
 }
 
@@ -92,7 +92,7 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) erro
 	r.publish(r.event(event.Admitted))
 
 	defer func() { r.spec.Caller.State.Release(r.workspace) }()
-	if err := r.openWorkspace(); err != nil {
+	if err := r.openWorkspace(ctx); err != nil {
 		return r.refuse(err)
 	}
 
@@ -118,6 +118,7 @@ func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err erro
 	for {
 		queued := r.spec
 		leave, err = q.Enter(ctx, queued.Caller.Identity.Profile, queued.Limits.Memory)
+		// A turn that came at once leaves nothing time to change.
 		if err != nil || time.Since(r.submitted) < time.Millisecond {
 			return leave, err
 		}
@@ -142,7 +143,7 @@ func (r *run) resolveAgain(caller *resolve.Caller) error {
 }
 
 // openWorkspace opens a named workspace, and measures the room in it.
-func (r *run) openWorkspace() (err error) {
+func (r *run) openWorkspace(ctx context.Context) (err error) {
 	caller, name := r.spec.Caller, r.spec.Request.Workspace
 	if name == "" {
 		return nil
@@ -151,7 +152,7 @@ func (r *run) openWorkspace() (err error) {
 		return err
 	}
 	quota := caller.Snapshot.Config.Workspaces.Quota
-	r.room = r.workspace.Room(quota)
+	r.room = r.workspace.Room(ctx, quota)
 	// Each run can overshoot a little, and that must not add up for ever.
 	if r.room < -quota {
 		return refusal.TooLarge.Errorf("quota_exceeded", "the workspace holds over twice its quota (workspaces.quota); delete files through the file API, or the workspace")

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -15,11 +14,11 @@ import (
 
 // Room returns how much more the workspace may take within a quota; it is negative
 // past it. A workspace that cannot be measured whole has none.
-func (w *Workspace) Room(quota int64) int64 {
+func (w *Workspace) Room(ctx context.Context, quota int64) int64 {
 	if quota == 0 {
 		return math.MaxInt64
 	}
-	size, err := measure(w.Dir)
+	size, err := measure(ctx, w.Dir)
 	if err != nil {
 		return min(quota-size, 0)
 	}
@@ -27,17 +26,15 @@ func (w *Workspace) Room(quota int64) int64 {
 }
 
 // measure counts a workspace's folders one by one, since runs mount them so and
-// leave an index of each. With an error it returns what it could count.
-func measure(dir string) (int64, error) {
-	var paths []string
-	for _, folder := range folders {
-		// Kept outputs lack the others.
-		path := filepath.Join(dir, folder)
-		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
-			paths = append(paths, path)
-		}
+// leave an index of each. Guarded skills add homes of their own to the usual
+// five. With an error it returns what it could count.
+func measure(ctx context.Context, dir string) (int64, error) {
+	paths, listErr := subfolders(dir)
+	for i, name := range paths {
+		paths[i] = filepath.Join(dir, name)
 	}
-	return diskusage.Size(context.Background(), paths...)
+	size, err := diskusage.Size(ctx, paths...)
+	return size, errors.Join(listErr, err)
 }
 
 // Expire deletes the named workspaces that have been idle for longer than they

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,7 +35,7 @@ func (s *Store) List(profile string) ([]Info, error) {
 		folder, err := os.Lstat(dir)
 		if err == nil {
 			info := Info{Profile: owner, Name: name, LastUsed: folder.ModTime(), Expires: expires}
-			info.Size, err = measure(dir)
+			info.Size, err = measure(context.Background(), dir)
 			list = append(list, info)
 		}
 		// What a script or a removal did to one workspace does not hide the others.
