@@ -39,8 +39,12 @@ type Backends struct {
 }
 
 func newBackends(cfg *config.Config, state string, log hclog.Logger) (*Backends, error) {
+	room, err := cgroupRoom()
+	if err != nil {
+		return nil, err
+	}
 	b := &Backends{log: log, All: []*Backend{
-		{Native, native.New(), cgroupRoom(log)},
+		{Native, native.New(), room},
 		{"docker", docker.New(docker.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log}), math.MaxInt64},
 		{"containerd", containerd.New(containerd.Options{StateDir: state, Runtime: cfg.Runtime, Logger: log}), math.MaxInt64},
 	}}
