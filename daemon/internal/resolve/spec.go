@@ -37,7 +37,7 @@ type Spec struct {
 	Settings config.Settings
 	// Commands are alternatives, without the arguments: the first that the image has is run.
 	Commands [][]string
-	Limits   policy.Limits
+	Limits   policy.Limits // at most; a quota or skilld's cgroup may leave less
 	// AskedMemory says that the request set the limit of memory, so no less will do.
 	AskedMemory bool
 	// Layout lacks the workspace, unless the run is an internal one with folders of its own.

@@ -19,7 +19,7 @@ const hintWindow = 16 << 10
 
 // exec runs the process in the sandbox, and completes the report.
 func (r *run) exec(ctx context.Context, streams client.Streams) error {
-	spec, report, limits := r.spec, &r.report, r.report.Limits
+	spec, report, limits := r.spec, &r.report, r.report.Limits // the spec's, as fitLimits lowered them
 	stdout, stderr, clues := captureFor(streams.Stdout, limits.Output), captureFor(streams.Stderr, limits.Output), NewCapture(hintWindow)
 	redactedOut := spec.Secrets.Writer(cmp.Or[io.Writer](streams.Stdout, stdout))
 	redactedErr := spec.Secrets.Writer(io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)))

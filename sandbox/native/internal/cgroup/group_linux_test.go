@@ -25,7 +25,7 @@ func spin(d time.Duration) string {
 
 func TestMemoryIsMeasured(t *testing.T) {
 	g := newGroup(t, needTree(t))
-	c := park(t, g, "", touch(24))
+	c := startWaiting(t, g, "", touch(24))
 	must(t, g.Limit(roomy()))
 	_, err := c.finish()
 	must(t, err)
@@ -37,7 +37,7 @@ func TestMemoryIsMeasured(t *testing.T) {
 // On a host with swap, the script would get by if it could use any.
 func TestMemoryIsLimited(t *testing.T) {
 	g := newGroup(t, needTree(t))
-	c := park(t, g, "", touch(48))
+	c := startWaiting(t, g, "", touch(48))
 	limits := roomy()
 	limits.Memory = 16 << 20
 	must(t, g.Limit(limits))
@@ -55,7 +55,7 @@ func TestPIDsAreCountedBeyondThosePresent(t *testing.T) {
 		g := newGroup(t, tree)
 		// The shell is present; each timeout adds a process. Unlike bash, it does
 		// not retry a refused fork.
-		c := park(t, g, "", "exec timeout 60 timeout 60 true")
+		c := startWaiting(t, g, "", "exec timeout 60 timeout 60 true")
 		limits := roomy()
 		limits.PIDs = pids
 		must(t, g.Limit(limits))
@@ -68,7 +68,7 @@ func TestPIDsAreCountedBeyondThosePresent(t *testing.T) {
 
 func TestCPUIsCountedFromLimit(t *testing.T) {
 	g := newGroup(t, needTree(t))
-	park(t, g, spin(200*time.Millisecond), "")
+	startWaiting(t, g, spin(200*time.Millisecond), "")
 	warmUp := stats(t, g).CPU
 	must(t, g.Limit(roomy()))
 	if since := stats(t, g).CPU; warmUp < time.Millisecond || warmUp > slow(time.Second) || since > warmUp/2 {
@@ -79,7 +79,7 @@ func TestCPUIsCountedFromLimit(t *testing.T) {
 // checkShare has g ask for cpus, and expects it to get no more than share.
 func checkShare(t *testing.T, g *Group, cpus, share float64) {
 	t.Helper()
-	c := park(t, g, "", spin(800*time.Millisecond))
+	c := startWaiting(t, g, "", spin(800*time.Millisecond))
 	limits := roomy()
 	limits.CPUs = cpus
 	started := time.Now()
@@ -138,7 +138,7 @@ func TestRemoveWaitsAndLeavesNothing(t *testing.T) {
 	tree := needTree(t)
 	g := newGroup(t, tree)
 	files := g.files
-	c := park(t, g, "", "")
+	c := startWaiting(t, g, "", "")
 	time.AfterFunc(30*time.Millisecond, func() { c.stdin.Close() })
 	must(t, g.Remove())
 	for _, parent := range tree.parents() {
@@ -159,7 +159,7 @@ func TestRemoveWaitsAndLeavesNothing(t *testing.T) {
 func TestRemovalGivesUpOnALiveTask(t *testing.T) {
 	tree := needTree(t)
 	g := newGroup(t, tree)
-	park(t, g, "", "")
+	startWaiting(t, g, "", "")
 	if err := removeWhenEmpty(g.in(tree.pids), time.Now().Add(10*time.Millisecond)); err == nil {
 		t.Error("removed a group with a process in it")
 	}

@@ -132,9 +132,9 @@ func (c *child) finish() (string, error) {
 	return strings.TrimSpace(string(out)), c.Wait()
 }
 
-// park starts a shell in g, the way a sandbox's init joins. It runs warmUp at
+// startWaiting starts a shell in g, the way a sandbox's init joins. It runs warmUp at
 // once and script on finish.
-func park(t *testing.T, g *Group, warmUp, script string) *child {
+func startWaiting(t *testing.T, g *Group, warmUp, script string) *child {
 	t.Helper()
 	join := ""
 	for i := range g.Tasks() {
