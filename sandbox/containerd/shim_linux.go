@@ -9,15 +9,17 @@ import (
 	"slices"
 
 	shimtask "github.com/containerd/containerd/api/runtime/task/v2"
+	"github.com/containerd/containerd/api/services/tasks/v1"
 	"github.com/containerd/containerd/v2/defaults"
 	"github.com/containerd/containerd/v2/pkg/namespaces"
 	"github.com/containerd/ttrpc"
 )
 
 // endForgottenShim is for a container of ours that has no task. If a client goes
-// away while a task is being made or deleted, containerd 1.6 loses track of the
-// shim, which would then stay for ever.
+// away while a task is being made or deleted, its shim would stay for ever.
+// containerd 2 ends it at a second request to delete; 1.6 loses track of it.
 func (d *driver) endForgottenShim(ctx context.Context, name string) {
+	_, _ = d.client.TaskService().Delete(ctx, &tasks.DeleteTaskRequest{ContainerID: name}) // "not found" either way
 	// containerd names the socket by its own spelling of its address.
 	resolved, _ := filepath.EvalSymlinks(d.address)
 	for _, address := range slices.Compact([]string{d.address, resolved}) {
