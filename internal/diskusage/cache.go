@@ -28,6 +28,7 @@ type cache struct {
 	// first run has ended: the process may exit then.
 	watchAbove, watchFirstAbove int
 	reused                      atomic.Bool
+	stepEntries                 int // read in one step of a watched index's walk
 
 	mu      sync.Mutex
 	indexes map[indexKey]*index
@@ -40,7 +41,8 @@ var shared = newCache()
 func newCache() *cache {
 	return &cache{
 		maxIndexes: 64, maxWatches: sync.OnceValue(func() int { return watchLimit() / 2 }),
-		maxEntries: 2 << 20, maxHeld: 8 << 20, watchAbove: 256, watchFirstAbove: 2048, indexes: map[indexKey]*index{},
+		maxEntries: 2 << 20, maxHeld: 8 << 20, watchAbove: 256, watchFirstAbove: 2048, stepEntries: 1024,
+		indexes: map[indexKey]*index{},
 	}
 }
 

@@ -31,6 +31,7 @@ func must[T any](v T, err error) T {
 func testCache(t *testing.T, watchAbove int) *cache {
 	c := newCache()
 	c.watchAbove, c.watchFirstAbove = watchAbove, watchAbove
+	c.stepEntries = 4
 	t.Cleanup(func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -130,8 +131,7 @@ func newMutator(t *testing.T, root string, seed uint64) *mutator {
 
 func wantLikeWalk(t *testing.T, c *cache, m *Meter, root string, before map[fileID]int64) {
 	t.Helper()
-	added, _, err := m.added(t.Context(), exact)
-	check(err)
+	added := must(m.added(t.Context(), exact)).used
 	after := plainWalk(root)
 	size, wantSize := must(c.size(t.Context(), []string{root})), growth(nil, after)-4096
 	if want := growth(before, after); added != want || size != wantSize {

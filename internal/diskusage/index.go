@@ -40,41 +40,60 @@ type index struct {
 	folders    int
 	unreadable map[*folder]bool // true where a script could write
 	watcher    *watcher
-	pending    []task // from events, and cut short
+	pending    []task // what the last step left to do
 	walkOnly   bool   // watching was tried, and cannot be had
 	stale      bool   // something changed that only a walk will find
+	lost       bool   // events were lost since the last walk
 	changed    bool   // there were events since the last walk
+	urgent     bool   // the next walk does not wait for its turn
+	walking    bool   // a walk is among the pending tasks
 	walked     time.Time
 	walkTook   time.Duration
+	stepsTook  time.Duration // since no task was pending
 	nextWalk   time.Time
 }
 
-// effort says how far a refresh goes.
+// effort says how far a use goes.
 type effort int
 
 const (
-	paced effort = iota // walk if need be, but not too often
-	exact               // walk if need be
-	full                // walk, whatever the events say
+	paced   effort = iota // take one step; walk if need be, but not too often
+	prompt                // take one step; walk if need be
+	hurried               // take one step; walk soon, whatever the events say
+	finish                // take the steps that are pending
+	exact                 // walk if need be, to the end
+	full                  // walk to the end, whatever the events say
 )
 
 // use refreshes the index, and calls read while nothing else can change it. The
 // index starts watching if it has more entries than watchAbove, unless that is zero.
+//
+// A watched index is walked in short steps, each of which applies the events. The
+// lock is free between them, so that no walk holds up a run's checks.
 func (x *index) use(ctx context.Context, e effort, watchAbove int, read func()) error {
-	select {
-	case x.lock <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
+	for {
+		select {
+		case x.lock <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		x.ledger.dropEndedTallies()
+		began, err := x.refresh(ctx, e, watchAbove)
+		x.report()
+		done := err != nil || e < finish || len(x.pending) == 0
+		if done {
+			read()
+		}
+		<-x.lock
+		switch {
+		case err != nil:
+			return &fs.PathError{Op: "measure", Path: x.key.path, Err: err}
+		case done:
+			return nil
+		case began:
+			e = finish
+		}
 	}
-	defer func() { <-x.lock }()
-	x.ledger.dropEndedTallies()
-	err := x.refresh(ctx, e, watchAbove)
-	x.report()
-	read()
-	if err != nil {
-		return &fs.PathError{Op: "measure", Path: x.key.path, Err: err}
-	}
-	return nil
 }
 
 // endTally does not wait for the lock: whoever takes it next drops the tally.
@@ -88,46 +107,58 @@ func (x *index) endTally(t *tally) {
 	}
 }
 
-func (x *index) refresh(ctx context.Context, e effort, watchAbove int) error {
+// refresh takes one step, and reports whether it queued a walk for later steps.
+func (x *index) refresh(ctx context.Context, e effort, watchAbove int) (bool, error) {
 	if !x.isDir {
 		info, err := stat(x.fd, "")
 		if err == nil {
 			x.describe(x.root, info)
 		}
-		return err
+		return false, err
 	}
 	if err := x.cache.hold(x, x.entries()); err != nil {
-		return err
+		return false, err
 	}
 	if x.watcher != nil && (x.evicted.Load() || hasMountBeneath(x.key.path)) {
 		x.stopWatching()
 	}
+	x.urgent = x.urgent || e == hurried || e == full
 	if x.watcher != nil {
-		if err := x.applyEvents(ctx); err != nil {
-			return err
+		if err := x.applyEvents(ctx); err != nil || len(x.pending) > 0 || e == finish && x.current() {
+			return false, err
 		}
 	}
 	began := time.Now()
-	if e == paced && began.Before(x.nextWalk) {
-		return nil
+	if e == paced && !x.urgent && began.Before(x.nextWalk) {
+		return false, nil
 	}
 	defer func() { x.nextWalk = time.Now().Add(walkPause * time.Since(began)) }()
-	if x.watcher != nil && !x.stale && e != full {
+	if x.watcher != nil && !x.stale && !x.urgent {
 		if len(x.unreadable) == 0 {
-			return nil
+			return false, nil
 		}
 		// No watch tells what happens in these.
 		for f := range x.unreadable {
 			x.pending = append(x.pending, task{folder: f, whole: true})
 		}
-		if err := x.applyEvents(ctx); err != nil || x.watcher != nil && !x.stale {
-			return err
-		}
+		return true, nil
 	}
-	return x.walk(ctx, watchAbove)
+	x.urgent = false
+	if !x.current() {
+		// Half a walk would count new files beside ones that are gone.
+		return false, x.walk(ctx, watchAbove)
+	}
+	x.pending = []task{{folder: x.root, whole: true}}
+	x.walking, x.stale, x.changed = true, false, false
+	return true, nil
 }
 
+// current reports whether events have told of every name that came or went.
+func (x *index) current() bool { return x.watcher != nil && !x.lost }
+
+// applyEvents also goes on with the pending tasks.
 func (x *index) applyEvents(ctx context.Context) error {
+	began, resumed := time.Now(), len(x.pending) > 0
 	tasks, lost := x.watcher.read()
 	for _, t := range tasks {
 		for _, e := range t.entries {
@@ -136,11 +167,26 @@ func (x *index) applyEvents(ctx context.Context) error {
 			}
 		}
 	}
-	x.stale, x.changed = x.stale || lost, x.changed || len(tasks) > 0
+	x.stale, x.lost, x.changed = x.stale || lost, x.lost || lost, x.changed || len(tasks) > 0
 	s := scan{index: x, ctx: ctx, tasks: append(x.pending, tasks...)}
+	if !x.lost {
+		s.pauseAbove = x.cache.stepEntries
+	}
 	err := s.run()
-	if x.pending = s.tasks; err != nil {
+	if x.watcher == nil {
 		return err
+	}
+	if resumed {
+		x.stepsTook += time.Since(began)
+	}
+	if x.pending = s.tasks; err != nil || len(x.pending) > 0 {
+		return err
+	}
+	if x.walking {
+		x.walking, x.walked, x.walkTook = false, time.Now(), x.stepsTook
+	}
+	if resumed {
+		x.nextWalk, x.stepsTook = time.Now().Add(walkPause*x.stepsTook), 0
 	}
 	// What is left was written by a name that is gone, and has another.
 	x.stale, x.pending = x.stale || len(x.ledger.outdated) > 0, nil
@@ -150,7 +196,7 @@ func (x *index) applyEvents(ctx context.Context) error {
 
 func (x *index) walk(ctx context.Context, watchAbove int) error {
 	began := time.Now()
-	x.stale = true // until it has ended
+	x.stale, x.lost = true, true // until it has ended
 	if x.watcher != nil || x.walkOnly {
 		watchAbove = 0
 	}
@@ -161,7 +207,7 @@ func (x *index) walk(ctx context.Context, watchAbove int) error {
 		return x.walk(ctx, 0)
 	}
 	if err == nil {
-		x.stale, x.changed, x.walked, x.walkTook = false, false, time.Now(), time.Since(began)
+		x.stale, x.lost, x.changed, x.walked, x.walkTook = false, false, false, time.Now(), time.Since(began)
 	}
 	return err
 }
@@ -178,7 +224,8 @@ func (x *index) watchFolder(f *folder, fd int) {
 
 func (x *index) stopWatching() {
 	x.watcher.close()
-	x.watcher, x.pending, x.walkOnly = nil, nil, true
+	x.urgent = x.urgent || len(x.pending) > 0
+	x.watcher, x.pending, x.walking, x.walkOnly = nil, nil, false, true
 }
 
 // report tells the cache what the index costs to keep, and when to walk it again.

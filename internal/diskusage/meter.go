@@ -33,6 +33,7 @@ type Meter struct {
 
 	peakFree    int64
 	used, lost  int64 // at the last full look: the run's, and the volumes'
+	looking     bool  // the walks of that look are under way
 	sawUnlinked time.Time
 }
 
@@ -119,40 +120,54 @@ func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool
 		}
 	}
 	// The events alone often prove the excess, and spare the walk.
-	if filling {
-		e = paced
+	first, everywhere := e, hurried
+	if e == exact {
+		everywhere = full
 	}
-	used, blind, err := m.added(ctx, e)
-	switch over := add(used, held) > m.limit; {
+	if filling {
+		first = paced
+	}
+	r, err := m.added(ctx, first)
+	switch over := add(r.used, held) > m.limit; {
 	case err != nil:
 	case filling && !over:
-		used, blind, err = m.added(ctx, full)
+		r, err = m.added(ctx, everywhere)
 	case held > 0 && over: // an index that waits for a walk still has the deleted files
-		used, blind, err = m.added(ctx, exact)
+		r, err = m.added(ctx, prompt)
 	}
 	if err != nil {
 		return false, err
 	}
-	used, blind = add(used, held), blind || !sure
+	used := add(r.used, held)
 	if filling {
 		m.used, m.lost = used, lost
+	} else if m.looking {
+		m.used = max(m.used, used)
 	}
+	m.looking = (filling || m.looking) && r.walking
 	// What the volumes lost beyond that is someone else's doing, unless this run
 	// keeps files where we cannot see them.
-	return used > m.limit || blind && lost > m.limit, nil
+	return used > m.limit || (r.blind || !sure) && lost > m.limit, nil
 }
 
-// added returns the growth of all mounts.
-func (m *Meter) added(ctx context.Context, e effort) (used int64, blind bool, err error) {
+// reading is the growth of all mounts, and what holds for any of their indexes.
+type reading struct {
+	used           int64
+	blind, walking bool
+}
+
+func (m *Meter) added(ctx context.Context, e effort) (r reading, err error) {
 	for _, mount := range m.mounts {
-		err := mount.index.use(ctx, e, m.cache.threshold(), func() {
-			used, blind = add(used, mount.tally.added.value()), blind || mount.index.blind()
+		x := mount.index
+		err := x.use(ctx, e, m.cache.threshold(), func() {
+			r.used = add(r.used, mount.tally.added.value())
+			r.blind, r.walking = r.blind || x.blind(), r.walking || x.walking || x.urgent
 		})
 		if err != nil {
-			return 0, false, err
+			return reading{}, err
 		}
 	}
-	return used, blind, nil
+	return r, nil
 }
 
 // volumeLoss returns how far the volumes' free space is below its peak. Counted

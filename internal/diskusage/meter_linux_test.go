@@ -41,8 +41,8 @@ func start(t *testing.T, c *cache, limit int64, paths ...string) *Meter {
 
 func wantAdded(t *testing.T, m *Meter, want int64) {
 	t.Helper()
-	if added, _, err := m.added(t.Context(), exact); added != want || err != nil {
-		t.Errorf("got %d bytes added and error %v, want %d", added, err, want)
+	if r, err := m.added(t.Context(), exact); r.used != want || err != nil {
+		t.Errorf("got %d bytes added and error %v, want %d", r.used, err, want)
 	}
 }
 
@@ -318,6 +318,45 @@ func TestDeletedFileCountsOnce(t *testing.T) {
 			}
 			resize(root+"/more", 0)
 			must(m.ExceededAtEnd(t.Context()))
+		}
+	}
+}
+
+// Whatever starts a walk, a check takes one step of it, and sees the excess.
+func TestLimitHoldsDuringAWalk(t *testing.T) {
+	const limit = 1 << 40
+	for cause, begin := range map[string]func(m *Meter, root string){
+		"the volume fills":  func(m *Meter, _ string) { m.peakFree += 2 * limit },
+		"a folder is moved": func(_ *Meter, root string) { check(os.Rename(root+"/d", root+"/e")) },
+		"a deleted file is written": func(_ *Meter, root string) {
+			fd := must(unix.Open(root, unix.O_TMPFILE|unix.O_WRONLY, 0o600))
+			check(errors.Join(unix.Ftruncate(fd, 1), unix.Close(fd)))
+		},
+	} {
+		for _, held := range []int64{0, limit / 2, limit + 1} {
+			t.Run(fmt.Sprint(cause, ", holding ", held), func(t *testing.T) {
+				root, c := tree(t, 0), testCache(t, 1)
+				check(os.Rename(tree(t, 3), root+"/d"))
+				for i := range 20 {
+					check(os.Mkdir(fmt.Sprint(root, "/d/in", i), 0o700))
+				}
+				m := start(t, c, limit, root)
+				x := m.mounts[0].index
+				c.stepEntries, x.nextWalk = 1, time.Time{}
+				begin(m, root)
+				for range 2 {
+					if must(m.Exceeded(t.Context(), nil)) {
+						t.Fatal("exceeded too early")
+					}
+				}
+				resize(root+"/new", limit+1-held)
+				m.sawUnlinked = time.Time{}
+				over := must(m.Exceeded(t.Context(), func(context.Context, func(uint64) bool) (int64, bool, error) { return held, true, nil }))
+				if !over || len(x.pending) == 0 {
+					t.Errorf("exceeded is %v, with %d tasks of the walk left", over, len(x.pending))
+				}
+				wantAdded(t, m, max(limit+1-held, 4096))
+			})
 		}
 	}
 }

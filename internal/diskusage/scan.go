@@ -7,6 +7,7 @@ import (
 	"maps"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +24,7 @@ type task struct {
 	folder  *folder
 	whole   bool
 	entries []entry
+	listed  bool // the entries come from a listing, not from events
 }
 
 // entry is a name, and what events said of it.
@@ -48,11 +50,16 @@ type scan struct {
 	ctx context.Context
 	// stopAbove ends the scan with errLarge at so many entries, unless it is zero.
 	stopAbove int
+	// pauseAbove, unless it is zero, is how many entries are read before all but the
+	// events' own tasks are left for the next scan.
+	pauseAbove int
 
 	// A worker holds mu, except while it reads the file system.
 	mu      sync.Mutex
 	tasks   []task
+	later   []task
 	seen    int
+	walked  int // folders and entries that no event named
 	workers int
 	others  sync.WaitGroup
 	err     error
@@ -62,11 +69,13 @@ var errLarge = errors.New("the folder is worth watching")
 
 var buffers = sync.Pool{New: func() any { return new([16 << 10]byte) }}
 
-// run leaves what is still to do in the tasks, if it fails.
+// run leaves what is still to do in the tasks, if it fails or pauses.
 func (s *scan) run() error {
 	s.workers = 1
 	s.work()
 	s.others.Wait()
+	slices.Reverse(s.later)
+	s.tasks = append(s.tasks, s.later...)
 	return cmp.Or(s.err, s.proceed())
 }
 
@@ -78,12 +87,21 @@ func (s *scan) work() {
 	for len(s.tasks) > 0 && s.err == nil {
 		next := s.tasks[len(s.tasks)-1]
 		s.tasks = s.tasks[:len(s.tasks)-1]
+		if next.whole || next.listed {
+			if s.paused() {
+				s.later = append(s.later, next)
+				continue
+			}
+			s.walked += 1 + len(next.entries)
+		}
 		if err := s.visit(c, next); err != nil {
 			s.tasks, s.err = append(s.tasks, next), cmp.Or(s.err, err)
 		}
 	}
 	s.workers--
 }
+
+func (s *scan) paused() bool { return s.pauseAbove > 0 && s.walked >= s.pauseAbove }
 
 func (s *scan) queue(t task) {
 	s.tasks = append(s.tasks, t)
@@ -158,7 +176,7 @@ func (s *scan) list(f *folder, dir int) (err error) {
 	s.watchFolder(f, dir)
 	delete(s.unreadable, f)
 	missingFiles, missingChildren := maps.Clone(f.files), maps.Clone(f.children)
-	for {
+	for listed := 0; ; {
 		var entries []entry
 		var ended bool
 		s.unlocked(func() { entries, ended, err = readEntries(dir) })
@@ -172,10 +190,14 @@ func (s *scan) list(f *folder, dir int) (err error) {
 			delete(missingFiles, nameKey(e.name))
 			delete(missingChildren, e.name)
 		}
-		// Workers with nothing to do get parts of a long folder.
-		if s.seen > parallelAbove && len(entries) > parallelAbove && len(s.tasks) < maxWorkers {
-			s.queue(task{folder: f, entries: entries})
+		if listed += len(entries); listed > s.cache.maxEntries {
+			return ErrTooMany
+		}
+		// Parts of a long folder go to the next scan, or to workers with nothing to do.
+		if s.paused() || s.seen > parallelAbove && len(entries) > parallelAbove && len(s.tasks) < maxWorkers {
+			s.queue(task{folder: f, entries: entries, listed: true})
 		} else {
+			s.walked += len(entries)
 			err = s.update(f, dir, entries)
 		}
 		if err = cmp.Or(err, s.proceed()); err != nil {
