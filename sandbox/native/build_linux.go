@@ -80,13 +80,21 @@ func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) (err error
 	}
 	p := s.init.Program()
 	p.Describe(stageHost, "open /proc")
-	p.Done(locate(p, "/proc", 0, 0), locate(p, "/dev/shm", 0, 0))
+	opened := []remote.Word{locate(p, "/proc", 0, 0), locate(p, "/dev/shm", 0, 0)}
+	if s.group == nil {
+		p.Describe(stageHost, "open the watchdog's sock_diag socket")
+		opened = append(opened, p.Call(unix.SYS_SOCKET, unix.AF_NETLINK, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG))
+	}
+	p.Done(opened...)
 	_ = p.Send()
-	_, fds, err := s.init.Receive(2)
+	_, fds, err := s.init.Receive(len(opened))
 	if err != nil {
 		return explain(err)
 	}
 	s.procs.Dir, s.shm = os.NewFile(uintptr(fds[0]), "/proc"), os.NewFile(uintptr(fds[1]), "/dev/shm")
+	if s.group == nil {
+		s.sockDiag = os.NewFile(uintptr(fds[2]), "sock_diag")
+	}
 	return explain(s.script.Await())
 }
 

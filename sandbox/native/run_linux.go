@@ -72,7 +72,7 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 func (s *nativeSandbox) limit(run *supervise.Run, l sandbox.Limits, fileSize int64) (map[int]unix.Rlimit, error) {
 	cpu, processes := s.procs.CPU, l.PIDs
 	if s.group == nil {
-		run.Meter = (&watch.Watchdog{Procs: s.procs, Shm: s.shm, Memory: l.Memory, PIDs: l.PIDs}).Stats
+		run.Meter = (&watch.Watchdog{Procs: s.procs, Shm: s.shm, Diag: watch.SockDiag{Socket: s.sockDiag}, Memory: l.Memory, PIDs: l.PIDs}).Stats
 	} else {
 		run.Meter, cpu, processes = s.group.Stats, s.group.CPU, 0
 		run.Monitors = append(run.Monitors, supervise.SocketMemory(s.group.Cgroup, s.procs, l.Memory)...)

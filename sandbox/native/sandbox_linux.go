@@ -24,6 +24,7 @@ type nativeSandbox struct {
 	streams      *streams
 	procs        watch.Procs
 	shm          *os.File
+	sockDiag     *os.File // nil with a cgroup
 	views        *supervise.Views
 	servesViews  bool
 	viewDevices  []uint64 // of the writable ones
@@ -55,6 +56,7 @@ func (s *nativeSandbox) Close() (err error) {
 		}
 		s.procs.Dir.Close()
 		s.shm.Close()
+		s.sockDiag.Close()
 		s.views.Wait()
 		if s.group != nil {
 			err = s.group.Remove()

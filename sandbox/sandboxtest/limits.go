@@ -64,6 +64,18 @@ if held > 40 << 20: time.sleep(10); print(held)`)
 			f.Errorf("it held this many bytes: %s", out.stdout)
 		}
 	}},
+	{"memory in Unix socket buffers", func(f *fixture) { fillUnixSockets(f, "SOCK_STREAM", "pass") }},
+	{"memory in Unix datagrams", func(f *fixture) { fillUnixSockets(f, "SOCK_DGRAM", "pass") }},
+	{"memory that a closed Unix socket sent", func(f *fixture) { fillUnixSockets(f, "SOCK_STREAM", "a.close()") }},
+	{"idle sockets are little memory", func(f *fixture) {
+		f.process.Limits.Memory = 32 << 20
+		f.want(f.python(`
+import socket, time
+pairs = [socket.socketpair() for _ in range(480)]
+for a, b in pairs: a.send(b"hello")
+for a, b in pairs[::2]: a.close()
+time.sleep(0.2)`), sandbox.OK, "")
+	}},
 	{"address space and shared pages are not memory", func(f *fixture) {
 		f.process.Limits.Memory = 128 << 20
 		f.want(f.python(`
@@ -122,4 +134,18 @@ while time.process_time() < 0.2: pass`)
 			f.Errorf("limits are enforced by %s, not %s", u.EnforcedBy, want)
 		}
 	}},
+}
+
+// fillUnixSockets queues up to 80 MiB, and runs a statement on each full sender.
+func fillUnixSockets(f *fixture, kind, then string) {
+	f.process.Limits.Memory = 32 << 20
+	f.want(f.python(fmt.Sprintf(`
+import socket, time
+pairs, held = [], 0
+while len(pairs) < 480 and held < 80 << 20:
+    a, b = socket.socketpair(type=socket.%s); a.setblocking(False); pairs.append((a, b))
+    try:
+        while True: held += a.send(bytes(1 << 16))
+    except BlockingIOError: %s
+time.sleep(10); print(held)`, kind, then)), sandbox.OutOfMemory, "")
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// sockets returns the bytes that are queued in the sandbox's TCP and UDP sockets.
-// Listing those takes the kernel a pass over all of the host's, so the answer is 0
-// while the buffers of the whole host would fit in room.
-func (s *scan) sockets(room int64) (queued int64) {
+// sockets returns the bytes that are queued in the sandbox's TCP and UDP sockets, and
+// given diag in its Unix sockets. Listing the former takes the kernel a pass over all of
+// the host's, so they count as 0 while the buffers of the whole host would fit in room.
+func (s *scan) sockets(room int64, diag *SockDiag) (queued int64) {
 	var inSandbox, hostPages int64
 	for line := range strings.Lines(string(s.read("1/net/sockstat"))) {
 		switch kind, _, _ := strings.Cut(line, ":"); kind {
@@ -22,8 +22,14 @@ func (s *scan) sockets(room int64) (queued int64) {
 			hostPages += s.number(pages, 10)
 		}
 	}
-	if inSandbox == 0 || hostPages*int64(os.Getpagesize()) <= room {
-		return 0
+	if diag != nil {
+		inSandbox-- // diag's own
+		if inSandbox > 0 {
+			queued = s.unixSockets(diag)
+		}
+	}
+	if inSandbox <= 0 || hostPages*int64(os.Getpagesize()) <= room-queued {
+		return queued
 	}
 	for _, table := range []string{"tcp", "tcp6", "udp", "udp6"} {
 		for line := range strings.Lines(string(s.read("1/net/" + table))) {
@@ -53,7 +59,7 @@ func (g *Cgroup) OverWithSockets(procs Procs, limit int64) (bool, error) {
 	shared, sharedErr := readOnce(g.memoryDir, "memory.stat", "shmem ")
 	counted, countedErr := readOnce(g.memoryDir, "memory.kmem.tcp.usage_in_bytes", "")
 	var queued int64
-	err := procs.scan(func(s *scan) { queued = s.sockets(limit - anonymous - shared) })
+	err := procs.scan(func(s *scan) { queued = s.sockets(limit-anonymous-shared, nil) })
 	if err := cmp.Or(anonymousErr, sharedErr, countedErr, err); err != nil || max(counted, queued) == 0 {
 		return false, err
 	}

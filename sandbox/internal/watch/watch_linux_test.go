@@ -122,6 +122,23 @@ func TestSocketBuffersAreMemory(t *testing.T) {
 	}
 }
 
+func TestUnixSocketsThatCannotBeListedAreNoZero(t *testing.T) {
+	// This family answers the request with an error, as a kernel without unix_diag does.
+	refusing := os.NewFile(uintptr(must(unix.Socket(unix.AF_NETLINK, unix.SOCK_DGRAM, unix.NETLINK_GENERIC))), "netlink")
+	defer refusing.Close()
+	for protocols, fails := range map[string]bool{"UNIX 1088 0\n": false, "UNIX-STREAM 1088 2\nUNIX 1088 0\n": true, "UNIX\n": true, unreadable: true} {
+		for _, socket := range []*os.File{nil, refusing} {
+			files := socketFiles("0")
+			files["1/net/protocols"] = protocols
+			w := watchdogOf(t, files)
+			w.Diag.Socket = socket
+			if stats, err := w.Stats(); (err != nil) != fails {
+				t.Errorf("with %q: %+v, %v", protocols, stats, err)
+			}
+		}
+	}
+}
+
 func TestCgroupV1AddsSocketBuffersToOtherMemory(t *testing.T) {
 	procs := watchdogOf(t, socketFiles("9")).Procs
 	for counted, total := range map[string]int64{"0": 1100 + 0x1230, "8000": 1100 + 8000} {

@@ -12,7 +12,8 @@ import (
 type Watchdog struct {
 	Procs        Procs
 	Shm          *os.File // the sandbox's /dev/shm
-	Memory, PIDs int64    // the limits
+	Diag         SockDiag
+	Memory, PIDs int64 // the limits
 
 	mu    sync.Mutex
 	stats Stats
@@ -32,7 +33,7 @@ func (w *Watchdog) Stats() (Stats, error) {
 			// Pages are counted again when those who shared them exit during a sample.
 			memory = min(memory, inFiles+s.memory(living, 0))
 		}
-		memory += s.sockets(w.Memory - memory)
+		memory += s.sockets(w.Memory-memory, &w.Diag)
 		stats = w.record(Stats{CPU: cpu, PeakMemory: memory, HitPIDs: tasks >= w.PIDs})
 	})
 	return stats, cmp.Or(unknown, err)
