@@ -147,7 +147,7 @@ func (c *cache) release(x *index) {
 // verify walks an index that nobody waits for. If that fails, the index is
 // stale, and its next user meets the error.
 func (c *cache) verify(x *index) {
-	_ = x.use(context.Background(), full, 0, func() {})
+	_ = x.use(context.Background(), full, 0, func() error { return nil })
 	c.mu.Lock()
 	x.verifying = false
 	c.leave(x)

@@ -1,6 +1,7 @@
 package diskusage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -70,7 +71,7 @@ const (
 //
 // A watched index is walked in short steps, each of which applies the events. The
 // lock is free between them, so that no walk holds up a run's checks.
-func (x *index) use(ctx context.Context, e effort, watchAbove int, read func()) error {
+func (x *index) use(ctx context.Context, e effort, watchAbove int, read func() error) error {
 	for {
 		select {
 		case x.lock <- struct{}{}:
@@ -82,7 +83,7 @@ func (x *index) use(ctx context.Context, e effort, watchAbove int, read func()) 
 		x.report()
 		done := err != nil || e < finish || len(x.pending) == 0
 		if done {
-			read()
+			err = cmp.Or(err, read())
 		}
 		<-x.lock
 		switch {
@@ -279,7 +280,10 @@ func (c *cache) size(ctx context.Context, paths []string) (size int64, err error
 			continue
 		}
 		var blind bool
-		failed := x.use(ctx, exact, 0, func() { size, blind = add(size, x.size()), x.blind() })
+		failed := x.use(ctx, exact, 0, func() error {
+			size, blind = add(size, x.size()), x.blind()
+			return nil
+		})
 		if failed == nil && blind {
 			failed = fmt.Errorf("measure %s: a folder in it cannot be read: %w", path, fs.ErrPermission)
 		}

@@ -2,6 +2,7 @@ package diskusage
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"slices"
 	"sync"
@@ -71,9 +72,14 @@ func (c *cache) start(ctx context.Context, paths []string, limit int64) (_ *Mete
 		c.claim(ctx, x)
 		t := &tally{before: map[fileID]int64{}}
 		m.mounts = append(m.mounts, mount{x, t})
-		err = x.use(ctx, exact, c.threshold(), func() {
+		err = x.use(ctx, exact, c.threshold(), func() error {
+			// Folders that lie too deep must not keep out the run that deletes them.
+			if err := x.readClosed(ctx, 0); err != nil && !errors.Is(err, errClosedTooDeep) {
+				return err
+			}
 			x.ledger.tallies = append(x.ledger.tallies, t)
 			m.largest = max(m.largest, x.ledger.largest())
+			return nil
 		})
 		if err != nil {
 			return nil, err
@@ -156,12 +162,17 @@ type reading struct {
 	blind, walking bool
 }
 
+// added reads closed folders only when it waits for walks, at the end of the run.
 func (m *Meter) added(ctx context.Context, e effort) (r reading, err error) {
 	for _, mount := range m.mounts {
 		x := mount.index
-		err := x.use(ctx, e, m.cache.threshold(), func() {
+		err := x.use(ctx, e, m.cache.threshold(), func() (err error) {
+			if e >= exact {
+				err = x.readClosed(ctx, 0)
+			}
 			r.used = add(r.used, mount.tally.added.value())
 			r.blind, r.walking = r.blind || x.blind(), r.walking || x.walking || x.urgent
+			return err
 		})
 		if err != nil {
 			return reading{}, err

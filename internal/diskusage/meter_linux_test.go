@@ -61,7 +61,7 @@ func rerun(t *testing.T, attributes *syscall.SysProcAttr) bool {
 		return false
 	}
 	cmd := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$")
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", []string{"SKILLD_TEST_RERUN=1"}, attributes
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", []string{"SKILLD_TEST_RERUN=1", "PATH=/usr/bin:/bin"}, attributes
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%v\n%s", err, out)
 	}
@@ -257,6 +257,39 @@ func TestUnreadableFolder(t *testing.T) {
 			check(os.Chmod(root+"/d", 0o700))
 			wantAdded(t, m, 1<<20+4096)
 			must(c.size(t.Context(), []string{root}))
+		}
+	}
+}
+
+func TestSparseFilesInClosedFolders(t *testing.T) {
+	if os.Geteuid() == 0 && rerun(t, &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: 65534, Gid: 65534}}) {
+		return
+	}
+	const limit = 1 << 40
+	for _, watchAbove := range []int{1, 1000} {
+		root, c := tree(t, 3), testCache(t, watchAbove)
+		for _, run := range []struct {
+			script string
+			over   bool
+			err    error
+		}{
+			{script: `mkdir -p h/i; chmod 300 h; truncate -s 600G h/i/a h/i/b`, over: true},
+			{script: `test ! -r h; truncate -s 600G h/i/c`},
+			{script: `truncate -s 600G h/i/d h/i/e`, over: true},
+			{script: `mkdir -p g/i; truncate -s 600G g/i/a g/i/b; chmod 0 g/i g`, over: true},
+			{script: `test $(stat -c %a g) = 0; chmod 700 g; test $(stat -c %a g/i) = 0; chmod 700 g/i h`},
+			{script: `rm -r g h; mkdir plain; touch plain/a; chmod 0 plain`},
+			{script: `truncate -s 600G a b; chmod 300 .`, over: true},
+			{script: `chmod 700 . plain; rm -r plain a b`},
+			{script: `mkdir -p $(printf 'd/%.0s' $(seq 65)); chmod 300 $(find d -depth)`, err: errClosedTooDeep},
+			{script: `chmod -R 700 d; rm -r d`},
+		} {
+			m := start(t, c, limit, root)
+			check(exec.Command("sh", "-ec", `cd "$0"; `+run.script, root).Run())
+			if over, err := m.ExceededAtEnd(t.Context()); over != run.over || !errors.Is(err, run.err) {
+				t.Errorf("watching above %d, %s: exceeded is %v, with the error %v", watchAbove, run.script, over, err)
+			}
+			m.Close()
 		}
 	}
 }

@@ -71,6 +71,12 @@ time.sleep(20)`), sandbox.DiskLimit, "")
 		defer os.Chmod(filepath.Join(f.work, "d"), 0o700) //nolint:errcheck // so that it can be removed
 		f.want(f.bash(`mkdir -m 300 d; for i in {1..150}; do head -c 2M /dev/zero >d/$i; sleep 0.02; done; sleep 20`), sandbox.DiskLimit, "")
 	}},
+	{"disk in sparse files in a closed folder", func(f *fixture) {
+		f.process.Limits.Disk = 10 << 20
+		f.want(f.bash(`mkdir -p h/i; chmod 300 h; truncate -s 9M h/i/{1..3}`), sandbox.DiskLimit, "")
+		f.want(f.bash(`chmod 0 h`), sandbox.OK, "")
+		f.want(f.bash(`chmod 700 h`), sandbox.OK, "")
+	}},
 	{"disk while another frees space", func(f *fixture) {
 		f.process.Limits.Disk = 4 << 20
 		other := f.write(f.folder(), "other", string(make([]byte, 64<<20)), 0o600)
