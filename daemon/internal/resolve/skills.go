@@ -2,6 +2,10 @@ package resolve
 
 import (
 	"fmt"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
 
 	"skilld/client"
 	"skilld/daemon/internal/config"
@@ -67,4 +71,32 @@ func (c *Caller) Plan(v *state.View, w *workspace.Workspace, name string) (_ *mo
 		}
 	}
 	return c.Snapshot.Plan(v, c.Settings(skill), w, c.Dir)
+}
+
+// SkillsChangedSince returns the host folders of the run's skills that are gone,
+// or were made or moved since then.
+func (s *Spec) SkillsChangedSince(then time.Time) (folders []string) {
+	then = then.Add(-50 * time.Millisecond) // a file's clock is coarse
+	for _, skill := range s.Layout.Skills {
+		var st unix.Stat_t
+		if unix.Stat(skill.Host, &st) != nil || time.Unix(st.Ctim.Unix()).After(then) {
+			folders = append(folders, skill.Host)
+		}
+	}
+	return folders
+}
+
+// WithoutSkills returns the spec with those folders not mounted, but still read-only
+// wherever else they show. The run's own skill stays, and so does one that is hidden.
+func (s *Spec) WithoutSkills(folders []string) *Spec {
+	fewer := *s
+	fewer.Layout.Skills, fewer.Layout.Protected = nil, slices.Clip(s.Layout.Protected)
+	for _, skill := range s.Layout.Skills {
+		if skill.Visible && slices.Contains(folders, skill.Host) && (s.Skill == nil || s.Skill.Dir != skill.Host) {
+			fewer.Layout.Protected = append(fewer.Layout.Protected, mounts.Protected{Host: skill.Host, As: mounts.ReadOnly, Optional: true})
+		} else {
+			fewer.Layout.Skills = append(fewer.Layout.Skills, skill)
+		}
+	}
+	return &fewer
 }

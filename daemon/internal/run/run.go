@@ -165,21 +165,24 @@ const mountAttempts = 8
 
 // provision gets the run a sandbox. That mounts all the caller's skills, and no
 // lease keeps a folder from being removed by hand just then. So after a mount
-// fails, it tries again with the skills that are left.
+// fails, it tries again without the other skills that came or went meanwhile.
 func (r *run) provision(ctx context.Context, rn *Runner) error {
+	var unsteady []string
 	for attempt := 1; ; attempt++ {
-		tried := r.spec
+		tried, began := r.spec, time.Now()
 		err := rn.Provisioner.Backends.Try(func(b *provision.Backend) error { return r.provisionOn(ctx, rn, b) })
 		if refusal.Code(err) != refusal.MountFailed || attempt == mountAttempts {
 			return err
 		}
+		changed := tried.SkillsChangedSince(began)
 		if err := r.resolveAgain(tried.Caller); err != nil {
 			return err
 		}
-		// A folder may be back already, so unchanged skills get a second try too.
-		if r.spec.View == tried.View && attempt > 1 || r.spec.Limits.Memory > tried.Limits.Memory {
+		if len(changed) == 0 && r.spec.View == tried.View || r.spec.Limits.Memory > tried.Limits.Memory {
 			return err
 		}
+		unsteady = append(unsteady, changed...)
+		r.spec = r.spec.WithoutSkills(unsteady)
 	}
 }
 
