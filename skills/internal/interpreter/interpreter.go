@@ -6,8 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"skilld/internal/text"
 )
@@ -95,11 +97,20 @@ func shebang(head []byte) (programs, args []string, err error) {
 	if len(words) == 0 {
 		return nil, nil, nil
 	}
+	// Windows has its programs in folders with spaces.
+	if program, rest, found := strings.Cut(line, ".exe"); found && strings.Contains(program, `:\`) {
+		return alternatives(program), strings.Fields(strings.TrimPrefix(rest, `"`)), nil
+	}
 	if path.Base(words[0]) == "env" {
 		return viaEnv(strings.TrimSpace(strings.TrimSpace(line)[len(words[0]):]))
 	}
 	return alternatives(words[0]), words[1:], nil
 }
+
+// versioned matches the name of an interpreter with a version, as in python3.12 or node-20.
+var versioned = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(python|pypy|node|nodejs|ruby|perl|php|lua|bash|zsh)-?(\d)[\d.]*[dmtu]?$`)
+})
 
 // alternatives lists a program, then what does its job in an image that lacks it.
 func alternatives(program string) []string {
@@ -107,9 +118,26 @@ func alternatives(program string) []string {
 	if path.IsAbs(program) {
 		programs = append(programs, program)
 	}
-	programs = append(programs, path.Base(program))
-	if path.Base(program) == "python" {
-		programs = append(programs, "python3")
+	name := strings.TrimSuffix(path.Base(strings.ReplaceAll(program, `\`, "/")), ".exe")
+	if name == "" {
+		name = program
 	}
-	return programs
+	programs = append(programs, name)
+	// The check spares the usual names the compilation of the pattern.
+	if name != "python3" && strings.ContainsAny(name, "0123456789") {
+		if match := versioned().FindStringSubmatch(name); match != nil {
+			// Python keeps its major version: 2 and 3 are different languages.
+			if name = match[1]; name == "python" || name == "pypy" {
+				name += match[2]
+			}
+			programs = append(programs, name)
+		}
+	}
+	switch name {
+	case "python":
+		programs = append(programs, "python3")
+	case "nodejs":
+		programs = append(programs, "node")
+	}
+	return slices.Compact(programs)
 }
