@@ -52,6 +52,7 @@ type candidate struct {
 type place struct {
 	folder string
 	dir    string // with no symlink in it
+	at     string // dir, before symlinks are followed
 	depth  int
 	linked bool
 	skill  *enclosing // the innermost skill around it
@@ -98,7 +99,7 @@ func (s *search) run() {
 		return
 	}
 	before := len(s.skills)
-	s.queue = []place{{dir: s.root}}
+	s.queue = []place{{dir: s.root, at: s.source.Path}}
 	for len(s.queue) > 0 {
 		if s.entries > maxSourceEntries {
 			s.report(Error, top, "the search stopped at the limit of %d files and folders; name a smaller folder", maxSourceEntries)
@@ -173,10 +174,7 @@ func (s *search) load(p place, file string) place {
 	if p.depth == 0 {
 		p.folder = filepath.Base(s.source.Path)
 	}
-	found := candidate{source: s.source.Name, folder: p.folder, dir: p.dir, file: file, at: s.source.Path}
-	if p.depth > 0 {
-		found.at = filepath.Join(s.source.Path, p.folder)
-	}
+	found := candidate{source: s.source.Name, folder: p.folder, dir: p.dir, file: file, at: p.at}
 	if info, err := os.Stat(p.dir); err == nil {
 		found.inode = info.Sys().(*syscall.Stat_t).Ino
 	}
@@ -208,6 +206,7 @@ func (s *search) enqueue(parent place, entry fs.DirEntry) {
 	p := place{
 		folder: path.Join(parent.folder, entry.Name()),
 		dir:    filepath.Join(parent.dir, entry.Name()),
+		at:     filepath.Join(parent.at, entry.Name()),
 		depth:  parent.depth + 1,
 		linked: linked,
 		skill:  parent.skill,

@@ -22,6 +22,7 @@ func TestSavedFormsGiveTheCleanResult(t *testing.T) {
 		"no last newline": strings.TrimSpace(clean),
 		"UTF-16":          utf16,
 		"blank lines":     "\n \n" + clean + " \n\n",
+		"comments on top": "<!-- Licence\n---\nname: b\n-->\n\n<!-- lint --> \n" + clean,
 		"trailing spaces": strings.Replace(clean, "---\n", "--- \n", 2),
 	} {
 		t.Run(form, func(t *testing.T) {
@@ -46,6 +47,20 @@ func TestDescriptionsThatNeedQuotes(t *testing.T) {
 		"[TODO: say what it does]":             "[TODO: say what it does]",
 		`"Fast" and good`:                      `"Fast" and good`,
 		"`x` does things":                      "`x` does things",
+		"!count tallies rows":                  "!count tallies rows",
+		"! Mind this":                          "! Mind this",
+		"!!! Mind this":                        "!!! Mind this",
+		"!count":                               "!count",
+		"!count: tallies\n  rows":              "!count: tallies rows",
+		"&copy; notices":                       "&copy; notices",
+		"&more of it":                          "&more of it",
+		"*.csv":                                "*.csv",
+		"#1 in sales":                          "#1 in sales",
+		"> 100 rows":                           "> 100 rows",
+		"| a | b | tables":                     "| a | b | tables",
+		"@mentions":                            "@mentions",
+		"% of rows":                            "% of rows",
+		"- and so on":                          "- and so on",
 		"**Bold** start":                       "**Bold** start",
 	} {
 		s, _ := files{"s/a/SKILL.md": "---\ndescription: " + written + "\nname: A\n---\n"}.load(t)
@@ -58,10 +73,30 @@ func TestDescriptionsThatNeedQuotes(t *testing.T) {
 	}
 }
 
+func TestDescriptionsKeepTheirWords(t *testing.T) {
+	for written, want := range map[string]string{
+		"Fix issue #12 now":             "Fix issue #12 now",
+		"Counts\n  the # of rows":       "Counts the # of rows",
+		"One\n  # a comment":            "One",
+		"One\n\n  two # three":          "One two # three",
+		"# a comment\n  One":            "One",
+		`"One" # a comment`:             "One",
+		"> # a comment\n  One # two":    "One # two",
+		"!!str One":                     "One",
+		"&text One\nsummary: *text":     "One",
+		"*text":                         "Shared",
+		"Q&A! In C#\n\n  and elsewhere": "Q&A! In C#\nand elsewhere",
+	} {
+		s, _ := files{"s/a/SKILL.md": "---\nname: a # a comment\nfirst: &text Shared\nsecond: *text\ndescription: " + written + "\n---\n"}.load(t)
+		equal(t, summary(s), "a@public/a")
+		equal(t, s.Skills[0].Description, want)
+	}
+}
+
 func TestLenientLoading(t *testing.T) {
 	for head, want := range map[string]string{
 		"description: d":                                     ":1: the frontmatter has no name",
-		"name: a\ndescription: Fix issue #12":                `:3: the description ends at " #"`,
+		"name: a\ndescription: Fix issue #12":                `:3: other tools end the description at " #"`,
 		"name: b\nname: a\ndescription: d":                   `:3: the key "name" is repeated`,
 		"name: a\ndescription: d\nargument-hint: [a] [b]":    `:4: the value of "argument-hint" needs quotes`,
 		"name: a\ndescription: d\nmetadata: [x]":             ":4: metadata has a shape",
@@ -117,6 +152,10 @@ func TestBrokenSkillIsReportedAndAffectsNoOther(t *testing.T) {
 	for name, c := range map[string]struct{ content, want string }{
 		"empty":          {"", ":1: the file has no frontmatter"},
 		"no frontmatter": {"# Title\n---\n", ":1: the file has no frontmatter"},
+		"open comment":   {"<!--\n" + md("bad"), ":1: the file has no frontmatter"},
+		"Windows-1252":   {"---\nname: bad\ndescription: caf\xe9\n---\n", ":3: the text is not UTF-8"},
+		"in the body":    {"\ufeff" + md("bad") + "\x93a\x94\n", ":6: the text is not UTF-8"},
+		"after comment":  {"<!--\n-->\n---\nname: [a]\n---\n", ":4: the name is a list"},
 		"unclosed":       {"---\nname: bad\n", ":1: the frontmatter has no closing"},
 		"no keys":        {"---\n---\n", ":1: the frontmatter has no keys"},
 		"no description": {"---\nname: bad\n---\n", ":1: the frontmatter has no description"},

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 
 	"skilld/internal/suggest"
+	"skilld/internal/text"
 	"skilld/skills/internal/frontmatter"
 )
 
@@ -39,7 +40,9 @@ func (s *Skill) validate() []Problem {
 	if file != skillFileName {
 		v.report(Warning, 0, "the file should be named %s, or other tools may not find it", skillFileName)
 	}
-	v.encoding(data)
+	if text.IsUTF16(data) || bytes.HasPrefix(data, []byte("\ufeff")) {
+		v.report(Warning, 1, "the file starts with a byte order mark, which other tools may refuse; save it as plain UTF-8")
+	}
 	v.frontmatter(data)
 	slices.SortStableFunc(v.problems, func(a, b Problem) int { return a.Line - b.Line })
 	v.links(file)
@@ -48,18 +51,6 @@ func (s *Skill) validate() []Problem {
 
 func (v *validation) report(severity Severity, line int, format string, args ...any) {
 	v.problems = append(v.problems, v.skill.problem(severity, line, format, args...))
-}
-
-func (v *validation) encoding(data []byte) {
-	for _, mark := range []string{"\ufeff", "\xff\xfe", "\xfe\xff"} {
-		if bytes.HasPrefix(data, []byte(mark)) {
-			v.report(Warning, 1, "the file starts with a byte order mark, which other tools may refuse; save it as plain UTF-8")
-			return
-		}
-	}
-	if i := slices.IndexFunc(bytes.Split(data, []byte("\n")), func(line []byte) bool { return !utf8.Valid(line) }); i >= 0 {
-		v.report(Error, i+1, "the text is not UTF-8")
-	}
 }
 
 func (v *validation) frontmatter(data []byte) {
@@ -166,7 +157,7 @@ type Validation struct {
 	Problems []Problem `json:"problems"`
 }
 
-// Validate holds each skill in a host folder, which may be one itself, to the
+// Validate holds the skill in a host folder, or else each skill beneath it, to the
 // Agent Skills specification, and checks its links. A skill is valid if no
 // problem is an [Error]. The paths in the result start with dir.
 func Validate(dir string) ([]Validation, error) {
@@ -178,10 +169,20 @@ func Validate(dir string) ([]Validation, error) {
 	snapshot, release := c.Acquire()
 	defer release()
 	var list []Validation
-	checked := map[string]bool{}
+	checked, skipped := map[string]bool{}, map[string]bool{}
+	for _, e := range snapshot.entries {
+		checked[e.skill.Folder] = true
+		for _, inner := range e.skill.nested {
+			if e.skill.at == c.sources[0].Path || isFixture(inner) {
+				skipped[path.Join(e.skill.Folder, inner)] = true
+			}
+		}
+	}
 	for _, e := range snapshot.entries {
 		s := &e.skill
-		checked[s.Folder] = true
+		if skipped[s.Folder] {
+			continue
+		}
 		rel, _ := filepath.Rel(c.sources[0].Path, s.at)
 		v := Validation{Name: s.Name, Path: filepath.Join(dir, rel), Valid: true, Problems: []Problem{}}
 		for _, p := range s.validate() {
@@ -201,6 +202,12 @@ func Validate(dir string) ([]Validation, error) {
 	}
 	slices.SortFunc(list, func(a, b Validation) int { return strings.Compare(a.Path, b.Path) })
 	return list, nil
+}
+
+// isFixture reports whether a skill at this path inside another is that one's data.
+func isFixture(inner string) bool {
+	data := []string{"test", "tests", "__tests__", "testdata", "fixtures", "evals", "assets", "examples", "references", "templates"}
+	return slices.ContainsFunc(strings.Split(strings.ToLower(inner), "/"), func(name string) bool { return slices.Contains(data, name) })
 }
 
 func failedFolder(dir, message string) Validation {

@@ -2,6 +2,8 @@ package skills
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -33,12 +35,12 @@ func TestValidateFrontmatter(t *testing.T) {
 		"name: a\ndescription: ' '\n":                                                        "error SKILL.md:3: the description is empty",
 		"name: a\ndescription: Use when: x\n":                                                `error SKILL.md:3: the value of "description" needs quotes`,
 		"name: a\ndescription: d\xff\n":                                                      "error SKILL.md:3: the text is not UTF-8",
-		"name: a\ndescription: d #e\n":                                                       "warning SKILL.md:3: the description ends at",
+		"name: a\ndescription: d #e\n":                                                       "warning SKILL.md:3: other tools end the description at",
 		sound + "name: a\n":                                                                  `error SKILL.md:4: the key "name" is repeated`,
 		sound + "licence: MIT\n":                                                             `error SKILL.md:4: the specification has no key "licence"; did you mean`,
 		sound + "compatibility:\n  os: x\n":                                                  "error SKILL.md:4: the compatibility must be text",
 		sound + "metadata: {a: b}\n":                                                         "error SKILL.md:4: the reference parser refuses [",
-		sound + "license: &x MIT\n":                                                          "error SKILL.md:4: the reference parser refuses YAML anchors",
+		sound + "license: &x 'MIT'\n":                                                        "error SKILL.md:4: the reference parser refuses YAML anchors",
 		sound + "...\n":                                                                      "error SKILL.md:4: the frontmatter must end with ---",
 		sound + "metadata:\n  a:\n    b: c\n":                                                `warning SKILL.md:4: "a" in metadata should be text`,
 		sound + "allowed-tools:\n  - Read\n":                                                 "warning SKILL.md:4: allowed-tools should be text",
@@ -58,8 +60,36 @@ func TestValidateFrontmatter(t *testing.T) {
 	wantVerdict(t, files{long + "/SKILL.md": md(long)})
 	wantVerdict(t, files{long + "я/SKILL.md": md(long + "я")}, "error SKILL.md:2: the name has 65 characters")
 	wantVerdict(t, files{"a/SKILL.md": "\n" + md("a")}, "error SKILL.md:1: the --- must be the file's first line")
+	wantVerdict(t, files{"a/SKILL.md": "<!-- c -->\n" + md("a")}, "error SKILL.md:1: the --- must be the file's first line")
 	wantVerdict(t, files{"a/skill.md": "\ufeff" + md("a")}, "warning skill.md: the file should be named", "warning skill.md:1: the file starts with a byte order mark")
 	wantVerdict(t, files{"a/README.md": ""}, "error ")
+}
+
+func TestValidateLeavesOutFixtures(t *testing.T) {
+	dir := files{
+		"a/SKILL.md": md("a"), "a/tests/fixtures/bad/SKILL.md": md("Bad"), "a/tests/SKILL.md": "---\n[\n---\n",
+		"a/tests/gone": "-> nowhere", "a/skills/inner/SKILL.md": md("other"), "tests/b/SKILL.md": md("b"),
+	}.write(t)
+	for folder, want := range map[string]string{
+		"a":                    "a:true",
+		"a/tests/fixtures/bad": "a/tests/fixtures/bad:false",
+		".":                    "a:true a/skills/inner:false tests/b:true",
+	} {
+		all, err := Validate(filepath.Join(dir, folder))
+		must(t, err)
+		var got []string
+		for _, v := range all {
+			got = append(got, fmt.Sprint(strings.TrimPrefix(v.Path, dir+"/"), ":", v.Valid))
+			for _, p := range v.Problems {
+				_, err := os.Lstat(p.Path)
+				must(t, err)
+			}
+		}
+		equal(t, strings.Join(got, " "), want)
+	}
+	inner, err := openCatalog(t, Options{}, dir+"/a").Snapshot().Folder("other")
+	must(t, err)
+	equal(t, inner, dir+"/a/skills/inner")
 }
 
 func TestValidateLinks(t *testing.T) {

@@ -3,6 +3,7 @@
 package text
 
 import (
+	"bytes"
 	"strings"
 	"unicode/utf8"
 
@@ -18,6 +19,11 @@ func Decode(data []byte) []byte {
 	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	data, _ = unicode.UTF8.NewDecoder().Bytes(data)
 	return data
+}
+
+// IsUTF16 reports whether data starts with a byte order mark of UTF-16.
+func IsUTF16(data []byte) bool {
+	return bytes.HasPrefix(data, []byte("\xff\xfe")) || bytes.HasPrefix(data, []byte("\xfe\xff"))
 }
 
 // DecodeLines is [Decode] with every line end made LF.

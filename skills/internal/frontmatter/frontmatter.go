@@ -3,10 +3,13 @@
 package frontmatter
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"sort"
 	"strings"
+	"unicode/utf8"
 
 	"gopkg.in/yaml.v3"
 
@@ -58,7 +61,7 @@ func Parse(data []byte) ([]Field, []Note, error) {
 	}
 	var notes []Note
 	top, err := parseYAML(head)
-	if err != nil || hasStructuredDescription(top) {
+	if err != nil || hasStructuredDescription(top) || strings.ContainsAny(head, "!&#") {
 		head, notes = quoteText(head)
 		top, err = parseYAML(head)
 	}
@@ -70,14 +73,14 @@ func Parse(data []byte) ([]Field, []Note, error) {
 	}
 	c := converter{notes: notes}
 	fields, err := c.fields(top, 0)
-	return fields, append(c.notes, commentNotes(top)...), err
+	return fields, c.notes, err
 }
 
 // Body returns what follows the frontmatter, with no blank lines around it.
 func Body(data []byte) (string, error) {
 	_, body, err := cut(data)
 	body = strings.TrimRight(strings.TrimLeft(body, "\n"), " \t\n")
-	if body == "" {
+	if body == "" || err != nil {
 		return "", err
 	}
 	return body + "\n", nil
@@ -86,15 +89,15 @@ func Body(data []byte) (string, error) {
 // cut splits a file. The head keeps its line numbers: fences become blank lines.
 func cut(data []byte) (head, body string, err error) {
 	content := text.DecodeLines(data)
-	start, offset, opening := 0, 0, 0
-	for line := range strings.Lines(content) {
+	start, offset, opening := 0, commentsEnd(content), 0
+	for line := range strings.Lines(content[offset:]) {
 		if offset+len(line) > maxSize && opening > 0 {
 			return "", "", errorAt(opening, "the frontmatter has no closing --- line within the limit of %d KiB", maxSize>>10)
 		}
 		trimmed := strings.TrimRight(line, " \t\n")
 		switch {
 		case opening > 0 && (trimmed == "---" || trimmed == "..."):
-			return strings.Repeat("\n", opening) + content[start:offset], content[offset+len(line):], nil
+			return strings.Repeat("\n", opening) + content[start:offset], content[offset+len(line):], checkEncoding(data)
 		case opening > 0:
 		case trimmed == "---":
 			opening = 1 + strings.Count(content[:offset], "\n")
@@ -108,6 +111,33 @@ func cut(data []byte) (head, body string, err error) {
 		return "", "", &Error{1, ErrMissing}
 	}
 	return "", "", errorAt(opening, "the frontmatter has no closing --- line")
+}
+
+// commentsEnd returns the offset after the HTML comments at the top of a file, where
+// licence headers and linters' settings go.
+func commentsEnd(content string) int {
+	rest := content
+	for {
+		comment, opened := strings.CutPrefix(strings.TrimLeft(rest, " \t\n"), "<!--")
+		if !opened {
+			break
+		}
+		_, after, closed := strings.Cut(comment, "-->")
+		if !closed {
+			break
+		}
+		rest = after
+	}
+	return len(content) - len(rest)
+}
+
+// checkEncoding refuses a file that decoding would garble.
+func checkEncoding(data []byte) error {
+	if text.IsUTF16(data) || utf8.Valid(data) {
+		return nil
+	}
+	line := slices.IndexFunc(bytes.Split(data, []byte("\n")), func(line []byte) bool { return !utf8.Valid(line) })
+	return errorAt(line+1, "the text is not UTF-8; save the file in that encoding")
 }
 
 // parseYAML returns the top node. It expands no alias.
@@ -153,11 +183,4 @@ func description(top *yaml.Node) *yaml.Node {
 func hasStructuredDescription(top *yaml.Node) bool {
 	kind := description(top).Kind
 	return kind == yaml.MappingNode || kind == yaml.SequenceNode
-}
-
-func commentNotes(top *yaml.Node) []Note {
-	if node := description(top); node.Style == 0 && node.LineComment != "" {
-		return []Note{{node.Line, "the description ends at \" #\", where YAML starts a comment; put it in quotes to keep the rest", true}}
-	}
-	return nil
 }
