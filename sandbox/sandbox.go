@@ -37,6 +37,7 @@ type (
 	Usage   = contract.Usage
 
 	MissingProgramError = contract.MissingProgramError
+	DirError            = contract.DirError
 )
 
 // The kinds of mount.

@@ -22,6 +22,7 @@ const (
 	stageHost remote.Stage = iota
 	stageMount
 	stageStart
+	stageDir
 	stageLookup
 )
 

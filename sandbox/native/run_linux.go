@@ -102,8 +102,11 @@ func (s *nativeSandbox) wait(p sandbox.Process, fileSizeLimit int64) (sandbox.Re
 	}
 	// An exec closes the socket, so a process that speaks never became the script.
 	if err := s.script.Await(); !errors.Is(err, remote.ErrGone) {
-		if call, ok := errors.AsType[*remote.Error](err); ok && call.Stage == stageLookup {
+		switch call, ok := errors.AsType[*remote.Error](err); {
+		case ok && call.Stage == stageLookup:
 			return sandbox.Result{}, programs.Missing(p.Commands)
+		case ok && call.Stage == stageDir:
+			return sandbox.Result{}, supervise.CannotEnter(p.Dir, call.Cause)
 		}
 		return sandbox.Result{}, explain(err)
 	}

@@ -134,8 +134,12 @@ func (s *nativeSandbox) start(process sandbox.Process, rlimits map[int]unix.Rlim
 	for resource, limit := range rlimits {
 		p.Call(unix.SYS_PRLIMIT64, 0, resource, remote.Ref(p, limit), 0)
 	}
+	if process.MergeStderr {
+		p.Describe(stageStart, "join stderr to stdout")
+		p.Call(unix.SYS_DUP3, 1, 2, 0)
+	}
 	p.Call(unix.SYS_READ, startFD, remote.Ref(p, uint64(0)), 8)
-	p.Describe(stageStart, "enter "+process.Dir)
+	p.Describe(stageDir, "enter the folder")
 	p.Call(unix.SYS_CHDIR, process.Dir)
 	execute(p, process)
 	if err := p.Send(); err != nil {

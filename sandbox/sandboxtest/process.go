@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/policy"
 	"skilld/sandbox"
 )
 
@@ -23,6 +25,30 @@ var processTests = []test{
 		if out.ExitCode != 3 || out.stderr != "err\n" {
 			f.Errorf("got %+v", out)
 		}
+	}},
+	{"merged streams keep their order", func(f *fixture) {
+		f.process.MergeStderr = true
+		out := f.bash(`for i in {1..500}; do echo out; echo err >&2; done; echo last >/dev/stderr`)
+		f.want(out, sandbox.OK, strings.Repeat("out\nerr\n", 500)+"last\n")
+		if out.stderr != "" {
+			f.Errorf("stderr has %q", out.stderr)
+		}
+	}},
+	{"a folder that cannot be entered is named", func(f *fixture) {
+		f.write(f.work, "file", "", 0o644)
+		f.check(os.Mkdir(f.work+"/closed", 0o600))
+		f.wantDirError("/work/absent", syscall.ENOENT)
+		f.wantDirError("/work/file", syscall.ENOTDIR)
+		f.wantDirError("/work/closed", syscall.EACCES)
+	}},
+	{"it starts in a folder that is attached and has rules", func(f *fixture) {
+		f.plan(deny(policy.Read, mounts.WorkspaceDir+"/denied/**"), deny(policy.Write, mounts.WorkspaceDir+"/denied/**"))
+		f.attachLater(mounts.WorkspaceDir)
+		f.write(f.work, "denied/inner/file", "", 0o644)
+		f.write(f.work, "é \xff/file", "", 0o644)
+		f.process.Dir = mounts.WorkspaceDir + "/é \xff"
+		f.want(f.bash(`pwd; ls`), sandbox.OK, f.process.Dir+"\nfile\n")
+		f.wantDirError(mounts.WorkspaceDir+"/denied/inner", syscall.EACCES)
 	}},
 	{"status does not come from the exit code", func(f *fixture) {
 		for script, code := range map[string]int{"exit 137": 137, "exit 124": 124, "kill -KILL $$": 137, "kill -TERM $$; sleep 5": 143} {
@@ -138,6 +164,15 @@ import multiprocessing, os
 with multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1, -2]))
 print(os.isatty(os.openpty()[1]))`), sandbox.OK, "[1, 2]\nTrue\n")
 	}},
+}
+
+func (f *fixture) wantDirError(dir string, errno syscall.Errno) {
+	f.Helper()
+	f.process.Dir = dir
+	out, err := f.try([]string{"pwd"})
+	if failure, ok := errors.AsType[*sandbox.DirError](err); !ok || failure.Dir != dir || !errors.Is(err, errno) || out.stdout != "" {
+		f.Errorf("in %s: got %+v, %v; want %v", dir, out, err, errno)
+	}
 }
 
 // killInit kills the parent of the marked script, if that is pid 1 of a nested namespace.

@@ -59,13 +59,18 @@ type Process struct {
 	// Env is the whole environment. It must not show in a process list or in
 	// what an engine says of its containers.
 	Env []string
+	// Dir is the container path to start in. If the process cannot enter it, Run
+	// returns a [DirError].
 	Dir string
 	// Stdin may be nil for an empty one. Run does not wait for a blocked Read.
 	Stdin io.Reader
 	// Stdout and Stderr are written concurrently. A slow writer slows the
 	// process; a failing one closes its pipe.
 	Stdout, Stderr io.Writer
-	Limits         Limits
+	// MergeStderr makes descriptor 2 the same pipe as 1, as `2>&1` does. Stdout
+	// then gets both in the order of writing, and Stderr gets nothing.
+	MergeStderr bool
+	Limits      Limits
 	// Proxy, when set, is the one way out of the sandbox. It is called once, in a
 	// goroutine of its own, with a listener for what the process connects to
 	// [ProxyPort] of its own 127.0.0.1. The connections have a CloseWrite method,
@@ -86,6 +91,15 @@ type MissingProgramError struct{ Programs []string }
 func (e *MissingProgramError) Error() string {
 	return "no such program in the sandbox: " + strings.Join(e.Programs, ", ")
 }
+
+// DirError is in the chain of Run's error when the process cannot enter its Dir.
+type DirError struct {
+	Dir string
+	Err error // a syscall.Errno
+}
+
+func (e *DirError) Error() string { return "cannot enter " + e.Dir + ": " + e.Err.Error() }
+func (e *DirError) Unwrap() error { return e.Err }
 
 // Limits bound a process and all that it starts. Every field is positive.
 type Limits struct {
@@ -116,7 +130,12 @@ type Result struct {
 	ExitCode int
 	// HitPIDs reports that the process limit was reached.
 	HitPIDs bool
-	Usage   Usage
+	// LeftRunning names the programs that still ran after the process had exited,
+	// and that the end of the run killed, as in "node, sleep". It has each name once
+	// and at most eight, and no name has a comma. It is a string so that Result stays
+	// comparable.
+	LeftRunning string
+	Usage       Usage
 }
 
 // Usage is measured over the process and all that it started.

@@ -51,7 +51,7 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 		return supervise.NotStarted(ctx, s.enforcedBy, err)
 	}
 	r := &run{engineSandbox: s, process: p, unsent: make(chan error, 1), answers: make(chan *wire.Unlinked, 1), request: wire.Start{
-		Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), NoStdin: p.Stdin == nil, Proxy: p.Proxy != nil,
+		Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), NoStdin: p.Stdin == nil, MergeStderr: p.MergeStderr, Proxy: p.Proxy != nil,
 		Limits: s.overhead.include(p.Limits), FileSize: disk.FileSizeLimit(), Volumes: s.volumes,
 	}}
 	for _, command := range p.Commands {
@@ -163,6 +163,8 @@ func (r *run) wait() (_ contract.Result, err error) {
 				return *m.Exited, nil
 			case m.Missing:
 				err = programs.Missing(r.process.Commands)
+			case m.BadDir != 0:
+				err = supervise.CannotEnter(r.process.Dir, m.BadDir)
 			case m.Failed != nil:
 				err = refusal.Unavailable.Errorf(m.Failed.Code, "%s", m.Failed.Cause)
 			default:

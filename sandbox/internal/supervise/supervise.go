@@ -200,6 +200,11 @@ func NotStarted(ctx context.Context, enforcedBy string, err error) (contract.Res
 	return contract.Result{Status: contract.Canceled, ExitCode: KilledCode, Usage: contract.Usage{EnforcedBy: enforcedBy}}, nil
 }
 
+// CannotEnter is the error of a run whose chdir failed.
+func CannotEnter(dir string, errno error) error {
+	return refusal.Unavailable.Errorf("start_failed", "%w", &contract.DirError{Dir: dir, Err: errno})
+}
+
 // Exited describes a script that init has reaped. With RLIMIT_FSIZE set for the
 // disk limit, the signal for a file that is too long means that limit.
 func Exited(status unix.WaitStatus, fileSizeLimit int64) contract.Result {

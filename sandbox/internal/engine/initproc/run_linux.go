@@ -25,8 +25,8 @@ func (p *process) run(start wire.Start) {
 		p.fail("limit_unenforceable", err)
 		return
 	}
-	if err := unix.Chdir(string(start.Dir)); err != nil {
-		p.fail("start_failed", fmt.Errorf("cannot enter %s: %w", start.Dir, err))
+	if errno, failed := errors.AsType[unix.Errno](unix.Chdir(string(start.Dir))); failed {
+		p.send(wire.Message{BadDir: errno})
 		return
 	}
 	for _, device := range start.Volumes {
@@ -56,7 +56,7 @@ func (p *process) run(start wire.Start) {
 		Timeout: start.Limits.Timeout, Meter: p.cgroup.stats, Kill: killAll,
 		Monitors: supervise.SocketMemory(p.cgroup.Cgroup, p.procs, start.Limits.Memory),
 		Start: func() (err error) {
-			if script, pipes, err = p.spawn(program, args, env, start.FileSize); err != nil {
+			if script, pipes, err = p.spawn(program, args, env, start); err != nil {
 				return refusal.Unavailable.Errorf("start_failed", "cannot run %s: %w", program, err)
 			}
 			p.carry(pipes, start.NoStdin)
@@ -120,8 +120,8 @@ func choose(commands [][][]byte, env []string) (program string, args []string) {
 }
 
 // spawn starts the script, and returns our ends of its three pipes.
-func (p *process) spawn(program string, args, env []string, fileSize int64) (pid int, ours []*os.File, err error) {
-	rlimits, err := hardening.Rlimits(fileSize, 0)
+func (p *process) spawn(program string, args, env []string, start wire.Start) (pid int, ours []*os.File, err error) {
+	rlimits, err := hardening.Rlimits(start.FileSize, 0)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -141,6 +141,9 @@ func (p *process) spawn(program string, args, env []string, fileSize int64) (pid
 		}
 		defer their.Close()
 		ours, attributes.Files = append(ours, our), append(attributes.Files, their.Fd())
+	}
+	if start.MergeStderr {
+		attributes.Files[wire.Stderr] = attributes.Files[wire.Stdout]
 	}
 	withMaxOOMScore(p.oomScore, func() { pid, err = syscall.ForkExec(program, args, attributes) })
 	return pid, ours, err

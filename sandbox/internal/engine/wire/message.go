@@ -1,13 +1,15 @@
 package wire
 
 import (
+	"syscall"
+
 	"skilld/sandbox/internal/contract"
 )
 
 const (
 	// Version changes with any change to frames or messages. The two sides are
 	// different builds when skilld does not run on Linux.
-	Version = 4
+	Version = 5
 	// Variable makes the binary a container's init process when it is set.
 	Variable = "_SKILLD_CONTAINER"
 	// Threads is how many threads init starts and then keeps to, so
@@ -25,6 +27,7 @@ type Message struct {
 	// It has a status only if init saw a limit exceeded.
 	Exited  *contract.Result `json:",omitempty"`
 	Missing bool             `json:",omitempty"` // none of the commands exists
+	BadDir  syscall.Errno    `json:",omitempty"` // why Start's Dir cannot be entered
 
 	// Kill ends the script, which leads to Exited.
 	Kill bool `json:",omitempty"`
@@ -73,6 +76,8 @@ type Start struct {
 	Env      [][]byte
 	Dir      []byte
 	NoStdin  bool
+	// MergeStderr is as in [contract.Process].
+	MergeStderr bool
 	// Proxy asks for the connections to [contract.ProxyPort].
 	Proxy bool
 	// Limits include init's own threads and memory.
