@@ -318,6 +318,19 @@ func TestInstallations(t *testing.T) {
 	}
 }
 
+func TestPathHasTheHostsFoldersThatAreShown(t *testing.T) {
+	h := newHost(t, debian(), files{
+		"/usr/local/go": "-> go1.26", "/usr/local/go1.26/bin/go": binaryFile, "/usr/bin/go": binaryFile, "/usr/games/bash": binaryFile,
+		"/usr/local/src/bin/x": secret, "/usr/lib/hidden/x": secret, "/opt/tool/bin/x": secret,
+	})
+	h.build(map[string]string{
+		"PATH": home + "/.local/bin:/usr/local/go/bin:.::/usr/local/src/bin:/usr/lib/hidden:/bin:/opt/tool/bin:/usr/games/:/usr/bin:/usr/gone",
+	}, "/usr/lib/hidden")
+	if want := "PATH=" + linkDir + ":/usr/local/go1.26/bin:" + systemPath + ":/usr/games"; h.image.Env[0] != want {
+		t.Errorf("got %s, want %s", h.image.Env[0], want)
+	}
+}
+
 func TestVirtualenv(t *testing.T) {
 	const venv = home + "/it's here"
 	for name, interpreter := range map[string]string{"linked": "-> /opt/current/bin/python3", "copied": binaryFile} {

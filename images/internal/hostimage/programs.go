@@ -32,7 +32,7 @@ func (b *builder) addPrograms() {
 			dirs = append(dirs, in.bin)
 		}
 	}
-	dirs = append(dirs, strings.Split(systemPath, ":")...)
+	dirs = b.extendPath(dirs)
 	for _, in := range found {
 		b.alias(in.name, in, dirs)
 		if in.name == "python3" {
@@ -40,6 +40,23 @@ func (b *builder) addPrograms() {
 		}
 	}
 	b.Env = slices.Insert(b.Env, 0, "PATH="+linkDir+":"+strings.Join(dirs, ":"))
+}
+
+// extendPath adds the system's folders, and each other one on the host's PATH that
+// the image shows anyway, such as /usr/local/go/bin. It keeps to its side of the system's.
+func (b *builder) extendPath(dirs []string) []string {
+	system := strings.Split(systemPath, ":")
+	for dir := range strings.SplitSeq(b.getenv("PATH"), ":") {
+		resolved, _ := b.resolve(dir)
+		switch {
+		case slices.Contains(system, resolved) || slices.Contains(system, dir):
+			dirs, system = append(dirs, system...), nil
+		case slices.Contains(dirs, resolved) || slices.Contains(dirs, dir) || strings.Contains(resolved, ":"):
+		case b.shown(resolved) && !b.isHidden(resolved) && b.isDir(resolved):
+			dirs = append(dirs, resolved)
+		}
+	}
+	return append(dirs, system...)
 }
 
 // find takes the first candidate that works, and shows it.

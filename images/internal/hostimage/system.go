@@ -81,7 +81,7 @@ func isLocalData(name string) bool {
 func neededInEtc(name string) bool {
 	switch name {
 	case "ld.so.cache", "alternatives", "fonts", "mime.types", "protocols", "services", "crypto-policies",
-		"debian_version", "libreoffice", "ghostscript", "papersize", "texmf", "groff", "matplotlibrc", "chromium.d",
+		"debian_version", "lsb-release", "libreoffice", "ghostscript", "papersize", "texmf", "groff", "matplotlibrc", "chromium.d",
 		"java", "python3":
 		return true
 	}
@@ -103,6 +103,9 @@ func (b *builder) addEtc() {
 	b.addFile("/etc/group", "root:x:0:\n"+etc.Group()+"nogroup:x:65534:\n")
 	b.addFile("/etc/hosts", etc.Hosts)
 	b.addFile("/etc/hostname", etc.Hostname)
+	b.addFile("/etc/resolv.conf", "")
+	b.addFile("/etc/machine-id", etc.MachineID)
+	b.addFile("/etc/gitconfig", etc.GitConfig)
 	b.addFile("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n")
 	b.addFile("/etc/timezone", "UTC\n")
 	// Some libraries take the zone's name from the link.
@@ -111,6 +114,7 @@ func (b *builder) addEtc() {
 	}
 	b.addFile("/etc/localtime", utc)
 	b.add(sandbox.Entry{Path: "/etc/mtab", Link: "/proc/self/mounts"})
+	b.add(sandbox.Entry{Path: "/run"})
 
 	for _, name := range b.list("/etc") {
 		if !neededInEtc(name) {
@@ -123,6 +127,8 @@ func (b *builder) addEtc() {
 	}
 	for _, name := range []string{
 		"/etc/os-release", "/etc/ssl/openssl.cnf", "/etc/pki/tls/openssl.cnf", "/etc/ssl/certs/java/cacerts", "/etc/pki/java/cacerts",
+		// These programs do not start without them. The files beside them can hold passwords.
+		"/etc/maven/m2.conf", "/etc/maven/logging/simplelogger.properties", "/etc/R/Renviron", "/etc/R/ldpaths", "/etc/R/Makeconf",
 		"/var/cache/fontconfig", "/var/lib/ghostscript", "/var/lib/libreoffice", "/var/lib/texmf",
 	} {
 		b.showTarget(name)
