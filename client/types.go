@@ -11,8 +11,14 @@ type Request struct {
 	Skill  string   `json:"skill,omitempty"`
 	Script string   `json:"script,omitempty"`
 	Args   []string `json:"args,omitempty"`
-	// Command is run by bash, where the operator allows commands.
+	// Command is run by bash, where the operator allows commands. With Skill, it
+	// has that skill's image, packages and variables.
 	Command string `json:"command,omitempty"`
+	// DetectSkill runs a command that only starts a skill's script as that script,
+	// and any other that names one skill's folder as if Skill were given.
+	DetectSkill bool `json:"detect_skill,omitempty"`
+	// Cwd is the container path to start in. A relative one starts at the working folder.
+	Cwd string `json:"cwd,omitempty"`
 
 	Stdin string `json:"stdin,omitempty"`
 	// StdinBase64 takes the place of Stdin for input that is not UTF-8.
@@ -79,6 +85,10 @@ type Result struct {
 	Files     []File   `json:"files"`
 	Denials   []Denial `json:"denials"`
 	Usage     Usage    `json:"usage"`
+	// Skill is the skill whose script or command ran: its name or, if another skill
+	// wins that, its source/folder. Script is a path inside it, and empty for a command.
+	Skill  string `json:"skill,omitempty"`
+	Script string `json:"script,omitempty"`
 }
 
 // File is a file that a run wrote to its outputs.

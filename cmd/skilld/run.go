@@ -54,13 +54,21 @@ container path.` + exitStatuses,
 
 func execCommand(f *flags) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "exec [flags] COMMAND",
-		Short:   "Run a bash command in a fresh sandbox",
-		Long:    "Run a bash command, given as one argument, in a fresh sandbox. The configuration\nmust have `commands: true`." + exitStatuses,
-		Example: `  skilld exec --config skilld.yaml 'ls /mnt/skills/* | wc -l'`,
-		Args:    arguments(1, 1),
+		Use:   "exec [flags] COMMAND",
+		Short: "Run a bash command in a fresh sandbox",
+		Long: "Run a bash command, given as one argument, in a fresh sandbox. The configuration\nmust have `commands: true`, " +
+			"unless --detect-skill finds that the command only starts\na skill's script." + exitStatuses,
+		Example: `  skilld exec --config skilld.yaml 'ls /mnt/skills/* | wc -l'
+  skilld exec --config skilld.yaml --skill pdf 'python -c "import pypdf"'
+  skilld exec --skills ./skills --detect-skill 'python /mnt/skills/public/csv-summary/scripts/summarize.py --help'`,
+		Args: arguments(1, 1),
 	}
-	f.addRun(cmd, func(args []string) client.Request { return client.Request{Command: args[0]} })
+	skill := cmd.Flags().String("skill", "", "give the command the image, packages and variables of this `SKILL`")
+	_ = cmd.RegisterFlagCompletionFunc("skill", f.completeSkill(false))
+	detect := cmd.Flags().Bool("detect-skill", false, "run the command as the script that it starts, or with the skill that it names")
+	f.addRun(cmd, func(args []string) client.Request {
+		return client.Request{Command: args[0], Skill: *skill, DetectSkill: *detect}
+	})
 	return cmd
 }
 
@@ -71,12 +79,13 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 	f.addLimits(cmd)
 	env := cmd.Flags().StringArray("env", nil, "set a variable, as `NAME=VALUE`, or as NAME to pass on your own")
 	secrets := cmd.Flags().StringArray("secret", nil, "pass your variable `NAME` to a script as a secret, which is kept out of output and records")
+	cwd := cmd.Flags().String("cwd", "", "start in this container `PATH`; a relative one starts at the working folder")
 	cmd.Flags().SetInterspersed(false)
 	// A short run then ends before the first collection.
 	cmd.PreRun = func(*cobra.Command, []string) { debug.SetGCPercent(400) }
 	cmd.RunE = f.withAPI(func(ctx context.Context, a api, args []string) (err error) {
 		r := request(args)
-		r.Workspace, r.Limits = f.workspace, f.Limits
+		r.Workspace, r.Limits, r.Cwd = f.workspace, f.Limits, *cwd
 		if r.Env, err = parseEnv(*env); err != nil {
 			return usageError(cmd, err)
 		}

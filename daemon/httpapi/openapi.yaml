@@ -342,13 +342,19 @@ components:
   schemas:
     Request:
       type: object
-      description: Either skill and script, or command.
+      description: Either skill and script, or command with or without skill.
       additionalProperties: false
       properties:
         skill: {type: string, description: "A name, or source/folder."}
         script: {type: string, description: "scripts/x.py, x.py or x."}
         args: {type: array, maxItems: 4096, items: {type: string}, description: "Each under 128 KiB; with env, at most 1 MiB."}
-        command: {type: string, description: "Run by bash, where the operator allows commands."}
+        command: {type: string, description: "Run by bash, where the operator allows commands; at most 4 MiB. With skill, it has that skill's image, packages and variables."}
+        detect_skill:
+          type: boolean
+          description: >-
+            Run a command that only starts one skill's script as that script, with all its grants, also where commands
+            are off. Run any other that names one skill's folder as if that skill were given.
+        cwd: {type: string, description: "The container path to start in. A relative one starts at /mnt/user-data/workspace."}
         stdin: {type: string, description: "At most 8 MiB. Like every string, it must be UTF-8, with no lone surrogate."}
         stdin_base64: {type: string, format: byte}
         env: {type: object, maxProperties: 256, additionalProperties: {type: string}}
@@ -391,6 +397,8 @@ components:
         files: {type: array, items: {$ref: "#/components/schemas/File"}}
         denials: {type: array, items: {$ref: "#/components/schemas/Denial"}}
         usage: {$ref: "#/components/schemas/Usage"}
+        skill: {type: string, description: "The skill whose script or command ran: its name or, if another skill wins that, its source/folder."}
+        script: {type: string, description: "The script's path inside the skill. Absent for a command."}
     File:
       type: object
       required: [path, size]

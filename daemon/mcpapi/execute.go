@@ -37,6 +37,8 @@ type executeInput struct {
 	Script      string            `json:"script"`
 	Args        []string          `json:"args"`
 	Command     string            `json:"command"`
+	DetectSkill *bool             `json:"detect_skill"`
+	Cwd         string            `json:"cwd"`
 	Stdin       string            `json:"stdin"`
 	StdinBase64 []byte            `json:"stdin_base64"`
 	Env         map[string]string `json:"env"`
@@ -45,8 +47,9 @@ type executeInput struct {
 
 func (c *connection) execute(ctx context.Context, call call, in executeInput) (*mcp.CallToolResult, error) {
 	request := client.Request{
-		Skill: in.Skill, Script: in.Script, Args: in.Args, Command: in.Command,
-		Stdin: in.Stdin, StdinBase64: in.StdinBase64, Env: in.Env, Limits: in.Limits, Workspace: c.useWorkspace(),
+		Skill: in.Skill, Script: in.Script, Args: in.Args, Command: in.Command, Cwd: in.Cwd,
+		DetectSkill: in.Command != "" && (in.DetectSkill == nil || *in.DetectSkill),
+		Stdin:       in.Stdin, StdinBase64: in.StdinBase64, Env: in.Env, Limits: in.Limits, Workspace: c.useWorkspace(),
 	}
 	var streams client.Streams
 	if err := call.exchange.TakeStdin(&request, &streams); err != nil {

@@ -59,10 +59,11 @@ var tools = sync.OnceValue(func() toolSet {
 			InputSchema: objectSchema(properties{"name": stringSchema("The skill's name.")}, "name"),
 		},
 		execute: &mcp.Tool{
-			Name: "execute", Title: "Run a script",
-			Description: "Run a skill's script in a fresh sandbox: give skill, script and args. " +
-				`Where instructions say "python scripts/x.py a b", send script "scripts/x.py" and args ["a", "b"]. ` +
-				"Or give command alone, if the operator allows shell commands. " +
+			Name: "execute", Title: "Run a script or command",
+			Description: "Run a skill's script or a bash command in a fresh sandbox. " +
+				"Send command as the skill's instructions give it, with the full path of the script; or send skill, script and args. " +
+				"A command that only starts one script, with no pipe, variable or second command, gets that skill's network and secrets, and is always allowed. " +
+				"Other commands need the operator's leave. Add skill to run your own code with that skill's packages. " +
 				"The working folder is " + mounts.WorkspaceDir + "; have results for the user written to " + mounts.OutputsDir + ", " +
 				"whose new files are listed in the result, and shown if they are images. " +
 				"Files stay from call to call; processes do not, so nothing can be left running. " +
@@ -113,10 +114,12 @@ func executeSchema() *jsonschema.Schema {
 	})
 	limits.Description = "Lower limits for this run. The operator's cannot be raised."
 	return objectSchema(properties{
-		"skill":        stringSchema("The skill's name."),
+		"skill":        stringSchema("The name of the skill whose script to run, or whose packages the command needs."),
 		"script":       stringSchema("The script's path in the skill, as read_skill lists it."),
 		"args":         {Type: "array", Items: stringSchema(""), Description: "The script's arguments. No shell reads them, so add no quotes."},
-		"command":      stringSchema("A bash command, in place of skill, script and args."),
+		"command":      stringSchema("A bash command, in place of script and args."),
+		"detect_skill": {Type: "boolean", Description: "False keeps a command from running as the script or in the skill that it names."},
+		"cwd":          stringSchema("The folder to start in."),
 		"stdin":        stringSchema("Text for standard input."),
 		"stdin_base64": stringSchema("In place of stdin, for input that is not text."),
 		"env":          {Type: "object", AdditionalProperties: stringSchema(""), Description: "Environment variables to add."},

@@ -78,6 +78,8 @@ func (d *decoder) layerFields(l *Layer) fields {
 	return fields{
 		"image":       func(v value) { l.Image = d.word(v, "host or an image's name") },
 		"scripts":     func(v value) { l.Scripts = d.patterns(v, `["scripts/**"]`) },
+		"commands":    func(v value) { l.Commands = new(d.boolean(v)) },
+		"env":         orNull(func(v value) { l.Env = d.env(v) }),
 		"mounts":      orNull(func(v value) { l.Mounts = d.mounts(v) }),
 		"permissions": func(v value) { l.Permissions = listOf(d, v, exampleRules, d.rule) },
 		"limits":      func(v value) { l.Limits = d.limits(v) },
@@ -88,7 +90,6 @@ func (d *decoder) layerFields(l *Layer) fields {
 // scopeFields are the keys of both the top level and a profile.
 func (d *decoder) scopeFields(s *scope) fields {
 	known := d.layerFields(&s.Layer)
-	known["commands"] = func(v value) { s.Commands = new(d.boolean(v)) }
 	known["skills"] = orNull(func(v value) { s.skills = d.skills(v) })
 	return known
 }

@@ -20,6 +20,7 @@ type Layer struct {
 	Permissions []policy.Rule
 	Limits      policy.Limits
 	Packages    Packages
+	Env         []Variable
 	// Only a skill's level has these. Each replaces that of a less specific one.
 	Network *Network
 	Secrets []Secret
@@ -33,11 +34,15 @@ type Settings struct {
 	Mounts      []Mount       // sorted by container path, so parents come first
 	Permissions []policy.Rule // the most specific first
 	Limits      policy.Limits
-	Packages    Packages // of all levels
+	Packages    Packages   // of all levels
+	Env         []Variable // sorted by name
 	Network     Network
 	Secrets     []Secret // sorted by name
 
 	networkByName, secretsByName bool
+	// What the skill's entries say themselves.
+	entryCommands *bool
+	entryRules    []policy.Rule
 }
 
 // Granted reports whether the run has network or secrets from the operator.
@@ -66,6 +71,7 @@ func (c *Config) Resolve(profile, name, folder string) Settings {
 	s.applySkill(p.scope, name, folder)
 	s.apply(c.Overrides)
 	slices.SortFunc(s.Mounts, func(a, b Mount) int { return strings.Compare(a.ContainerPath, b.ContainerPath) })
+	slices.SortFunc(s.Env, func(a, b Variable) int { return strings.Compare(a.Name, b.Name) })
 	return s
 }
 
@@ -73,6 +79,7 @@ func (s *Settings) applySkill(in scope, name, folder string) {
 	for _, key := range skillNames(name, folder) {
 		l := in.skills[key].Layer
 		s.apply(l)
+		s.entryCommands, s.entryRules = cmp.Or(l.Commands, s.entryCommands), slices.Concat(l.Permissions, s.entryRules)
 		if l.Network != nil {
 			s.Network, s.networkByName = *l.Network, key != folder
 		}
@@ -107,6 +114,10 @@ func (s *Settings) apply(l Layer) {
 	for _, m := range l.Mounts {
 		s.Mounts = slices.DeleteFunc(s.Mounts, func(old Mount) bool { return old.ContainerPath == m.ContainerPath })
 		s.Mounts = append(s.Mounts, m)
+	}
+	for _, v := range l.Env {
+		s.Env = slices.DeleteFunc(s.Env, func(old Variable) bool { return old.Name == v.Name })
+		s.Env = append(s.Env, v)
 	}
 	s.Permissions = slices.Concat(l.Permissions, s.Permissions)
 	s.Limits = s.Limits.Override(l.Limits)
@@ -148,6 +159,9 @@ func (s Settings) Hash() string {
 	}
 	if len(s.Packages.Pip)+len(s.Packages.NPM) > 0 {
 		fmt.Fprintf(h, "packages %q %q\n", s.Packages.Pip, s.Packages.NPM)
+	}
+	for _, v := range s.Env {
+		fmt.Fprintf(h, "env %q %q\n", v.Name, v.Value)
 	}
 	return fmt.Sprintf("sha256:%x", h.Sum(nil))
 }

@@ -78,7 +78,8 @@ func setID(m *manifest.Manifest, image *images.Image) string {
 // Program returns the one that an image needs to install a manifest.
 func Program(m *manifest.Manifest) string { return installers[m.Installer].command[0] }
 
-// Manifests returns those of all of a skill's scripts, each once, or of commands when skill is nil.
+// Manifests returns those of all of a skill's scripts and its commands, each once, or
+// of plain commands when skill is nil.
 func Manifests(skill *skills.Skill, settings config.Settings) (all []*manifest.Manifest, err error) {
 	if skill == nil {
 		if settings.Commands {
@@ -87,6 +88,9 @@ func Manifests(skill *skills.Skill, settings config.Settings) (all []*manifest.M
 		return nil, nil
 	}
 	files, err := skill.Files(settings.Scripts)
+	if settings.Commands {
+		files.Scripts = append(files.Scripts, "")
+	}
 	seen := map[string]bool{}
 	for _, script := range files.Scripts {
 		list, bad := resolve.Manifests(skill, script, settings)

@@ -23,6 +23,9 @@ func Hint(end event.Event) string {
 	r := end.Report
 	hints := limitHints(r.Outcome, r.Limits, r.Stderr, r.Result.Truncated)
 	add := func(format string, args ...any) { hints = append(hints, fmt.Sprintf(format, args...)) }
+	if missed := r.Missed.Hint(r.Outcome.Status != sandbox.OK); missed != "" {
+		hints = append(hints, missed)
+	}
 	if len(r.Unmounted) > 0 {
 		add("%q exists on the host, but is not mounted in the sandbox: give its folder with --dir, or pass it on stdin.", r.Unmounted[0])
 	}

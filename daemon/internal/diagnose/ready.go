@@ -89,6 +89,7 @@ func (c *checkup) checkVariables() {
 	secrets := map[string]any{}
 	for _, name := range c.skill.Requirements().Variables {
 		granted := slices.ContainsFunc(c.settings.Secrets, func(s config.Secret) bool { return s.Name == name })
+		granted = granted || slices.ContainsFunc(c.settings.Env, func(v config.Variable) bool { return v.Name == name })
 		// What cannot be granted is set by skilld, or is no variable.
 		if !granted && grants.CheckVariable(name) == nil {
 			c.lacks("secret", name, "the variable %s is not granted; grant it, or pass it with each request", name)

@@ -45,11 +45,14 @@ type Report struct {
 	Result  client.Result // without its hint
 	Outcome sandbox.Result
 	Limits  policy.Limits // as enforced
-	Stderr  []byte        // its two ends
+	Stderr  []byte        // its two ends, and after 2>&1 those of stdout too
 	Plan    *mounts.Plan
-	Skill   *skills.Skill     // nil for a command
-	Env     map[string]string // of the request
+	Skill   *skills.Skill     // nil for a command in no skill's context
+	Command string            // what bash ran; empty for a script, also one that was detected
+	Dir     string            // where it started
+	Env     map[string]string // all that it had, but for secrets
 	Secrets grants.Secrets
+	Missed  *grants.Missed
 
 	Network bool // whether it had a grant
 	Traffic proxy.Report

@@ -25,7 +25,7 @@ const (
 	// maxTokens is well above what the most arguments and variables take.
 	maxTokens = 16 << 10
 	// maxCost is under the third of maxHeld that one request can get.
-	maxCost = 24 << 20
+	maxCost = 26 << 20
 )
 
 // ErrTooLarge refuses a body of more than [MaxBody] bytes.

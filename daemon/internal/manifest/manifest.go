@@ -8,6 +8,7 @@
 package manifest
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -58,7 +59,8 @@ func (m *Manifest) Hash() string {
 const operator = "the configuration"
 
 // Read returns a manifest for each installer that has work to do for a script,
-// which is a path inside the skill's folder. Without a skill both are empty.
+// which is a path inside the skill's folder. Without a script it is what any in
+// the folder scripts would get, and without a skill both are empty.
 // Pip and npm are the operator's packages. An error names no host path, and
 // comes with the other installer's manifest.
 func Read(skillDir, script string, pip, npm []string) (found []*Manifest, err error) {
@@ -68,7 +70,7 @@ func Read(skillDir, script string, pip, npm []string) (found []*Manifest, err er
 			return nil, fmt.Errorf("the skill's folder cannot be opened: %w", errors.Unwrap(err))
 		}
 		defer t.root.Close()
-		t.folders = foldersOf(script)
+		t.folders = foldersOf(cmp.Or(script, "scripts/"))
 	}
 	python, pythonErr := t.python(script, pip)
 	node, nodeErr := t.node(npm)

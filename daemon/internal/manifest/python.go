@@ -173,7 +173,7 @@ func (r *pipReader) pyproject(name, content string) error {
 
 // scriptBlock reads a script's inline metadata (PEP 723).
 func (r *pipReader) scriptBlock(script string) error {
-	if extension := strings.ToLower(path.Ext(script)); r.root == nil || extension != ".py" && extension != "" {
+	if extension := strings.ToLower(path.Ext(script)); script == "" || extension != ".py" && extension != "" {
 		return nil
 	}
 	content, err := r.head(script, scriptHead)

@@ -25,6 +25,9 @@ const pythonPackages = "/.skilld-python"
 // environment returns a run's variables, and the mounts of skilld's own that they point to.
 func environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.Env, extras []sandbox.Mount, err error) {
 	env = grants.NewEnv(base.Image.Env)
+	for _, v := range spec.Settings.Env {
+		env[v.Name] = v.Value
+	}
 	var authorities []byte
 	if spec.Network != nil {
 		if !base.Features.Proxy {
@@ -40,6 +43,8 @@ func environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.
 		if !strings.Contains(spec.Skill.ContainerDir, ":") {
 			env.Prepend("PYTHONPATH", ":", spec.Skill.ContainerDir)
 		}
+	}
+	if spec.Script != "" {
 		ignoreStartupFiles(env, spec)
 	}
 	sitecustomize := pthFiles || spec.Guarded()

@@ -20,7 +20,10 @@ const (
 	maxArgument  = 128<<10 - 1
 	maxArguments = 1 << 20
 	maxName      = 4096
+	maxCommand   = 4 << 20
 )
+
+var errNUL = invalidRequest("an argument, variable, command or cwd cannot hold a NUL character")
 
 func invalidRequest(format string, args ...any) error {
 	return refusal.Invalid.Errorf("invalid_request", format, args...)
@@ -33,23 +36,27 @@ func tooLarge(format string, args ...any) error {
 // checkRequest refuses a request for its shape or size, whoever sends it.
 func checkRequest(r client.Request) error {
 	switch {
-	case r.Command != "" && (r.Skill != "" || r.Script != "" || len(r.Args) > 0):
+	case r.Command != "" && (r.Script != "" || len(r.Args) > 0):
 		return invalidRequest("give either command, or skill with script and args")
 	case r.Command == "" && (r.Skill == "" || r.Script == ""):
 		return invalidRequest("give skill and script, or command")
 	case r.Stdin != "" && len(r.StdinBase64) > 0:
 		return invalidRequest("give stdin or stdin_base64, not both")
-	case max(len(r.Skill), len(r.Script)) > maxName:
-		return tooLarge("the name of a skill or script is limited to %d bytes", maxName)
+	case max(len(r.Skill), len(r.Script), len(r.Cwd)) > maxName:
+		return tooLarge("cwd and the name of a skill or script are limited to %d bytes", maxName)
+	case len(r.Command) > maxCommand:
+		return tooLarge("a command is limited to 4 MiB; pass larger input by stdin or a file")
+	case strings.Contains(r.Command, "\x00") || strings.Contains(r.Cwd, "\x00"):
+		return errNUL
 	case len(r.Args) > maxArgs:
 		return tooLarge("%d arguments are more than the limit of %d", len(r.Args), maxArgs)
 	case len(r.Env) > maxVariables:
 		return tooLarge("%d variables are more than the limit of %d", len(r.Env), maxVariables)
 	}
-	if err := cmp.Or(CheckStdin(int64(len(r.Stdin)+len(r.StdinBase64))), checkSecrets(r.Secrets, r.Env, r.Command != "")); err != nil {
+	if err := cmp.Or(CheckStdin(int64(len(r.Stdin)+len(r.StdinBase64))), checkSecrets(r.Secrets, r.Env)); err != nil {
 		return err
 	}
-	texts := append(slices.Clone(r.Args), r.Command)
+	texts := slices.Clone(r.Args)
 	for _, name := range slices.Sorted(maps.Keys(r.Env)) {
 		if err := grants.CheckVariable(name); err != nil {
 			return err
@@ -64,11 +71,11 @@ func checkRequest(r client.Request) error {
 		total += len(text)
 		switch {
 		case len(text) > maxArgument:
-			return tooLarge("an argument, variable or command must be under 128 KiB; pass larger input by stdin or a file")
+			return tooLarge("an argument or variable must be under 128 KiB; pass larger input by stdin or a file")
 		case total > maxArguments:
 			return tooLarge("arguments and variables together are limited to 1 MiB; pass larger input by stdin or a file")
 		case strings.Contains(text, "\x00"):
-			return invalidRequest("an argument, variable or command cannot hold a NUL character")
+			return errNUL
 		}
 	}
 	return nil

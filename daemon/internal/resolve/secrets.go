@@ -15,10 +15,7 @@ import (
 const maxSecrets = 64
 
 // checkSecrets refuses a request's secrets for their shape. It repeats no value.
-func checkSecrets(secrets, env map[string]string, command bool) error {
-	if command && len(secrets) > 0 {
-		return refusal.Forbidden.Errorf("secrets_not_allowed", "secrets are for a skill's script; a command cannot have any")
-	}
+func checkSecrets(secrets, env map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(secrets)) {
 		if err := grants.CheckVariable(name); err != nil {
 			return err
@@ -71,8 +68,9 @@ func (s *Spec) readSecrets() error {
 			return refusal.Unavailable.Errorf("secret_unavailable", "the secret %s of the skill %s is missing: %w", secret.Name, s.Skill.Name, err)
 		}
 		_, inSecrets := s.Request.Secrets[secret.Name]
-		_, inEnv := s.Request.Env[secret.Name]
-		if s.Secrets.Add(secret.Name, value); inSecrets || inEnv {
+		_, inEnv := s.Env[secret.Name]
+		s.Secrets.Add(secret.Name, value)
+		if inSecrets || inEnv {
 			return refusal.Forbidden.Errorf("env_not_allowed", "a request cannot set %s: the operator has granted it to this skill", secret.Name)
 		}
 	}
@@ -81,5 +79,7 @@ func (s *Spec) readSecrets() error {
 }
 
 // Guarded reports whether the run has something that code planted by another
-// run must not get at.
-func (s *Spec) Guarded() bool { return s.Settings.Granted() || len(s.Request.Secrets) > 0 }
+// run must not get at. A command never is: it must not reach the HOME of one that is.
+func (s *Spec) Guarded() bool {
+	return s.Script != "" && (s.Settings.Granted() || len(s.Request.Secrets) > 0)
+}

@@ -7,8 +7,12 @@
 package resolve
 
 import (
+	"bytes"
+	"io"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
@@ -33,11 +37,20 @@ type Spec struct {
 	View   *state.View
 	// Release ends the lease on the view's folders. The run calls it.
 	Release  func()
-	Skill    *skills.Skill // nil for a command
+	Skill    *skills.Skill // nil for a command in no skill's context
+	Script   string        // a path inside the skill; empty for a command
 	Settings config.Settings
 	// Commands are alternatives, without the arguments: the first that the image has is run.
 	Commands [][]string
-	Limits   policy.Limits // at most; a quota or skilld's cgroup may leave less
+	// Dir is the container path to start in, if not the working folder.
+	Dir string
+	// Env has the request's variables, and those that its command assigns for a script.
+	Env map[string]string
+	// MergeStderr sends stderr to stdout.
+	MergeStderr bool
+	// Missed is set for a command that starts a script without that script's grants.
+	Missed *grants.Missed
+	Limits policy.Limits // at most; a quota or skilld's cgroup may leave less
 	// AskedMemory says that the request set the limit of memory, so no less will do.
 	AskedMemory bool
 	// Layout lacks the workspace, unless the run is an internal one with folders of its own.
@@ -50,6 +63,25 @@ type Spec struct {
 	BadManifest error
 	// Internal marks a probe or an installer, which skilld runs for itself.
 	Internal bool
+
+	// input comes before the request's stdin or, with onlyInput, in its place.
+	input     string
+	onlyInput bool
+}
+
+// Stdin returns the process's input, of which stream is the end. Both may be nil.
+func (s *Spec) Stdin(stream io.Reader) io.Reader {
+	if s.onlyInput {
+		return strings.NewReader(s.input)
+	}
+	if len(s.input)+len(s.Request.Stdin)+len(s.Request.StdinBase64) == 0 {
+		return stream
+	}
+	parts := []io.Reader{strings.NewReader(s.input), strings.NewReader(s.Request.Stdin), bytes.NewReader(s.Request.StdinBase64)}
+	if stream != nil {
+		parts = append(parts, stream)
+	}
+	return io.MultiReader(parts...)
 }
 
 // Request gives a run its id and its spec, or records a refusal.
@@ -67,7 +99,7 @@ func (s *Spec) Again(c *Caller) (*Spec, error) { return newSpec(c, s.Request, s.
 
 // newSpec returns a spec with an error too, for the record of the refusal.
 func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
-	s := &Spec{Caller: c, Request: request, Record: audit.Record{
+	s := &Spec{Caller: c, Request: request, Env: request.Env, Dir: startDir(request.Cwd), Record: audit.Record{
 		RunID: id, Caller: c.Identity, Workspace: request.Workspace,
 		Skill: request.Skill, Script: request.Script, Command: request.Command, Args: request.Args,
 		EnvNames: slices.Sorted(maps.Keys(request.Env)),
@@ -79,14 +111,15 @@ func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
 	if err := checkRequest(request); err != nil {
 		return s, err
 	}
-	resolve := s.resolveScript
+	resolve := s.resolveNamedScript
 	if request.Command != "" {
 		resolve = s.resolveCommand
 	}
 	if err := resolve(); err != nil {
 		return s, err
 	}
-	if s.BadManifest != nil && c.Snapshot.Config.Dependencies.OnFirstUse {
+	// A skill's command may only want to read the skill.
+	if s.BadManifest != nil && c.Snapshot.Config.Dependencies.OnFirstUse && (s.Skill == nil || s.Script != "") {
 		return s, s.BadManifest
 	}
 	s.Record.PolicyHash = s.Settings.Hash()
@@ -102,41 +135,52 @@ func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
 	return s, err
 }
 
-func (s *Spec) resolveCommand() error {
-	if s.Settings = s.Caller.Settings(nil); !s.Settings.Commands {
-		return refusal.Forbidden.Errorf("commands_disabled", "free-form commands are off; run a skill's script, or have the operator set `commands: true`")
+func startDir(cwd string) string {
+	if path.IsAbs(cwd) {
+		return path.Clean(cwd)
 	}
-	s.Commands = [][]string{{"bash", "-c", "--", s.Request.Command}}
-	s.Manifests, s.BadManifest = Manifests(nil, "", s.Settings)
-	return nil
+	return path.Join(mounts.WorkspaceDir, cwd)
 }
 
-func (s *Spec) resolveScript() (err error) {
-	if s.Skill, err = s.Caller.Lookup(s.View, s.Request.Skill); err != nil {
+func (s *Spec) resolveNamedScript() error {
+	skill, err := s.Caller.Lookup(s.View, s.Request.Skill)
+	if err != nil {
 		return err
 	}
-	s.Settings = s.Caller.Settings(s.Skill)
-	if err := CheckGrantee(s.View, s.Skill, s.Settings); err != nil {
+	settings := s.Caller.Settings(skill)
+	if err := s.takeSettings(skill, settings); err != nil {
+		return err
+	}
+	script, err := skill.Script(s.Request.Script, settings.Scripts)
+	if err == nil {
+		s.takeScript(script)
+	}
+	return err
+}
+
+// takeSettings gives the run a skill, which may be nil, and the grants in its settings.
+func (s *Spec) takeSettings(skill *skills.Skill, settings config.Settings) (err error) {
+	if s.Skill, s.Settings = skill, settings; skill == nil {
+		return nil
+	}
+	if err := CheckGrantee(s.View, skill, settings); err != nil {
 		return err
 	}
 	if err := s.readSecrets(); err != nil {
 		return err
 	}
-	if s.Network, err = grants.NewNetwork(s.Settings.Network, s.Caller.Snapshot.Config.UpstreamProxy); err != nil {
-		return err
-	}
-	script, err := s.Skill.Script(s.Request.Script, s.Settings.Scripts)
-	if err != nil {
-		return err
-	}
-	s.Commands = script.Commands
-	s.Record.Skill, s.Record.Script, s.Record.ScriptSHA256 = s.Skill.Name, script.Location, script.SHA256
-	s.Manifests, s.BadManifest = Manifests(s.Skill, script.Path, s.Settings)
-	return nil
+	s.Network, err = grants.NewNetwork(settings.Network, s.Caller.Snapshot.Config.UpstreamProxy)
+	return err
 }
 
-// Manifests returns the packages of a script, or of commands when skill is nil. An
-// error in one installer's files leaves the other's manifest.
+func (s *Spec) takeScript(script *skills.Script) {
+	s.Script, s.Commands = script.Path, script.Commands
+	s.Record.Skill, s.Record.Script, s.Record.ScriptSHA256 = s.Skill.Name, script.Location, script.SHA256
+	s.Manifests, s.BadManifest = Manifests(s.Skill, script.Path, s.Settings)
+}
+
+// Manifests returns the packages of a script, or of commands when script is empty.
+// An error in one installer's files leaves the other's manifest.
 func Manifests(skill *skills.Skill, script string, settings config.Settings) ([]*manifest.Manifest, error) {
 	dir := ""
 	if skill != nil {

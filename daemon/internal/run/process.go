@@ -1,15 +1,17 @@
 package run
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
+	"maps"
 	"slices"
+	"strings"
 
 	"skilld/client"
 	"skilld/internal/diskusage"
+	"skilld/internal/refusal"
 	"skilld/mounts"
 	"skilld/sandbox"
 )
@@ -21,11 +23,17 @@ const hintWindow = 16 << 10
 func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	spec, report, limits := r.spec, &r.report, r.report.Limits // the spec's, as fitLimits lowered them
 	stdout, stderr, clues := captureFor(streams.Stdout, limits.Output), captureFor(streams.Stderr, limits.Output), NewCapture(hintWindow)
-	redactedOut := spec.Secrets.Writer(cmp.Or[io.Writer](streams.Stdout, stdout))
+	out, mergedClues := cmp.Or[io.Writer](streams.Stdout, stdout), NewCapture(hintWindow)
+	if strings.Contains(spec.Request.Command, "2>&1") {
+		out = io.MultiWriter(mergedClues, out)
+	}
+	redactedOut := spec.Secrets.Writer(out)
 	redactedErr := spec.Secrets.Writer(io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)))
+	report.Env = r.sandbox.Env
+	maps.Copy(report.Env, spec.Env)
 	process := sandbox.Process{
-		Env: r.sandbox.Env.List(spec.Request.Env, spec.Secrets.Env), Dir: mounts.WorkspaceDir,
-		Stdin: stdin(spec.Request, streams.Stdin), Stdout: redactedOut, Stderr: redactedErr,
+		Env: r.sandbox.Env.List(spec.Secrets.Env), Dir: report.Dir, MergeStderr: spec.MergeStderr,
+		Stdin: spec.Stdin(streams.Stdin), Stdout: redactedOut, Stderr: redactedErr,
 		Limits: sandbox.Limits{Timeout: limits.Timeout, Memory: limits.Memory, CPUs: limits.CPUs, PIDs: limits.PIDs, Disk: limits.Disk},
 	}
 	for _, command := range spec.Commands {
@@ -43,12 +51,19 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	result.Denials, report.MoreDenials = r.denials()
 	if errors.As(err, &report.Missing) {
 		outcome = sandbox.Result{Status: sandbox.Failed, ExitCode: 127, Usage: sandbox.Usage{EnforcedBy: r.base.Features.EnforcedBy}}
+	} else if dir, ok := errors.AsType[*sandbox.DirError](err); ok && report.Dir != mounts.WorkspaceDir {
+		return refusal.Invalid.Errorf("invalid_cwd", "the run cannot start in %q: %v; give a folder of the sandbox that exists", dir.Dir, dir.Err)
 	} else if err != nil {
 		return err
 	}
-	report.Outcome, report.Stderr, report.Plan = outcome, clues.Bytes(), r.sandbox.Plan
+	report.Outcome, report.Stderr, report.Plan = outcome, slices.Concat(mergedClues.Bytes(), clues.Bytes()), r.sandbox.Plan
 	result.ID, result.Workspace, result.Backend = r.record.RunID, cmp.Or(spec.Request.Workspace, r.record.RunID), r.base.Backend.Name
 	result.Status, result.ExitCode, result.Truncated = string(outcome.Status), outcome.ExitCode, stdout.Truncated() || stderr.Truncated()
+	if result.Script = spec.Script; spec.Skill != nil {
+		if result.Skill = spec.Skill.Name; spec.Skill.Shadowed {
+			result.Skill = spec.Skill.ID()
+		}
+	}
 	result.Usage = client.Usage{
 		WallMS: outcome.Usage.Wall.Milliseconds(), CPUMS: outcome.Usage.CPU.Milliseconds(),
 		PeakMemoryBytes: outcome.Usage.PeakMemory, EnforcedBy: outcome.Usage.EnforcedBy,
@@ -57,17 +72,6 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	result.Stderr, result.StderrBase64 = stderr.result()
 	result.Files, report.MoreFiles = r.outputs(before)
 	return nil
-}
-
-func stdin(request client.Request, stream io.Reader) io.Reader {
-	given := append([]byte(request.Stdin), request.StdinBase64...)
-	switch {
-	case len(given) == 0:
-		return stream
-	case stream == nil:
-		return bytes.NewReader(given)
-	}
-	return io.MultiReader(bytes.NewReader(given), stream)
 }
 
 func (r *run) denials() (_ []client.Denial, more bool) {

@@ -7,6 +7,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -22,6 +23,7 @@ import (
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/refusal"
+	"skilld/mounts"
 )
 
 // Runner is safe for concurrent use, once its fields are set.
@@ -57,8 +59,11 @@ func newRun(spec *resolve.Spec) *run {
 func (r *run) adopt(spec *resolve.Spec) {
 	r.spec, r.record = spec, spec.Record
 	r.report = event.Report{
-		Skill: spec.Skill, Env: spec.Request.Env, Secrets: spec.Secrets,
+		Skill: spec.Skill, Dir: cmp.Or(spec.Dir, mounts.WorkspaceDir), Secrets: spec.Secrets, Missed: spec.Missed,
 		Network: spec.Network != nil, BadManifest: spec.BadManifest,
+	}
+	if spec.Script == "" {
+		r.report.Command = spec.Request.Command
 	}
 }
 
@@ -217,7 +222,7 @@ func (r *run) closeBase() {
 
 // translateArgs turns the operator's host paths into container paths.
 func (r *run) translateArgs() {
-	if !r.spec.Caller.TranslateArgs {
+	if !r.spec.Caller.TranslateArgs || r.spec.Request.Command != "" {
 		return
 	}
 	if cwd, err := os.Getwd(); err == nil {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -33,7 +34,7 @@ func (s *State) NewSnapshot(cfg *config.Config, sources []skills.Source, socket 
 	snap := &Snapshot{Config: cfg, Sources: sources}
 	snap.Protected = snap.protections(s.Dir, socket)
 	snap.HostImage = sync.OnceValues(func() (*images.Image, error) { return images.Host(snap.outOfImage()) })
-	if err := snap.checkRules(); err != nil {
+	if err := cmp.Or(snap.checkRules(), snap.checkEnv()); err != nil {
 		return nil, err
 	}
 	for _, secret := range cfg.Secrets() {
@@ -108,6 +109,27 @@ func (s *Snapshot) Settings(profile string, skill *skills.Skill) config.Settings
 		return s.Config.Resolve(profile, "", "")
 	}
 	return s.Config.Resolve(profile, skill.Name, skill.ID())
+}
+
+// CommandSettings returns those of a command in a skill's context, or in none.
+func (s *Snapshot) CommandSettings(profile string, skill *skills.Skill) config.Settings {
+	if skill == nil {
+		return s.Settings(profile, nil)
+	}
+	return s.Config.ResolveCommand(profile, skill.Name, skill.ID())
+}
+
+// checkEnv refuses a variable of the configuration that skilld would overrule, or
+// that would have a script with grants load what another run wrote.
+func (s *Snapshot) checkEnv() error {
+	for _, sc := range s.Scopes() {
+		for _, v := range sc.Settings.Env {
+			if err := grants.CheckConfigured(v.Name, v.Value, sc.Settings.Granted()); err != nil {
+				return refusal.Invalid.Errorf("invalid_config", "%s: %v", v.Position, err)
+			}
+		}
+	}
+	return nil
 }
 
 // checkRules refuses a pattern that can match nothing in any run.

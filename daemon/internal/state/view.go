@@ -3,6 +3,7 @@ package state
 import (
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"skilld/mounts"
 	"skilld/skills"
@@ -18,7 +19,11 @@ type View struct {
 	// Folders are those of all skills, visible or not.
 	Folders   []mounts.Skill
 	protected []mounts.Protected
+	byDir     func() map[string]*skills.Skill
 }
+
+// At returns the skill, enabled or not, whose folder is this container path.
+func (v *View) At(dir string) *skills.Skill { return v.byDir()[dir] }
 
 // Lease returns a profile's skills as they are now. Until release is called, no
 // skilld deletes their folders, even if a skill is replaced or removed.
@@ -42,6 +47,13 @@ func (s *Snapshot) viewOf(profile string, all *skills.Snapshot) *View {
 		return s.Config.Uses(profile, skill.Name, skill.ID()) && skill.OnChannel(profile)
 	}
 	v := &View{Snapshot: all.Filter(uses), profile: profile, All: all, protected: slices.Clone(s.Protected)}
+	v.byDir = sync.OnceValue(func() map[string]*skills.Skill {
+		byDir := make(map[string]*skills.Skill, len(v.Skills))
+		for _, skill := range v.Skills {
+			byDir[skill.ContainerDir] = skill
+		}
+		return byDir
+	})
 	for _, file := range all.StateFiles {
 		// A script that creates one can only disable skills.
 		v.protected = append(v.protected, mounts.Protected{Host: file, As: mounts.ReadOnly, Optional: true})

@@ -1,0 +1,56 @@
+package config
+
+import (
+	"slices"
+
+	"skilld/policy"
+)
+
+// ResolveCommand returns the settings of a command in a skill's context. It never
+// has secrets. Unless the skill's entry says `commands: true`, it has a plain
+// command's mounts, limits and network, and the entry's rules can only take away.
+func (c *Config) ResolveCommand(profile, name, folder string) Settings {
+	script := c.Resolve(profile, name, folder)
+	if script.entryCommands != nil && *script.entryCommands {
+		script.Secrets = nil
+		return script
+	}
+	s := c.Resolve(profile, "", "")
+	s.Commands, s.Image, s.Packages, s.Env = script.Commands, script.Image, script.Packages, script.Env
+	s.Permissions = narrowed(s.Permissions, script.entryRules)
+	return s
+}
+
+// narrowed returns rules that deny all that either list denies. One list cannot
+// hold the exceptions of both, so where both have some, the skill's are dropped.
+func narrowed(caller, skill []policy.Rule) []policy.Rule {
+	if len(skill) == 0 {
+		return caller
+	}
+	allows := func(r policy.Rule) bool { return r.Mode != policy.Deny }
+	for len(caller) > 0 && allows(caller[len(caller)-1]) {
+		caller = caller[:len(caller)-1]
+	}
+	if !slices.ContainsFunc(caller, allows) {
+		return slices.Concat(caller, skill)
+	}
+	return slices.Concat(slices.DeleteFunc(slices.Clone(skill), allows), caller)
+}
+
+// Beyond names what a script's settings have, and those of a command that starts it lack.
+func (s Settings) Beyond(command Settings) (names []string) {
+	note := func(name string, lacks bool) {
+		if lacks {
+			names = append(names, name)
+		}
+	}
+	note("secrets", len(s.Secrets) > 0)
+	note("network", len(s.Network.Allow) > len(command.Network.Allow))
+	note("mounts", !slices.Equal(s.Mounts, command.Mounts))
+	note("allow rules", command.entryCommands == nil && slices.ContainsFunc(s.entryRules, func(r policy.Rule) bool { return r.Mode != policy.Deny }))
+	note("limits", capped(s.Limits, command.Limits) != s.Limits)
+	note("image", s.Image != command.Image)
+	note("packages", len(s.Packages.Pip)+len(s.Packages.NPM) > len(command.Packages.Pip)+len(command.Packages.NPM))
+	note("variables", !slices.Equal(s.Env, command.Env))
+	return names
+}
