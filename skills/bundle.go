@@ -28,6 +28,8 @@ type Bundle struct {
 	// Origin is where it came from, with no credentials.
 	Origin string
 	SHA256 string
+	// InPlugin says that it lay in a plugin, whose shared files it does not hold.
+	InPlugin bool
 
 	folder string // that it asks for
 	files  *bundle.Bundle
@@ -94,7 +96,7 @@ func newBundle(files *bundle.Bundle, top, from string) (*Bundle, error) {
 	case strings.ContainsAny(folder, `/\:`) || ignored(folder) || !usablePath(folder) || folder == stateFileName || folder == manifestName:
 		return nil, refusal.Invalid.Errorf("invalid_skill", "the name %q cannot be a skill's folder; use lower-case letters, digits and hyphens", name)
 	}
-	return &Bundle{Name: name, Origin: from, SHA256: files.Hash(), folder: folder, files: files}, nil
+	return &Bundle{Name: name, Origin: from, SHA256: files.Hash(), InPlugin: files.InPlugin, folder: folder, files: files}, nil
 }
 
 func documentOf(files *bundle.Bundle) (*document, error) {

@@ -66,6 +66,7 @@ func installCommand(f *flags) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			notePlugin(bundle)
 			if !skill.Enabled {
 				note("a state file disables it; `skilld skills enable` changes that")
 			}
@@ -75,6 +76,12 @@ func installCommand(f *flags) *cobra.Command {
 	addFetchFlags(cmd, &options)
 	cmd.Flags().BoolVar(&force, "force", false, "replace a skill of the same name, which is kept for a rollback")
 	return cmd
+}
+
+func notePlugin(bundle *skills.Bundle) {
+	if bundle.InPlugin {
+		note("the skill is taken out of a plugin, without the plugin's shared files; if it uses them, give the plugin's folder to --skills instead")
+	}
 }
 
 func changeCommand(f *flags, name, done, short string, change func(api, context.Context, string) (*client.ManagedSkill, error)) *cobra.Command {

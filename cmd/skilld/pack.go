@@ -51,6 +51,7 @@ func (f *flags) pack(ctx context.Context, from string, options skills.FetchOptio
 	if _, err := os.Lstat(filepath.Join(from, options.Path, ".env")); err == nil {
 		note("warning: the archive holds the skill's .env file")
 	}
+	notePlugin(bundle)
 	output := options.Skip
 	if output == "-" {
 		return bundle.Pack(os.Stdout)

@@ -56,7 +56,12 @@ type Bundle struct {
 	// Folder is the path at which the skill was found; "." for the top.
 	Folder string
 	Files  []File // sorted by path
+	// InPlugin says that the skill lay in a plugin, whose other files are not among Files.
+	InPlugin bool
 }
+
+// PluginManifest is the file that makes a folder the root of a plugin.
+const PluginManifest = ".claude-plugin/plugin.json"
 
 // New reads the one skill that entries hold at or beneath the folder sub.
 func New(entries []Entry, sub string) (*Bundle, error) {
@@ -64,7 +69,8 @@ func New(entries []Entry, sub string) (*Bundle, error) {
 	if err != nil {
 		return nil, err
 	}
-	folder, err := choose(entries, sub)
+	all := newTree(entries)
+	folder, err := all.choose(sub)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +78,16 @@ func New(entries []Entry, sub string) (*Bundle, error) {
 	if err := checkEntries(entries); err != nil {
 		return nil, err
 	}
-	b := &Bundle{Folder: folder}
+	if entries, err = all.inline(folder, entries); err != nil {
+		return nil, err
+	}
+	if err := checkEntries(entries); err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(entries, func(e Entry) bool { return !e.Mode.IsDir() && strings.EqualFold(e.Name, "SKILL.md") }) {
+		return nil, refusal.Invalid.Errorf("no_skill", "it holds no skill: its SKILL.md leads to a folder")
+	}
+	b := &Bundle{Folder: folder, InPlugin: all.inPlugin(folder)}
 	if b.Files, err = load(entries); err != nil {
 		return nil, err
 	}
@@ -80,18 +95,22 @@ func New(entries []Entry, sub string) (*Bundle, error) {
 }
 
 // choose finds the outermost folder with a SKILL.md.
-func choose(entries []Entry, sub string) (string, error) {
+func (t *tree) choose(sub string) (string, error) {
 	sub = path.Clean("./" + strings.ReplaceAll(sub, `\`, "/"))
-	if sub != "." && len(entries) > 0 && len(beneath(entries, sub)) == 0 {
-		// The archive of a repository wraps it in one folder.
-		top, _, _ := strings.Cut(entries[0].Name, "/")
-		if !fs.ValidPath(sub) || len(beneath(entries, path.Join(top, sub))) == 0 {
+	if sub != "." && len(t.entries) > 0 {
+		end, err := t.resolve(sub)
+		if err != nil || !end.Mode.IsDir() {
+			// The archive of a repository wraps it in one folder.
+			top, _, _ := strings.Cut(t.entries[0].Name, "/")
+			end, err = t.resolve(path.Join(top, sub))
+		}
+		if err != nil || !end.Mode.IsDir() || !fs.ValidPath(sub) {
 			return "", refusal.Invalid.Errorf("no_skill", "there is no folder %.200q in it", sub)
 		}
-		sub = path.Join(top, sub)
+		sub = end.Name
 	}
 	skills := map[string]bool{}
-	for _, e := range beneath(entries, sub) {
+	for _, e := range beneath(t.entries, sub) {
 		if !e.Mode.IsDir() && strings.EqualFold(path.Base(e.Name), "SKILL.md") {
 			skills[path.Dir(e.Name)] = true
 		}

@@ -122,7 +122,21 @@ func TestArchives(t *testing.T) {
 		{"SKILL.md,/x", "", "invalid_archive: the entry"},
 		{"SKILL.md,__MACOSX/../../x", "", "invalid_archive: the entry"},
 		{"SKILL.md,l -> /x", "", "invalid_archive: the symlink"},
-		{"a/SKILL.md,a/l -> ../a/SKILL.md", "", "invalid_archive: the symlink"},
+		{"a/SKILL.md,a/Icon\r,Icon\r", "", "a: SKILL.md"},
+		{"a/SKILL.md,a/l -> ../a/SKILL.md", "", "a: SKILL.md l"},
+		{"a/SKILL.md,a/l -> ../c/run,a/m -> l,c/run*", "", "a: SKILL.md l* m*"},
+		{"a/SKILL.md,a/l -> ../c,c/d/x,c/e/,c/.env,c/m -> ../y,c-2,y", "", "a: SKILL.md l/d/x l/e/ l/m"},
+		{"a/SKILL.md -> ../b/SKILL.md,b/SKILL.md", "a", "a: SKILL.md"},
+		{"r/.x/a -> ../a,r/a/SKILL.md", ".x/a", "r/a: SKILL.md"},
+		{".x/a/SKILL.md,.x/a/l -> ../y,.x/y", "", ".x/a: SKILL.md l"},
+		{"a/SKILL.md -> ../c,c/x", "", "no_skill"},
+		{"a/SKILL.md,a/l -> ../../c,c", "", `invalid_archive: the symlink "l", to "../../c", leads out of`},
+		{"a/SKILL.md,a/l -> ../c,c -> /c", "", `invalid_archive: the symlink "l", to "../c", leads to an absolute`},
+		{"a/SKILL.md,a/l -> ../c,c/x -> ../..", "", `invalid_archive: the symlink "l", to "../c", leads out of`},
+		{"a/SKILL.md,a/l -> ../gone", "", `invalid_archive: the symlink "l", to "../gone", leads to no file`},
+		{"a/SKILL.md,a/l -> ../.env,.env", "", `invalid_archive: the symlink "l", to "../.env", leads to a dot file`},
+		{"a/SKILL.md,a/l -> ..", "", `invalid_archive: the symlink "l", to "..", leads in a circle`},
+		{"a/SKILL.md,a/l -> ../c,c/m -> ../a", "", `invalid_archive: the symlink "l", to "../c", leads in a circle`},
 		{"SKILL.md,a -> .,b -> a/..", "", `invalid_archive: the symlink "b"`},
 		{"SKILL.md,a -> .,b -> A/..", "", `invalid_archive: the symlink "b"`},
 		{"SKILL.md,a -> b,b -> a", "", "invalid_archive: the symlink"},
@@ -158,6 +172,21 @@ func TestCountIsLimited(t *testing.T) {
 	want(t, bytes.Repeat([]byte("PK\x01\x02"), MaxListed+1), "", "archive_too_large: it has more than the limit of 200000")
 	if _, err := FromArchive(bytes.NewReader(zipOf(t, items[:maxFiles]...)), ""); err != nil {
 		t.Error(err)
+	}
+}
+
+func TestLinksCannotMultiplyFilesPastTheLimits(t *testing.T) {
+	items := []string{"a/SKILL.md", "a/l -> ../0", "20/x"}
+	for i := range 20 {
+		items = append(items, fmt.Sprintf("%d/a -> ../%d", i, i+1), fmt.Sprintf("%d/b -> ../%d", i, i+1))
+	}
+	want(t, zipOf(t, items...), "", "archive_too_large: it has more than the limit of 10000")
+	_, err := New([]Entry{
+		inMemory("a/SKILL.md", plainMode, nil), {Name: "big", Size: maxSize/2 + 1},
+		inMemory("a/one", linkMode, []byte("../big")), inMemory("a/two", linkMode, []byte("../big")),
+	}, "")
+	if got := outcome(nil, err); !strings.HasPrefix(got, "archive_too_large: its files are larger") {
+		t.Error(got)
 	}
 }
 

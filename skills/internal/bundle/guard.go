@@ -16,7 +16,7 @@ const maxLinks = 40 // as in Linux
 // junk is what tools leave in a folder, and is no part of a skill.
 func junk(name string) bool {
 	switch strings.ToLower(name) {
-	case "__macosx", ".ds_store", "thumbs.db", ".git", "__pycache__":
+	case "__macosx", ".ds_store", "icon\r", "thumbs.db", ".git", "__pycache__":
 		return true
 	}
 	return strings.HasPrefix(name, "._")
@@ -52,6 +52,10 @@ func tooManyListed() error {
 	return TooLarge("it has more than the limit of %d entries", MaxListed)
 }
 
+func tooManyFiles() error {
+	return TooLarge("it has more than the limit of %d files and folders", maxFiles)
+}
+
 func tooBig() error {
 	return TooLarge("its files are larger than the limit of %d MiB", maxSize>>20)
 }
@@ -83,7 +87,7 @@ func checkEntries(entries []Entry) error {
 			}
 		}
 		if len(seen) > maxFiles {
-			return TooLarge("it has more than the limit of %d files and folders", maxFiles)
+			return tooManyFiles()
 		}
 	}
 	return nil

@@ -11,8 +11,11 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"strings"
 	"syscall"
+
+	"skilld/internal/subpath"
 )
 
 // FromArchive reads a zip, which a .skill is, or a tar with or without gzip.
@@ -133,6 +136,20 @@ func inMemory(name string, mode fs.FileMode, data []byte) Entry {
 
 // FromFolder reads a skill in dir. It leaves out the file skip, which may be nil.
 func FromFolder(dir, sub string, skip fs.FileInfo) (*Bundle, error) {
+	return fromFolder(dir, sub, skip, func(string) bool { return true })
+}
+
+// FromWorkingTree is [FromFolder] for the folder dir beneath top. Its symlinks may
+// also lead to the tracked paths, which start at top.
+func FromWorkingTree(top, dir, sub string, skip fs.FileInfo, tracked map[string]bool) (*Bundle, error) {
+	b, err := fromFolder(top, path.Join(dir, sub), skip, func(name string) bool { return tracked[name] || subpath.Within(name, dir) })
+	if err == nil {
+		b.Folder, err = filepath.Rel(dir, b.Folder)
+	}
+	return b, err
+}
+
+func fromFolder(dir, sub string, skip fs.FileInfo, keep func(name string) bool) (*Bundle, error) {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return nil, err
@@ -145,6 +162,10 @@ func FromFolder(dir, sub string, skip fs.FileInfo) (*Bundle, error) {
 			return err
 		case len(entries) > MaxListed:
 			return tooManyListed()
+		case name != "." && !keep(name) && item.IsDir():
+			return fs.SkipDir
+		case name != "." && !keep(name):
+			return nil
 		case strings.Contains(name, `\`):
 			return invalid("the name %.200q holds a backslash, which an archive takes for a slash", name)
 		case name != "." && item.IsDir() && junk(item.Name()):

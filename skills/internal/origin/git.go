@@ -32,6 +32,7 @@ const (
 // attribute, filter or submodule of the remote one takes effect.
 type repository struct {
 	dir, remote string
+	workTree    string // set only to list the files of a user's own repository
 }
 
 func (o Origin) clone(ctx context.Context) (*bundle.Bundle, string, error) {
@@ -45,7 +46,7 @@ func (o Origin) clone(ctx context.Context) (*bundle.Bundle, string, error) {
 	defer os.RemoveAll(dir)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	r := repository{dir, o.Location}
+	r := repository{dir: dir, remote: o.Location}
 	go r.limitSize(ctx, cancel)
 
 	if _, err := r.git(ctx, "init", "--quiet", "--bare", "--template="); err != nil {
@@ -155,7 +156,7 @@ func (r repository) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, "git", append([]string{
 		"-c", "core.hooksPath=" + os.DevNull, "-c", "gc.auto=0", "-c", "maintenance.auto=false", "-c", "fetch.unpackLimit=1",
 	}, args...)...)
-	cmd.Dir = r.dir
+	cmd.Dir = cmp.Or(r.workTree, r.dir)
 	// Inside a git hook, these name the user's repository.
 	inherited := []string{"GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "GIT_INDEX_FILE", "GIT_SHALLOW_FILE", "GIT_QUARANTINE_PATH", "GIT_NAMESPACE"}
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
@@ -164,6 +165,10 @@ func (r repository) command(ctx context.Context, args ...string) *exec.Cmd {
 	})
 	cmd.Env = append(cmd.Env, "GIT_DIR="+r.dir, "GIT_ALLOW_PROTOCOL=https:ssh:file",
 		"GIT_TERMINAL_PROMPT=0", "GIT_ASKPASS=", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never")
+	if r.workTree != "" {
+		// A partial clone would fetch what it lacks, by a command that it names itself.
+		cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none")
+	}
 	// With no terminal, ssh cannot ask either.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }

@@ -193,10 +193,7 @@ func (o Origin) Fetch(ctx context.Context, skip fs.FileInfo) (b *bundle.Bundle, 
 	case Git:
 		return o.clone(ctx)
 	case Folder:
-		b, err = bundle.FromFolder(o.Location, o.Path, skip)
-		if err == nil {
-			return b, filepath.Join(o.Location, b.Folder), nil
-		}
+		return o.readFolder(ctx, skip)
 	case Download:
 		b, err = o.download(ctx)
 	case Archive:
