@@ -36,9 +36,16 @@ func (c *Catalog) build() *Snapshot {
 			problems = append(problems, state.problem())
 		}
 	}
+	shared := map[string][]PluginFile{}
+	for _, item := range c.found.shared {
+		shared[item.plugin] = append(shared[item.plugin], PluginFile{Host: item.host, Container: path.Join(c.skillsPath, item.id), Dir: item.dir})
+	}
 	var entries []*entry
 	for _, found := range c.found.skills {
 		e, its := c.newEntry(found)
+		if found.plugin != "" {
+			e.skill.Plugin, e.skill.PluginFiles = path.Join(c.skillsPath, found.plugin), shared[found.plugin]
+		}
 		e.skill.tracker = c.tracker
 		entries = append(entries, e)
 		problems = append(problems, its...)

@@ -130,7 +130,11 @@ func (c *Catalog) acquire() (*Snapshot, *tracker) {
 
 func (c *Catalog) refresh() {
 	same := c.snapshot != nil
-	if c.watcher.Changed() {
+	changed := c.watcher.Changed()
+	if changed || c.watcher.Written() {
+		c.tracker.edits.Add(1)
+	}
+	if changed {
 		found, pins := c.discoverPinned()
 		if same = same && found.equal(c.found); !same {
 			c.tracker.pins.release()

@@ -30,12 +30,13 @@ type discovery struct {
 	skills   []candidate
 	problems []Problem
 	private  []string // see [Snapshot.Private]
+	shared   []sharedItem
 	gap      gap
 }
 
 func (d discovery) equal(other discovery) bool {
 	return slices.Equal(d.skills, other.skills) && slices.Equal(d.problems, other.problems) &&
-		slices.Equal(d.private, other.private) && d.gap == other.gap
+		slices.Equal(d.private, other.private) && slices.Equal(d.shared, other.shared) && d.gap == other.gap
 }
 
 // candidate is a folder with a SKILL.md.
@@ -44,6 +45,7 @@ type candidate struct {
 	dir, file      string
 	at             string // dir, before symlinks are followed
 	inode          uint64 // of dir: a sandbox that is made ahead must not outlive a replacement
+	plugin         string // the root of its plugin, as source/folder
 	document       *document
 	unreadable     string // why there is no document
 }
@@ -66,6 +68,7 @@ type enclosing struct {
 // search walks one source breadth first, so a limit costs the deepest folders.
 type search struct {
 	*discovery
+	layoutSeen
 	sources   []Source
 	source    Source
 	watcher   *watch.Watcher
@@ -83,6 +86,7 @@ func discover(sources []Source, watcher *watch.Watcher, documents *cache[documen
 	var found discovery
 	for _, source := range sources {
 		s := search{discovery: &found, sources: sources, source: source, watcher: watcher, documents: documents, groups: map[string]string{}}
+		s.listings, s.markers = map[string]searched{}, map[string]marker{}
 		s.run()
 	}
 	return found
@@ -109,6 +113,7 @@ func (s *search) run() {
 		s.queue = s.queue[1:]
 		s.visit(next)
 	}
+	s.findPlugins(s.skills[before:])
 	if len(s.skills) == before && s.gap.source != s.source.Name {
 		s.report(Warning, top, "the source has no skill: no folder in it holds a %s%s", skillFileName, dotFolderHint(s.root))
 	}
@@ -154,6 +159,9 @@ func (s *search) visit(p place) {
 	}
 	if file != "" {
 		p = s.load(p, file)
+	}
+	if !cut {
+		s.noteFolder(p, entries)
 	}
 	s.entries += len(entries)
 	if p.skill == nil {
@@ -234,7 +242,8 @@ func (s *search) follow(p place) string {
 		s.report(Error, p, "the symlink leads nowhere: %s", cause(err))
 	case p.skill != nil:
 		// A skill is mounted whole, so its symlinks stay symlinks.
-		if !subpath.Within(target, p.skill.dir) {
+		plugin := s.listings[s.rootOf(p.skill.folder)].dir
+		if !subpath.Within(target, p.skill.dir) && (plugin == "" || !subpath.Within(target, plugin)) {
 			s.report(Warning, p, "the symlink leaves the skill's folder, so it is not searched and may not open in a sandbox")
 		}
 	case !isDir:

@@ -50,6 +50,9 @@ func (s *sharedPins) renew(pins *store.Pins) {
 type tracker struct {
 	pins  *sharedPins
 	armed atomic.Bool
+
+	edits  atomic.Uint64 // how often any file of the sources may have changed
+	copies sync.Map      // what [Skill.Copies] found
 }
 
 // newTracker counts the catalog as the first user.

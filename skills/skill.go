@@ -40,6 +40,10 @@ type Skill struct {
 	// Shadowed is set when another skill wins the name. This one stays out of
 	// the prompt, and is found by its ID.
 	Shadowed bool
+	// Plugin is the container path of the plugin that the skill is in, if any.
+	// PluginFiles are that plugin's files outside its skills.
+	Plugin      string
+	PluginFiles []PluginFile
 
 	// The rest of the frontmatter. Every value can be encoded as JSON.
 	License       string

@@ -62,7 +62,7 @@ func Commands(location string, head []byte, mode fs.FileMode) ([][]string, error
 		}
 		return [][]string{{location}}, nil
 	}
-	programs, args, err := shebang(head)
+	programs, args, err := Shebang(head)
 	if err != nil {
 		return nil, err
 	}
@@ -79,9 +79,9 @@ func Commands(location string, head []byte, mode fs.FileMode) ([][]string, error
 	return commands, nil
 }
 
-// shebang returns the programs that can stand for the one on the #! line, and
+// Shebang returns the programs that can stand for the one on the #! line, and
 // their arguments. There are no programs when there is no such line.
-func shebang(head []byte) (programs, args []string, err error) {
+func Shebang(head []byte) (programs, args []string, err error) {
 	line, found := strings.CutPrefix(string(text.Decode(head)), "#!")
 	if !found || strings.HasPrefix(line, "[") { // #![...] starts a Rust file
 		return nil, nil, nil

@@ -10,7 +10,7 @@ import (
 
 const (
 	anyEvents  = unix.IN_ATTRIB | unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_DONT_FOLLOW
-	dirEvents  = anyEvents | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_ONLYDIR
+	dirEvents  = anyEvents | unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVE | unix.IN_CLOSE_WRITE | unix.IN_ONLYDIR
 	fileEvents = anyEvents | unix.IN_MODIFY | unix.IN_CLOSE_WRITE
 )
 
@@ -64,26 +64,28 @@ func local(magic uint32) bool {
 	return false
 }
 
-// drain empties the queue, and reports whether it told of a change.
-func (n *notifier) drain() bool {
-	changed := false
+// drain empties the queue. It reports whether that told of a change, and of a write
+// to a file in a watched folder, which is no change unless the file has a watch.
+func (n *notifier) drain() (changed, written bool) {
 	for {
 		size, err := unix.Read(n.fd, n.buffer)
 		if err != nil {
-			return changed || !errors.Is(err, unix.EAGAIN)
+			return changed || !errors.Is(err, unix.EAGAIN), written
 		}
 		for events := n.buffer[:size]; len(events) >= unix.SizeofInotifyEvent; {
 			watch := int(int32(binary.NativeEndian.Uint32(events)))
 			mask := binary.NativeEndian.Uint32(events[4:])
 			nameSize := binary.NativeEndian.Uint32(events[12:])
 			events = events[unix.SizeofInotifyEvent+nameSize:]
-			if _, ours := n.watches[watch]; ours || mask&unix.IN_Q_OVERFLOW != 0 {
+			if _, ours := n.watches[watch]; mask == unix.IN_CLOSE_WRITE && nameSize > 0 {
+				written = true
+			} else if ours || mask&unix.IN_Q_OVERFLOW != 0 {
 				changed = true
 			}
 		}
 		// Do not chase a busy writer: what is left shows as a change next time.
-		if changed && size < len(n.buffer)/2 {
-			return true
+		if (changed || written) && size < len(n.buffer)/2 {
+			return changed, written
 		}
 	}
 }

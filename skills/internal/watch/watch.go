@@ -24,6 +24,7 @@ var errUnwatchable = errors.New("the kernel does not see all changes to this fil
 type Watcher struct {
 	kernel  *notifier // nil when not watching
 	trusted bool      // no change to the last walk's files can go unseen
+	written bool
 	dirs    map[string]bool
 	steps   map[string]step // all that this walk has resolved
 	probes  map[string]step // those that no watch covers
@@ -52,14 +53,17 @@ func (w *Watcher) Changed() bool {
 	if w.kernel == nil {
 		return true
 	}
-	if w.kernel.drain() {
-		w.trusted = false
-	}
+	changed, written := w.kernel.drain()
+	w.trusted, w.written = w.trusted && !changed, written
 	for name, was := range w.probes {
 		w.trusted = w.trusted && look(name) == was
 	}
 	return !w.trusted
 }
+
+// Written reports whether the last call of Changed learned of a write to any file in
+// an announced folder.
+func (w *Watcher) Written() bool { return w.written }
 
 // Begin starts a walk.
 func (w *Watcher) Begin() {
