@@ -133,7 +133,7 @@ func (r *Resolver) runInstaller(ctx context.Context, in installation, scratch st
 	}
 	spec := &resolve.Spec{
 		Internal: true, Caller: in.caller, Record: *record, Commands: [][]string{tool.command}, Limits: cfg.Dependencies.Limits,
-		Request: client.Request{Env: tool.settings(places[0])}, Secrets: grants.Secrets{Set: secretsOf(places[0].User)},
+		Env: tool.settings(places[0]), Secrets: grants.Secrets{Set: secretsOf(places[0].User)},
 		Layout: mounts.Layout{SkillsPath: cfg.SkillsPath},
 	}
 	if spec.Network, err = indexNetwork(places, cfg.Dependencies.Network, cfg.UpstreamProxy); err != nil {
