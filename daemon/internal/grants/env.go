@@ -1,8 +1,12 @@
 package grants
 
 import (
+	"fmt"
 	"maps"
+	"math"
+	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 
 	"skilld/internal/refusal"
@@ -56,13 +60,42 @@ type Env map[string]string
 
 // NewEnv returns the variables that every script on an image has.
 func NewEnv(image []string) Env {
-	env := Env{"LANG": "C.UTF-8"}
+	env := Env{
+		"LANG": "C.UTF-8", "USER": "skill", "LOGNAME": "skill", "SHELL": "/bin/sh",
+		// With "dumb", `tput setaf` and `clear` fail. Programs still see that they have no terminal.
+		"TERM": "xterm",
+		// No other writable folder is private to one run.
+		"XDG_RUNTIME_DIR": "/dev/shm",
+	}
 	for _, variable := range image {
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
 	}
 	env["HOME"], env["TMPDIR"] = sandbox.Home, "/tmp"
 	return env
+}
+
+// SizeRuntimes tells the limits to those runtimes that would ask the kernel for the
+// host's size, and not read the files that a backend makes up. What is set already stays.
+func (v Env) SizeRuntimes(l sandbox.Limits, hasCgroup bool) {
+	cpus := strconv.Itoa(int(min(math.Ceil(l.CPUs), float64(runtime.NumCPU()))))
+	sizes := Env{
+		"OMP_NUM_THREADS":  cpus, // also nproc, OpenBLAS, MKL and ImageMagick
+		"GOMAXPROCS":       cpus,
+		"PYTHON_CPU_COUNT": cpus,
+		// Past it, ImageMagick keeps pixels in a file.
+		"MAGICK_MEMORY_LIMIT": strconv.FormatInt(l.Memory/2, 10),
+	}
+	if !hasCgroup {
+		// A last resort, as the JVM says on stderr that it picked this up. A quarter is its
+		// own default, and -Xmx overrides it.
+		sizes["JAVA_TOOL_OPTIONS"] = fmt.Sprintf("-XX:ErgoHeapSizeLimit=%d -XX:ActiveProcessorCount=%s", l.Memory/4, cpus)
+	}
+	for name, value := range sizes {
+		if _, set := v[name]; !set {
+			v[name] = value
+		}
+	}
 }
 
 // Prepend adds to the front of a list. It makes no empty entry, which in a search path stands for the working folder.

@@ -82,6 +82,8 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 		return nil, err
 	}
 	r := recipe{base: base, profile: spec.Caller.Identity.Profile, layout: spec.Layout, extras: extras}
+	limits := sandbox.Limits{CPUs: spec.Limits.CPUs, Memory: min(spec.Limits.Memory, base.Backend.Memory)}
+	env.SizeRuntimes(limits, base.Features.Cgroups == nil)
 	if named != nil {
 		r.layout.Workspace = state.FoldersOf(named)
 		if r.layout.Workspace.Home, err = homeOf(spec, named); err != nil {

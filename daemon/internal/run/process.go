@@ -30,6 +30,7 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	redactedOut := spec.Secrets.Writer(out)
 	redactedErr := spec.Secrets.Writer(io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)))
 	report.Env = r.sandbox.Env
+	report.Env["PWD"] = report.Dir
 	maps.Copy(report.Env, spec.Env)
 	process := sandbox.Process{
 		Env: r.sandbox.Env.List(spec.Secrets.Env), Dir: report.Dir, MergeStderr: spec.MergeStderr,
