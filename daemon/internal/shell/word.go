@@ -116,6 +116,9 @@ func plainText(parts []syntax.WordPart) (string, error) {
 
 // hereDocument returns a body in which bash expands nothing.
 func hereDocument(r *syntax.Redirect) (*string, error) {
+	if !r.ClosePos.IsValid() {
+		return nil, errors.New("a here-document with no last line")
+	}
 	if r.Hdoc == nil {
 		return new(""), nil
 	}
