@@ -3,8 +3,9 @@
 // A backend is handed a declarative [Spec] and knows nothing of skills or
 // rules. It works in two steps. [Backend.Prepare] does all that is slow, and
 // can be called ahead of any request. [Sandbox.Run] starts one process in the
-// result, once. When that process exits, all that it started ends. A backend
-// that cannot keep some part of a Spec or of [Limits] returns an error.
+// result, once. When that process exits, what it started gets a short time to
+// pass on output, and then ends. A backend that cannot keep some part of a Spec or
+// of [Limits] returns an error.
 //
 // The process has no capabilities, is root neither inside nor on the host, and
 // has only a loopback interface. All is read-only except writable mounts and

@@ -2,9 +2,11 @@ package native
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -36,10 +38,18 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	if err != nil || ctx.Err() != nil {
 		return supervise.NotStarted(ctx, s.features.EnforcedBy, err)
 	}
+	var destroyed atomic.Bool
 	run := supervise.Run{
 		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked)}, Views: s.views,
-		Wait: func() (sandbox.Result, error) { return s.wait(p, disk.FileSizeLimit()) },
-		Kill: func() { s.init.SignalAll(unix.SIGKILL) }, Destroy: s.handle.Kill, Grace: killGrace,
+		Wait: func(outlived func()) (sandbox.Result, error) {
+			return s.wait(p, disk.FileSizeLimit(), outlived, &destroyed)
+		},
+		Leftovers: supervise.LeftoversIn(s.procs, s.streams.stdin, &s.streams.stdout, &s.streams.stderr),
+		Kill:      func() { s.init.SignalAll(unix.SIGKILL) }, Grace: killGrace,
+		Destroy: func() {
+			destroyed.Store(true)
+			s.handle.Kill()
+		},
 	}
 	rlimits, err := s.limit(&run, p.Limits, disk.FileSizeLimit())
 	if err != nil {
@@ -91,8 +101,16 @@ func (s *nativeSandbox) unlinked(_ context.Context, onDevice func(uint64) bool) 
 }
 
 // wait awaits init's report on the script.
-func (s *nativeSandbox) wait(p sandbox.Process, fileSizeLimit int64) (sandbox.Result, error) {
+func (s *nativeSandbox) wait(p sandbox.Process, fileSizeLimit int64, outlived func(), destroyed *atomic.Bool) (sandbox.Result, error) {
 	data, _, err := s.init.Receive(0)
+	if status := remote.Decode[unix.WaitStatus](data); len(data) == binary.Size(status) {
+		outlived()
+		if data, _, err = s.init.Receive(0); err != nil && destroyed.Load() {
+			// The leftovers were slow to die, which does not undo the script's exit.
+			s.reap()
+			return supervise.Exited(status, fileSizeLimit), nil
+		}
+	}
 	if err != nil {
 		s.reap()
 		if errors.Is(err, remote.ErrGone) {

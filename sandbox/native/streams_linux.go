@@ -18,9 +18,11 @@ import (
 // streams are a script's stdin, stdout and stderr. They are always pipes, so
 // that it gets no terminal or file of the caller's.
 type streams struct {
-	theirs  []int
-	ours    []*os.File
-	copying sync.WaitGroup
+	theirs         []int
+	ours           []*os.File
+	stdin          uint64 // its inode
+	stdout, stderr pipe.Reader
+	copying        sync.WaitGroup
 }
 
 func openStreams(user hostuser.User) (*streams, error) {
@@ -31,6 +33,12 @@ func openStreams(user hostuser.User) (*streams, error) {
 			return nil, fmt.Errorf("make a pipe: %w", err)
 		}
 	}
+	var stdin unix.Stat_t
+	if err := unix.Fstat(s.theirs[0], &stdin); err != nil {
+		s.finish()
+		return nil, fmt.Errorf("look at a pipe: %w", err)
+	}
+	s.stdin, s.stdout.File, s.stderr.File = stdin.Ino, s.ours[1], s.ours[2]
 	return s, nil
 }
 
@@ -43,8 +51,8 @@ func (s *streams) connect(p sandbox.Process) {
 			s.ours[0].Close()
 		}()
 	}
-	s.copying.Go(func() { drain(p.Stdout, s.ours[1]) })
-	s.copying.Go(func() { drain(p.Stderr, s.ours[2]) })
+	s.copying.Go(func() { drain(p.Stdout, &s.stdout) })
+	s.copying.Go(func() { drain(p.Stderr, &s.stderr) })
 }
 
 func (s *streams) addPipe(input bool, user hostuser.User) error {
@@ -86,10 +94,10 @@ func (s *streams) finish() {
 
 var buffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
 
-func drain(w io.Writer, file *os.File) {
-	defer file.Close()
+func drain(w io.Writer, r *pipe.Reader) {
+	defer r.File.Close()
 	buffer := buffers.Get().(*[32 << 10]byte)
 	defer buffers.Put(buffer)
 	// The wrapper hides ReadFrom, which would allocate a buffer of its own.
-	_, _ = io.CopyBuffer(struct{ io.Writer }{w}, &pipe.Reader{File: file}, buffer[:])
+	_, _ = io.CopyBuffer(struct{ io.Writer }{w}, r, buffer[:])
 }

@@ -18,7 +18,7 @@ import (
 	"skilld/sandbox"
 )
 
-var processTests = []test{
+var processTests = append([]test{
 	{"exit code and both streams", func(f *fixture) {
 		out := f.bash(`echo out; echo err >/dev/stderr; exit 3`)
 		f.want(out, sandbox.Failed, "out\n")
@@ -117,10 +117,25 @@ var processTests = []test{
 			f.Errorf("got %v", err)
 		}
 	}},
-	{"a background child ends with the script", func(f *fixture) {
-		mark := marker()
-		f.want(f.bash(`sleep `+mark+` & setsid sleep `+mark+` & echo hi`), sandbox.OK, "hi\n")
-		f.wantNoProcess(mark)
+	{"each name of a stream leads to it", func(f *fixture) {
+		out := f.bash(`for name in stdout fd/1 stderr fd/2; do echo $name >/dev/$name; done; echo proc >/proc/self/fd/1; echo x >/dev/tty || echo none`)
+		if f.want(out, sandbox.OK, "stdout\nfd/1\nproc\nnone\n"); !strings.HasPrefix(out.stderr, "stderr\nfd/2\n") {
+			f.Errorf("stderr has %q", out.stderr)
+		}
+	}},
+	{"output stays blocking for libuv", func(f *fixture) {
+		// Node does this, and at process.exit() drops what the pipe did not take.
+		out := f.python(`
+import fcntl, os, socket, struct, termios
+for fd in 1, 2:
+    fcntl.ioctl(fd, termios.FIONBIO, struct.pack("i", 1))
+    os.write(fd, b"x" * 300000)
+other = socket.socket()
+other.setblocking(False)
+assert not os.get_blocking(other.fileno())`)
+		if out.Status != sandbox.OK || len(out.stdout) != 300000 || len(out.stderr) != 300000 {
+			f.Errorf("got %s with %d and %d bytes", out.Status, len(out.stdout), len(out.stderr))
+		}
 	}},
 	{"orphans are reaped", func(f *fixture) {
 		f.process.Limits.PIDs = 32
@@ -164,7 +179,7 @@ import multiprocessing, os
 with multiprocessing.Pool(2) as pool: print(pool.map(abs, [-1, -2]))
 print(os.isatty(os.openpty()[1]))`), sandbox.OK, "[1, 2]\nTrue\n")
 	}},
-}
+}, leftoverTests...)
 
 func (f *fixture) wantDirError(dir string, errno syscall.Errno) {
 	f.Helper()

@@ -28,7 +28,8 @@ type Sandbox interface {
 	// be the one to tell that the kernel lacked the resources for a mount.
 	Attach(mounts []Mount) error
 	// Run runs the process and returns when nothing of it is left and its
-	// output is written. Ending the context ends it with status Canceled. An
+	// output is written. Children that outlive it get a short time to finish
+	// their work. Ending the context ends it with status Canceled. An
 	// error means that it did not start, or that the sandbox itself failed.
 	Run(ctx context.Context, p Process) (Result, error)
 	// Alive reports whether a sandbox that has not run is still there.

@@ -22,8 +22,8 @@ import (
 const answerGrace = 2 * time.Second
 
 // run is the one run of a sandbox. The supervisor runs twice: in the container's
-// init for memory and the timeout, and here for disk, cancellation and an init or
-// engine that has stopped answering.
+// init for memory, the timeout and leftovers, and here for disk, cancellation and an
+// init or engine that has stopped answering.
 type run struct {
 	*engineSandbox
 	process   contract.Process
@@ -146,7 +146,7 @@ func (r *run) destroy() {
 }
 
 // wait awaits init's report on the script.
-func (r *run) wait() (_ contract.Result, err error) {
+func (r *run) wait(outlived func()) (_ contract.Result, err error) {
 	for err == nil {
 		select {
 		case err = <-r.unsent:
@@ -157,6 +157,8 @@ func (r *run) wait() (_ contract.Result, err error) {
 				case r.answers <- m.Unlinked:
 				default:
 				}
+			case m.Outlived:
+				outlived()
 			case m.Exited != nil:
 				r.reported = true
 				m.Exited.Usage.PeakMemory = max(m.Exited.Usage.PeakMemory-r.overhead.memory, 0)

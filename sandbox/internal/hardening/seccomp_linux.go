@@ -44,13 +44,29 @@ func SeccompProfile(absent ...string) (*specs.LinuxSeccomp, error) {
 	return profile, nil
 }
 
-// SeccompFilter returns [SeccompProfile] as the bytes of a BPF program.
+// SeccompFilter returns [SeccompProfile] as the bytes of a BPF program, which also
+// keeps a script's output blocking.
 func SeccompFilter(absent ...string) ([]byte, error) {
 	profile, err := SeccompProfile(absent...)
 	if err != nil {
 		return nil, err
 	}
+	profile.Syscalls = append(blockingOutput(), profile.Syscalls...)
 	return compileFilter(profile)
+}
+
+// blockingOutput has FIONBIO succeed without effect on stdout and stderr. With that
+// call Node makes its writes to a pipe asynchronous, and process.exit() or an
+// exception then drops all but the first 64 KiB. The rules overlap the one that
+// allows ioctl, so they need a compiler that takes rules in order.
+func blockingOutput() (rules []specs.LinuxSyscall) {
+	const fionbio = 0x5421
+	for _, fd := range []uint64{1, 2} {
+		rule := failWith(0, "ioctl")
+		rule.Args = []specs.LinuxSeccompArg{{Index: 0, Op: specs.OpEqualTo, Value: fd}, {Index: 1, Op: specs.OpEqualTo, Value: fionbio}}
+		rules = append(rules, rule)
+	}
+	return rules
 }
 
 // noSetID keeps the setuid and setgid bits off files. What a script writes

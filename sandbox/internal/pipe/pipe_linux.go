@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,19 +15,31 @@ import (
 // Reader reads File until its deadline passes, which the caller sets when the
 // script has ended. It then yields what the pipe holds at that moment, and io.EOF.
 type Reader struct {
-	File *os.File
-	rest io.Reader
+	File  *os.File
+	rest  io.Reader
+	count atomic.Int64
+}
+
+// Count returns how many bytes were read before the deadline.
+func (r *Reader) Count() int64 { return r.count.Load() }
+
+// Waiting returns how many bytes the pipe holds, or 0 once File is closed.
+func (r *Reader) Waiting() (size int) {
+	if raw, err := r.File.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { size, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ) })
+	}
+	return size
 }
 
 func (r *Reader) Read(buf []byte) (int, error) {
 	if r.rest == nil {
 		n, err := r.File.Read(buf)
 		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			r.count.Add(int64(n))
 			return n, err
 		}
 		_ = r.File.SetDeadline(time.Time{})
-		left, _ := unix.IoctlGetInt(int(r.File.Fd()), unix.TIOCINQ)
-		r.rest = io.LimitReader(r.File, int64(left))
+		r.rest = io.LimitReader(r.File, int64(r.Waiting()))
 	}
 	return r.rest.Read(buf)
 }

@@ -3,7 +3,8 @@
 // A backend describes a [Run]: how to start, await and kill the script, and what
 // measures it. The first of these events decides how the run ends:
 //
-//   - the script exits, after which each monitor has a final check;
+//   - the script exits and its [Leftovers] have ended, after which each monitor has a
+//     final check. The timeout cuts leftovers short, and does not change the status;
 //   - the timeout passes, or the caller cancels;
 //   - a monitor finds a limit exceeded;
 //   - a measurement fails. That is an error and never a zero, since the limit
@@ -19,6 +20,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -42,8 +44,11 @@ type Run struct {
 	Start   func() error
 	// Wait returns when no process of the script is left. It sets a status only for
 	// a limit that the backend saw exceeded. Its error may be [ErrLost], which a
-	// limit or a kill then explains.
-	Wait func() (contract.Result, error)
+	// limit or a kill then explains. It calls outlived if the script exits before
+	// other processes of its own.
+	Wait func(outlived func()) (contract.Result, error)
+	// Leftovers is nil where another supervisor deals with them.
+	Leftovers *Leftovers
 	// Kill asks init to end the script. Destroy, if set, ends the whole sandbox
 	// when Wait has not returned Grace later.
 	Kill, Destroy func()
@@ -81,7 +86,8 @@ func (r Run) Supervise(ctx context.Context) (contract.Result, error) {
 		return contract.Result{}, err
 	}
 	running, end := context.WithCancelCause(ctx)
-	timeout := time.AfterFunc(r.Timeout-time.Since(began), func() { end(verdict{status: contract.Timeout}) })
+	var exited atomic.Bool
+	timeout := time.AfterFunc(r.Timeout-time.Since(began), func() { end(verdict{status: statusIf(!exited.Load(), contract.Timeout)}) })
 	defer timeout.Stop()
 	if r.Views != nil {
 		defer context.AfterFunc(r.Views.ended, func() { end(verdict{err: r.Views.Err()}) })()
@@ -96,7 +102,15 @@ func (r Run) Supervise(ctx context.Context) (contract.Result, error) {
 		}
 	}).Stop()
 
-	result, err := r.wait(running)
+	var late *grace
+	result, err := r.wait(running, func() {
+		// With the first listing taken, a timeout can name what it kills.
+		late = r.startGrace(running, end)
+		exited.Store(true)
+	})
+	if late != nil {
+		result.LeftRunning = late.names(running.Err() != nil)
+	}
 	end(verdict{err: r.Views.Err()})
 	result.Usage.Wall = time.Since(began)
 	if err != nil && !errors.Is(err, ErrLost) {
@@ -119,8 +133,23 @@ func (r Run) Supervise(ctx context.Context) (contract.Result, error) {
 	return result, err
 }
 
+// startGrace returns nil unless the script has exited by itself, and its leftovers are ours.
+func (r Run) startGrace(running context.Context, end context.CancelCauseFunc) *grace {
+	if r.Leftovers == nil || running.Err() != nil {
+		return nil
+	}
+	g, err := r.Leftovers.begin()
+	go func() {
+		if err == nil {
+			err = g.await(running)
+		}
+		end(verdict{err: Unenforceable(err)})
+	}()
+	return g
+}
+
 // wait kills the script if the context ends first.
-func (r Run) wait(running context.Context) (contract.Result, error) {
+func (r Run) wait(running context.Context, outlived func()) (contract.Result, error) {
 	exited := make(chan struct{})
 	defer close(exited)
 	defer context.AfterFunc(running, func() {
@@ -130,7 +159,7 @@ func (r Run) wait(running context.Context) (contract.Result, error) {
 		r.Kill()
 		<-exited
 	})()
-	return r.Wait()
+	return r.Wait(outlived)
 }
 
 func poll(running context.Context, check func(context.Context) (contract.Status, error), polling *sync.Mutex, end context.CancelCauseFunc) {

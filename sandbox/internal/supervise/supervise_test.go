@@ -21,7 +21,7 @@ func sleeper(life time.Duration) Run {
 		Timeout: time.Minute,
 		Start:   func() error { return nil },
 		Kill:    sync.OnceFunc(func() { close(killed) }),
-		Wait: func() (contract.Result, error) {
+		Wait: func(func()) (contract.Result, error) {
 			select {
 			case <-killed:
 				return contract.Result{ExitCode: KilledCode}, nil
@@ -49,7 +49,7 @@ func TestWhatEndsARun(t *testing.T) {
 		return func() (watch.Stats, error) { return stats, err }
 	}
 	outOfMemory := meter(watch.Stats{OutOfMemory: true}, nil)
-	lost := func() (contract.Result, error) { return contract.Result{}, ErrLost }
+	lost := func(func()) (contract.Result, error) { return contract.Result{}, ErrLost }
 	for _, c := range []struct {
 		name         string
 		life, cancel time.Duration

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -15,7 +15,6 @@ import (
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/hardening"
-	"skilld/sandbox/internal/pipe"
 	"skilld/sandbox/internal/programs"
 	"skilld/sandbox/internal/supervise"
 )
@@ -46,23 +45,34 @@ func (p *process) run(start wire.Start) {
 		}
 		go p.conn.Export(listener)
 	}
+	streams, err := openStreams()
+	if err != nil {
+		p.fail("start_failed", fmt.Errorf("cannot make the script's pipes: %w", err))
+		return
+	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	go p.answer(cancel)
 	var script int
-	var pipes []*os.File
 	// The timeout is kept here too, so that it holds when skilld or the engine is stopped.
 	result, err := supervise.Run{
 		Timeout: start.Limits.Timeout, Meter: p.cgroup.stats, Kill: killAll,
-		Monitors: supervise.SocketMemory(p.cgroup.Cgroup, p.procs, start.Limits.Memory),
+		Monitors:  supervise.SocketMemory(p.cgroup.Cgroup, p.procs, start.Limits.Memory),
+		Leftovers: supervise.LeftoversIn(p.procs, streams.stdinInode, &streams.stdout, &streams.stderr),
 		Start: func() (err error) {
-			if script, pipes, err = p.spawn(program, args, env, start); err != nil {
+			if script, err = p.spawn(program, args, env, streams.files(start.MergeStderr), start.FileSize); err != nil {
 				return refusal.Unavailable.Errorf("start_failed", "cannot run %s: %w", program, err)
 			}
-			p.carry(pipes, start.NoStdin)
+			streams.carry(p.conn, start.NoStdin)
 			return nil
 		},
-		Wait: func() (contract.Result, error) { return supervise.Exited(reap(script), start.FileSize), nil },
+		Wait: func(outlived func()) (contract.Result, error) {
+			status := reap(script, func() {
+				outlived()
+				p.send(wire.Message{Outlived: true})
+			})
+			return supervise.Exited(status, start.FileSize), nil
+		},
 	}.Supervise(ctx)
 	if err != nil {
 		_, code := refusal.Of(err)
@@ -73,9 +83,7 @@ func (p *process) run(start wire.Start) {
 		result.Status = "" // skilld has its own checks to make, and knows why it sent Kill
 	}
 	p.send(wire.Message{Exited: &result})
-	for _, file := range pipes {
-		_ = file.SetDeadline(time.Now())
-	}
+	streams.finish()
 }
 
 // answer serves skilld's requests during the run.
@@ -87,22 +95,6 @@ func (p *process) answer(kill func()) {
 		if m.AskUnlinked {
 			go p.countUnlinked()
 		}
-	}
-}
-
-// carry connects the script's pipes to skilld.
-func (p *process) carry(pipes []*os.File, noStdin bool) {
-	go func() {
-		if !noStdin {
-			p.conn.CopyTo(wire.Stdin, pipes[wire.Stdin])
-		}
-		pipes[wire.Stdin].Close()
-	}()
-	for _, id := range []wire.Stream{wire.Stdout, wire.Stderr} {
-		go func() {
-			p.conn.CopyFrom(id, &pipe.Reader{File: pipes[id]})
-			pipes[id].Close()
-		}()
 	}
 }
 
@@ -119,49 +111,38 @@ func choose(commands [][][]byte, env []string) (program string, args []string) {
 	return "", nil
 }
 
-// spawn starts the script, and returns our ends of its three pipes.
-func (p *process) spawn(program string, args, env []string, start wire.Start) (pid int, ours []*os.File, err error) {
-	rlimits, err := hardening.Rlimits(start.FileSize, 0)
+// spawn starts the script.
+func (p *process) spawn(program string, args, env []string, files []uintptr, fileSize int64) (pid int, err error) {
+	rlimits, err := hardening.Rlimits(fileSize, 0)
 	if err != nil {
-		return 0, nil, err
+		return 0, err
 	}
 	for resource, limit := range rlimits {
 		if err := unix.Setrlimit(resource, &limit); err != nil {
-			return 0, nil, err
+			return 0, err
 		}
 	}
-	attributes := &syscall.ProcAttr{Env: env, Sys: &syscall.SysProcAttr{Setsid: true}}
-	for id := range wire.Stderr + 1 {
-		our, their, err := os.Pipe()
-		if err != nil {
-			return 0, nil, err
-		}
-		if id == wire.Stdin {
-			our, their = their, our
-		}
-		defer their.Close()
-		ours, attributes.Files = append(ours, our), append(attributes.Files, their.Fd())
-	}
-	if start.MergeStderr {
-		attributes.Files[wire.Stderr] = attributes.Files[wire.Stdout]
-	}
+	attributes := &syscall.ProcAttr{Env: env, Files: files, Sys: &syscall.SysProcAttr{Setsid: true}}
 	withMaxOOMScore(p.oomScore, func() { pid, err = syscall.ForkExec(program, args, attributes) })
-	return pid, ours, err
+	return pid, err
 }
 
 func killAll() { _ = unix.Kill(-1, unix.SIGKILL) }
 
-// reap waits for the script, ends all that it left, and waits for those too.
-func reap(script int) (status unix.WaitStatus) {
-	for {
+// reap waits for the script and all that it started. It calls outlived if the
+// script is not the last.
+func reap(script int, outlived func()) (status unix.WaitStatus) {
+	for flags := 0; ; {
 		var reaped unix.WaitStatus
-		pid, err := unix.Wait4(-1, &reaped, unix.WALL, nil)
-		if errors.Is(err, unix.ECHILD) {
+		pid, err := unix.Wait4(-1, &reaped, unix.WALL|flags, nil)
+		switch {
+		case errors.Is(err, unix.ECHILD):
 			return status
-		}
-		if pid == script && !reaped.Stopped() { // it stops if it asks to be traced
-			status = reaped
-			killAll()
+		case pid == script && !reaped.Stopped(): // it stops if it asks to be traced
+			status, flags, script = reaped, unix.WNOHANG, math.MaxInt // its pid is free again
+		case pid == 0:
+			flags = 0
+			outlived()
 		}
 	}
 }

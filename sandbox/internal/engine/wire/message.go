@@ -9,7 +9,7 @@ import (
 const (
 	// Version changes with any change to frames or messages. The two sides are
 	// different builds when skilld does not run on Linux.
-	Version = 5
+	Version = 6
 	// Variable makes the binary a container's init process when it is set.
 	Variable = "_SKILLD_CONTAINER"
 	// Threads is how many threads init starts and then keeps to, so
@@ -23,6 +23,8 @@ type Message struct {
 	Ready *Ready `json:",omitempty"`
 
 	Start *Start `json:",omitempty"`
+	// Outlived comes ahead of Exited if the script exits before other processes of its own.
+	Outlived bool `json:",omitempty"`
 	// Exited comes when no process of the script is left. Output may still follow.
 	// It has a status only if init saw a limit exceeded.
 	Exited  *contract.Result `json:",omitempty"`

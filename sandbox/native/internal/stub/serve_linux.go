@@ -104,17 +104,23 @@ type pollFD struct {
 //go:norace
 func supervise(script, childSignals uintptr) uintptr {
 	const anyProcess, readable = ^uintptr(0), 1
-	var status, reaped uint32
+	var reaped uint32
+	var exited, told bool
+	outlived := struct {
+		Reply
+		status uint32
+	}{Reply: Reply{Length: 4}}
 	var info [128]byte
-	flags := uintptr(syscall.WALL | syscall.WNOHANG)
 	for {
-		pid, _, errno := syscall.RawSyscall6(syscall.SYS_WAIT4, anyProcess, uintptr(unsafe.Pointer(&reaped)), flags, 0, 0, 0)
+		pid, _, errno := syscall.RawSyscall6(syscall.SYS_WAIT4, anyProcess, uintptr(unsafe.Pointer(&reaped)), syscall.WALL|syscall.WNOHANG, 0, 0, 0)
 		switch {
 		case errno == syscall.ECHILD:
-			return uintptr(status)
-		case pid == script && reaped&0xff != 0x7f: // 0x7f: only stopped, having asked to be traced
-			status, flags = reaped, syscall.WALL
-			_, _, _ = syscall.RawSyscall6(syscall.SYS_KILL, anyProcess, uintptr(syscall.SIGKILL), 0, 0, 0, 0)
+			return uintptr(outlived.status)
+		case pid == script && !exited && reaped&0xff != 0x7f: // 0x7f: only stopped, having asked to be traced
+			outlived.status, exited = reaped, true
+		case pid == 0 && exited && !told:
+			told = true
+			_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, ControlFD, uintptr(unsafe.Pointer(&outlived)), unsafe.Sizeof(outlived), 0, 0, 0)
 		case pid == 0:
 			fds := [2]pollFD{{ControlFD, readable, 0}, {int32(childSignals), readable, 0}}
 			// A script can make this fail, by lowering our limit on descriptors.

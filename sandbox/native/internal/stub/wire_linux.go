@@ -53,7 +53,8 @@ const (
 	// Pass yields its first argument, and skips calls.
 	Pass = 1<<16 + iota
 	// Supervise takes a child's pid and a signalfd for SIGCHLD. It reaps until
-	// the child has exited, ends all else, and yields the child's wait status.
+	// no process is left, and yields the child's wait status. If others outlive
+	// the child, it sends that status ahead as a Reply of four bytes.
 	// Meanwhile each byte from skilld is a signal for all processes.
 	Supervise
 )
