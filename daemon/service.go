@@ -19,6 +19,7 @@ import (
 
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/deps"
+	"skilld/daemon/internal/diagnose"
 	"skilld/daemon/internal/event"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/run"
@@ -69,7 +70,7 @@ func New(options Options) (*Service, error) {
 		st.Close()
 		return nil, err
 	}
-	s.deps.Runner, s.runner.Packages = &s.runner, s.deps.Resolve
+	s.deps.Runner, s.runner.Packages, s.runner.Hint = &s.runner, s.deps.Resolve, diagnose.Hint
 	st.Events.Subscribers = []func(event.Event){s.log}
 	if options.LongLived {
 		s.metrics = s.newMetrics()

@@ -7,7 +7,6 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/audit"
-	"skilld/daemon/internal/diagnose"
 	"skilld/daemon/internal/resolve"
 )
 
@@ -92,6 +91,5 @@ func (s *Session) Stream(ctx context.Context, request client.Request, streams cl
 		return nil, err
 	}
 	result := end.Report.Result
-	result.Hint = diagnose.Hint(end)
 	return &result, nil
 }

@@ -2,36 +2,34 @@ package diagnose
 
 import (
 	"fmt"
-	"regexp"
+	"slices"
 	"strings"
-	"sync"
 
 	"gopkg.in/yaml.v3"
 
-	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/proxy"
 	"skilld/sandbox"
 	"skilld/skills"
 )
 
-// maxHinted is how many hosts one hint names.
+// maxHinted is how many hosts or variables one hint names.
 const maxHinted = 5
 
 var (
-	noRoute = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i:network is unreachable|failure in name resolution|name or service not known|` +
-			`could not resolve host|unable to resolve host)|\b(?:EAI_AGAIN|ENOTFOUND|ENETUNREACH)\b`)
-	})
-	// triedHost knows how curl, git, Node and requests name the host.
-	triedHost = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?:resolve host: |getaddrinfo E[A-Z_]+ |host=')([\w-]{1,63}(?:\.[\w-]{1,63}){1,8})`)
-	})
+	noRoute = regex(
+		`(?:\] |: |\()(?i:network is unreachable|temporary failure in name resolution|name or service not known)`,
+		`(?:Could not|unable to) resolve host(?::| address) `, `\b(?:getaddrinfo (?:EAI_AGAIN|ENOTFOUND)|connect ENETUNREACH)\b`,
+		`java\.net\.UnknownHostException: `, `dial tcp: lookup `, `^error: Unable to connect\. Is the computer`,
+		`net::ERR_(?:NAME_NOT_RESOLVED|INTERNET_DISCONNECTED) at `)
+	// triedHost knows how curl, git, wget, Node, requests, Java and Go name the host.
+	triedHost = regex(`(?:resolve host(?:: |name | address \W)|getaddrinfo E[A-Z_]+ |host='|UnknownHostException: |tcp: lookup )([\w-]{1,63}(?:\.[\w-]{1,63}){1,8})`)
 )
 
-func proxyHints(r *event.Report) (hints []string) {
+func (e *ending) proxyHints() (hints []string) {
 	var grantable []string
-	for _, d := range r.Traffic.Denials[:min(len(r.Traffic.Denials), maxHinted)] {
+	for _, d := range e.Traffic.Denials[:min(len(e.Traffic.Denials), maxHinted)] {
 		if _, err := proxy.ParseGrant(d.Target); err == nil && d.Cause == proxy.NotGranted {
 			grantable = append(grantable, d.Target)
 		} else {
@@ -39,57 +37,86 @@ func proxyHints(r *event.Report) (hints []string) {
 		}
 	}
 	if len(grantable) > 0 {
-		hints = append(hints, fmt.Sprintf("The skill may not connect to %s. %s", strings.Join(grantable, ", "), grantHint(r, grantable...)))
+		hints = append(hints, fmt.Sprintf("The skill may not connect to %s. The operator can add that to the skill's network.allow. "+
+			"A server of the script's own is at localhost.", strings.Join(grantable, ", ")))
 	}
-	if r.Outcome.Status != sandbox.OK && len(r.Traffic.Failures) > 0 {
-		first := r.Traffic.Failures[0]
+	if e.Outcome.Status != sandbox.OK && len(e.Traffic.Failures) > 0 {
+		first := e.Traffic.Failures[0]
 		hints = append(hints, fmt.Sprintf("The connection to %q is allowed, but failed: %s.", first.Target, first.Cause))
 	}
 	return hints
 }
 
-func noRouteHints(r *event.Report) []string {
-	const none = "The script tried to use the network, and the sandbox has none. Give it the data as a file or on stdin."
+// missed reports whether the hint already says that a command kept this grant from a script.
+func (e *ending) missed(grant string) bool {
+	return e.Missed != nil && slices.Contains(e.Missed.Lacks, grant)
+}
+
+func (e *ending) noNetwork(string) string {
+	const none = "The script tried to use the network, and the sandbox has none. Give it the data as a file or on stdin. "
 	switch {
-	case len(r.Stderr) == 0 || !noRoute().Match(r.Stderr) || len(r.Traffic.Denials)+len(r.Traffic.Failures) > 0:
-		return nil
-	case r.Skill == nil:
-		return []string{none, "Only a skill's scripts can be granted network."}
-	case r.Network:
-		return []string{"The script tried to use the network directly. The only way out is the HTTP proxy in $HTTPS_PROXY, which its client must be told to use."}
+	case len(e.Traffic.Denials)+len(e.Traffic.Failures) > 0 || e.missed("network"):
+		return ""
+	case e.Network:
+		return "The script tried to use the network directly. The only way out is the HTTP proxy in $HTTPS_PROXY, which its client must be told to use."
+	case e.Skill == nil:
+		return none + "Network is granted to a skill: to its scripts and, with `commands: true` in its entry, to commands that name it."
+	case len(e.spec.Caller.Settings(e.Skill).Network.Allow) > 0:
+		return "This command has no network, but the skill's scripts have: run one of those. The operator can give it to commands too, with `commands: true` in the skill's entry."
 	}
-	host := "HOST"
-	if match := triedHost().FindSubmatch(r.Stderr); match != nil && r.Secrets.Lower().String(string(match[1])) == string(match[1]) {
-		host = string(match[1])
+	host := captured(triedHost().FindStringSubmatch(e.output))
+	if host == "" || e.Secrets.Lower().String(host) != host {
+		host = "HOST"
 	}
-	return []string{none, grantHint(r, host)}
+	keys := map[string]any{"network": map[string]any{"allow": []string{host}}}
+	if e.Command != "" && e.Missed == nil {
+		keys["commands"] = true
+	}
+	return none + "The operator can allow it by adding `" + configLines(e.Skill, keys, yaml.FlowStyle) + "` to the configuration."
 }
 
-func grantHint(r *event.Report, targets ...string) string {
-	// Lines pasted in would replace the grants that there are.
-	if r.Network {
-		return "The operator can add that to the skill's network.allow. A server of the script's own is at localhost."
-	}
-	lines := configLines(r.Skill, map[string]any{"network": map[string]any{"allow": targets}}, yaml.FlowStyle)
-	return "The operator can allow it by adding `" + lines + "` to the configuration."
-}
-
-func variableHints(r *event.Report) []string {
-	if r.Skill == nil {
-		return nil
+// askedVariables names the variables that a failed script's skill asks for, and the run
+// lacked. Where the failure has another explanation, the output must name them too.
+func (e *ending) askedVariables(explained bool) string {
+	if e.Command != "" {
+		return ""
 	}
 	var missing []string
 	secrets := map[string]any{}
-	for _, name := range r.Skill.Requirements().Variables {
-		if r.Env[name] == "" && r.Secrets.Env[name] == "" && grants.CheckVariable(name) == nil && len(missing) < maxHinted {
+	for _, name := range e.Skill.Requirements().Variables {
+		lacked := e.Env[name] == "" && e.Secrets.Env[name] == "" && grants.CheckVariable(name) == nil
+		if lacked && (!explained || strings.Contains(e.output, name)) && len(missing) < maxHinted {
 			missing, secrets[name] = append(missing, name), map[string]string{"env": name}
 		}
 	}
 	if len(missing) == 0 {
-		return nil
+		return ""
 	}
-	return []string{fmt.Sprintf("The skill asks for %s, which this run did not have. Pass it in the request's secrets, or have the operator add `%s` to the configuration.",
-		strings.Join(missing, ", "), configLines(r.Skill, map[string]any{"secrets": secrets}, yaml.FlowStyle))}
+	return fmt.Sprintf("The skill asks for %s, which this run did not have. Pass it in the request's secrets, or have the operator add `%s` to the configuration.",
+		strings.Join(missing, ", "), configLines(e.Skill, map[string]any{"secrets": secrets}, yaml.FlowStyle))
+}
+
+var noVariable = regex(
+	`^KeyError: '([A-Z]\w*)'$`, shellSays+`(\w+): (?:unbound variable|parameter (?:null or )?not set)$`,
+	`\b([A-Z][A-Z0-9]*_[A-Z0-9_]+)\b.{0,30}\b(?:not set|required|missing)\b`+lastLines)
+
+// withheldSecret explains a variable that a command lacks because it is a skill's secret.
+func (e *ending) withheldSecret(name string) string {
+	if e.Command == "" || e.Env[name] != "" || e.missed("secrets") {
+		return ""
+	}
+	hasIt := func(skill *skills.Skill) bool {
+		return slices.Contains(skill.Requirements().Variables, name) ||
+			slices.ContainsFunc(e.spec.Caller.Settings(skill).Secrets, func(s config.Secret) bool { return s.Name == name })
+	}
+	found := []*skills.Skill{e.Skill}
+	if e.Skill == nil || !hasIt(e.Skill) {
+		found = e.otherSkills(hasIt)
+	}
+	if len(found) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("A command never gets secrets, so it has no %s. Run a script of the skill %s by itself, which can have them.", name, nameOf(found[0]))
 }
 
 // configLines writes keys of a skill's entry as the configuration would have them.

@@ -1,145 +1,127 @@
 package diagnose
 
 import (
-	"bytes"
+	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/docker/go-units"
 
 	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/provision"
+	"skilld/daemon/internal/resolve"
 	"skilld/internal/text"
 	"skilld/mounts"
-	"skilld/policy"
 	"skilld/sandbox"
-	"skilld/skills"
 )
 
-// Hint says why a run ended as it did, and what to do, from the report of its RunEnd event.
-func Hint(end event.Event) string {
-	r := end.Report
-	hints := limitHints(r.Outcome, r.Limits, r.Stderr, r.Result.Truncated)
-	add := func(format string, args ...any) { hints = append(hints, fmt.Sprintf(format, args...)) }
-	if missed := r.Missed.Hint(r.Outcome.Status != sandbox.OK); missed != "" {
-		hints = append(hints, missed)
-	}
-	if len(r.Unmounted) > 0 {
-		add("%q exists on the host, but is not mounted in the sandbox: give its folder with --dir, or pass it on stdin.", r.Unmounted[0])
-	}
-	if r.Missing != nil {
-		add("The interpreter %s is missing from the image %s. The operator can install it there, or give the skill another image.",
-			text.Printable(strings.Join(r.Missing.Programs, " or "), ""), end.Image)
-	}
-	if r.AtQuota && r.Outcome.Status == sandbox.DiskLimit {
-		add("That was all the room within the workspace's quota (workspaces.quota); delete files from it.")
-	}
-	if r.AtCgroup && r.Outcome.Status == sandbox.OutOfMemory {
-		add("That was all the room in skilld's own cgroup, whose limit the operator must raise first.")
-	}
-	if r.MoreFiles {
-		add("There are more files in %s than are listed.", mounts.OutputsDir)
-	}
-	if r.MoreDenials {
-		add("More operations were denied than are listed.")
-	}
-	hints = slices.Concat(hints, proxyHints(r), readOnlyHints(r.Stderr, r.Plan))
-	if r.Outcome.Status != sandbox.OK {
-		hints = slices.Concat(hints, stderrHints(r.Stderr), noRouteHints(r), packageHints(r), variableHints(r))
-	}
+// Hint says why a run ended as it did, and what to do. The run must still hold its sandbox.
+//
+// An agent acts on a hint, so none is better than a wrong one. What skilld saw itself,
+// such as a limit or a denial, is always told. What only the script's output shows is a
+// [symptom], which counts if it is in the last error and the sandbox's files bear it out.
+func Hint(r *event.Report, spec *resolve.Spec, s *provision.Sandbox) string {
+	e := &ending{Report: r, spec: spec, sandbox: s}
+	hints := slices.Concat(e.limitHints(), e.observed(), e.proxyHints(), e.inferred())
+	hints = slices.DeleteFunc(hints, func(hint string) bool { return hint == "" })
 	return r.Secrets.String(strings.Join(hints, " "))
 }
 
-// symptom is what programs print for a cause. $1 in the advice is the name
-// that the pattern finds.
-type symptom struct {
-	pattern *regexp.Regexp
-	advice  string
-}
-
-var symptoms = sync.OnceValue(func() []symptom {
-	const install = " Nothing can be installed during a run; the operator can add it to the image."
-	const prepare = " Nothing can be installed during a run; the operator prepares packages with `skilld images prepare`, and can name more in packages."
-	return []symptom{
-		{regexp.MustCompile(`\$'[^'\n]*\\r'`), "The script has Windows line ends (CRLF), which bash cannot read; save it with LF."},
-		{regexp.MustCompile(`No module named '?([\w.]{1,100})`), "The Python module $1 is missing." + prepare + "pip."},
-		{regexp.MustCompile(`Cannot find (?:module|package) ['"]([\w@][\w@./-]{0,100})['"]`), "The Node package $1 is missing." + prepare + "npm."},
-		// As bash, dash, Python and Node say it. One group matches, and the rest are empty.
-		{regexp.MustCompile(`(?m)([\w.+-]{1,100}): command not found$|: \d+: ([\w.+-]{1,100}): not found$|` +
-			`in _execute_child\n(?:.*\n){1,3}FileNotFoundError: [^:\n]*: '([\w./+-]{1,100})'|spawn(?:Sync)? ([\w./+-]{1,100}) ENOENT`),
-			"The program $1$2$3$4 is missing." + install},
-		{regexp.MustCompile(`(?m)env: \W?([\w.+-]{1,100})\W?: No such file`), "The interpreter $1 is missing." + install},
-		{regexp.MustCompile(`Unknown file extension "\.[cm]?ts"|(?m)\.[cm]?ts:\d+\n.*\n.*\n\nSyntaxError: .*\n +at (?:wrapSafe|internalCompileFunction|Object\.compileFunction) `),
-			"This Node cannot run TypeScript. The operator can add tsx to packages.npm, or use an image with bun or Node 22.18 or later."},
+// observed tells what skilld knows without the script's words.
+func (e *ending) observed() []string {
+	hints := []string{e.Missed.Hint(e.Outcome.Status != sandbox.OK)}
+	add := func(format string, args ...any) { hints = append(hints, fmt.Sprintf(format, args...)) }
+	if len(e.Unmounted) > 0 {
+		add("%q exists on the host, but is not mounted in the sandbox: give its folder with --dir, or pass it on stdin.", e.Unmounted[0])
 	}
-})
-
-// stderrHints names the causes that a failed script's own messages show.
-func stderrHints(stderr []byte) (hints []string) {
-	if len(stderr) == 0 {
-		return nil
-	}
-	for _, s := range symptoms() {
-		if match := s.pattern.FindSubmatchIndex(stderr); match != nil {
-			hints = append(hints, string(s.pattern.Expand(nil, []byte(s.advice), stderr, match)))
+	if e.Missing != nil {
+		advice := "The operator can install it there, or give the skill another image."
+		if slices.ContainsFunc(e.Missing.Programs, func(name string) bool { return slices.ContainsFunc(e.Unprepared, asksFor(name)) }) {
+			advice = e.unprepared("")
 		}
+		add("The interpreter %s is missing from the image %s. %s", text.Printable(strings.Join(e.Missing.Programs, " or "), ""), e.sandbox.Base().Image.Name, advice)
+	}
+	if e.MoreFiles {
+		add("There are more files in %s than are listed.", mounts.OutputsDir)
+	}
+	if e.MoreDenials {
+		add("More operations were denied than are listed.")
 	}
 	return hints
 }
 
-// readOnlyHints is for runs that end well too: scripts tend to carry on from it.
-func readOnlyHints(stderr []byte, plan *mounts.Plan) []string {
-	if !bytes.Contains(bytes.ToLower(stderr), []byte("read-only file system")) {
-		return nil
-	}
-	const tried = "The script tried to write to a read-only path: skills, the image and some mounts cannot be changed. "
-	if causes := plan.ReadOnlyCauses(); len(causes) > 0 {
-		return []string{tried + strings.Join(causes, "; ") + ". /tmp is writable."}
-	}
-	return []string{tried + "Write to the workspace (" + mounts.WorkspaceDir + "), " + mounts.OutputsDir + " or /tmp instead."}
-}
-
-// limitHints names the limits that a run hit.
-func limitHints(result sandbox.Result, limits policy.Limits, stderr []byte, truncated bool) (hints []string) {
-	add := func(key, format string, value any) {
-		hints = append(hints, fmt.Sprintf(format, value)+" The operator's key is limits."+key+".")
-	}
-	size := func(bytes int64) string { return units.BytesSize(float64(bytes)) }
-	switch result.Status {
+// inferred tells what the script's output and exit status show.
+func (e *ending) inferred() []string {
+	switch e.Outcome.Status {
+	case sandbox.OK:
+		// Scripts tend to carry on from a failed write. The words are looked for first, as that costs next to nothing.
+		if output := string(e.Stderr); strings.Contains(output, "ead-only file system") || strings.Contains(output, "impl_store") {
+			e.output = lastError(output)
+			return []string{e.try(symptom{pattern: readOnly, explain: (*ending).readOnly}), e.leftRunning()}
+		}
+		return []string{e.leftRunning()}
+	case sandbox.Failed:
+		e.output = lastError(string(e.Stderr))
+		cause := cmp.Or(e.cause(), e.byExitStatus())
+		return []string{cause, e.askedVariables(cause != "")}
 	case sandbox.Timeout:
-		add("timeout", "The run was ended at its timeout of %v.", limits.Timeout)
+		e.output = lastError(string(e.Stderr))
+		return []string{e.cause()}
+	}
+	return nil
+}
+
+func size(bytes int64) string { return units.BytesSize(float64(bytes)) }
+
+// limitHints names the limits that the run hit.
+func (e *ending) limitHints() (hints []string) {
+	add := func(key, format string, value any) { hints = append(hints, fmt.Sprintf(format, value), e.raise(key)) }
+	switch e.Outcome.Status {
+	case sandbox.Timeout:
+		add("timeout", "The run was ended at its timeout of %v.", e.Limits.Timeout)
 	case sandbox.OutOfMemory:
-		add("memory", "The run was ended at its memory limit of %s.", size(limits.Memory))
+		add("memory", "The run was ended at its memory limit of %s.", size(e.Limits.Memory))
 	case sandbox.DiskLimit:
-		add("disk", "The run wrote more than its disk limit of %s.", size(limits.Disk))
+		add("disk", "The run wrote more than its disk limit of %s.", size(e.Limits.Disk))
 	}
+	if e.atProcessLimit() {
+		add("pids", "The run reached its limit of %d processes and threads; start fewer at a time.", e.Limits.PIDs)
+	}
+	if e.Result.Truncated {
+		add("output", "Output past the limit of %s was cut from the middle; write long output to a file.", size(e.Limits.Output))
+	}
+	return hints
+}
+
+// raise says who can raise a limit, which is whoever set it.
+func (e *ending) raise(key string) string {
+	const request = "The request set that limit, and can ask for up to %v."
+	switch asked, allowed := e.spec.Limits, e.spec.Settings.Limits; {
+	case key == "disk" && e.AtQuota:
+		return "That was all the room within the workspace's quota (workspaces.quota); delete files from it."
+	case key == "memory" && e.AtCgroup:
+		return "That was all the room in skilld's own cgroup, whose limit the operator must raise first."
+	case key == "timeout" && asked.Timeout < allowed.Timeout:
+		return fmt.Sprintf(request, allowed.Timeout)
+	case key == "memory" && asked.Memory < allowed.Memory:
+		return fmt.Sprintf(request, size(allowed.Memory))
+	case key == "disk" && asked.Disk < allowed.Disk:
+		return fmt.Sprintf(request, size(allowed.Disk))
+	case key == "pids" && asked.PIDs < allowed.PIDs:
+		return fmt.Sprintf(request, allowed.PIDs)
+	case key == "output" && asked.Output < allowed.Output:
+		return fmt.Sprintf(request, size(allowed.Output))
+	}
+	return "The operator's key is limits." + key + "."
+}
+
+// cannotFork matches EAGAIN from a fork or a new thread, and not from a read or a lock.
+var cannotFork = regex(
+	`(?i:fork|thread|clone|spawn).*(?:(?i:resource temporarily unavailable)|\bEAGAIN\b)`, `: Cannot fork$`, `^RuntimeError: can't start new thread`,
+	`(?:fork(?:_exec)?\(|_execute_child).*\n(?: .*\n){0,3}BlockingIOError`, `unable to create native thread`, `failed to create new OS thread`)
+
+func (e *ending) atProcessLimit() bool {
 	// A watchdog sees the process limit only while the script stays at it.
-	cannotFork := result.Usage.EnforcedBy == "watchdog" && result.Status != sandbox.OK &&
-		(strings.Contains(string(stderr), "Resource temporarily unavailable") || strings.Contains(string(stderr), "can't start new thread"))
-	if result.HitPIDs || cannotFork {
-		add("pids", "The run reached its limit of %d processes and threads.", limits.PIDs)
-	}
-	if truncated {
-		add("output", "Output past the limit of %s was cut from the middle; write long output to a file.", size(limits.Output))
-	}
-	return hints
-}
-
-func packageHints(r *event.Report) (hints []string) {
-	if r.BadManifest != nil {
-		hints = append(hints, fmt.Sprintf("Note that %v.", r.BadManifest))
-	}
-	for _, m := range r.Unprepared {
-		hints = append(hints, fmt.Sprintf("The %s packages of %s are not prepared; the operator can run %s.", m.Installer, strings.Join(m.From, ", "), prepareCommand(r.Skill)))
-	}
-	return hints
-}
-
-func prepareCommand(skill *skills.Skill) string {
-	if skill == nil {
-		return "`skilld images prepare`"
-	}
-	return "`skilld images prepare " + text.ShellWord(skill.ID()) + "`"
+	return e.Outcome.HitPIDs || e.Outcome.Usage.EnforcedBy == "watchdog" && e.Outcome.Status != sandbox.OK && cannotFork().Match(e.Stderr)
 }

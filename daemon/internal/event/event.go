@@ -1,6 +1,6 @@
 // Package event is the one stream of what happens in a service. The audit log
 // stores the events that are meant for it, metrics count them, and a run's hint
-// is made from its last one. So all three tell the same story.
+// is made from the report in its last one. So all three tell the same story.
 //
 // A run's events are Admitted, Provisioned, RunStart, any number of Connect, and
 // RunEnd. A Refusal can take the place of the first three, and is then the last.
@@ -42,7 +42,7 @@ type Event struct {
 
 // Report is what became of a run's process, in the detail that a hint needs.
 type Report struct {
-	Result  client.Result // without its hint
+	Result  client.Result
 	Outcome sandbox.Result
 	Limits  policy.Limits // as enforced
 	Stderr  []byte        // its two ends, and after 2>&1 those of stdout too

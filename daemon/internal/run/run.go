@@ -33,6 +33,8 @@ type Runner struct {
 	// Packages is deps.Resolver.Resolve, which finds or installs the sets that a spec's
 	// manifests ask for. It is a field because an installer is a run itself.
 	Packages func(context.Context, *resolve.Spec, *provision.Base) (provision.Packages, error)
+	// Hint, if set, is diagnose.Hint. It is called while the run still holds its files.
+	Hint func(*event.Report, *resolve.Spec, *provision.Sandbox) string
 }
 
 // run is what one run has gathered so far.
@@ -112,6 +114,9 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) erro
 		return r.spec.Caller.Public(refusal.HostError{Err: err})
 	}
 	err = r.spec.Secrets.RedactError(r.exec(ctx, streams))
+	if err == nil && rn.Hint != nil {
+		r.report.Result.Hint = rn.Hint(&r.report, r.spec, r.sandbox)
+	}
 	r.publish(r.end(err))
 	return r.spec.Caller.Public(err)
 }
