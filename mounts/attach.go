@@ -18,22 +18,28 @@ func (l Layout) Attachable() bool {
 
 // Attach gives a workspace to a plan that was made without one and is not yet in
 // use, and returns the mounts for [sandbox.Sandbox.Attach]. It reports false if
-// the workspace holds something protected or cannot be examined, and so needs a plan of its own.
+// the workspace needs a plan of its own: it holds something protected, cannot be
+// examined, or lacks the UserData that [Layout.ShareUserData] promised.
 func (p *Plan) Attach(w Workspace) ([]sandbox.Mount, bool) {
-	sources, host := w.folders(), paths.Host{}
-	for i, folder := range sources {
+	host, usable := paths.Host{}, w.UserData != "" || p.shared == nil
+	userData, sources := w.sources(func(folder string) string {
 		r := host.Resolve(folder)
-		sources[i] = r.End
-		if r.Fault() != nil || slices.ContainsFunc(p.guarded, func(path string) bool { return subpath.Within(path, sources[i]) }) {
-			return nil, false
-		}
+		usable = usable && r.Fault() == nil && !slices.ContainsFunc(p.guarded, func(path string) bool { return subpath.Within(path, r.End) })
+		return r.End
+	})
+	if !usable {
+		return nil, false
 	}
 	var mounts []sandbox.Mount
+	if p.userData = userData; p.shared != nil {
+		mounts = append(mounts, p.sharedMount())
+	}
 	for i, target := range workspaceTargets {
 		e := p.entries[target]
-		e.source = sources[i]
-		p.add(e)
-		mounts = append(mounts, e.mount(p.budget))
+		e.source, e.replaceable = sources[i], e.governed && userData != ""
+		if p.add(e); !slices.Contains(p.shared, e) {
+			mounts = append(mounts, e.mount(p.budget))
+		}
 	}
 	return mounts, true
 }

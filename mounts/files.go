@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"os"
+	"path"
 	"syscall"
 
 	"skilld/internal/refusal"
@@ -86,7 +87,12 @@ func (t mountTable) Locate(name string) (fileapi.Location, error) {
 		return at, syscall.ENOENT
 	case e != nil && !e.scriptsOnly && e.source != "":
 		at.Source, at.Target, at.Root = e.source, e.target, cmp.Or(at.Root, e.target)
-		at.Guard, at.Workspace = e.guard.Quiet(), e.role == workspaceRole
+		at.Guard = e.guard.Quiet()
+		if e.replaceable {
+			at.Private = path.Dir(t.userData)
+		} else if e.role == workspaceRole {
+			at.Private = path.Dir(e.source)
+		}
 	case t.Branches(name) != nil:
 	case inSkills:
 		return at, syscall.ENOENT

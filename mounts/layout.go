@@ -45,6 +45,9 @@ type Layout struct {
 	SkillsPath string
 	Skills     []Skill
 	Workspace  Workspace
+	// ShareUserData gives the folders in [Workspace.UserData] one mount, so that a
+	// rename between them works. A plan without a workspace then expects one with UserData.
+	ShareUserData bool
 	// Dir, when set, is a host folder that takes the place of Workspace.Work.
 	Dir       string
 	Mounts    []Mount
@@ -79,6 +82,10 @@ type Skill struct {
 type Workspace struct {
 	Work, Uploads, Outputs string
 	Tmp, Home              string // not governed by rules
+	// UserData, when set, is the parent of Work, Uploads and Outputs. They have
+	// their container names in it, and it holds nothing that a script may not have.
+	// A script can change it, so see to its mode (0500) and to the three before each run.
+	UserData string
 }
 
 func (w Workspace) folders() []string { return []string{w.Work, w.Uploads, w.Outputs, w.Tmp, w.Home} }

@@ -35,6 +35,7 @@ type entry struct {
 	hidden         bool
 	governed       bool
 	protected      bool // protection made it read-only
+	replaceable    bool // a script that has the workspace's UserData can replace the source
 	*enforcer           // an overmount has that of the mount it lies in
 }
 
@@ -45,6 +46,8 @@ type Plan struct {
 	byHost     map[string][]*entry // all but overmounts, the preferred first
 	pins       map[string]string   // container path to host path
 	points     []*entry            // those that need a mount point in the workspace
+	userData   string              // the host's side of [UserData], if it has one
+	shared     []*entry            // the folders that are mounted as one, at UserData
 	skills     *enforcer           // of all of skillsPath
 	guarded    []string            // host paths that are overmounted or pinned wherever they show
 	denials    guard.Recorder
@@ -60,6 +63,7 @@ type planner struct {
 	host      paths.Host
 	invisible map[string]bool // host folders
 	toPin     []string        // host paths
+	mayShare  bool            // nothing in the layout stands against a shared mount
 	fault     error           // the first look at the host that failed; it voids the plan
 }
 
@@ -92,7 +96,7 @@ func New(l Layout) (*Plan, error) {
 	}}
 	p.branches = sync.OnceValue(p.findBranches)
 	p.files = fileapi.API{Mounts: mountTable{p.Plan}, Tenant: l.Tenant, WorkDir: WorkspaceDir, CheckWrite: l.checkUpload}
-	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.findMountPoints, p.pin, p.compile} {
+	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.checkSharing, p.findMountPoints, p.pin, p.compile, p.share} {
 		if err := step(); err != nil || p.fault != nil {
 			return nil, cmp.Or(p.fault, err)
 		}
@@ -132,7 +136,9 @@ func (p *Plan) sorted() []*entry {
 const wholeHost = "is the host's root, which cannot be mounted; name the folders that the script needs"
 
 func (p *planner) addWorkspace() error {
-	for i, source := range p.Workspace.folders() {
+	var sources []string
+	p.userData, sources = p.Workspace.sources(func(folder string) string { return p.resolve(folder).End })
+	for i, source := range sources {
 		target := workspaceTargets[i]
 		e := &entry{source: source, target: target, role: workspaceRole, dir: true, writable: true, governed: subpath.Within(target, UserData)}
 		if e.target == WorkspaceDir && p.Dir != "" {
@@ -148,8 +154,8 @@ func (p *planner) addWorkspace() error {
 			}
 			e.source, e.role = r.End, operatorRole
 			p.toPin = append(p.toPin, r.Visited...)
-		} else if e.source != "" {
-			e.source = p.resolve(e.source).End
+		} else {
+			e.replaceable = e.governed && p.userData != ""
 		}
 		p.add(e)
 	}

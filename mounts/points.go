@@ -50,12 +50,17 @@ func (p *planner) findMountPoints() error {
 // may have left anything.
 func (p *Plan) makeMountPoint(e *entry) error {
 	outer := p.cover(path.Dir(e.target))
-	root, err := os.OpenRoot(outer.source)
+	top, way := outer.source, outer.target
+	if outer.replaceable {
+		// OpenRoot would follow a symlink that has taken the folder's place.
+		top, way = p.userData, UserData
+	}
+	root, err := os.OpenRoot(top)
 	if err != nil {
 		return fmt.Errorf("open %s: %w", outer.target, regular.Cause(err))
 	}
 	defer root.Close()
-	segments := strings.Split(e.target[len(outer.target)+1:], "/")
+	segments := strings.Split(e.target[len(way)+1:], "/")
 	for i := range segments {
 		name := path.Join(segments[:i+1]...)
 		want := fs.ModeDir
@@ -77,7 +82,7 @@ func (p *Plan) makeMountPoint(e *entry) error {
 		}
 		if info.Mode().Type() != want {
 			return refusal.Conflict.Errorf("mount_point_taken", "%q is in the way of the mount at %q; delete it, or use another workspace",
-				path.Join(outer.target, name), e.target)
+				path.Join(way, name), e.target)
 		}
 	}
 	return nil

@@ -18,8 +18,11 @@ import (
 func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	mounts := make([]sandbox.Mount, 0, len(p.entries)+len(p.pins)+1)
 	skills := map[string]string{}
+	if p.shared != nil && p.userData != "" {
+		mounts = append(mounts, p.sharedMount())
+	}
 	for _, e := range p.entries {
-		if e.source == "" {
+		if e.source == "" || slices.Contains(p.shared, e) {
 			continue
 		}
 		if e.role == skillRole && !e.hidden {
@@ -53,7 +56,11 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 
 // Later returns [sandbox.Spec.Later].
 func (p *Plan) Later() (targets []string) {
-	for _, target := range workspaceTargets {
+	rest := workspaceTargets[:]
+	if p.shared != nil && p.userData == "" {
+		targets, rest = []string{UserData}, rest[len(userDataTargets):]
+	}
+	for _, target := range rest {
 		if p.entries[target].source == "" {
 			targets = append(targets, target)
 		}
@@ -62,12 +69,12 @@ func (p *Plan) Later() (targets []string) {
 }
 
 func (e *entry) mount(budget *gate.Budget) sandbox.Mount {
-	m := sandbox.Mount{Source: e.source, Target: e.target, Writable: e.writable && !e.writesDenied}
+	m := sandbox.Mount{Source: e.source, Target: e.target, Writable: e.writable && !e.writesDenied, Replaceable: e.replaceable}
 	switch {
 	case e.hidden:
 		m.Kind, m.Writable = sandbox.Hide, false
 	case e.gated:
-		m.View = &gate.Gate{Source: e.source, Target: e.target, Guard: &e.guard, Budget: budget}
+		m.View = &gate.Gate{Source: e.source, Target: e.target, Guard: &e.guard, Budget: budget, InShared: e.replaceable}
 	default:
 		m.Fallback = func() sandbox.View { return e.fallback(budget) }
 	}
@@ -92,5 +99,5 @@ func (e *entry) fallback(budget *gate.Budget) sandbox.View {
 	} else {
 		g.Hidden = hidden
 	}
-	return &gate.Gate{Source: e.source, Target: e.target, Guard: g, Budget: budget}
+	return &gate.Gate{Source: e.source, Target: e.target, Guard: g, Budget: budget, InShared: e.replaceable}
 }

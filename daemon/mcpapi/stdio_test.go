@@ -260,7 +260,7 @@ func TestSIGTERMEndsTheRunAndRemovesTheWorkspace(t *testing.T) {
 		_, _ = a.CallTool(t.Context(), &mcp.CallToolParams{Name: "execute", Arguments: args{"command": "touch started; sleep 100"}})
 	}()
 	started := func() bool {
-		found, _ := filepath.Glob(filepath.Join(host.Dir, "state/workspaces/named/*/*/workspace/started"))
+		found, _ := filepath.Glob(filepath.Join(host.Dir, "state/workspaces/named/*/*/user-data/workspace/started"))
 		return len(found) > 0
 	}
 	host.Eventually("the run", started)

@@ -38,7 +38,7 @@ func BenchmarkLargeWorkspace(b *testing.B) {
 	d := testdaemon.Start(b, all)
 	in := func(workspace string) way { return execute(workspace, d, write, func() string { return workspace }) }
 	folder := func(workspace string) string {
-		return filepath.Join(d.Dir, "state/workspaces/named/default", workspace, "workspace")
+		return filepath.Join(d.Dir, "state/workspaces/named/default", workspace, "user-data/workspace")
 	}
 	fill(b, folder("large"))
 	b.Run("execute", func(b *testing.B) { compare(b, []way{in("empty"), in("large")}, "empty") })

@@ -65,7 +65,7 @@ func (s *Snapshot) outOfImage() (paths []string) {
 func (s *Snapshot) Layout(v *View, settings config.Settings, ws *workspace.Workspace, dir string) (mounts.Layout, error) {
 	l := mounts.Layout{
 		Tenant: v.profile, SkillsPath: s.Config.SkillsPath, Skills: v.Folders, Dir: dir, Mounts: operatorMounts(settings),
-		Protected: slices.Clip(v.protected), ForceGate: s.Config.Gate == "always", NoHomeUploads: !settings.Commands,
+		Protected: slices.Clip(v.protected), ForceGate: s.Config.Gate == "always", NoHomeUploads: !settings.Commands, ShareUserData: true,
 	}
 	if ws != nil {
 		l.Workspace = FoldersOf(ws)
@@ -86,7 +86,7 @@ func (s *Snapshot) Layout(v *View, settings config.Settings, ws *workspace.Works
 
 // FoldersOf returns the host folders of a workspace.
 func FoldersOf(w *workspace.Workspace) mounts.Workspace {
-	return mounts.Workspace{Work: w.Workspace, Uploads: w.Uploads, Outputs: w.Outputs, Tmp: w.Tmp, Home: w.Home}
+	return mounts.Workspace{Work: w.Workspace, Uploads: w.Uploads, Outputs: w.Outputs, Tmp: w.Tmp, Home: w.Home, UserData: w.UserData}
 }
 
 func holdsWritable(folder string, l mounts.Layout) bool {

@@ -25,15 +25,23 @@ func (w *Workspace) Room(ctx context.Context, quota int64) int64 {
 	return quota - size
 }
 
+// emptyFolder is what one counts as.
+const emptyFolder = 4096
+
 // measure counts a workspace's folders one by one, since runs mount them so and
 // leave an index of each. Guarded skills add homes of their own to the usual
-// five. With an error it returns what it could count.
+// ones, which count for nothing while they are empty. With an error it returns what it could count.
 func measure(ctx context.Context, dir string) (int64, error) {
 	paths, listErr := subfolders(dir)
 	for i, name := range paths {
 		paths[i] = filepath.Join(dir, name)
 	}
 	size, err := diskusage.Size(ctx, paths...)
+	for _, folder := range userFolders {
+		if _, err := os.Lstat(filepath.Join(dir, userData, folder)); err == nil {
+			size = max(size-emptyFolder, 0)
+		}
+	}
 	return size, errors.Join(listErr, err)
 }
 

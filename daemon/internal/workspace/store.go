@@ -2,10 +2,14 @@
 // and any number of other skilld processes share one store:
 //
 //	STATE/workspaces/format               the version of this layout
-//	                 named/PROFILE/NAME/  the five folders; mtime is the last use
+//	                 named/PROFILE/NAME/  a workspace; mtime is the last use
 //	                 live/ID.PROFILE/     an ephemeral workspace whose run goes on
 //	                 kept/ID.PROFILE/     its outputs, and "released", dated by mtime
 //	                 trash/ID/            a workspace that is being deleted
+//
+// A workspace holds tmp, home, the homes of guarded skills, and user-data with
+// workspace, uploads and outputs in it. Format 1 had those three at the top; they
+// move when such a workspace is opened.
 //
 // A named workspace lasts until it is removed. A run that names none gets an
 // ephemeral one, of which only the outputs outlast it, for an hour.
@@ -39,7 +43,7 @@ import (
 const KeptFor = time.Hour
 
 const (
-	format = 1
+	format = 2
 
 	namedArea = "named"
 	liveArea  = "live"
@@ -101,6 +105,16 @@ func checkFormat(file string) error {
 		return refusal.Unavailable.Errorf("state_format",
 			"%s: the workspaces have format %d, and this skilld reads up to %d; upgrade skilld, or choose another --state", file, found, format)
 	}
+	if found < format {
+		// An earlier skilld would take the moved folders for empty ones. Writing in
+		// place keeps the file's locks, and needs no room on the disk.
+		f, err := os.OpenFile(file, os.O_WRONLY, 0)
+		if err != nil {
+			return err
+		}
+		_, err = fmt.Fprintf(f, "%-*d\n", len(data)-1, format)
+		return errors.Join(err, f.Sync(), f.Close())
+	}
 	return nil
 }
 
@@ -158,12 +172,10 @@ func (s *Store) Ephemeral(profile, runID string) (*Workspace, error) {
 	}
 	w := newWorkspace(runID, held)
 	w.keepAt = kept
-	for _, folder := range folders {
-		if err := unix.Mkdirat(held.Fd(), folder, 0o700); err != nil {
-			// The next sweep takes what is there.
-			held.Release()
-			return nil, pathError("mkdir", filepath.Join(held.path, folder), err)
-		}
+	if err := w.create(); err != nil {
+		// The next sweep takes what is there.
+		held.Release()
+		return nil, err
 	}
 	return w, nil
 }

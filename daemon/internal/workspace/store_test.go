@@ -318,7 +318,7 @@ func TestFailuresAreNotEmptiness(t *testing.T) {
 }
 
 func TestOtherFormatsAreRefused(t *testing.T) {
-	for _, content := range []string{"2\n", "junk"} {
+	for _, content := range []string{"3\n", "junk"} {
 		state := t.TempDir()
 		s := must(NewStore(state))
 		put(s.dir, "format", content)

@@ -2,9 +2,9 @@ package workspace
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,13 +13,13 @@ import (
 	"skilld/internal/diskusage"
 )
 
-var folders = [...]string{"workspace", "uploads", "outputs", "tmp", "home"}
-
-// Workspace is a workspace in use. Its folders are host paths, absolute and
-// with no symlink in them, and are valid until Release.
+// Workspace is a workspace in use. Its folders are host paths, absolute, and valid
+// until Release. A run that has the workspace meanwhile can put a symlink in place of
+// Workspace, Uploads or Outputs, so open those only with no symlink followed.
 type Workspace struct {
 	Name      string
-	Dir       string // holds the five folders; never show it to a script
+	Dir       string // holds all the others; never show it to a script
+	UserData  string // holds the next three
 	Workspace string
 	Uploads   string
 	Outputs   string
@@ -35,36 +35,14 @@ func newWorkspace(name string, held *leased) *Workspace {
 	return &Workspace{
 		Name:      name,
 		Dir:       held.path,
-		Workspace: filepath.Join(held.path, "workspace"),
-		Uploads:   filepath.Join(held.path, "uploads"),
-		Outputs:   filepath.Join(held.path, "outputs"),
+		UserData:  filepath.Join(held.path, userData),
+		Workspace: filepath.Join(held.path, userData, "workspace"),
+		Uploads:   filepath.Join(held.path, userData, "uploads"),
+		Outputs:   filepath.Join(held.path, userData, "outputs"),
 		Tmp:       filepath.Join(held.path, "tmp"),
 		Home:      filepath.Join(held.path, "home"),
 		held:      held,
 	}
-}
-
-// repair makes the folders that are missing, and opens those a script closed.
-func (w *Workspace) repair() error {
-	for _, folder := range folders {
-		var st unix.Stat_t
-		err := unix.Fstatat(w.held.Fd(), folder, &st, unix.AT_SYMLINK_NOFOLLOW)
-		switch {
-		case errors.Is(err, unix.ENOENT):
-			if err = unix.Mkdirat(w.held.Fd(), folder, 0o700); errors.Is(err, unix.EEXIST) {
-				err = nil
-			}
-		case err != nil:
-		case st.Mode&unix.S_IFMT != unix.S_IFDIR:
-			err = unix.ENOTDIR
-		case st.Mode&0o700 != 0o700:
-			err = grantOwner(w.held.Fd(), folder)
-		}
-		if err != nil {
-			return fmt.Errorf("workspace %s: folder %s: %w", w.Name, folder, err)
-		}
-	}
-	return nil
 }
 
 // touch records a use. The date only informs people, so a failure stops nothing.
@@ -80,6 +58,7 @@ func (w *Workspace) Release() (err error) {
 		defer w.held.Release()
 		if w.keepAt == "" {
 			w.touch()
+			w.unlockIfLast()
 			return
 		}
 		err = w.keepOutputs()
@@ -89,9 +68,9 @@ func (w *Workspace) Release() (err error) {
 
 func (w *Workspace) keepOutputs() error {
 	diskusage.Forget(w.Dir)
-	err := removeAll(w.held.Fd(), "workspace", "uploads", "tmp", "home")
-	outputs := unix.Unlinkat(w.held.Fd(), "outputs", unix.AT_REMOVEDIR)
-	if outputs == nil || errors.Is(outputs, unix.ENOENT) {
+	hasOutputs, err := w.clearUserData()
+	err = errors.Join(err, removeAll(w.held.Fd(), "tmp", "home"))
+	if !hasOutputs {
 		if err == nil {
 			err = unix.Rmdir(w.Dir)
 		}
@@ -101,4 +80,24 @@ func (w *Workspace) keepOutputs() error {
 		return err
 	}
 	return errors.Join(pathError("remove", w.Dir, err), w.held.move(w.keepAt))
+}
+
+// clearUserData deletes all of it but a folder of outputs that is not empty.
+func (w *Workspace) clearUserData() (hasOutputs bool, err error) {
+	if err := w.setUserDataMode(unlockedMode); err != nil {
+		return true, err
+	}
+	dir, err := unix.Openat(w.held.Fd(), userData, openFolder, 0)
+	if err != nil {
+		return true, err
+	}
+	defer unix.Close(dir)
+	err = unix.Unlinkat(dir, "outputs", unix.AT_REMOVEDIR)
+	hasOutputs = err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
+	names, err := readNames(dir)
+	names = slices.DeleteFunc(names, func(name string) bool { return hasOutputs && name == "outputs" })
+	if err = errors.Join(err, removeAll(dir, names...)); err == nil && !hasOutputs {
+		err = unix.Unlinkat(w.held.Fd(), userData, unix.AT_REMOVEDIR)
+	}
+	return hasOutputs, err
 }

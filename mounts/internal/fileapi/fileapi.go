@@ -35,7 +35,7 @@ type MountTable interface {
 type Location struct {
 	Source, Target string // empty for a folder that only leads to mounts
 	Root           string // the top of what Guard judges, which needs no lookup
-	Workspace      bool   // skilld owns Source and the folder above it
+	Private        string // in a workspace, a host folder of skilld's that no script sees
 	Guard          *guard.Guard
 }
 

@@ -1,6 +1,7 @@
 package fileapi
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"math"
@@ -178,8 +179,5 @@ func (a *API) planWrite(name string) (it item, folders []item, err error) {
 // folder, where no script sees it.
 func newDraft(it item) (*hostfs.Draft, error) {
 	near := path.Dir(it.host())
-	if it.Workspace {
-		return hostfs.NewDraft(near, path.Dir(it.Source))
-	}
-	return hostfs.NewDraft(near, near)
+	return hostfs.NewDraft(near, cmp.Or(it.Private, near))
 }

@@ -28,6 +28,8 @@ type Gate struct {
 	Target string // its container path
 	Guard  *guard.Guard
 	Budget *Budget
+	// InShared says that other gates may serve Source's parent, and so the same files.
+	InShared bool
 
 	noPassthrough bool // lets tests behave like an unprivileged gate as root
 }

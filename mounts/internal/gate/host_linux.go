@@ -53,6 +53,17 @@ func openHost(source string) (*host, error) {
 	return h, nil
 }
 
+// lockWithParent has renames take the lock of the gates on the source's parent.
+func (h *host) lockWithParent() error {
+	var parent unix.Stat_t
+	if err := unix.Fstatat(h.root, "..", &parent, 0); err != nil {
+		return fmt.Errorf("look at its source's parent: %w", err)
+	}
+	h.renames.release()
+	h.renames = shareRenameLock(identify(&parent))
+	return nil
+}
+
 func (h *host) close() {
 	_ = unix.Close(h.root)
 	_ = unix.Close(h.proc)

@@ -65,6 +65,12 @@ func newFileSystem(g *Gate, dev device, process fuse.Owner) (*fileSystem, error)
 	if err != nil {
 		return nil, err
 	}
+	if g.InShared {
+		if err := h.lockWithParent(); err != nil {
+			h.close()
+			return nil, err
+		}
+	}
 	root := &node{id: fuse.FUSE_ROOT_ID, file: identify(&h.stat)}
 	return &fileSystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),

@@ -28,6 +28,10 @@ type Guard struct {
 	Pinned        []string // can always be looked up, as a mount point must
 	Hidden        []string // with all beneath them: ENOENT, not listed, cannot be made
 
+	// Roots, when set, are the folders of one parent, which is the top of the mount.
+	// That can always be listed and never changed, and shows nothing else.
+	Roots []string
+
 	Denials *Recorder // may be nil
 }
 
@@ -77,7 +81,11 @@ func (g *Guard) ask(op policy.Operation, p string) error {
 func (g *Guard) readable(p string) bool { return g.Rules.Decide(policy.Read, p).Allowed() }
 
 // Hides reports whether p must seem not to exist. Ask it before touching the host.
-func (g *Guard) Hides(p string) bool { return inAny(p, g.Hidden) }
+func (g *Guard) Hides(p string) bool {
+	return inAny(p, g.Hidden) || g.Roots != nil && !g.isTop(p) && !inAny(p, g.Roots)
+}
+
+func (g *Guard) isTop(p string) bool { return g.Roots != nil && p == path.Dir(g.Roots[0]) }
 
 // Lookup judges a stat or readlink of p, or a step through it, once p is known
 // to exist. That is no read: it is refused only in a folder beneath which
@@ -102,18 +110,23 @@ func (g *Guard) Read(p string) error {
 	if g.Hides(p) {
 		return g.refuse(syscall.ENOENT, policy.Read, p, "")
 	}
+	if g.isTop(p) {
+		return nil
+	}
 	return g.ask(policy.Read, p)
 }
 
 // Shows reports whether p appears in a listing. It records nothing.
-func (g *Guard) Shows(p string) bool { return !g.Hides(p) && g.readable(p) }
+func (g *Guard) Shows(p string) bool {
+	return !g.Hides(p) && (g.readable(p) || slices.Contains(g.Roots, p))
+}
 
 // Write judges a change to the content, mode or times of an existing p.
 func (g *Guard) Write(p string) error {
 	switch {
 	case g.Hides(p):
 		return g.refuse(syscall.ENOENT, policy.Write, p, "")
-	case g.ReadOnly:
+	case g.ReadOnly || g.isTop(p):
 		return g.refuse(syscall.EROFS, policy.Write, p, causeReadOnly)
 	case inAny(p, g.ReadOnlyTrees):
 		return g.refuse(syscall.EROFS, policy.Write, p, causeProtected)

@@ -63,6 +63,9 @@ type Mount struct {
 	Source   string
 	Target   string
 	Writable bool
+	// Replaceable says that another sandbox's script can put a symlink in place of
+	// Source's last name, also while this sandbox is made.
+	Replaceable bool
 	// View, when set on a Bind, is mounted in place of Source.
 	View View
 	// Fallback, when set on a Bind, makes a View for a backend that cannot

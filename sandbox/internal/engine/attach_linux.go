@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/subpath"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/hostuser"
@@ -34,23 +36,29 @@ func (l *layout) findNamespace(ready *wire.Ready) error {
 	return fmt.Errorf("skilld does not see the container's processes: %w", os.ErrPermission)
 }
 
+// tree is a detached mount, and where it goes.
+type tree struct {
+	fd     int
+	target string
+}
+
 // attach returns the devices of the writable mounts.
 func (l *layout) attach(mounts []contract.Mount) (volumes []uint64, err error) {
-	trees := map[string]int{}
+	var trees []tree
 	for _, m := range mounts {
-		tree, err := l.detach(m, true)
-		if err == nil && tree < 0 {
+		fd, err := l.detach(m, true)
+		if err == nil && fd < 0 {
 			err = errors.New("it has no idmapped mount")
 		}
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m.Target, err)
 		}
-		defer unix.Close(tree)
-		device, err := hostuser.DeviceOf(tree)
+		defer unix.Close(fd)
+		device, err := hostuser.DeviceOf(fd)
 		if err != nil {
 			return nil, fmt.Errorf("look at %s: %w", m.Target, err)
 		}
-		if trees[m.Target] = tree; m.Writable {
+		if trees = append(trees, tree{fd, m.Target}); m.Writable {
 			volumes = append(volumes, device)
 		}
 	}
@@ -58,7 +66,7 @@ func (l *layout) attach(mounts []contract.Mount) (volumes []uint64, err error) {
 }
 
 // mountInside puts detached mounts at their targets, on a thread that ends with it.
-func (l *layout) mountInside(trees map[string]int) error {
+func (l *layout) mountInside(trees []tree) error {
 	done := make(chan error, 1)
 	go func() {
 		runtime.LockOSThread()
@@ -73,7 +81,7 @@ func (l *layout) mountInside(trees map[string]int) error {
 	return <-done
 }
 
-func (l *layout) enterAndMount(trees map[string]int) error {
+func (l *layout) enterAndMount(trees []tree) error {
 	// This guards the machine's own mounts, as does the test of each placeholder.
 	own, err := os.Stat("/proc/self/ns/mnt")
 	theirs, unknown := l.namespace.Stat()
@@ -86,17 +94,19 @@ func (l *layout) enterAndMount(trees map[string]int) error {
 	if err := unix.Setns(int(l.namespace.Fd()), unix.CLONE_NEWNS); err != nil {
 		return fmt.Errorf("enter the container's mount namespace: %w", err)
 	}
-	for target, tree := range trees {
+	for i, t := range trees {
+		target := t.target
 		point, err := unix.Openat2(unix.AT_FDCWD, target, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
 		if err != nil {
 			return fmt.Errorf("find %s: %w", target, err)
 		}
 		defer unix.Close(point)
 		var st unix.Stat_t
-		if want := l.placeholders[target]; unix.Fstat(point, &st) != nil || st.Dev != want.Device || st.Ino != want.Inode {
+		nested := slices.ContainsFunc(trees[:i], func(outer tree) bool { return subpath.Within(target, outer.target) })
+		if want := l.placeholders[target]; !nested && (unix.Fstat(point, &st) != nil || st.Dev != want.Device || st.Ino != want.Inode) {
 			return fmt.Errorf("%s is not a placeholder of skilld's", target)
 		}
-		if err := unix.MoveMount(tree, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
+		if err := unix.MoveMount(t.fd, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
 			return fmt.Errorf("mount at %s: %w", target, err)
 		}
 	}

@@ -28,6 +28,8 @@ type layout struct {
 	// placeholders are the empty folders at which more is mounted later, in namespace.
 	placeholders map[string]wire.File
 	namespace    *os.File
+	// parents has the change time of each folder in which a source can be replaced.
+	parents map[string]unix.Timespec
 
 	views *supervise.Views
 }
@@ -45,6 +47,7 @@ func (l *layout) build(binary *binary, spec contract.Spec) error {
 	if err := l.addNames(); err != nil {
 		return err
 	}
+	l.parents = map[string]unix.Timespec{}
 	for _, m := range spec.Mounts {
 		if err := l.add(m); err != nil {
 			return fmt.Errorf("%s: %w", m.Target, err)
@@ -114,6 +117,11 @@ func (l *layout) add(m contract.Mount) error {
 	case m.Kind == contract.Hide:
 		return l.hide(m.Target, outer == nil || isFolder(there))
 	}
+	if m.Replaceable && m.View == nil && !l.host.rootful {
+		if err := l.noteParent(m.Source); err != nil {
+			return fmt.Errorf("open its source: %w", err)
+		}
+	}
 	file, err := identify(m.Source)
 	if err != nil && m.View == nil { // a view need not show any one host folder
 		return fmt.Errorf("open its source: %w", err)
@@ -123,6 +131,34 @@ func (l *layout) add(m contract.Mount) error {
 		return err
 	}
 	return l.bind(Bind{Source: source, Target: m.Target, Writable: m.Writable})
+}
+
+func (l *layout) noteParent(source string) error {
+	var st unix.Stat_t
+	if _, noted := l.parents[filepath.Dir(source)]; noted {
+		return nil
+	}
+	if err := unix.Lstat(filepath.Dir(source), &st); err != nil {
+		return err
+	}
+	l.parents[filepath.Dir(source)] = st.Ctim
+	return nil
+}
+
+// confirmUnreplaced is for an engine in a virtual machine, whose inode numbers do
+// not tell whether it followed a symlink that was there for a moment.
+func (l *layout) confirmUnreplaced() error {
+	for _, b := range l.binds {
+		was, noted := l.parents[filepath.Dir(b.Source)]
+		if !noted {
+			continue
+		}
+		var parent unix.Stat_t
+		if now, err := identify(b.Source); err != nil || now.Inode != b.file.Inode || unix.Lstat(filepath.Dir(b.Source), &parent) != nil || parent.Ctim != was {
+			return fmt.Errorf("another run changed the folder that holds %s while the container was made", b.Target)
+		}
+	}
+	return nil
 }
 
 // beneath returns the last bind at or above target, and the host path at which
@@ -192,6 +228,11 @@ func (h *host) runs(ready *wire.Ready) bool { return ready.Kernel != "" && ready
 func (l *layout) confirm(ready *wire.Ready) error {
 	if len(ready.Mounts) != len(l.binds) {
 		return errors.New("the container did not report on its mounts")
+	}
+	if !l.host.runs(ready) {
+		if err := l.confirmUnreplaced(); err != nil {
+			return err
+		}
 	}
 	for i, b := range l.binds {
 		seen := ready.Mounts[i]
