@@ -9,14 +9,8 @@ package redact
 import (
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"io"
-	"net/url"
 	"slices"
-	"strings"
-	"unicode/utf16"
-	"unicode/utf8"
 )
 
 // Mark stands in for a secret.
@@ -25,8 +19,8 @@ const Mark = "[redacted]"
 // Set is the secrets to look for. The zero Set changes nothing.
 type Set struct{ forms [][]byte }
 
-// With returns a larger set. A secret is also known as a URL and as JSON spell
-// it, since that is how error messages tend to show it.
+// With returns a larger set. A secret is also known as traces and error messages
+// quote and escape it.
 func (s Set) With(secret string) Set {
 	forms := slices.Clone(s.forms)
 	for _, form := range spellings(secret) {
@@ -35,32 +29,6 @@ func (s Set) With(secret string) Set {
 		}
 	}
 	return Set{forms}
-}
-
-// spellings are those of Go's, Python's and JavaScript's encoders.
-func spellings(secret string) []string {
-	query := url.QueryEscape(secret)
-	percent := strings.ReplaceAll(query, "+", "%20")
-	python := strings.ReplaceAll(percent, "%2F", "/")
-	script := strings.NewReplacer("%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*").Replace(percent)
-
-	var plain, ascii strings.Builder
-	encoder := json.NewEncoder(&plain)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(secret)
-	quoted := plain.String()[1 : plain.Len()-2]
-	for _, unit := range utf16.Encode([]rune(quoted)) {
-		if unit < utf8.RuneSelf {
-			ascii.WriteByte(byte(unit))
-		} else {
-			fmt.Fprintf(&ascii, `\u%04x`, unit)
-		}
-	}
-	html, _ := json.Marshal(secret)
-	return []string{
-		secret, strings.TrimSpace(secret), query, percent, python, script, url.PathEscape(secret),
-		quoted, ascii.String(), string(html[1 : len(html)-1]),
-	}
 }
 
 // Lower returns the set for text that was put in lower case, such as a host name.
