@@ -62,6 +62,9 @@ func (s *Service) newSnapshot(cfg *config.Config) (*state.Snapshot, error) {
 // adopt puts a snapshot in force, and returns the one before.
 func (s *Service) adopt(snapshot *state.Snapshot) *state.Snapshot {
 	s.state.Log.SetLevel(hclog.LevelFromString(snapshot.Config.LogLevel))
+	for _, w := range snapshot.Config.Warnings {
+		s.state.Log.Warn(w.Position.String() + ": " + w.Text)
+	}
 	s.setCapacity(snapshot.Config.Capacity)
 	defer s.runner.Provisioner.DropOutdated()
 	return s.state.Current.Swap(snapshot)

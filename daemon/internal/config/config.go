@@ -44,6 +44,7 @@ type Config struct {
 	Expect           []Expectation
 	Listen           Listen
 	Manage           Manage
+	Warnings         []Warning
 
 	// Overrides win over every level of the file. Flags go here.
 	Overrides Layer

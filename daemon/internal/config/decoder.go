@@ -26,6 +26,7 @@ type decoder struct {
 	dir      string
 	budget   int
 	problems []yamlfile.Mistake
+	warnings []Warning
 }
 
 // value is a node and the way to it, such as "profiles.support.use[0]".

@@ -149,7 +149,9 @@ func (d *decoder) rule(v value) policy.Rule {
 		"operations": func(v value) { r.Operations = listOf(d, v, "[read, write]", d.operation) },
 		"paths": func(v value) {
 			for _, item := range d.list(v, `["/**/.env"]`) {
-				r.Paths = append(r.Paths, d.text(item, "a pattern"))
+				pattern := d.text(item, "a pattern")
+				d.checkPattern(item, pattern)
+				r.Paths = append(r.Paths, pattern)
 			}
 		},
 		// Validate knows the modes, and why it refuses some of deepagents'.

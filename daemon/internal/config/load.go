@@ -25,6 +25,7 @@ func Load(path string) (*Config, error) {
 	if err := d.err(); err != nil {
 		return nil, err
 	}
+	c.Warnings = d.warnings
 	return c, nil
 }
 

@@ -199,6 +199,7 @@ func (d *decoder) patterns(v value, example string) []string {
 		case pattern == "." || !fs.ValidPath(pattern):
 			d.fail(item, "%q can match nothing; write a relative pattern like those in %s", s, example)
 		default:
+			d.checkPattern(item, pattern)
 			patterns = append(patterns, pattern)
 		}
 	}

@@ -21,6 +21,9 @@ func CheckPolicy(st *state.State) ([]Finding, error) {
 		return nil, refusal.Invalid.Errorf("invalid_config", "there is no policy to check; give the configuration with --config FILE")
 	}
 	found := findings{}
+	for _, w := range snap.Config.Warnings {
+		found.add(levelWarning, w.Position.String(), "%s", w.Text)
+	}
 	uses := patternUses{use: map[pattern]use{}}
 	folders := map[string][]string{}
 	for _, sc := range snap.Scopes() {
