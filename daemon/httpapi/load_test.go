@@ -176,7 +176,7 @@ func TestWorkspaceQuota(t *testing.T) {
 	if result := r.command("w", "rm b /tmp/a"); result.Status != client.StatusOK {
 		t.Errorf("deleting in a full workspace: %+v", result)
 	}
-	r.Write("state/workspaces/named/default/w/workspace/big", strings.Repeat("x", 3<<20))
+	r.Write("state/workspaces/named/default/w/user-data/workspace/big", strings.Repeat("x", 3<<20))
 	_, err = r.Execute(t.Context(), client.Request{Command: "true", Workspace: "w"})
 	r.wantCode(err, "quota_exceeded")
 }
@@ -209,7 +209,7 @@ func TestQuotaAddsUpRuns(t *testing.T) {
 			held := int64(files+files/perFolder) * 4096
 			r := newRig(t, withCommands+fmt.Sprintf("workspaces: {quota: %dKiB}\n", (held+2<<20)>>10))
 			for i := range files {
-				r.Write(fmt.Sprint("state/workspaces/named/default/w/workspace/", i/perFolder, "/", i), "")
+				r.Write(fmt.Sprint("state/workspaces/named/default/w/user-data/workspace/", i/perFolder, "/", i), "")
 			}
 			for run, want := range []string{client.StatusOK, client.StatusDiskLimit, client.StatusDiskLimit} {
 				if result := r.command("w", fmt.Sprintf("mkdir run%d-{1..400}", run)); result.Status != want {

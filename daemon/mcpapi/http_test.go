@@ -169,7 +169,7 @@ func TestIdleSessionExpiresAndLeavesItsFiles(t *testing.T) {
 	once, cancel := context.WithCancel(t.Context())
 	cancel()
 	d.service.KeepHouse(once)
-	if _, err := os.Stat(filepath.Join(folder, "workspace/f")); err != nil {
+	if _, err := os.Stat(filepath.Join(folder, "user-data/workspace/f")); err != nil {
 		t.Error(err)
 	}
 }
@@ -222,7 +222,7 @@ func TestLongContentIsWrittenExactly(t *testing.T) {
 		id := d.begin("a")
 		w, _ := d.ask(http.MethodPost, "/mcp", "a", id, fmt.Sprintf(
 			`{"jsonrpc":"2.0","id":2,"method":"tools/call","params":{"name":"write_file","arguments":{"path":%q,"encoding":%[1]q,"content":%q}}}`, encoding, content))
-		files, _ := filepath.Glob(d.host.Dir + "/state/workspaces/*/a/*/workspace/" + encoding)
+		files, _ := filepath.Glob(d.host.Dir + "/state/workspaces/*/a/*/user-data/workspace/" + encoding)
 		if got, _ := os.ReadFile(strings.Join(files, "")); string(got) != text {
 			t.Errorf("%s: %d bytes were written: %.300s", encoding, len(got), w.Body)
 		}

@@ -247,7 +247,7 @@ func TestWorkspaceOfAKilledServerExpires(t *testing.T) {
 	}
 	connect(t, host).Close()
 	for name, folder := range folders {
-		if _, err := os.Stat(filepath.Join(folder, "workspace/file")); (err != nil) != (name == "old") {
+		if _, err := os.Stat(filepath.Join(folder, "user-data/workspace/file")); (err != nil) != (name == "old") {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
