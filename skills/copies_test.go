@@ -41,6 +41,7 @@ func TestWhichFilesGetCopies(t *testing.T) {
 		"not runnable":    {files: files{"x.sh": "jq . a.json\n# source a.json\n", "a.json": "{}\r\n"}, command: true},
 		"CRLF":            {files: files{"x.sh": "\ufeffa '\r'\r\nb\r\r\n\xe9\r\n"}, want: files{"x.sh": "*a '\r'\nb\r\n\xe9\n"}},
 		"mixed":           {files: files{"x": "#!/bin/bash\na\r\nb\nc\r\n"}, want: files{"x": "*#!/bin/bash\na\nb\nc\n"}},
+		"CR":              {files: files{"x.sh": "#!/bin/sh\ra"}, want: files{"x.sh": "*#!/bin/sh\na"}},
 		"UTF-16":          {files: files{"x.sh": "\xff\xfea\x00\r\x00\n\x00"}, want: files{"x.sh": "*a\n"}},
 		"payload":         {files: files{"x.sh": "exit\r\nDATA\r\n" + png}, want: files{"x.sh": "*exit\nDATA\n" + png}},
 		"sourced":         {files: files{"x.sh": `[ -f y ] && . "$D/a.conf"`, "a.conf": "source .b\r\n", ".b": "B=1\r\n"}, want: files{"a.conf": "source .b\n", ".b": "B=1\n"}},

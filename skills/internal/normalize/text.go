@@ -16,7 +16,7 @@ const bom = "\ufeff"
 // savedOnWindows reports whether a script starts with a byte order mark, or has CRLF
 // at the end of a line up to its first command. No CR there is meant as data.
 func savedOnWindows(head []byte) bool {
-	if text.IsUTF16(head) || bytes.HasPrefix(head, []byte(bom)) {
+	if text.IsUTF16(head) || bytes.HasPrefix(head, []byte(bom)) || hasOnlyCR(head) {
 		return true
 	}
 	for line := range bytes.Lines(head) {
@@ -30,6 +30,12 @@ func savedOnWindows(head []byte) bool {
 	return false
 }
 
+// hasOnlyCR recognises the line ends of the classic Mac OS. To a shell, such a script
+// is one comment, which succeeds.
+func hasOnlyCR(data []byte) bool {
+	return bytes.Contains(data, []byte("\r")) && !bytes.ContainsAny(data, "\n\x00") && (data[0] == '#' || data[len(data)-1] == '\r')
+}
+
 // withLF returns a script with no byte order mark, and LF for CRLF. A binary payload
 // after it stays as it is.
 func withLF(data []byte) []byte {
@@ -37,6 +43,9 @@ func withLF(data []byte) []byte {
 		data = text.Decode(data)
 	}
 	data = bytes.TrimPrefix(data, []byte(bom))
+	if hasOnlyCR(data) {
+		return bytes.ReplaceAll(data, []byte("\r"), []byte("\n"))
+	}
 	end := payloadStart(data)
 	return append(bytes.ReplaceAll(data[:end], []byte("\r\n"), []byte("\n")), data[end:]...)
 }
