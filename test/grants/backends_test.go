@@ -29,6 +29,8 @@ func testExamplesOffline(s *site) {
 	index.Close()
 	s.wantOutput(s.run("a,b\n1,2\n", "csv-to-markdown", "table"), "| a | b |\n| 1 | 2 |\n")
 	s.wantOutput(s.run("# Hi\n", "markdown-to-html", "render"), "<h1>Hi</h1>\n")
+	s.contains(s.cli(0, "exec", "--skill", "csv-to-markdown", "python -c 'import tabulate; print(tabulate.__file__)'"), "/.skilld-python/")
+	s.contains(s.cli(0, "exec", "--detect-skill", `test -d /mnt/skills/public/markdown-to-html && node -p 'require.resolve("marked")'`), "/mnt/node_modules/")
 	s.lacks(s.cli(0, "images", "prepare"), "installed")
 	s.contains(s.cli(0, "skills", "show", "markdown-to-html"), "yes, on the image")
 }
@@ -38,6 +40,8 @@ func testExampleAPI(s *site) {
 	s.AddSkill("examples/skills/public/api-get")
 	s.configure(fmt.Sprintf("skills: {api-get: {network: {allow: [%q], ca_file: ca.pem}, secrets: {API_TOKEN: {env: TEST_KEY}}}}", granted.host))
 	s.wantOutput(s.run("", "api-get", "get", granted.URL), "right=true Bearer [redacted]\n")
+
+	s.contains(s.cli(0, "exec", "--detect-skill", "cd /mnt/skills/public/api-get && python scripts/get.py "+granted.URL+" 2>&1"), "right=true Bearer [redacted]\n")
 
 	result := s.run("", "api-get", "get", other.URL)
 	want := []client.Denial{{Operation: "connect", Path: other.host, Rule: "not in network.allow"}}
