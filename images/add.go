@@ -87,12 +87,9 @@ func (s *Store) importPath(ctx context.Context, path, imageName string, progress
 		}
 	} else {
 		var spool *os.File
-		if spool, err = os.Create(filepath.Join(work.dir, "archive")); err == nil {
+		if spool, err = newSpool(work.dir); err == nil {
 			defer spool.Close()
-			// With no name, it need never be written out.
-			if err = os.Remove(spool.Name()); err == nil {
-				image, err = source.FromArchive(ctx, file, spool, s.limits.Bytes, wanted)
-			}
+			image, err = source.FromArchive(ctx, file, spool, s.limits.Bytes, wanted)
 		}
 	}
 	if err != nil {
@@ -134,24 +131,49 @@ func (s *Store) add(ctx context.Context, work *work, ref name.Reference, image *
 		return Info{}, err
 	}
 	named := tag{Name: familiar(ref), Digest: image.Digest}
-	if err := writeJSON(filepath.Join(work.dir, "name"), named); err != nil {
-		return Info{}, err
-	}
+	var info Info
+	err = s.commit(ctx, work.dir, held == nil, named, s.tagFile(ref), func() error {
+		stored, err := readJSON[record](filepath.Join(dir, recordFile))
+		if err == nil {
+			info = stored.info(named)
+		}
+		return err
+	})
+	return info, err
+}
 
+// commit moves an image that was built in scratch into the store, and writes its tag.
+// In between it calls read, while nothing can delete the image.
+func (s *Store) commit(ctx context.Context, scratch string, built bool, named tag, tagFile string, read func() error) error {
+	if err := writeJSON(filepath.Join(scratch, "name"), named); err != nil {
+		return err
+	}
 	lock, err := lease.Wait(ctx, s.dir, lease.Exclusive)
 	if err != nil {
-		return Info{}, err
+		return err
 	}
 	defer lock.Release()
-	if held == nil {
+	if built {
 		// Another process may have been faster.
-		if err := os.Rename(filepath.Join(work.dir, builtDir), dir); err != nil && !errors.Is(err, fs.ErrExist) {
-			return Info{}, err
+		if err := os.Rename(filepath.Join(scratch, builtDir), s.imageDir(named.Digest)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
 		}
 	}
-	stored, err := readJSON[record](filepath.Join(dir, recordFile))
-	if err != nil {
-		return Info{}, fmt.Errorf("%w: remove the image, prune, and try again", err)
+	if err := read(); err != nil {
+		return fmt.Errorf("%w: remove the image, prune, and try again", err)
 	}
-	return stored.info(named.Name), os.Rename(filepath.Join(work.dir, "name"), s.tagFile(ref))
+	return os.Rename(filepath.Join(scratch, "name"), tagFile)
+}
+
+// newSpool returns a file with no name, which need never be written out.
+func newSpool(dir string) (*os.File, error) {
+	spool, err := os.Create(filepath.Join(dir, "archive"))
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Remove(spool.Name()); err != nil {
+		spool.Close()
+		return nil, err
+	}
+	return spool, nil
 }

@@ -47,7 +47,7 @@ func build(ctx context.Context, workDir string, image *source.Image, limits root
 	if err := tree.Adapt(searchPath); err != nil {
 		return err
 	}
-	stored := &record{Digest: image.Digest, Added: time.Now().UTC().Truncate(time.Second), Env: env}
+	stored := &record{Digest: image.Digest, Added: time.Now().UTC().Truncate(time.Second), Env: env, FromEngine: image.FromEngine}
 	if stored.Items, err = tree.Items(); err != nil {
 		return err
 	}

@@ -1,11 +1,11 @@
 // Package images owns the root file systems that scripts run on: an image made
 // of the host's programs, and a store of OCI images that serves every backend.
 //
-// A [Store] flattens each image once, when it is pulled or imported. The native
-// backend mounts the resulting folder, and an engine loads the same files as one
-// layer. Sets of installed [Packages] lie beside the images. Both are built in a
-// scratch folder and appear by one rename, so no reader sees half of one. An open
-// [Image] or set has a lease on its folder, and nothing deletes it until Close.
+// A [Store] flattens each image once, when it is pulled, imported or copied from an
+// engine. The native backend mounts the resulting folder, and an engine loads the same
+// files as one layer. Sets of installed [Packages] lie beside the images. Both are
+// built in a scratch folder and appear by one rename, so no reader sees half of one.
+// An open [Image] or set has a lease on its folder, and nothing deletes it until Close.
 package images
 
 import (
@@ -26,7 +26,7 @@ const Default = "node:24-bookworm"
 // Image is a root file system that is ready for a backend.
 type Image struct {
 	Name string
-	// Digest is that of the image's manifest. The host image has none.
+	// Digest is that of the image's manifest, or an engine's id for its own. The host image has none.
 	Digest string
 	Root   sandbox.Image
 	// Env holds PATH and the image's other variables, as NAME=value.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"skilld/internal/lease"
 	"skilld/internal/refusal"
@@ -14,17 +15,27 @@ import (
 )
 
 // Remove takes a name away, and deletes its image unless that has another name
-// or is in use. It returns what it deleted.
+// or is in use. It returns what it deleted. A name that only an engine has loses
+// the store's copy.
 func (s *Store) Remove(imageName string) ([]Info, error) {
 	ref, err := parseName(imageName)
 	if err != nil {
 		return nil, err
 	}
-	named, err := readJSON[tag](s.tagFile(ref))
+	file := s.tagFile(ref)
+	files, err := s.list(namesDir)
+	if err != nil {
+		return nil, err
+	}
+	// The list is sorted, so the store's own name comes before an engine's.
+	if i := slices.IndexFunc(files, func(other string) bool { return strings.HasPrefix(other, file) }); i >= 0 {
+		file = files[i]
+	}
+	named, err := readJSON[tag](file)
 	if regular.HostFault(err) {
 		return nil, err
 	}
-	if removeErr := os.Remove(s.tagFile(ref)); errors.Is(removeErr, fs.ErrNotExist) {
+	if removeErr := os.Remove(file); errors.Is(removeErr, fs.ErrNotExist) {
 		return nil, refusal.NotFound.Errorf("image_not_found", "no stored image has the name %s%s", familiar(ref), s.didYouMean(ref))
 	} else if removeErr != nil || err != nil {
 		return nil, removeErr // a damaged name goes, and Prune finds its image
@@ -82,7 +93,7 @@ func (s *Store) collect(chosen func(dir string) bool) (deleted []Info, err error
 			return deleted, err
 		}
 		if moved && unreadable == nil {
-			deleted = append(deleted, stored.info(""))
+			deleted = append(deleted, stored.info(tag{}))
 		}
 	}
 	leftovers, err := s.list(workDir)

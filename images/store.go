@@ -28,6 +28,7 @@ import (
 // The store's layout, beneath a folder that is named for the format's version:
 //
 //	names/HASH     a name and the digest that it means
+//	names/HASH.E   the same for a name in the engine E
 //	images/DIGEST  one image; whoever uses it has a shared lease on the folder
 //	work/RANDOM    an image on its way in or out, leased by the process at work
 //
@@ -64,6 +65,8 @@ type Info struct {
 	Added  time.Time `json:"added"`
 	// Ref names the copy that an engine has, if it has run the image.
 	Ref string `json:"ref"`
+	// Engine is set if the name is that engine's, and the store only has a copy.
+	Engine string `json:"engine,omitempty"`
 }
 
 // record is the content of recordFile.
@@ -76,16 +79,19 @@ type record struct {
 	Layer  v1.Descriptor `json:"layer"`
 	// Config is the image's configuration for engines.
 	Config []byte `json:"config"`
+	// FromEngine lets the image be deleted, unasked, once it has no name.
+	FromEngine bool `json:"from_engine,omitempty"`
 }
 
-func (r *record) info(name string) Info {
-	return Info{Name: name, Digest: r.Digest.String(), Size: r.Size, Added: r.Added, Ref: r.ref()}
+func (r *record) info(named tag) Info {
+	return Info{Name: named.Name, Engine: named.Engine, Digest: r.Digest.String(), Size: r.Size, Added: r.Added, Ref: r.ref()}
 }
 
 // tag is the content of a file in namesDir.
 type tag struct {
 	Name   string  `json:"name"`
 	Digest v1.Hash `json:"digest"`
+	Engine string  `json:"engine,omitempty"`
 }
 
 func (s *Store) tagFile(ref name.Reference) string {
@@ -131,10 +137,14 @@ func (s *Store) Get(imageName string) (*Image, error) {
 		}
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, refusal.NotFound.Errorf("image_not_found", "the image %s is not in the store: run `skilld images pull %[1]s`%s",
-			familiar(ref), s.didYouMean(ref))
+		return nil, s.notFound(ref, "the store")
 	}
 	return image, err
+}
+
+func (s *Store) notFound(ref name.Reference, where string) error {
+	return refusal.NotFound.Errorf(refusal.ImageNotFound, "the image %s is not in %s: run `skilld images pull %[1]s`%[3]s",
+		familiar(ref), where, s.didYouMean(ref))
 }
 
 func (s *Store) get(ref name.Reference) (*Image, error) {
@@ -145,7 +155,11 @@ func (s *Store) get(ref name.Reference) (*Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	dir, held, err := use(s.imageDir(named.Digest))
+	return s.open(ref, named.Digest)
+}
+
+func (s *Store) open(ref name.Reference, digest v1.Hash) (*Image, error) {
+	dir, held, err := use(s.imageDir(digest))
 	if err != nil {
 		return nil, err
 	}
@@ -185,7 +199,9 @@ func (s *Store) didYouMean(ref name.Reference) string {
 	tags, _ := s.tags()
 	var names []string
 	for _, tag := range tags {
-		names = append(names, tag.Name)
+		if tag.Name != familiar(ref) { // as an engine's can be
+			names = append(names, tag.Name)
+		}
 	}
 	return suggest.DidYouMean(familiar(ref), names)
 }
@@ -248,11 +264,11 @@ func (s *Store) List() ([]Info, error) {
 		before := len(infos)
 		for _, tag := range tags {
 			if tag.Digest == stored.Digest {
-				infos = append(infos, stored.info(tag.Name))
+				infos = append(infos, stored.info(tag))
 			}
 		}
 		if len(infos) == before {
-			infos = append(infos, stored.info(""))
+			infos = append(infos, stored.info(tag{}))
 		}
 	}
 	slices.SortStableFunc(infos, func(a, b Info) int { return cmp.Compare(a.Name, b.Name) })

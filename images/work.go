@@ -16,11 +16,18 @@ type work struct {
 	lease *lease.Lease
 }
 
-func (s *Store) newWork() (*work, error) {
+func (s *Store) makeDirs() error {
 	for _, dir := range []string{namesDir, imagesDir, workDir} {
 		if err := os.MkdirAll(filepath.Join(s.dir, dir), 0o700); err != nil {
-			return nil, err
+			return err
 		}
+	}
+	return nil
+}
+
+func (s *Store) newWork() (*work, error) {
+	if err := s.makeDirs(); err != nil {
+		return nil, err
 	}
 	return s.openWork(context.Background(), rand.Text())
 }

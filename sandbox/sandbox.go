@@ -31,6 +31,9 @@ type (
 	MountKind = contract.MountKind
 	View      = contract.View // a FUSE file system that skilld serves
 
+	ImageSource = contract.ImageSource // a backend whose engine has images of its own
+	EngineImage = contract.EngineImage
+
 	Process = contract.Process // what a sandbox runs
 	Limits  = contract.Limits
 	Result  = contract.Result

@@ -151,7 +151,11 @@ func (f *flags) printPrepared(outcomes []daemon.PreparedPackages) (err error) {
 func (f *flags) printImages(list []images.Info) error {
 	rows := [][]string{{"NAME", "DIGEST", "SIZE", "ADDED"}}
 	for _, info := range list {
-		rows = append(rows, []string{cmp.Or(info.Name, "<none>"), info.Digest, size(info.Size), info.Added.Local().Format(time.DateTime)})
+		name := cmp.Or(info.Name, "<none>")
+		if info.Engine != "" {
+			name += " (from " + info.Engine + ")"
+		}
+		rows = append(rows, []string{name, info.Digest, size(info.Size), info.Added.Local().Format(time.DateTime)})
 	}
 	return f.print(map[string]any{"images": append([]images.Info{}, list...)}, rows)
 }

@@ -1,9 +1,11 @@
 # An image with what published skills most often import or call.
 #
 #   docker build -t skills examples/image
-#   docker save -o skills.tar skills
-#   skilld images import skills.tar
-#   skilld run --image skills SKILL SCRIPT
+#   skilld run --backend docker --image skills SKILL SCRIPT
+#
+# For the native backend, import it first:
+#
+#   docker save skills | skilld images import /dev/stdin
 #
 # skilld takes an image's files and variables. It ignores USER, ENTRYPOINT, CMD,
 # WORKDIR and VOLUME. Scripts are not root, so install for all users.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"strings"
@@ -89,29 +88,6 @@ func (d *driver) Inspect(ctx context.Context) (string, error) {
 		return "cgroup-v2", nil
 	}
 	return "cgroup-v1", nil
-}
-
-func (d *driver) HasImage(ctx context.Context, ref string) (bool, error) {
-	image, err := d.client.GetImage(ctx, ref)
-	if errdefs.IsNotFound(err) {
-		return false, nil
-	}
-	if err != nil {
-		return false, err
-	}
-	// A load that was cut short leaves an image that is not unpacked.
-	return image.IsUnpacked(ctx, d.snapshotter)
-}
-
-func (d *driver) LoadImage(ctx context.Context, ref string, archive io.Reader) error {
-	if _, err := d.client.Import(ctx, archive); err != nil {
-		return err
-	}
-	image, err := d.client.GetImage(ctx, ref)
-	if err != nil {
-		return err
-	}
-	return image.Unpack(ctx, d.snapshotter)
 }
 
 func (d *driver) Close() error {

@@ -12,9 +12,12 @@ import (
 	"sync/atomic"
 
 	"github.com/containerd/errdefs"
+	"github.com/docker/docker/api/types/image"
 	"github.com/docker/docker/api/types/system"
 	"github.com/docker/docker/api/types/versions"
 	"github.com/docker/docker/client"
+
+	"skilld/sandbox"
 )
 
 // oldestAPI is that of Docker 20.10.
@@ -121,6 +124,32 @@ func (d *driver) HasImage(ctx context.Context, ref string) (bool, error) {
 		return false, nil
 	}
 	return err == nil, err
+}
+
+func (d *driver) FindImage(ctx context.Context, name string) (*sandbox.EngineImage, error) {
+	found, err := d.api().ImageInspect(ctx, name)
+	if errdefs.IsNotFound(err) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &sandbox.EngineImage{ID: found.ID, Export: func(ctx context.Context, w io.Writer) error {
+		archive, err := d.api().ImageSave(ctx, []string{found.ID})
+		if err != nil {
+			return err
+		}
+		defer archive.Close()
+		_, err = io.Copy(w, archive)
+		return err
+	}}, nil
+}
+
+func (d *driver) RemoveImage(ctx context.Context, ref string) error {
+	if _, err := d.api().ImageRemove(ctx, ref, image.RemoveOptions{}); !errdefs.IsNotFound(err) {
+		return err
+	}
+	return nil
 }
 
 func (d *driver) LoadImage(ctx context.Context, _ string, archive io.Reader) error {

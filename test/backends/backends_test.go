@@ -81,7 +81,9 @@ func TestSameResultOnEveryBackend(t *testing.T) {
 				t.Errorf("with the engine back: %+v, %v", result, err)
 			}
 			must(0, d.Process.Signal(syscall.SIGTERM))
-			if d.Wait(); len(engine.Containers()) > 0 {
+			d.Wait()
+			t.Run("the engine's own image", func(t *testing.T) { checkEnginesImage(t, engine, backend) })
+			if len(engine.Containers()) > 0 {
 				t.Errorf("%v are left", engine.Containers())
 			}
 		})

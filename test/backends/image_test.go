@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -28,9 +29,8 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// publish serves a small image of the host's bash and a few tools from a
-// loopback registry, and returns its name and digest.
-func publish(t *testing.T) (imageName, digest string) {
+// toolsImage is a small image of the host's bash and a few tools.
+var toolsImage = sync.OnceValue(func() v1.Image {
 	files := map[string]string{}
 	for _, program := range []string{"bash", "cat", "head", "ln", "ls", "mkdir", "sleep", "true"} {
 		path := must(exec.LookPath(program))
@@ -51,8 +51,12 @@ func publish(t *testing.T) (imageName, digest string) {
 	must(0, w.Close())
 	layer := must(tarball.LayerFromOpener(func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(archive.Bytes())), nil }))
 	base := must(mutate.ConfigFile(empty.Image, &v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, RootFS: v1.RootFS{Type: "layers"}}))
-	image := must(mutate.AppendLayers(base, layer))
+	return must(mutate.AppendLayers(base, layer))
+})
 
+// publish serves toolsImage from a loopback registry, and returns its name and digest.
+func publish(t *testing.T) (imageName, digest string) {
+	image := toolsImage()
 	server := httptest.NewServer(registry.New(registry.Logger(log.New(io.Discard, "", 0))))
 	t.Cleanup(server.Close)
 	imageName = server.Listener.Addr().String() + "/tools:1"

@@ -25,7 +25,12 @@ func (b *Backend) Open(ctx context.Context, c *resolve.Caller, image string) (_ 
 	if base.Features, err = b.Check(ctx, c.Snapshot.Config); err != nil {
 		return nil, err
 	}
-	base.Image, err = b.Image(c, image)
+	base.Image, err = b.image(c, image, func(name string) (*images.Image, error) {
+		if engine, ok := b.Backend.(sandbox.ImageSource); ok {
+			return c.State.Images.GetFrom(ctx, b.Name, engine, name)
+		}
+		return c.State.Images.Get(name)
+	})
 	return base, err
 }
 
@@ -38,8 +43,19 @@ func (b *Backend) Check(ctx context.Context, cfg *config.Config) (sandbox.Featur
 	return features, err
 }
 
-// Image opens what an image's name means on this backend.
+// Image opens what an image's name meant on this backend when it was last used. It
+// asks no engine.
 func (b *Backend) Image(c *resolve.Caller, name string) (*images.Image, error) {
+	return b.image(c, name, func(name string) (*images.Image, error) {
+		image, err := c.State.Images.Get(name)
+		if refusal.Code(err) == refusal.ImageNotFound {
+			return c.State.Images.LatestCopy(b.Name, name)
+		}
+		return image, err
+	})
+}
+
+func (b *Backend) image(c *resolve.Caller, name string, get func(name string) (*images.Image, error)) (*images.Image, error) {
 	switch {
 	case name != images.HostName:
 	case b.Name == Native:
@@ -49,7 +65,7 @@ func (b *Backend) Image(c *resolve.Caller, name string) (*images.Image, error) {
 	default:
 		name = images.Default
 	}
-	return c.State.Images.Get(name)
+	return get(name)
 }
 
 // Packages are the package sets of one run. They cannot be deleted until Close.

@@ -32,6 +32,8 @@ type Image struct {
 	// Names are those that an archive gives the image.
 	Names []string
 	Env   []string
+	// FromEngine marks a copy of an engine's image, whose Digest is the engine's id.
+	FromEngine bool
 
 	layers  []v1.Descriptor
 	diffIDs []v1.Hash

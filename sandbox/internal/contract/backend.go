@@ -21,6 +21,22 @@ type Backend interface {
 	Close() error
 }
 
+// ImageSource is a [Backend] whose engine has images of its own.
+type ImageSource interface {
+	// FindImage returns the engine's image of that name, or nil. It never pulls.
+	FindImage(ctx context.Context, name string) (*EngineImage, error)
+	// UnloadImage tries to delete what the backend loaded for an [Image.Ref].
+	UnloadImage(ctx context.Context, ref string)
+}
+
+// EngineImage is an image that an engine has.
+type EngineImage struct {
+	// ID is the engine's digest for it, which changes whenever the image does.
+	ID string
+	// Export writes the image with that ID as a tar of `docker save` or of an OCI layout.
+	Export func(context.Context, io.Writer) error
+}
+
 // Sandbox is one prepared, single-use sandbox.
 type Sandbox interface {
 	// Attach adds mounts at the folders of [Spec.Later], before Run. After an

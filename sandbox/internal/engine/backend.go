@@ -2,9 +2,7 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -173,45 +171,6 @@ func (b *backend) Prepare(ctx context.Context, spec contract.Spec) (contract.San
 		err = b.unavailable(err)
 	}
 	return nil, err
-}
-
-func (b *backend) ensureImage(ctx context.Context, image contract.Image) error {
-	has := func() (bool, error) {
-		ctx, cancel := context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-		return b.driver.HasImage(ctx, image.Ref)
-	}
-	if has, err := has(); has || err != nil {
-		return err
-	}
-	if image.Archive == nil {
-		return refusal.Unavailable.Errorf("image_missing", "%s does not have the image %s", b.name, image.Ref)
-	}
-	loading, _ := b.loading.LoadOrStore(image.Ref, make(ctxMutex, 1))
-	if err := loading.(ctxMutex).lock(ctx); err != nil {
-		return err
-	}
-	defer loading.(ctxMutex).unlock()
-	if has, err := has(); has || err != nil {
-		return err
-	}
-	b.log.Info("loading an image into the engine", "engine", b.name, "image", image.Ref)
-	reader, writer := io.Pipe()
-	written := make(chan error, 1)
-	go func() {
-		err := image.Archive(writer)
-		writer.CloseWithError(err)
-		written <- err
-	}()
-	err := b.driver.LoadImage(ctx, image.Ref, reader)
-	reader.Close()
-	if cause := <-written; cause != nil && !errors.Is(cause, io.ErrClosedPipe) {
-		err = cause
-	}
-	if err != nil {
-		return fmt.Errorf("load the image: %w", err)
-	}
-	return nil
 }
 
 func (b *backend) Close() error {

@@ -31,6 +31,10 @@ type Driver interface {
 	HasImage(ctx context.Context, ref string) (bool, error)
 	// LoadImage loads an archive that names the image ref.
 	LoadImage(ctx context.Context, ref string, archive io.Reader) error
+	// FindImage is as in [contract.ImageSource].
+	FindImage(ctx context.Context, name string) (*contract.EngineImage, error)
+	// RemoveImage removes an image that was loaded, if it exists.
+	RemoveImage(ctx context.Context, ref string) error
 	// Start starts a container, and returns its stdout and stdin. Its stdin ends
 	// when this process dies. A failed start may leave something to Remove.
 	Start(ctx context.Context, c Container) (io.ReadWriteCloser, error)
