@@ -42,9 +42,11 @@ var workspaceTargets = [...]string{WorkspaceDir, UploadsDir, OutputsDir, tmpDir,
 // Layout is all that a [Plan] is made from. A relative host path starts at the
 // process's working folder.
 type Layout struct {
-	SkillsPath string
-	Skills     []Skill
-	Workspace  Workspace
+	SkillsPath  string
+	Skills      []Skill
+	PluginFiles []PluginFile
+	Copies      []Copy
+	Workspace   Workspace
 	// ShareUserData gives the folders in [Workspace.UserData] one mount, so that a
 	// rename between them works. A plan without a workspace then expects one with UserData.
 	ShareUserData bool
@@ -75,6 +77,22 @@ type Skill struct {
 	Host      string // absolute and clean, with no symlink in it
 	Container string // beneath SkillsPath
 	Visible   bool
+}
+
+// PluginFile is a file or folder that the skills of a plugin share. It is mounted
+// and protected as a visible skill is, unless it lies in an invisible one.
+type PluginFile struct {
+	Host      string // absolute and clean, with no symlink in it
+	Container string // beneath SkillsPath
+	Dir       bool
+}
+
+// Copy is a file that a script sees in place of one beneath SkillsPath. The rules
+// for that path apply to it, and it is left out where the original is not shown.
+// The file methods and the mapping of paths keep to the original.
+type Copy struct {
+	Host, Container string // of the original
+	Source          string // absolute, with no symlink in it
 }
 
 // Workspace holds the host folders that skilld keeps for a run. They may lie in

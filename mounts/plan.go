@@ -48,6 +48,7 @@ type Plan struct {
 	points     []*entry            // those that need a mount point in the workspace
 	userData   string              // the host's side of [UserData], if it has one
 	shared     []*entry            // the folders that are mounted as one, at UserData
+	copies     []*entry            // see [Copy]
 	skills     *enforcer           // of all of skillsPath
 	guarded    []string            // host paths that are overmounted or pinned wherever they show
 	denials    guard.Recorder
@@ -96,7 +97,7 @@ func New(l Layout) (*Plan, error) {
 	}}
 	p.branches = sync.OnceValue(p.findBranches)
 	p.files = fileapi.API{Mounts: mountTable{p.Plan}, Tenant: l.Tenant, WorkDir: WorkspaceDir, CheckWrite: l.checkUpload}
-	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.checkSharing, p.findMountPoints, p.pin, p.compile, p.share} {
+	for _, step := range []func() error{p.addWorkspace, p.addMounts, p.addSkills, p.protect, p.addCopies, p.checkSharing, p.findMountPoints, p.pin, p.compile, p.share} {
 		if err := step(); err != nil || p.fault != nil {
 			return nil, cmp.Or(p.fault, err)
 		}

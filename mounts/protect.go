@@ -62,6 +62,10 @@ func (p *planner) protect() error {
 			readOnly[s.Host] = true
 			p.toPin = slices.AppendSeq(p.toPin, paths.Upwards(s.Host))
 		}
+		for _, s := range p.PluginFiles {
+			readOnly[s.Host] = s.Dir
+			p.toPin = slices.AppendSeq(p.toPin, paths.Upwards(s.Host))
+		}
 	}
 	if err := p.protectMountsInside(secret, readOnly); err != nil {
 		return err

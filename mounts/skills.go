@@ -15,8 +15,8 @@ func (p *planner) addSkills() error {
 	p.invisible = map[string]bool{}
 	visible := make(map[string]string, len(p.Skills))
 	for _, s := range p.Skills {
-		if !path.IsAbs(s.Host) || !subpath.Within(s.Container, p.SkillsPath) || path.Clean(s.Container) != s.Container {
-			return fmt.Errorf("the skill folder %q at %q is not a clean path beneath %s", s.Host, s.Container, p.SkillsPath)
+		if err := p.checkSkillPaths(s.Host, s.Container); err != nil {
+			return err
 		}
 		if !s.Visible {
 			p.invisible[s.Host] = true
@@ -29,6 +29,9 @@ func (p *planner) addSkills() error {
 	for _, host := range visible {
 		delete(p.invisible, host)
 	}
+	if err := p.addPluginFiles(); err != nil {
+		return err
+	}
 	for _, target := range slices.Sorted(maps.Keys(visible)) {
 		host := visible[target]
 		outer := p.cover(target)
@@ -39,6 +42,39 @@ func (p *planner) addSkills() error {
 			p.split(outer, target)
 		}
 		p.add(&entry{source: host, target: target, role: skillRole, dir: true, governed: true})
+	}
+	return nil
+}
+
+func (p *planner) checkSkillPaths(host, container string) error {
+	if !path.IsAbs(host) || !subpath.Within(container, p.SkillsPath) || path.Clean(container) != container {
+		return fmt.Errorf("the skill folder %q at %q is not a clean path beneath %s", host, container, p.SkillsPath)
+	}
+	return nil
+}
+
+func (p *planner) addPluginFiles() error {
+	for _, s := range p.PluginFiles {
+		if err := p.checkSkillPaths(s.Host, s.Container); err != nil {
+			return err
+		}
+		hidden := false
+		for dir := range paths.Upwards(s.Host) {
+			hidden = hidden || p.invisible[dir]
+		}
+		if !hidden {
+			p.add(&entry{source: s.Host, target: s.Container, role: skillRole, dir: s.Dir, governed: true})
+		}
+	}
+	return nil
+}
+
+// addCopies comes after all that hides a path.
+func (p *planner) addCopies() error {
+	for _, c := range p.Copies {
+		if host, shown := p.HostPath(c.Container); shown && host == c.Host && p.cover(c.Container).role == skillRole {
+			p.copies = append(p.copies, &entry{source: c.Source, target: c.Container, role: skillRole, enforcer: p.skills})
+		}
 	}
 	return nil
 }

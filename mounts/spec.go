@@ -33,6 +33,13 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 			mounts = append(mounts, e.mount(p.budget))
 		}
 	}
+	for _, e := range p.copies {
+		if skills[e.target] = e.source; !e.gated {
+			// A plugin file may have a mount of its own, which the copy replaces.
+			mounts = slices.DeleteFunc(mounts, func(m sandbox.Mount) bool { return m.Target == e.target })
+			mounts = append(mounts, e.mount(p.budget))
+		}
+	}
 	// For these two, Source only tells the backend that a folder is wanted.
 	if len(skills) == 0 {
 		mounts = append(mounts, sandbox.Mount{Kind: sandbox.Hide, Source: "/", Target: p.skillsPath})

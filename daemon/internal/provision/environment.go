@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
@@ -39,6 +40,10 @@ func environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.
 	extras, pthFiles := mountPackages(env, packages.Sets, spec.Layout.SkillsPath)
 	if spec.Skill != nil {
 		env["SKILL_DIR"] = spec.Skill.ContainerDir
+		env["CLAUDE_SKILL_DIR"] = cmp.Or(env["CLAUDE_SKILL_DIR"], spec.Skill.ContainerDir)
+		if spec.Skill.Plugin != "" {
+			env["CLAUDE_PLUGIN_ROOT"] = cmp.Or(env["CLAUDE_PLUGIN_ROOT"], spec.Skill.Plugin)
+		}
 		// After a colon, the rest of the name would be a folder in the workspace.
 		if !strings.Contains(spec.Skill.ContainerDir, ":") {
 			env.Prepend("PYTHONPATH", ":", spec.Skill.ContainerDir)

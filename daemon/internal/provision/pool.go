@@ -29,7 +29,7 @@ type poolKey struct {
 	image    string
 	// rules are compared by pointer: equal ones from other lines would misname a denial.
 	rules         *policy.Rules
-	mounts        string // the operator's, and the extras
+	mounts        string // the operator's, the extras and the copies
 	noHomeUploads bool
 	ephemeral     bool
 	workspace     mounts.Workspace // a named one that is mounted ahead
@@ -41,7 +41,7 @@ func keyOf(spec *resolve.Spec, r recipe) poolKey {
 	}
 	key := poolKey{
 		snapshot: spec.Caller.Snapshot, view: spec.View, backend: r.base.Backend, image: r.base.Image.Digest,
-		rules: r.layout.Rules, mounts: fmt.Sprintf("%#v %#v", r.layout.Mounts, r.extras), noHomeUploads: r.layout.NoHomeUploads,
+		rules: r.layout.Rules, mounts: fmt.Sprintf("%#v %#v %#v", r.layout.Mounts, r.extras, r.layout.Copies), noHomeUploads: r.layout.NoHomeUploads,
 		ephemeral: spec.Request.Workspace == "", workspace: r.layout.Workspace,
 	}
 	if r.base.Features.Attach && r.layout.Attachable() {

@@ -90,6 +90,9 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 			return nil, refusal.HostError{Err: err}
 		}
 	}
+	if err := r.addCopies(spec); err != nil {
+		return nil, err
+	}
 	r.key = keyOf(spec, r)
 	s, claim := p.claim(ctx, r, spec.Record.RunID)
 	if s == nil {

@@ -64,7 +64,7 @@ func (s *Snapshot) outOfImage() (paths []string) {
 // not known yet, and for a plan that only maps and explains.
 func (s *Snapshot) Layout(v *View, settings config.Settings, ws *workspace.Workspace, dir string) (mounts.Layout, error) {
 	l := mounts.Layout{
-		Tenant: v.profile, SkillsPath: s.Config.SkillsPath, Skills: v.Folders, Dir: dir, Mounts: operatorMounts(settings),
+		Tenant: v.profile, SkillsPath: s.Config.SkillsPath, Skills: v.Folders, PluginFiles: v.pluginFiles, Dir: dir, Mounts: operatorMounts(settings),
 		Protected: slices.Clip(v.protected), ForceGate: s.Config.Gate == "always", NoHomeUploads: !settings.Commands, ShareUserData: true,
 	}
 	if ws != nil {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 
+	"skilld/internal/regular"
+	"skilld/internal/subpath"
 	"skilld/mounts"
 	"skilld/skills"
 )
@@ -17,9 +19,10 @@ type View struct {
 	// All includes the skills that the profile may not use.
 	All *skills.Snapshot
 	// Folders are those of all skills, visible or not.
-	Folders   []mounts.Skill
-	protected []mounts.Protected
-	byDir     func() map[string]*skills.Skill
+	Folders     []mounts.Skill
+	pluginFiles []mounts.PluginFile
+	protected   []mounts.Protected
+	byDir       func() map[string]*skills.Skill
 }
 
 // At returns the skill, enabled or not, whose folder is this container path.
@@ -71,6 +74,41 @@ func (s *Snapshot) viewOf(profile string, all *skills.Snapshot) *View {
 			v.protected = append(v.protected, mounts.Protected{Host: found, As: mounts.ReadOnly, Optional: true})
 		}
 	}
+	v.pluginFiles = s.pluginFilesOf(v)
 	s.views.Store(profile, v)
 	return v
+}
+
+// pluginFilesOf lists the shared files of the plugins of which a view has an enabled
+// skill. It leaves out what is or holds a protected path, such as the configuration
+// or a folder that the operator mounts for another caller.
+func (s *Snapshot) pluginFilesOf(v *View) (list []mounts.PluginFile) {
+	seen := map[string]bool{}
+	for _, skill := range v.Skills {
+		if skill.Enabled && !seen[skill.Plugin] {
+			seen[skill.Plugin] = true
+			for _, item := range skill.PluginFiles {
+				list = append(list, mounts.PluginFile(item))
+			}
+		}
+	}
+	if len(list) == 0 {
+		return nil
+	}
+	for _, p := range v.protected {
+		if p.Host == "" {
+			continue
+		}
+		host, err := filepath.Abs(p.Host)
+		if err == nil {
+			host, err = filepath.EvalSymlinks(host)
+		}
+		if regular.HostFault(err) {
+			return nil
+		}
+		list = slices.DeleteFunc(list, func(item mounts.PluginFile) bool {
+			return err == nil && (subpath.Within(host, item.Host) || p.As == mounts.Secret && subpath.Within(item.Host, host))
+		})
+	}
+	return list
 }

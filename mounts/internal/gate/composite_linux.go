@@ -19,15 +19,22 @@ func (c *Composite) serve(dev device, process fuse.Owner) error {
 	return errors.Join(fs.run(fs, new(sync.RWMutex), false), fs.close())
 }
 
+// treeOf returns the innermost tree that holds a container path, or "".
+func (c *Composite) treeOf(name string) string {
+	for ; c.Trees[name] == ""; name = path.Dir(name) {
+		if name == "/" {
+			return ""
+		}
+	}
+	return name
+}
+
 // enter makes the tree that holds a container path the current one, and returns
 // the path within it. The thread then has only the access of that tree's owner.
 func (fs *compositeFS) enter(name string) (rel string, err error) {
-	tree := name
-	for fs.Trees[tree] == "" {
-		if tree == "/" {
-			return "", unix.ENOENT
-		}
-		tree = path.Dir(tree)
+	tree := fs.treeOf(name)
+	if tree == "" {
+		return "", unix.ENOENT
 	}
 	if tree != fs.tree {
 		if fs.failure = fs.leave(); fs.failure != nil {

@@ -60,6 +60,9 @@ func newCompositeFS(c *Composite, dev device, process fuse.Owner) *compositeFS {
 		meter:         meter{Budget: c.Budget, target: c.Target, guard: c.Guard},
 	}
 	for name := range c.Trees {
+		if name != c.Target && c.treeOf(path.Dir(name)) != "" {
+			continue
+		}
 		for known := false; !known && len(name) > len(c.Target); name = path.Dir(name) {
 			dir := path.Dir(name)
 			if known = fs.synthetic[dir] != nil; !known {

@@ -38,8 +38,8 @@ type Gate struct {
 // mount. The folders that lead to them are synthetic.
 type Composite struct {
 	Target string
-	// Trees maps container paths at or beneath Target, none beneath another, to
-	// host paths that are absolute and have no symlink in them.
+	// Trees maps container paths at or beneath Target to host paths that are absolute
+	// and have no symlink in them. One beneath another takes the place of a file there.
 	Trees  map[string]string
 	Guard  *guard.Guard
 	Budget *Budget
