@@ -91,6 +91,39 @@ func TestFileRefusals(t *testing.T) {
 	}
 }
 
+// A daemon that runs as root must not pass a mode that stops a script.
+func TestModesBindFileAccess(t *testing.T) {
+	h := newTree(t, work+"closed/f", work+"fixed/f", work+"unreadable")
+	p := h.plan(t, Layout{})
+	for name, mode := range map[string]os.FileMode{"closed": 0, "fixed": 0o555, "unreadable": 0o244} {
+		check(t, os.Chmod(h.at(work+name), mode))
+		t.Cleanup(func() { _ = os.Chmod(h.at(work+name), 0o700) })
+	}
+	failure := func(_ any, err error) error { return err }
+	search := func(_ any, _ bool, err error) error { return err }
+	for what, err := range map[string]error{
+		"open":          failure(p.Open("unreadable")),
+		"open beneath":  failure(p.Open("closed/f")),
+		"list":          search(p.List(t.Context(), "closed")),
+		"glob":          search(p.Glob(t.Context(), "closed", "*")),
+		"grep":          search(p.Grep(t.Context(), Search{Path: "closed", Pattern: "w"})),
+		"write":         failure(p.Write("fixed/new/f", strings.NewReader("x"), 1)),
+		"delete":        p.Delete(t.Context(), "fixed/f", false),
+		"delete a tree": p.Delete(t.Context(), "fixed", true),
+	} {
+		if codeOf(err) != "permission_denied" {
+			t.Errorf("%s: got %v", what, err)
+		}
+	}
+	if left := h.dump(t, work+"fixed"); len(left) != 2 {
+		t.Errorf("the host changed: %q", left)
+	}
+	files, _, err := p.Glob(t.Context(), ".", "**/f")
+	if got := names(files, filepath.Dir); err != nil || got != WorkspaceDir+"/fixed" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 // spy is content that looks around when it is read.
 type spy func()
 

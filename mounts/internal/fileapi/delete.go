@@ -3,6 +3,7 @@ package fileapi
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 	"syscall"
 
@@ -22,15 +23,27 @@ func (a *API) Delete(ctx context.Context, name string, recursive bool) error {
 	if err == nil {
 		err = top.mayRemove()
 	}
+	if err == nil {
+		err = a.permitsChange(top)
+	}
 	if err != nil {
 		return refuse(name, err)
 	}
 	items := []item{top}
 	if recursive && top.isDir() {
 		w := walker{API: a, ctx: ctx, left: maxVisits, strict: true}
+		judged := map[string]bool{}
 		err := w.walk(top, func(it item) (bool, error) {
 			items = append(items, it)
-			return true, it.mayRemove()
+			if err := it.mayRemove(); err != nil {
+				return false, err
+			}
+			parent := path.Dir(it.path)
+			if judged[parent] {
+				return true, nil
+			}
+			judged[parent] = true
+			return true, a.permitsChange(it)
 		})
 		if denied, ok := errors.AsType[*guard.Error](err); ok && !top.Guard.Shows(denied.Path) {
 			// The caller must not learn the name.

@@ -53,15 +53,11 @@ func (it item) open() (*os.File, error) {
 		return nil, err
 	}
 	f, info, err := hostfs.Open(it.host(), it.path)
-	if err != nil || os.Geteuid() != 0 || info.Mode&0o004 != 0 {
-		return f, err
-	}
-	// Root could read more than a script, which has the access of the mount's owner.
-	owner, _, err := hostfs.Lstat(it.Source)
-	if err == nil && info.UID != owner.UID && (info.GID != owner.GID || info.Mode&0o040 == 0) {
-		err = syscall.EACCES
-	}
 	if err != nil {
+		return nil, err
+	}
+	it.info = info // of what was opened, which a race may have changed
+	if err := it.permits(modeRead); err != nil {
 		_ = f.Close()
 		return nil, err
 	}
@@ -89,6 +85,10 @@ func (a *API) Write(name string, content io.Reader, limit int64) (File, error) {
 	if err != nil {
 		return File{}, refuse(name, err)
 	}
+	first := append(folders, it)[0]
+	if err := a.permitsChange(first); err != nil {
+		return File{}, refuse(name, err)
+	}
 	like, _, err := hostfs.Lstat(it.Source)
 	if err != nil {
 		return File{}, refuse(name, err)
@@ -97,7 +97,7 @@ func (a *API) Write(name string, content io.Reader, limit int64) (File, error) {
 	if it.isRegular() {
 		like.Mode = it.info.Mode
 	}
-	draft, err := newDraft(append(folders, it)[0])
+	draft, err := newDraft(first)
 	if err != nil {
 		return File{}, refuse(name, err)
 	}

@@ -63,6 +63,7 @@ func (s *Snapshot) eachFile(visit func(item) error) (truncated bool) {
 	}
 	w, cancel := s.api.search(context.Background())
 	defer cancel()
+	w.anyMode = true // judging modes would cost every run a look at the mount's owner
 	err = w.walk(top, func(it item) (bool, error) {
 		if it.isRegular() && it.Guard.Shows(it.path) {
 			return false, visit(it)

@@ -84,8 +84,15 @@ func (a *API) follow(name string) paths.Resolution {
 	if err != nil {
 		return paths.Resolution{Err: err}
 	}
+	passed := map[string]item{}
 	return paths.Resolve(name, func(name string) (paths.Node, error) {
+		if parent := passed[path.Dir(name)]; parent.isDir() {
+			if err := parent.permits(modeSearch); err != nil {
+				return paths.Node{}, err
+			}
+		}
 		it, err := a.lstat(name)
+		passed[name] = it
 		return paths.Node{Dir: it.isDir(), Link: it.link}, err
 	})
 }

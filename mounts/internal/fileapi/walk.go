@@ -33,6 +33,7 @@ type walker struct {
 	ctx       context.Context
 	left      int
 	strict    bool // skip no folder
+	anyMode   bool // enter a folder that its mode closes to a script, where the daemon can
 	truncated bool // something was left out
 }
 
@@ -51,6 +52,11 @@ func (w *walker) skip(err error) error {
 
 // children returns what a folder holds, readable or not, but nothing hidden.
 func (w *walker) children(dir item) (iter.Seq[item], error) {
+	if !w.anyMode {
+		if err := dir.permits(modeRead | modeSearch); err != nil {
+			return nil, err
+		}
+	}
 	found, branches := map[string]hostfs.Info{}, w.Mounts.Branches(dir.path)
 	if dir.Source != "" {
 		var more bool
