@@ -44,5 +44,7 @@ export function exitCode(result: Result): number {
 /** Words a refusal for a model, and throws any other error on. */
 export function explain(error: unknown): string {
   if (!(error instanceof SkilldError)) throw error;
-  return `${error.message}${ADVICE[error.code] ?? ""} (${error.code})`;
+  // deepagents' callers look for these words.
+  const kind = error.code === "file_not_found" ? "Not found: " : "";
+  return `${kind}${error.message}${ADVICE[error.code] ?? ""} (${error.code})`;
 }

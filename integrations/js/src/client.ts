@@ -151,9 +151,10 @@ function post(path: string, body: object, accept = "application/json"): Call {
   return { method: "POST", path, body: JSON.stringify(body), headers: { "content-type": "application/json", accept } };
 }
 
-function run({ stdin, ...request }: api.Request, accept: string): Call {
+function run({ stdin, detectSkill, ...request }: api.Request & { detectSkill?: boolean }, accept: string): Call {
   const input = stdin instanceof Uint8Array ? { stdin_base64: Buffer.from(stdin).toString("base64") } : { stdin };
-  return post("/v1/execute", { ...request, ...input }, accept);
+  // An older daemon refuses the field, whatever its value.
+  return post("/v1/execute", { ...request, ...input, ...(detectSkill && { detect_skill: true }) }, accept);
 }
 
 function events(text: string): api.StreamEvent[] {

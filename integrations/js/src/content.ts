@@ -62,16 +62,17 @@ export function replace(
   newText: string,
   every: boolean,
 ): { error: string } | { data: Buffer; occurrences: number } {
-  if (!oldText) return { error: "old_string is empty" };
-  // The model was shown LF.
+  if (!oldText) return data.length > 0 ? { error: "old_string is empty" } : { data: Buffer.from(newText), occurrences: 1 };
+  // The model was shown LF. In a file of both kinds, lines that do end with LF are matched first.
   const withCRLF = (text: string) => text.replace(/\r?\n/g, "\r\n");
-  const useCRLF = data.includes("\r\n") && data.includes(withCRLF(oldText));
+  const matchesLF = oldText !== withCRLF(oldText) && data.toString().replaceAll("\r\n", "\r").includes(oldText);
+  const useCRLF = !matchesLF && data.includes("\r\n") && data.includes(withCRLF(oldText));
   const bytesOf = (text: string) => Buffer.from(useCRLF ? withCRLF(text) : text).toString("latin1");
   const parts = data.toString("latin1").split(bytesOf(oldText));
   const occurrences = parts.length - 1;
-  if (occurrences === 0) return { error: "old_string is not in the file" };
+  if (occurrences === 0) return { error: "old_string was not found in the file" };
   if (occurrences > 1 && !every) {
-    return { error: `old_string is in the file ${occurrences} times; add lines around it, or set replace_all` };
+    return { error: `old_string is in the file multiple times (${occurrences}); add lines around it, or set replace_all` };
   }
   return { data: Buffer.from(parts.join(bytesOf(newText)), "latin1"), occurrences };
 }

@@ -1,4 +1,5 @@
 /** A sandbox backend for deepagents: `createDeepAgent({ backend: new SkilldSandbox(client, "name") })`. */
+import { setMaxListeners } from "node:events";
 import { posix } from "node:path";
 
 import type * as deep from "deepagents";
@@ -7,7 +8,8 @@ import { describe, exitCode, explain } from "./agent.js";
 import type { Client } from "./client.js";
 import { mediaType, page, replace } from "./content.js";
 import { SkilldError } from "./error.js";
-import type { FileInfo, Limits, Request } from "./types.js";
+import { run } from "./runs.js";
+import type { FileInfo, FileList, Limits, Request } from "./types.js";
 
 export interface SandboxOptions {
   /** Added to every run. */
@@ -16,6 +18,8 @@ export interface SandboxOptions {
   limits?: Limits;
   /** Cancels the runs in progress. */
   signal?: AbortSignal;
+  /** Unless this is false, a command that only starts a skill's script runs as that script, with the skill's grants. */
+  detectSkill?: boolean;
 }
 
 const WORKSPACE_DIR = "/mnt/user-data/workspace";
@@ -33,6 +37,8 @@ export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
   readonly #client: Client;
   readonly #name: string | (() => string);
   readonly #options: SandboxOptions;
+  readonly #closing = new AbortController();
+  readonly #signal: AbortSignal;
 
   /** @param workspace A name, or a function that is asked for one at each call, so that one agent can serve many threads. */
   constructor(client: Client, workspace: string | (() => string), options: SandboxOptions = {}) {
@@ -40,6 +46,19 @@ export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
     this.#client = client;
     this.#name = workspace;
     this.#options = options;
+    this.#signal = options.signal ? AbortSignal.any([options.signal, this.#closing.signal]) : this.#closing.signal;
+    setMaxListeners(0, this.#signal); // one for each run in progress
+  }
+
+  /** Whether commands are accepted. Nothing runs between them, so there is nothing to start. */
+  get isRunning(): boolean {
+    return !this.#signal.aborted;
+  }
+
+  /** Cancels the runs in progress, and rejects later ones. The workspace stays, and the file methods still reach it. */
+  close(): Promise<void> {
+    this.#closing.abort(new DOMException("the sandbox is closed", "AbortError"));
+    return Promise.resolve();
   }
 
   get workspace(): string {
@@ -49,27 +68,28 @@ export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
   }
 
   execute(command: string): Promise<deep.ExecuteResponse> {
-    return this.#run({ command });
+    return this.#run({ command, detectSkill: this.#options.detectSkill ?? true });
   }
 
-  /** Runs a skill's script with that skill's image, rules and grants, which a command lacks. */
+  /** Runs a skill's script with that skill's image, rules and grants. */
   runScript(skill: string, script: string, args: readonly string[] = []): Promise<deep.ExecuteResponse> {
     return this.#run({ skill, script, args });
   }
 
   async #run(what: Request): Promise<deep.ExecuteResponse> {
-    const { env, limits, signal } = this.#options;
+    const { env, limits } = this.#options;
     try {
-      const result = await this.#client.execute({ ...what, workspace: this.workspace, env, limits }, { signal });
+      const result = await run(this.#client, { ...what, workspace: this.workspace, env, limits }, this.#signal);
       return { output: describe(result), exitCode: exitCode(result), truncated: result.truncated };
     } catch (error) {
       return { output: `[skilld] ${explain(error)}`, exitCode: REFUSED, truncated: false };
     }
   }
 
+  /** As in deepagents' own sandboxes, a missing folder is an empty one. */
   ls(path: string): Promise<deep.LsResult> {
     return attempt(async () => {
-      const { files, truncated } = await this.#client.listFiles(this.workspace, real(path));
+      const { files, truncated } = await this.#client.listFiles(this.workspace, real(path)).catch(emptyIfMissing);
       return truncated ? { error: `${path} has too many items to list; use glob` } : { files: files.map(info) };
     });
   }
@@ -118,11 +138,15 @@ export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
     });
   }
 
+  /** As in deepagents' own sandboxes, folders match too, and results are relative to a folder that was named. */
   glob(pattern: string, path?: string): Promise<deep.GlobResult> {
     return attempt(async () => {
       const root = path ? real(path) : pattern.startsWith("/") ? "/" : WORKSPACE_DIR;
       const found = await this.#client.glob(this.workspace, pattern.replace(/^\/+/, ""), { path: root });
-      return { files: found.files.filter((item) => item.type === "file").map(info), truncated: found.truncated };
+      const files = found.files
+        .filter((item) => item.type === "file" || item.type === "folder")
+        .map((item) => ({ ...info(item), path: path && path !== "/" ? beneath(root, item.path) : shown(item.path) }));
+      return { files, truncated: found.truncated };
     });
   }
 
@@ -193,6 +217,17 @@ function fileError(error: unknown): deep.FileOperationError {
     if (["invalid_path", "not_a_folder", "not_a_regular_file", "symlink_loop"].includes(error.code)) return "invalid_path";
   }
   throw error;
+}
+
+function emptyIfMissing(error: unknown): FileList {
+  if (error instanceof SkilldError && error.code === "file_not_found") return { files: [], truncated: false };
+  throw error;
+}
+
+/** A result stays absolute where a symlink led out of the folder. */
+function beneath(folder: string, path: string): string {
+  const prefix = `${posix.resolve(WORKSPACE_DIR, folder)}/`;
+  return path.startsWith(prefix) ? path.slice(prefix.length) : shown(path);
 }
 
 function real(path: string): string {

@@ -30,7 +30,18 @@ export interface GrepOptions extends CallOptions {
 /** Lower limits for one run, such as "30s" or "512MiB". Bare numbers are seconds or bytes. */
 export type Limits = Partial<Record<"timeout" | "memory" | "cpus" | "pids" | "output" | "disk", string | number>>;
 
-export type Request = ({ skill: string; script: string; args?: readonly string[] } | { command: string }) & {
+export type Request = (
+  | { skill: string; script: string; args?: readonly string[] }
+  | {
+      command: string;
+      /** Gives the command this skill's image, packages and variables. */
+      skill?: string;
+      /** A command that only starts a skill's script runs as that script. */
+      detectSkill?: boolean;
+    }
+) & {
+  /** The container path to start in. */
+  cwd?: string;
   stdin?: string | Uint8Array;
   env?: Record<string, string>;
   secrets?: Record<string, string>;
@@ -55,6 +66,10 @@ export interface Result {
   files: { path: string; size: number }[];
   denials: { operation: string; path: string; rule: string }[];
   usage: { wall_ms: number; cpu_ms: number; peak_memory_bytes: number; enforced_by: string };
+  /** The skill whose script or command ran, if any. */
+  skill?: string;
+  /** The script that ran, as a path inside the skill. */
+  script?: string;
 }
 
 export type StreamEvent = { type: "stdout" | "stderr"; data: Buffer } | { type: "result"; result: Result };

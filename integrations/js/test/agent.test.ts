@@ -67,7 +67,7 @@ test("an agent finds a skill, runs it, fetches its output and is refused a denie
     ["write_file", { file_path: `${WORK}/text`, content: "x y" }, "Successfully"],
     ["edit_file", { file_path: `${WORK}/text`, old_string: "y", new_string: "y z" }, "Successfully"],
     ["execute", { command: `bash ${SKILL}/scripts/count.sh text` }, "3 words", "exit code 0"],
-    ["glob", { pattern: "*.txt", path: OUTPUTS }, `${OUTPUTS}/report.txt`],
+    ["glob", { pattern: "*.txt", path: OUTPUTS }, "report.txt"],
     ["grep", { pattern: "3 words" }, `${OUTPUTS}/report.txt`],
     ["read_file", { file_path: `${OUTPUTS}/report.txt` }, "3 words"],
     ["write_file", { file_path: `${WORK}/new/tool.key`, content: "x" }, "/**/*.key", "path_denied"],

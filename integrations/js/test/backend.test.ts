@@ -4,7 +4,7 @@ import { test } from "node:test";
 
 import { SkilldSandbox } from "../src/deepagents.js";
 import { Client } from "../src/index.js";
-import { serve, SKILL, WORK } from "./daemon.js";
+import { eventually, serve, SKILL, WORK } from "./daemon.js";
 
 const { client, folder, needs } = await serve();
 const sandbox = () => new SkilldSandbox(client, randomUUID(), { env: { TEAM: "blue" } });
@@ -79,12 +79,44 @@ test("reads pages of text, and media whole", needs, async () => {
 test("an edit changes only the match", needs, async () => {
   const backend = sandbox();
   await backend.uploadFiles([["f", Buffer.from("\xef\xbb\xbfa\r\nb\r\nb\xff\r\n", "latin1")]]);
-  assert.match((await backend.edit("f", "b", "c")).error ?? "", /2 times/);
-  assert.match((await backend.edit("f", "z", "c")).error ?? "", /not in the file/);
+  assert.match((await backend.edit("f", "b", "c")).error ?? "", /multiple times \(2\)/);
+  assert.match((await backend.edit("f", "z", "c")).error ?? "", /not found/);
   assert.equal((await backend.edit("f", "a\nb", "$&\né\nb")).occurrences, 1);
   assert.equal((await backend.edit("f", "b", "c", true)).occurrences, 2);
   const data = await client.readFile(backend.workspace, "f");
   assert.equal(data.toString("latin1"), "\xef\xbb\xbf$&\r\n\xc3\xa9\r\nc\r\nc\xff\r\n");
+});
+
+test("an edit keeps the line ends of the lines that it matches", needs, async () => {
+  const backend = sandbox();
+  await backend.write("f", "a\r\nb\r\na\nb\n");
+  await backend.edit("f", "a\nb", "x\ny");
+  await backend.edit("f", "\nb", "\nc\nd");
+  assert.equal(String(await client.readFile(backend.workspace, "f")), "a\r\nc\r\nd\r\nx\ny\n");
+});
+
+test("close ends the runs and keeps the files", needs, async () => {
+  const backend = sandbox();
+  const ended = assert.rejects(backend.execute("echo kept >up; sleep 29"), { name: "AbortError" });
+  await eventually(async () => {
+    assert.equal((await backend.read("up")).content, "kept");
+  });
+  assert.equal(backend.isRunning, true);
+  await backend.close();
+  await ended;
+  assert.equal(backend.isRunning, false);
+  await assert.rejects(backend.execute("true"), /closed/);
+  assert.equal((await backend.read("up")).content, "kept");
+  await eventually(() => client.removeWorkspace(backend.workspace));
+});
+
+test("a variable or limit that the daemon refuses is left out", needs, async () => {
+  const env = { PATH: "/nowhere", NODE_OPTIONS: "-r x", TEAM: "blue" };
+  const backend = new SkilldSandbox(client, randomUUID(), { env, limits: { timeout: "1h", output: 100 } });
+  const { output } = await backend.execute('env echo "$TEAM$NODE_OPTIONS"; seq 100');
+  assert.match(output, /^blue\n[^]*truncated/);
+  assert.doesNotMatch(output, /left out/);
+  assert.match((await backend.execute("false")).output, /NODE_OPTIONS was left out.*PATH was left out/);
 });
 
 test("parallel edits all land, also from several instances", needs, async () => {
@@ -100,10 +132,15 @@ test("ls, glob, grep and delete", needs, async () => {
   await backend.write("a.py", "a.c\nabc\n");
   await backend.write("d/b.py", "a.c");
   assert.deepEqual(paths(await backend.ls(WORK)), ["./a.py", "./d/"]);
-  assert.deepEqual(paths(await backend.glob("**")), ["./a.py", "./d/b.py"]);
+  assert.deepEqual(paths(await backend.glob("**")), ["./a.py", "./d", "./d/b.py"]);
+  assert.deepEqual(paths(await backend.glob("**/*.py", `${WORK}/`)), ["a.py", "d/b.py"]);
+  assert.deepEqual(paths(await backend.glob("**/b.py", "/")), ["./d/b.py"]);
   assert.deepEqual(paths(await backend.glob(`${WORK}/d/*.py`)), ["./d/b.py"]);
   assert.deepEqual((await backend.grep("a.c", "/", "a.*")).matches, [{ path: `${WORK}/a.py`, line: 1, text: "a.c" }]);
   assert.equal((await backend.grep("a.c", null, null, 1)).truncated, true);
   await backend.delete(`${WORK}/d`);
   assert.deepEqual(paths(await backend.ls(WORK)), ["./a.py"]);
+  assert.deepEqual(await backend.ls(`${WORK}/d`), { files: [] });
+  assert.match((await backend.ls("/etc")).error ?? "", /outside_mounts/);
+  assert.match((await backend.read(`${WORK}/d/b.py`)).error ?? "", /not found/i);
 });

@@ -23,6 +23,15 @@ test("a secret reaches the script but not its output", needs, async () => {
   assert.equal(stdout, "0 words, signed [redacted]\n");
 });
 
+test("a command in a skill's context, and one that is detected as its script", needs, async () => {
+  const plain = await client.execute({ command: "pwd", cwd: OUTPUTS });
+  assert.deepEqual([plain.stdout, plain.skill, plain.script], [`${OUTPUTS}\n`, undefined, undefined]);
+  const named = await client.execute({ skill: "report", command: "echo $SKILL_DIR" });
+  assert.deepEqual([named.stdout, named.skill, named.script], [`${SKILL}\n`, "report", undefined]);
+  const found = await client.execute({ command: "bash scripts/count.sh /dev/null", cwd: SKILL, detectSkill: true });
+  assert.deepEqual([found.stdout, found.skill, found.script], ["0 words\n", "report", "scripts/count.sh"]);
+});
+
 test("a stream is exact", needs, async () => {
   for (const stdin of [Buffer.alloc(200_000, "ff000a", "hex"), Buffer.from("\ufeffé\u2028\r\n".repeat(20_000))]) {
     const pieces = [];

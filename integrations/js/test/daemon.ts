@@ -2,7 +2,7 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, cpSync, mkdtempSync, rmSync } from "node:fs";
+import { cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { after } from "node:test";
@@ -29,14 +29,14 @@ export async function eventually(call: () => unknown): Promise<void> {
 }
 
 /** `configure` returns more lines for skilld.yaml. `needs` is the tests' options: they skip on an unfit host. */
-export async function serve(configure: (folder: string) => string = () => "") {
+export async function serve(configure: (folder: string) => string = () => "", commands = true) {
   const binary = process.env.SKILLD_BIN;
   assert(binary, "set SKILLD_BIN to a build of skilld, or run ./check");
   const folder = mkdtempSync(join(tmpdir(), "skilld-"));
   const config = join(folder, "skilld.yaml");
   cpSync(join(TESTDATA, "skills/report"), join(folder, "skills/report"), { recursive: true });
-  cpSync(join(TESTDATA, "integrations.yaml"), config);
-  appendFileSync(config, configure(folder));
+  const base = readFileSync(join(TESTDATA, "integrations.yaml"), "utf8");
+  writeFileSync(config, (commands ? base : base.replace("commands: true\n", "")) + configure(folder));
   const daemon = spawn(binary, ["serve", "--config", config], { stdio: ["ignore", "ignore", "pipe"] });
   const exited = once(daemon, "exit");
   let log = "";
@@ -55,7 +55,7 @@ export async function serve(configure: (folder: string) => string = () => "") {
       assert(daemon.exitCode !== null || log.includes("listening"));
     });
     assert.equal(daemon.exitCode, null, log);
-    await client.execute({ command: "true" });
+    await client.execute({ skill: "report", script: "count", args: ["no-such-file"] });
   } catch (error) {
     const mustRun = process.env.CI === "true" && process.geteuid?.() === 0;
     if (mustRun || !(error instanceof SkilldError) || error.status !== 503) {

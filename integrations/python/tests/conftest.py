@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -56,14 +56,18 @@ def binary(tmp_path_factory: pytest.TempPathFactory) -> str:
 
 
 @contextmanager
-def serve(binary: str, more_config: str = "") -> Iterator[Path]:
+def serve(
+    binary: str, more_config: str = "", *, skills: Sequence[Path] = (), commands: bool = True
+) -> Iterator[Path]:
     """Yields the daemon's socket, which has its log beside it."""
     # pytest's own folders are too long for a socket.
     with tempfile.TemporaryDirectory(prefix="skilld-") as name:
         folder = Path(name)
-        shutil.copytree(TESTDATA / "skills/report", folder / "skills/report")
+        for skill in (TESTDATA / "skills/report", *skills):
+            shutil.copytree(skill, folder / "skills" / skill.name)
         config, socket = folder / "skilld.yaml", folder / "skilld.sock"
-        config.write_text((TESTDATA / "integrations.yaml").read_text() + more_config)
+        base = (TESTDATA / "integrations.yaml").read_text()
+        config.write_text((base if commands else base.replace("commands: true\n", "")) + more_config)
         with (
             (folder / "log").open("w") as log,
             subprocess.Popen([binary, "serve", "--config", config], stderr=log) as daemon,

@@ -19,7 +19,9 @@ def find() -> None:
     sys.path.append(str(STANDINS))
     for variable, folders in _CHECKOUTS.items():
         if checkout := os.environ.get(variable):
-            sys.path[:0] = [str(Path(checkout, folder).resolve(strict=True)) for folder in folders]
+            # DeerFlow 2.0 has only the first.
+            Path(checkout, folders[0]).resolve(strict=True)
+            sys.path[:0] = [str(Path(checkout, folder).resolve()) for folder in folders]
             _backport()
 
 

@@ -30,6 +30,26 @@ def test_a_secret_reaches_the_script_but_not_its_output(client: Client) -> None:
     assert result.stdout == "0 words, signed [redacted]\n"
 
 
+@pytest.mark.parametrize(
+    ("options", "want"),
+    [
+        ({"command": "pwd", "cwd": OUTPUTS}, (f"{OUTPUTS}\n", "", "")),
+        ({"command": "echo $SKILL_DIR", "skill": "report"}, (f"{SKILL}\n", "report", "")),
+        (
+            {"command": "bash scripts/count.sh /dev/null", "cwd": SKILL, "detect_skill": True},
+            ("0 words\n", "report", "scripts/count.sh"),
+        ),
+    ],
+)
+def test_commands_and_skills(client: Client, options: skilld.Options, want: tuple[str, str, str]) -> None:
+    async def execute() -> Result:
+        async with client.as_async() as other:
+            return await other.execute(**options)
+
+    for result in (client.execute(**options), asyncio.run(execute())):
+        assert (result.stdout, result.skill, result.script) == want
+
+
 def test_bytes_pass_exactly(client: Client) -> None:
     data = bytes(range(256))
     result = client.execute(command='cat; printf "$A" >&2', stdin=data, env={"A": "é"})

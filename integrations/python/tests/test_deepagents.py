@@ -101,12 +101,19 @@ def test_reads_binary_empty_and_huge_files(backend: SkilldSandbox) -> None:
 
 def test_edit_changes_only_the_match(backend: SkilldSandbox) -> None:
     backend.upload_files([("f", b"\xef\xbb\xbfa\r\nb\r\nb\xff\r\n")])
-    assert "2 times" in str(backend.edit("f", "b", "c").error)
-    assert "not in the file" in str(backend.edit("f", "z", "c").error)
+    assert "multiple times (2)" in str(backend.edit("f", "b", "c").error)
+    assert "not found" in str(backend.edit("f", "z", "c").error)
     assert "empty" in str(backend.edit("f", "", "c").error)
     assert backend.edit("f", "a\nb", "x\ny\nb").occurrences == 1
     assert backend.edit("f", "b", "c", replace_all=True).occurrences == 2
     assert backend.download_files(["f"])[0].content == b"\xef\xbb\xbfx\r\ny\r\nc\r\nc\xff\r\n"
+
+
+def test_edit_keeps_the_line_ends_of_the_lines_that_it_matches(backend: SkilldSandbox) -> None:
+    backend.upload_files([("f", b"a\r\nb\r\na\nb\n")])
+    backend.edit("f", "a\nb", "x\ny")
+    backend.edit("f", "\nb", "\nc\nd")
+    assert backend.download_files(["f"])[0].content == b"a\r\nc\r\nd\r\nx\ny\n"
 
 
 def test_parallel_edits_all_land(backend: SkilldSandbox) -> None:
@@ -139,9 +146,16 @@ def test_grep_ls_and_delete(backend: SkilldSandbox) -> None:
     assert backend.grep("a.c", glob="/*.py").matches == [{"path": f"{WORK}/a.py", "line": 1, "text": "a.c"}]
     assert backend.grep("a.c", max_count=1).truncated
     assert not backend.grep("a.c", "/", max_count=2).truncated
-    assert [e["path"] for e in backend.ls(WORK).entries or []] == [f"{WORK}/a.py", f"{WORK}/d/"]
+    assert [e["path"] for e in backend.ls(WORK).entries or []] == [f"{WORK}/a.py", f"{WORK}/d"]
     assert backend.delete(f"{WORK}/d").error is None
-    assert "file_not_found" in str(backend.ls(f"{WORK}/d").error)
+
+
+def test_errors_have_the_frameworks_words(backend: SkilldSandbox) -> None:
+    backend.execute("mkdir closed; touch f; chmod 0 closed f")
+    for folder, code in (("none", "path_not_found"), ("closed", "permission_denied")):
+        assert backend.ls(folder).error == backend.glob("*", folder).error == f"Path '{folder}': {code}"
+    assert "permission_denied" in str(backend.read("f").error)
+    assert "not_a_file" in str(backend.read(WORK).error)
 
 
 def test_offloaded_results_can_be_found_again(backend: SkilldSandbox) -> None:

@@ -1,3 +1,4 @@
+import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -83,6 +84,26 @@ def test_command_output(sandbox: Any) -> None:
     assert "symlink" in sandbox.execute_command(f"ln -s report {OUTPUTS}/link")
     with pytest.raises(ValueError, match="a;b"):
         sandbox.execute_command("true", {"a;b": ""})
+
+
+@pytest.mark.parametrize("user", ["U1", "", 'it\'s; cd /; $(x) "é"\n'])
+def test_deerflows_prefix_keeps_its_effect(sandbox: Any, user: str) -> None:
+    show = f'cd {WORK}; echo "[${{DEERFLOW_USER_ID-unset}}] $PWD"'
+    env = {"DEERFLOW_USER_ID": "another"}
+    assert (
+        sandbox.execute_command(f"export DEERFLOW_USER_ID={shlex.quote(user)}; {show}", env)
+        == f"[{user}] {WORK}\n"
+    )
+    assert sandbox.execute_command(f"unset DEERFLOW_USER_ID; {show}", env) == f"[unset] {WORK}\n"
+    assert sandbox.execute_command(f"export DEERFLOW_USER_ID=$TEAM; {show}") == f"[blue] {WORK}\n"
+    assert sandbox.execute_command(f"cd {WORK}; ") == "(no output)"
+
+
+def test_a_refused_variable_is_left_out(sandbox: Any, caplog: pytest.LogCaptureFixture) -> None:
+    env = {"PATH": "/mnt/integrations/lark-cli/runtime/bin", "LD_AUDIT": "x", "LARK": "lark-cli"}
+    assert sandbox.execute_command('env echo "$LARK$LD_AUDIT"', env) == "lark-cli\n"
+    assert "LD_AUDIT was left out" in caplog.text
+    assert "PATH was left out" in sandbox.execute_command("false", env)
 
 
 def test_errors_keep_their_kind_and_name_the_rule(sandbox: Any) -> None:

@@ -1,31 +1,74 @@
-"""Runs with a timeout that a framework or its model chose, unaware of the operator's limit."""
+"""Runs that a framework or its model asked for, unaware of what the daemon accepts.
+
+The daemon alone knows its limits and which variables it refuses, and it refuses before anything has run. So
+an adapter asks, leaves out the part that was refused, and asks again. That never grants a run more.
+"""
+
+import dataclasses
+import functools
+import logging
 
 from ._async_client import AsyncClient
 from ._client import Client
 from ._errors import Error
 from ._types import Options, Result
 
+logger = logging.getLogger("skilld")
+
 
 def run(client: Client, options: Options, timeout: float | None) -> Result:
-    """A timeout above the operator's gives way to it, and so does none or 0."""
-    if timeout:
+    request = _Request(options, timeout)
+    while True:
         try:
-            return client.execute(**_within(options, timeout))
+            return request.annotate(client.execute(**request.options))
         except Error as error:
-            if error.code != "limit_exceeded":
+            if not request.reduce(error):
                 raise
-    return client.execute(**options)
 
 
 async def run_async(client: AsyncClient, options: Options, timeout: float | None) -> Result:
-    if timeout:
+    request = _Request(options, timeout)
+    while True:
         try:
-            return await client.execute(**_within(options, timeout))
+            return request.annotate(await client.execute(**request.options))
         except Error as error:
-            if error.code != "limit_exceeded":
+            if not request.reduce(error):
                 raise
-    return await client.execute(**options)
 
 
-def _within(options: Options, timeout: float) -> Options:
-    return {**options, "limits": {"timeout": timeout}}
+class _Request:
+    def __init__(self, options: Options, timeout: float | None) -> None:
+        self.options = options.copy()
+        self._notes: list[str] = []
+        if timeout:
+            self.options["limits"] = {"timeout": timeout}
+
+    def reduce(self, error: Error) -> bool:
+        """Leaves out what the daemon refused, and reports whether the rest is worth sending."""
+        if error.code == "limit_exceeded":
+            # A timeout above the operator's gives way to it.
+            return self.options.pop("limits", None) is not None
+        if error.code == "invalid_request" and 'no field "detect_skill"' in error.detail:
+            _warn_once(
+                "The daemon is too old to detect skills, so commands get nothing from a skill's entry."
+            )
+            return self.options.pop("detect_skill", False)
+        env = self.options.get("env", {})
+        for name in env:
+            if error.code == "env_not_allowed" and f"cannot set {name}:" in error.detail:
+                self.options["env"] = {key: env[key] for key in env if key != name}
+                self._notes.append(f"The variable {name} was left out, since {error.detail}.")
+                _warn_once(self._notes[-1])
+                return True
+        return False
+
+    def annotate(self, result: Result) -> Result:
+        """What was left out concerns the model only where it may explain a failure."""
+        if result.status == "ok":
+            return result
+        return dataclasses.replace(result, hint=" ".join(filter(None, [result.hint, *self._notes])))
+
+
+@functools.lru_cache(maxsize=256)
+def _warn_once(message: str) -> None:
+    logger.warning("%s", message)

@@ -24,12 +24,18 @@ class Limits(TypedDict, total=False):
 
 
 class Options(TypedDict, total=False):
-    """What to run, which is either `skill` and `script` or `command`, and how."""
+    """What to run, which is either `skill` and `script` or `command`, and how.
+
+    With `skill`, a command has that skill's image, packages and variables. With `detect_skill`, a command
+    that only starts a skill's script runs as that script. `cwd` is the container path to start in.
+    """
 
     skill: str
     script: str
     args: Sequence[str]
     command: str
+    detect_skill: bool
+    cwd: str
     stdin: str | bytes
     env: Mapping[str, str]
     secrets: Mapping[str, str]
@@ -60,7 +66,10 @@ class Usage:
 
 @dataclass(frozen=True)
 class Result:
-    """A finished run. `status` is ok, failed, timeout, out_of_memory, disk_limit or canceled."""
+    """A finished run. `status` is ok, failed, timeout, out_of_memory, disk_limit or canceled.
+
+    `skill` and `script` say what ran, and are empty where there is none.
+    """
 
     id: str
     status: str
@@ -76,6 +85,8 @@ class Result:
     usage: Usage
     stdout_base64: str = field(default="", repr=False)
     stderr_base64: str = field(default="", repr=False)
+    skill: str = ""
+    script: str = ""
 
     @property
     def stdout_bytes(self) -> bytes:

@@ -89,6 +89,8 @@ def run_body(options: Options) -> dict[str, Any]:
     body: dict[str, Any] = dict(options)
     if isinstance(body.get("stdin"), bytes):
         body["stdin_base64"] = base64.b64encode(body.pop("stdin")).decode()
+    if not body.get("detect_skill"):
+        body.pop("detect_skill", None)  # an older daemon refuses the field, whatever its value
     for key in body.keys() & {"env", "secrets"}:
         body[key] = dict(body[key])
     return body

@@ -39,15 +39,22 @@ class SkilldSandbox(protocol.SandboxBackendProtocol):
     """Runs each command in a fresh sandbox, and reaches files through the daemon's file API.
 
     `workspace` is a name, or a function that is asked for one at each call, so that one agent can serve
-    many threads. `env` is added to every run.
+    many threads. `env` is added to every run. Unless `detect_skill` is off, a command that only starts a
+    skill's script runs as that script, with the skill's grants.
     """
 
     def __init__(
-        self, client: Client, workspace: str | Callable[[], str], *, env: Mapping[str, str] | None = None
+        self,
+        client: Client,
+        workspace: str | Callable[[], str],
+        *,
+        env: Mapping[str, str] | None = None,
+        detect_skill: bool = True,
     ) -> None:
         self._client = client
         self._name = workspace
         self._env = dict(env or {})
+        self._detect_skill = detect_skill
         # A model's parallel edits of one file would otherwise undo each other.
         self._editing = threading.Lock()
 
@@ -63,19 +70,19 @@ class SkilldSandbox(protocol.SandboxBackendProtocol):
         return name
 
     def execute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
-        return self._run({"command": command}, timeout)
+        return self._run(self._command(command), timeout)
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
         # Not the inherited thread, which would let a cancelled command run on. A client serves one
         # event loop, and callers use many.
         try:
             async with self._client.as_async() as client:
-                return _response(await run_async(client, self._options({"command": command}), timeout))
+                return _response(await run_async(client, self._options(self._command(command)), timeout))
         except Error as error:
             return _refused(error)
 
     def run_script(self, skill: str, script: str, args: Sequence[str] = ()) -> protocol.ExecuteResponse:
-        """Runs a skill's script with that skill's image, rules and grants, which a command lacks."""
+        """Runs a skill's script with that skill's image, rules and grants."""
         return self._run({"skill": skill, "script": script, "args": args}, None)
 
     def _run(self, what: Options, timeout: int | None) -> protocol.ExecuteResponse:
@@ -84,6 +91,9 @@ class SkilldSandbox(protocol.SandboxBackendProtocol):
         except Error as error:
             return _refused(error)
 
+    def _command(self, command: str) -> Options:
+        return {"command": command, "detect_skill": self._detect_skill}
+
     def _options(self, what: Options) -> Options:
         return {**what, "workspace": self.workspace, "env": self._env}
 
@@ -91,7 +101,7 @@ class SkilldSandbox(protocol.SandboxBackendProtocol):
         try:
             listing = self._client.list_files(self.workspace, _real(path))
         except Error as error:
-            return protocol.LsResult(error=explain(error))
+            return protocol.LsResult(error=_folder_error(path, error))
         if listing.truncated:
             return protocol.LsResult(error=f"{path!r} has too many items to list; use glob")
         return protocol.LsResult(entries=[_info(item) for item in listing.files])
@@ -100,7 +110,8 @@ class SkilldSandbox(protocol.SandboxBackendProtocol):
         try:
             data = self._client.read_file(self.workspace, _real(file_path), max_size=MAX_TEXT)
         except Error as error:
-            return protocol.ReadResult(error=explain(error))
+            kind = "not_a_file: " if error.code in ("is_a_folder", "not_a_regular_file") else ""
+            return protocol.ReadResult(error=kind + explain(error))
         if _MEDIA.search(file_path) or b"\0" in data:
             return protocol.ReadResult(
                 file_data={"content": base64.b64encode(data).decode(), "encoding": "base64"}
@@ -144,7 +155,7 @@ class SkilldSandbox(protocol.SandboxBackendProtocol):
                 self.workspace, pattern.lstrip("/") if anchored else f"**/{pattern}", root
             )
         except Error as error:
-            return protocol.GlobResult(error=explain(error))
+            return protocol.GlobResult(error=_folder_error(path or root, error))
         # deepagents' wildcards skip dot files, and skilld's do not.
         wants_dots = re.search(r"(^|[/{,])\.[^/]", pattern)
         matches = []
@@ -216,11 +227,16 @@ def _file_error(error: Error) -> str:
     return _FILE_ERRORS.get(error.code, explain(error))
 
 
+def _folder_error(path: str, error: Error) -> str:
+    """Callers compare these with the words of deepagents' own sandboxes. A rule's refusal keeps its cause."""
+    code = {"file_not_found": "path_not_found", "permission_denied": "permission_denied"}.get(error.code)
+    return f"Path '{path}': {code}" if code else explain(error)
+
+
 def _info(item: FileInfo) -> protocol.FileInfo:
-    is_dir = item.type == "folder"
     return {
-        "path": _shown(item.path) + ("/" if is_dir else ""),
-        "is_dir": is_dir,
+        "path": _shown(item.path),
+        "is_dir": item.type == "folder",
         "size": item.size,
         "modified_at": item.modified.isoformat(),
     }
@@ -249,13 +265,16 @@ def _replace(data: bytes, old_text: str, new_text: str, every: bool) -> tuple[by
     if not old_text:
         raise ValueError("old_string is empty")
     old, new = old_text.encode(), new_text.encode()
-    # The model was shown LF.
+    # The model was shown LF. In a file of both kinds, lines that do end with LF are matched first.
     old_crlf, new_crlf = (re.sub(rb"\r?\n", b"\r\n", text) for text in (old, new))
-    if b"\r\n" in data and old_crlf in data:
+    matches_lf = old != old_crlf and re.search(rb"(?<!\r)" + re.escape(old), data)
+    if b"\r\n" in data and old_crlf in data and not matches_lf:
         old, new = old_crlf, new_crlf
     count = data.count(old)
     if count == 0:
-        raise ValueError("old_string is not in the file")
+        raise ValueError("old_string was not found in the file")
     if count > 1 and not every:
-        raise ValueError(f"old_string is in the file {count} times; add lines around it, or set replace_all")
+        raise ValueError(
+            f"old_string is in the file multiple times ({count}); add lines around it, or set replace_all"
+        )
     return data.replace(old, new), count

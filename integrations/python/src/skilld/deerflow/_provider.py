@@ -21,7 +21,14 @@ from ._sandbox import SkilldSandbox
 
 logger = logging.getLogger("skilld")
 
-_KEYS = {"address": str, "token": str, "ca_file": str, "sync": list, "sync_limit_mib": int}
+_KEYS = {
+    "address": str,
+    "token": str,
+    "ca_file": str,
+    "sync": list,
+    "sync_limit_mib": int,
+    "detect_skill": bool,
+}
 # DeerFlow acquires a forgotten sandbox again, and finds its files.
 _MAX_REMEMBERED = 4096
 
@@ -44,6 +51,7 @@ class SkilldSandboxProvider(SandboxProvider):
         self._folders = settings.get("sync", FOLDERS)
         self._limit = settings.get("sync_limit_mib", 1024) << 20
         self._env = dict(config.environment)
+        self._detect_skill = settings.get("detect_skill", True)
         self._lock = threading.Lock()
         self._sandboxes: OrderedDict[str, SkilldSandbox] = OrderedDict()
 
@@ -55,7 +63,7 @@ class SkilldSandboxProvider(SandboxProvider):
             workspace = workspace_name("deerflow", user_id, thread_id)
             user_data = get_paths().sandbox_user_data_dir(thread_id, user_id=user_id)
             mirror = Mirror(self._client, workspace, user_data, self._folders, self._limit)
-        sandbox = SkilldSandbox(self._client, workspace, mirror, self._env)
+        sandbox = SkilldSandbox(self._client, workspace, mirror, self._env, self._detect_skill)
         with self._lock:
             self._sandboxes.setdefault(sandbox.id, sandbox)
             self._sandboxes.move_to_end(sandbox.id)

@@ -14,7 +14,8 @@ from .._agent import MAX_TEXT, describe, exit_code, explain, with_notes
 from .._client import Client
 from .._errors import Error, FileMissingError, ForbiddenError, IsAFolderError, NotAFolderError
 from .._runs import run
-from .._types import FileList
+from .._types import FileList, Options
+from ._command import unwrap
 from ._mirror import Mirror
 
 _MAX_DOWNLOAD = 100 << 20  # as DeerFlow's own sandboxes
@@ -30,26 +31,38 @@ class _DeniedError(SandboxError, PermissionError):
 
 
 class SkilldSandbox(Sandbox):
-    def __init__(self, client: Client, workspace: str, mirror: Mirror | None, env: dict[str, str]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        workspace: str,
+        mirror: Mirror | None,
+        env: dict[str, str],
+        detect_skill: bool = True,
+    ) -> None:
         # DeerFlow rewrites paths to the host's for an id that starts with "local".
         super().__init__(f"skilld:{workspace}")
         self.workspace = workspace
         self.mirror = mirror
         self._client = client
         self._env = env
+        self._detect_skill = detect_skill
         self._appending = threading.Lock()
 
     def execute_command(
         self, command: str, env: dict[str, str] | None = None, timeout: float | None = None
     ) -> str:
-        variables = self._env | (env or {})
+        command, variables = unwrap(command, self._env | (env or {}))
         for name in variables:
             if not (name.isascii() and name.isidentifier()):
                 raise ValueError(f"{name!r} cannot name an environment variable")
+        options: Options = {
+            "command": command,
+            "detect_skill": self._detect_skill,
+            "env": variables,
+            "workspace": self.workspace,
+        }
         with self._synced(changes=True):
-            result = run(
-                self._client, {"command": command, "env": variables, "workspace": self.workspace}, timeout
-            )
+            result = run(self._client, options, timeout)
         output = with_notes(describe(result), self.mirror.take_notes() if self.mirror else [])
         if code := exit_code(result):
             output = output.removesuffix("\n") + f"\nExit Code: {code}"
