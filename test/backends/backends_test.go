@@ -62,6 +62,7 @@ func TestSameResultOnEveryBackend(t *testing.T) {
 			d, digest := pulled(t, engine)
 			d.Start("--backend", backend)
 			checkRuns(t, d, backend)
+			checkPluginFromWindows(t, d)
 
 			if out, _ := d.Command("audit", "--json", "--event", "run_start").Output(); !strings.Contains(string(out), `"image_digest":"`+digest) {
 				t.Errorf("the audit log lacks the digest: %s", out)
@@ -134,6 +135,20 @@ func checkRuns(t *testing.T, d *testdaemon.Daemon, backend string) {
 	defer blind.Close()
 	if result, err := blind.Execute(t.Context(), command("ls -A /mnt/skills")); err != nil || result.Status != client.StatusOK || result.Stdout != "" {
 		t.Errorf("a caller with no skills got %+v, %v", result, err)
+	}
+}
+
+// checkPluginFromWindows has copies cover a skill's file, a plugin's file and one in a plugin's folder.
+func checkPluginFromWindows(t *testing.T, d *testdaemon.Daemon) {
+	for name, content := range map[string]string{
+		".claude-plugin/plugin.json": "{}", ".env": "", "top.sh": "A=1\r\n", "lib/tool": "#!/opt/bin/bash5\r\necho $1\r\n",
+		"skills/w/SKILL.md": testdaemon.SkillFile("w"), "skills/w/scripts/x.sh": "cd $CLAUDE_PLUGIN_ROOT\r\n. ./top.sh\r\nlib/tool $A\r\nls -A\r\n",
+	} {
+		d.Write("skills/public/p/"+name, content)
+	}
+	result, err := d.Execute(t.Context(), client.Request{Skill: "w", Script: "x"})
+	if err != nil || result.Stdout != "1\n.claude-plugin\nlib\nskills\ntop.sh\n" {
+		t.Errorf("a plugin's script got %+v, %v", result, err)
 	}
 }
 

@@ -31,7 +31,7 @@ func must[T any](value T, err error) T {
 
 // toolsImage is a small image of the host's bash and a few tools.
 var toolsImage = sync.OnceValue(func() v1.Image {
-	files := map[string]string{}
+	files := map[string]string{"/bin/sh": must(exec.LookPath("bash"))}
 	for _, program := range []string{"bash", "cat", "head", "ln", "ls", "mkdir", "sleep", "true"} {
 		path := must(exec.LookPath(program))
 		files["/usr/bin/"+program] = path
