@@ -39,6 +39,7 @@ var symptoms = []symptom{
 	{pattern: readOnly, explain: (*ending).readOnly},
 	{pattern: crossDevice, explain: say("A rename or hard link cannot go from one mount to another, such as from /tmp to the workspace. " +
 		"Use mv, shutil.move or a copy, or make the file in the folder where it is to stay.")},
+	{pattern: noRepository, explain: (*ending).unmountedRepository},
 	{pattern: noFile, explain: (*ending).missingFile},
 	{pattern: noVariable, explain: (*ending).withheldSecret},
 	{pattern: needsInput, explain: say("The program asked a question, and nobody can type during a run. Pass the answers on stdin or as arguments, or use its flag for not asking.")},
