@@ -26,7 +26,7 @@ const (
 )
 
 func (w *Workspace) setUserDataMode(mode uint32) error {
-	return unix.Fchmodat(w.held.Fd(), userData, mode, 0)
+	return unix.Fchmodat(w.held.Fd(), userData, mode|w.setgid, 0)
 }
 
 // create makes the folders of a workspace that nobody else has.
@@ -45,6 +45,12 @@ func (w *Workspace) create() error {
 
 // repair makes the folders that are missing, and opens those that a script closed.
 func (w *Workspace) repair() error {
+	// On a volume whose files all get one group, the workspace's must too.
+	var st unix.Stat_t
+	if err := unix.Fstat(w.held.Fd(), &st); err != nil {
+		return pathError("stat", w.Dir, err)
+	}
+	w.setgid = uint32(st.Mode) & unix.S_ISGID //nolint:unconvert // Mode is narrower on macOS
 	for _, folder := range topFolders {
 		if err := w.repairTop(folder); err != nil {
 			return fmt.Errorf("workspace %s: folder %s: %w", w.Name, folder, err)

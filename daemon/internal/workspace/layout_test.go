@@ -72,3 +72,16 @@ func TestFormat1MovesWhole(t *testing.T) {
 		t.Errorf("listed %q, in format %q", got, get(s.dir, "format"))
 	}
 }
+
+func TestFoldersInheritTheSetgidBit(t *testing.T) {
+	state := t.TempDir()
+	check(os.Chmod(state, os.ModeSetgid|0o700))
+	s := must(NewStore(state))
+	defer s.Close()
+	for _, w := range []*Workspace{must(s.Open("p", "job")), must(s.Ephemeral("p", NewRunID()))} {
+		if modeOf(w.Outputs) != modeOf(w.Tmp) {
+			t.Errorf("outputs is %v, and tmp %v", modeOf(w.Outputs), modeOf(w.Tmp))
+		}
+		check(w.Release())
+	}
+}

@@ -28,6 +28,7 @@ type Workspace struct {
 
 	held    *leased
 	keepAt  string // where an ephemeral workspace's outputs go; empty for all others
+	setgid  uint32 // the bit, if Dir has it
 	release sync.Once
 }
 
