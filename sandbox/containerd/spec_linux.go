@@ -13,7 +13,7 @@ import (
 
 // runtimeSpec takes nothing from the image's configuration.
 func runtimeSpec(c engine.Container, namespace string) (*specs.Spec, error) {
-	filter, err := hardening.SeccompProfile()
+	filter, err := hardening.EngineProfile()
 	if err != nil {
 		return nil, err
 	}

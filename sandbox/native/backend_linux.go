@@ -25,7 +25,7 @@ type backend struct {
 	features sandbox.Features
 	cgroups  *cgroup.Tree // nil where a watchdog enforces limits
 	user     hostuser.User
-	filter   func() ([]byte, error)
+	filter   func() (hardening.Filter, error)
 	idmaps   hostuser.Idmaps
 	zygotes  zygotes
 }
@@ -55,7 +55,7 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 		// These hold memory that belongs to no process, which a watchdog cannot count.
 		absent = []string{"memfd_create", "memfd_secret", "shmget", "msgget"}
 	}
-	b.filter = sync.OnceValues(func() ([]byte, error) { return hardening.SeccompFilter(absent...) })
+	b.filter = sync.OnceValues(func() (hardening.Filter, error) { return hardening.SeccompFilter(absent...) })
 	go b.filter() //nolint:errcheck // it keeps its result for the first sandbox
 	b.features.Views = hostuser.CheckFUSE()
 	return nil

@@ -96,7 +96,7 @@ func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) (err error
 	if s.group == nil {
 		s.sockDiag = os.NewFile(uintptr(fds[2]), "sock_diag")
 	}
-	return explain(s.script.Await())
+	return explain(s.awaitConfined())
 }
 
 // isolate gives init the rest of its namespaces, and its child.

@@ -78,9 +78,28 @@ func (s *nativeSandbox) confine() error {
 	}
 	dropCapabilities(p)
 	p.Describe(stageHost, "load the seccomp filter")
-	program := remote.Ref(p, uintptr(len(filter)/unix.SizeofSockFilter), remote.Ref(p, filter...))
-	p.Call(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, program)
-	p.Done()
+	program := func(code []byte) uintptr {
+		return remote.Ref(p, uintptr(len(code)/unix.SizeofSockFilter), remote.Ref(p, code...))
+	}
+	listener := p.Call(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, program(filter.Notifying))
+	p.Tolerate()
+	p.Then(func() { p.Done(listener) }, func() {
+		p.Call(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, program(filter.Refusing))
+		p.Done(p.Call(unix.SYS_EVENTFD2, 0, unix.EFD_CLOEXEC)) // like a listener that hears nothing
+	})
+	return p.Send()
+}
+
+// awaitConfined waits for confine's end, and hands the filter's listener to init.
+func (s *nativeSandbox) awaitConfined() error {
+	_, fds, err := s.script.Receive(1)
+	if err != nil {
+		return err
+	}
+	defer remote.CloseFDs(fds...)
+	p := s.init.Program()
+	p.Describe(stageHost, "keep the seccomp listener")
+	p.Call(unix.SYS_DUP3, p.Give(fds[0]), stub.ListenerFD, unix.O_CLOEXEC)
 	return p.Send()
 }
 

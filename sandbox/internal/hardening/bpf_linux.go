@@ -26,19 +26,19 @@ type span struct {
 	code  code
 }
 
-// compileFilter translates a profile into the bytes of a BPF program for this
+// compileFilter translates a profile into a BPF program for this
 // machine. It searches call numbers by halves, as the filter is loaded for each
 // sandbox and the kernel's cost of that grows with the paths through it.
-func compileFilter(profile *specs.LinuxSeccomp) ([]byte, error) {
+func compileFilter(profile *specs.LinuxSeccomp) (filter Filter, err error) {
 	machine, err := arch.GetInfo("")
 	if err != nil {
-		return nil, fmt.Errorf("seccomp: %w", err)
+		return filter, fmt.Errorf("seccomp: %w", err)
 	}
 	rules := map[int]code{}
 	for _, rule := range profile.Syscalls {
 		compiled, err := compileRule(rule)
 		if err != nil {
-			return nil, fmt.Errorf("seccomp rule for %s: %w", rule.Names[0], err)
+			return filter, fmt.Errorf("seccomp rule for %s: %w", rule.Names[0], err)
 		}
 		for _, name := range rule.Names {
 			if number, exists := machine.SyscallNames[name]; exists {
@@ -63,8 +63,20 @@ func compileFilter(profile *specs.LinuxSeccomp) ([]byte, error) {
 	spans = append(spans, span{uint32(last + 1), code{fail(unix.ENOSYS)}})
 
 	program := code{load(archOffset), jump(unix.BPF_JEQ, uint32(machine.ID), 1, 0), fail(unix.ENOSYS), load(numberOffset)}
-	return binary.Append(nil, binary.NativeEndian, append(program, search(spans)...))
+	program = append(program, search(spans)...)
+	if filter.Notifying, err = binary.Append(nil, binary.NativeEndian, program); err != nil {
+		return filter, err
+	}
+	for i := range program {
+		if program[i] == notify {
+			program[i] = fail(unix.EPERM)
+		}
+	}
+	filter.Refusing, err = binary.Append(nil, binary.NativeEndian, program)
+	return filter, err
 }
+
+var notify = unix.SockFilter{Code: unix.BPF_RET, K: unix.SECCOMP_RET_USER_NOTIF}
 
 func search(spans []span) code {
 	if len(spans) == 1 {
@@ -84,6 +96,8 @@ func compileRule(rule specs.LinuxSyscall) (code, error) {
 	switch {
 	case rule.Action == specs.ActAllow:
 		out = code{{Code: unix.BPF_RET, K: unix.SECCOMP_RET_ALLOW}}
+	case rule.Action == specs.ActNotify:
+		out = code{notify}
 	case rule.Action == specs.ActErrno && rule.ErrnoRet != nil:
 		out = code{fail(unix.Errno(*rule.ErrnoRet))}
 	default:

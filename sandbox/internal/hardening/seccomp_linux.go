@@ -9,17 +9,25 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SeccompProfile returns Docker's default profile for a process with no capabilities,
-// less what could harm the host through a writable mount. The calls named in
-// absent fail as on a kernel that lacks them.
-func SeccompProfile(absent ...string) (*specs.LinuxSeccomp, error) {
+// EngineProfile returns Docker's default profile for a process with no capabilities.
+// It binds a container's init, which loads [SeccompFilter] for the script.
+func EngineProfile() (*specs.LinuxSeccomp, error) {
 	profile, err := docker.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}})
 	if err != nil {
 		return nil, fmt.Errorf("seccomp profile: %w", err)
 	}
 	// Only the machine's own calling convention.
 	profile.Architectures = nil
+	return profile, nil
+}
 
+// scriptProfile returns [EngineProfile], less what could harm the host through a
+// writable mount. The calls named in absent fail as on a kernel that lacks them.
+func scriptProfile(absent ...string) (*specs.LinuxSeccomp, error) {
+	profile, err := EngineProfile()
+	if err != nil {
+		return nil, err
+	}
 	// The mode of openat2 is in memory, where a filter cannot see it.
 	own := append(noSetID(), failWith(unix.ENOSYS, append([]string{"openat2"}, absent...)...))
 	// Reserving space fills a disk faster than the limit can be checked. The C
@@ -44,12 +52,22 @@ func SeccompProfile(absent ...string) (*specs.LinuxSeccomp, error) {
 	return profile, nil
 }
 
-// SeccompFilter returns [SeccompProfile] as the bytes of a BPF program, which also
-// keeps a script's output blocking.
-func SeccompFilter(absent ...string) ([]byte, error) {
-	profile, err := SeccompProfile(absent...)
+// Filter is the bytes of a script's BPF program, in two versions. They differ for a
+// chmod with the setuid or setgid bit.
+type Filter struct {
+	// Notifying is to be loaded with a listener, which package setid answers.
+	Notifying []byte
+	// Refusing gives EPERM. It is for where there can be no listener: under gVisor,
+	// or beneath a filter that has one already.
+	Refusing []byte
+}
+
+// SeccompFilter compiles a script's profile, and keeps its output blocking. The
+// calls named in absent fail as on a kernel that lacks them.
+func SeccompFilter(absent ...string) (Filter, error) {
+	profile, err := scriptProfile(absent...)
 	if err != nil {
-		return nil, err
+		return Filter{}, err
 	}
 	profile.Syscalls = append(blockingOutput(), profile.Syscalls...)
 	return compileFilter(profile)
@@ -70,7 +88,8 @@ func blockingOutput() (rules []specs.LinuxSyscall) {
 }
 
 // noSetID keeps the setuid and setgid bits off files. What a script writes
-// belongs to the folder's owner, who may be root.
+// belongs to the folder's owner, who may be root. A folder may have them, so a
+// chmod that is not allowed outright goes to the listener.
 func noSetID() []specs.LinuxSyscall {
 	const setID = unix.S_ISUID | unix.S_ISGID
 	const creating = unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
@@ -81,6 +100,9 @@ func noSetID() []specs.LinuxSyscall {
 		// The mode may be any value when nothing is created.
 		allow(bits(1, creating, 0), "open"),
 		allow(bits(2, creating, 0), "openat"),
+		{Names: []string{"chmod", "fchmod", "fchmodat", "fchmodat2"}, Action: specs.ActNotify},
+		// Once init had closed its listener, one of the script's could let those calls go on.
+		allow(bits(1, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER, 0), "seccomp"),
 	}
 }
 

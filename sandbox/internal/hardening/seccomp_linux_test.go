@@ -22,7 +22,7 @@ func must[T any](v T, err error) T {
 
 // filter returns our program as a function that gives 0 for "allowed".
 func filter() func(archID uint32, number int, args ...uint64) unix.Errno {
-	program := must(compileFilter(must(SeccompProfile("memfd_create"))))
+	program := must(compileFilter(must(scriptProfile("memfd_create")))).Refusing
 	raw := make([]bpf.RawInstruction, len(program)/8)
 	must(binary.Decode(program, binary.NativeEndian, raw))
 	instructions, _ := bpf.Disassemble(raw)
@@ -51,7 +51,7 @@ func allows(profile *specs.LinuxSeccomp, name string, args []uint64) bool {
 }
 
 func TestProgramMatchesProfileAndIsNoLooserThanDocker(t *testing.T) {
-	run, machine, ours := filter(), must(arch.GetInfo("")), must(SeccompProfile("memfd_create"))
+	run, machine, ours := filter(), must(arch.GetInfo("")), must(scriptProfile("memfd_create"))
 	dockers := must(docker.GetDefaultProfile(&specs.Spec{Process: &specs.Process{Capabilities: &specs.LinuxCapabilities{}}}))
 	random := rand.New(rand.NewPCG(1, 2))
 	for number := range 600 {
@@ -80,6 +80,8 @@ func TestVerdicts(t *testing.T) {
 		"setuid by chmod":   {run(id, unix.SYS_FCHMOD, 3, 0o4755), unix.EPERM},
 		"setgid by create":  {run(id, unix.SYS_OPENAT, 3, 0, unix.O_CREAT, 0o2755), unix.EPERM},
 		"setuid by tmpfile": {run(id, unix.SYS_OPENAT, 3, 0, unix.O_TMPFILE, 0o4755), unix.EPERM},
+		"own filter":        {run(id, unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_TSYNC), 0},
+		"own listener":      {run(id, unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, unix.SECCOMP_FILTER_FLAG_NEW_LISTENER), unix.EPERM},
 		"unused mode":       {run(id, unix.SYS_OPENAT, 3, 0, unix.O_DIRECTORY, 0o7777), 0},
 		"reserve space":     {run(id, unix.SYS_FALLOCATE, 3, 0), unix.EOPNOTSUPP},
 		"absent":            {run(id, unix.SYS_MEMFD_CREATE), unix.ENOSYS},

@@ -13,7 +13,6 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/engine/wire"
-	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/watch"
 )
 
@@ -104,8 +103,9 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 	// Once we cannot be traced, this file is root's. Some runtimes lack it.
 	p.oomScore, _ = os.OpenFile("/proc/self/oom_score_adj", os.O_RDWR, 0)
 	debug.FreeOSMemory()
+	answerer := reserveAnswerer()
 	p.startThreads()
-	if err := confine(); err != nil {
+	if err := confine(answerer); err != nil {
 		return nil, err
 	}
 	ready.EnforcedBy = p.cgroup.name()
@@ -149,7 +149,7 @@ func (p *process) startThreads() {
 
 // confine puts us out of the script's reach, and loads the filter that it will
 // inherit. That is done here because not every runtime applies an engine's.
-func confine() error {
+func confine(answerer chan<- uintptr) error {
 	unix.Umask(0o022)
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("prctl(PR_SET_DUMPABLE): %w", err)
@@ -157,13 +157,8 @@ func confine() error {
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("prctl(PR_SET_NO_NEW_PRIVS): %w", err)
 	}
-	code, err := hardening.SeccompFilter()
-	if err != nil {
+	if err := loadFilter(answerer); err != nil {
 		return err
-	}
-	program := unix.SockFprog{Len: uint16(len(code) / 8), Filter: (*unix.SockFilter)(unsafe.Pointer(&code[0]))}
-	if _, _, errno := unix.RawSyscall(unix.SYS_PRCTL, unix.PR_SET_SECCOMP, unix.SECCOMP_MODE_FILTER, uintptr(unsafe.Pointer(&program))); errno != 0 {
-		return fmt.Errorf("load the seccomp filter: %w", errno)
 	}
 	// A script can send its pid 1 only the signals that it handles.
 	var defaultAction [4]uint64

@@ -14,7 +14,7 @@ const (
 	Variable = "_SKILLD_CONTAINER"
 	// Threads is how many threads init starts and then keeps to, so
 	// that the process limit can allow for them before it runs.
-	Threads = 12
+	Threads = 13
 )
 
 // Message has one field set. Each request is listed with its reply.

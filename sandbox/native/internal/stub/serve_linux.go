@@ -3,6 +3,8 @@ package stub
 import (
 	"syscall"
 	"unsafe"
+
+	"skilld/sandbox/internal/setid"
 )
 
 // All in this file runs after a fork, and must stay out of Go's runtime.
@@ -71,7 +73,11 @@ func perform() (ok bool) {
 			result = c.Args[0]
 			i += c.Skip
 		case Supervise:
-			result = supervise(c.Args[0], c.Args[1])
+			// The stack that nosplit allows has no room for Answer beneath supervise.
+			for !supervise(c.Args[0], c.Args[1]) {
+				setid.Answer(ListenerFD)
+			}
+			result = uintptr(outlived.status)
 		default:
 			result, _, errno = syscall.RawSyscall6(c.Number, c.Args[0], c.Args[1], c.Args[2], c.Args[3], c.Args[4], c.Args[5])
 		}
@@ -100,31 +106,38 @@ type pollFD struct {
 	events, ready int16
 }
 
-//go:nosplit
-//go:norace
-func supervise(script, childSignals uintptr) uintptr {
-	const anyProcess, readable = ^uintptr(0), 1
-	var reaped uint32
-	var exited, told bool
-	outlived := struct {
+// What supervise knows, between its calls.
+var (
+	exited, told bool
+	listener     int32 = ListenerFD
+	outlived           = struct {
 		Reply
 		status uint32
 	}{Reply: Reply{Length: 4}}
+)
+
+// supervise returns when no process is left, or with false when a call waits on the listener.
+//
+//go:nosplit
+//go:norace
+func supervise(script, childSignals uintptr) (done bool) {
+	const anyProcess, readable, hungUp = ^uintptr(0), 1, 0x10
+	var reaped uint32
 	var info [128]byte
 	for {
 		pid, _, errno := syscall.RawSyscall6(syscall.SYS_WAIT4, anyProcess, uintptr(unsafe.Pointer(&reaped)), syscall.WALL|syscall.WNOHANG, 0, 0, 0)
 		switch {
 		case errno == syscall.ECHILD:
-			return uintptr(outlived.status)
+			return true
 		case pid == script && !exited && reaped&0xff != 0x7f: // 0x7f: only stopped, having asked to be traced
 			outlived.status, exited = reaped, true
 		case pid == 0 && exited && !told:
 			told = true
 			_, _, _ = syscall.RawSyscall6(syscall.SYS_WRITE, ControlFD, uintptr(unsafe.Pointer(&outlived)), unsafe.Sizeof(outlived), 0, 0, 0)
 		case pid == 0:
-			fds := [2]pollFD{{ControlFD, readable, 0}, {int32(childSignals), readable, 0}}
+			fds := [3]pollFD{{ControlFD, readable, 0}, {int32(childSignals), readable, 0}, {listener, readable, 0}}
 			// A script can make this fail, by lowering our limit on descriptors.
-			if _, _, errno := syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), 2, 0, 0, 0, 0); errno != 0 && errno != syscall.EINTR {
+			if _, _, errno := syscall.RawSyscall6(syscall.SYS_PPOLL, uintptr(unsafe.Pointer(&fds)), 3, 0, 0, 0, 0); errno != 0 && errno != syscall.EINTR {
 				exit(125)
 			}
 			if fds[1].ready != 0 {
@@ -135,6 +148,11 @@ func supervise(script, childSignals uintptr) uintptr {
 					exit(0)
 				}
 				_, _, _ = syscall.RawSyscall6(syscall.SYS_KILL, anyProcess, uintptr(info[0]), 0, 0, 0, 0)
+			}
+			if fds[2].ready&readable != 0 {
+				return false
+			} else if fds[2].ready&hungUp != 0 {
+				listener = -1 // all that the filter bound have exited
 			}
 		}
 	}

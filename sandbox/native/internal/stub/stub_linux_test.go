@@ -28,6 +28,8 @@ func TestRefusesToStartByHand(t *testing.T) {
 	}
 }
 
+const setidDir = "../../../internal/setid"
+
 func needSource(t *testing.T) {
 	if _, err := os.Stat("serve_linux.go"); err != nil {
 		t.Skip("needs the source")
@@ -36,18 +38,19 @@ func needSource(t *testing.T) {
 
 func TestImportsNextToNothing(t *testing.T) {
 	needSource(t)
-	pkg, err := build.ImportDir(".", 0)
-	if want := []string{"syscall", "unsafe"}; err != nil || !slices.Equal(pkg.Imports, want) {
-		t.Errorf("it imports %v (%v); any but %v delays its start", pkg.Imports, err, want)
+	for dir, want := range map[string][]string{".": {"skilld/sandbox/internal/setid", "syscall", "unsafe"}, setidDir: {"syscall", "unsafe"}} {
+		if pkg, err := build.ImportDir(dir, 0); err != nil || !slices.Equal(pkg.Imports, want) {
+			t.Errorf("%s imports %v (%v); any but %v delays the start", dir, pkg.Imports, err, want)
+		}
 	}
 }
 
 // A new compiler could add a call that nobody wrote.
 func TestForkedCodeStaysOutOfTheRuntime(t *testing.T) {
 	needSource(t)
-	allowed := regexp.MustCompile(`^(skilld/.*/stub\.(receive|perform|supervise|closeTemporaries|exit)|syscall\.RawSyscall6|runtime\.panicBounds)$`)
-	listing, err := exec.Command("go", "build", "-gcflags=-S", ".").CombinedOutput()
-	calls := regexp.MustCompile(`serve_linux\.go:\d+\)\tCALL\t(\S+)\(SB\)`).FindAllSubmatch(listing, -1)
+	allowed := regexp.MustCompile(`^(skilld/.*/stub\.(receive|perform|supervise|closeTemporaries|exit)|skilld/.*/setid\.\w+|syscall\.RawSyscall6|runtime\.panicBounds)$`)
+	listing, err := exec.Command("go", "build", "-gcflags=-S", ".", setidDir).CombinedOutput()
+	calls := regexp.MustCompile(`(?:serve|setid)_linux\.go:\d+\)\tCALL\t(\S+)\(SB\)`).FindAllSubmatch(listing, -1)
 	if err != nil || len(calls) == 0 {
 		t.Fatalf("%v: %.500s", err, listing)
 	}

@@ -13,6 +13,10 @@ const (
 	KeptFD    = 4 // at first, skilld's mount namespace
 )
 
+// ListenerFD is where init keeps the listener of the script's seccomp filter. It
+// reads no standard input.
+const ListenerFD = 0
+
 // A stub's memory is an array of 32-bit words. Its first packet gives the
 // array's address, so that a program can point into itself.
 const (
@@ -55,7 +59,8 @@ const (
 	// Supervise takes a child's pid and a signalfd for SIGCHLD. It reaps until
 	// no process is left, and yields the child's wait status. If others outlive
 	// the child, it sends that status ahead as a Reply of four bytes.
-	// Meanwhile each byte from skilld is a signal for all processes.
+	// Meanwhile each byte from skilld is a signal for all processes, and each call
+	// that waits on ListenerFD is answered.
 	Supervise
 )
 
