@@ -37,6 +37,7 @@ var symptoms = []symptom{
 	{pattern: loopbackRefused, explain: (*ending).noServer, hangs: true},
 	{pattern: noRoute, explain: (*ending).noNetwork, hangs: true},
 	{pattern: readOnly, explain: (*ending).readOnly},
+	{pattern: notPermitted, explain: (*ending).besideWorkspace},
 	{pattern: crossDevice, explain: say("A rename or hard link cannot go from one mount to another, such as from /tmp to the workspace. " +
 		"Use mv, shutil.move or a copy, or make the file in the folder where it is to stay.")},
 	{pattern: noRepository, explain: (*ending).unmountedRepository},
