@@ -39,7 +39,7 @@ func runtimeSpec(c engine.Container, namespace string) (*specs.Spec, error) {
 				{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.NetworkNamespace},
 				{Type: specs.IPCNamespace}, {Type: specs.UTSNamespace}, {Type: specs.CgroupNamespace},
 			},
-			MaskedPaths: hardening.MaskedPaths(), ReadonlyPaths: hardening.ReadOnlyPaths(), Seccomp: filter,
+			MaskedPaths: c.MaskedPaths(), ReadonlyPaths: hardening.ReadOnlyPaths(), Seccomp: filter,
 		},
 	}
 	// The runtime allows the standard devices by itself.

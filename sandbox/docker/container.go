@@ -91,7 +91,7 @@ func (d *driver) configure(c engine.Container) (*container.Config, *container.Ho
 		NetworkMode: "none", IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
 		// Under userns-remap our ids would mean another user, with no access to the mounts.
 		UsernsMode:  "host",
-		MaskedPaths: hardening.MaskedPaths(), ReadonlyPaths: hardening.ReadOnlyPaths(), ShmSize: engine.ShmSize,
+		MaskedPaths: c.MaskedPaths(), ReadonlyPaths: hardening.ReadOnlyPaths(), ShmSize: engine.ShmSize,
 		Resources: resources(c.Resources),
 	}
 	for _, group := range c.Groups {

@@ -8,6 +8,7 @@ import (
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/hostuser"
+	"skilld/sandbox/internal/machine"
 	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/native/internal/cgroup"
 	"skilld/sandbox/native/internal/remote"
@@ -56,7 +57,8 @@ func (b *backend) inspectHost(ctx context.Context) (err error) {
 		absent = []string{"memfd_create", "memfd_secret", "shmget", "msgget"}
 	}
 	b.filter = sync.OnceValues(func() (hardening.Filter, error) { return hardening.SeccompFilter(absent...) })
-	go b.filter() //nolint:errcheck // it keeps its result for the first sandbox
+	go b.filter()         //nolint:errcheck // it keeps its result for the first sandbox
+	go machine.ThisHost() //nolint:errcheck // likewise
 	b.features.Views = hostuser.CheckFUSE()
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"skilld/internal/refusal"
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hardening"
+	"skilld/sandbox/internal/machine"
 	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/native/internal/remote"
 	"skilld/sandbox/native/internal/stub"
@@ -33,7 +34,10 @@ func (s *nativeSandbox) fork(ctx context.Context, spec sandbox.Spec) (left []ste
 	}
 	defer s.zygotes.forked(s.zygote)
 	steps := append(entrySteps(spec.Image.Entries), mountSteps(spec.Mounts)...)
-	t, err := s.templateFor(s.zygote, steps, spec.Later)
+	var t *template
+	if s.host, err = machine.ThisHost(); err == nil {
+		t, err = s.templateFor(steps, spec.Later, s.host.Within(spec.Expect))
+	}
 	if err == nil {
 		var cgroup *os.File
 		if s.group != nil {
@@ -48,7 +52,7 @@ func (s *nativeSandbox) fork(ctx context.Context, spec sandbox.Spec) (left []ste
 		s.zygotes.release(s.zygote)
 		return nil, explain(err)
 	}
-	s.placeholders = t.placeholders
+	s.placeholders, s.size, s.cgroupMounts = t.placeholders, t.size, t.cgroupMounts
 	for _, i := range t.deferred {
 		left = append(left, steps[i])
 	}
@@ -70,7 +74,7 @@ func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) (err error
 	if s.streams, err = openStreams(s.user); err != nil {
 		return err
 	}
-	if err := s.isolate(); err != nil {
+	if err := s.isolate(spec); err != nil {
 		return err
 	}
 	if err := s.confine(); err != nil {
@@ -100,7 +104,7 @@ func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) (err error
 }
 
 // isolate gives init the rest of its namespaces, and its child.
-func (s *nativeSandbox) isolate() error {
+func (s *nativeSandbox) isolate(spec sandbox.Spec) error {
 	p := s.init.Program()
 	if s.group != nil {
 		p.Describe(stageHost, "join the cgroup")
@@ -145,6 +149,10 @@ func (s *nativeSandbox) isolate() error {
 	for _, name := range hardening.MaskedProcFiles {
 		p.Call(unix.SYS_MOUNT, unreadableFile, name, 0, unix.MS_BIND, 0)
 		p.Tolerate(unix.ENOENT)
+	}
+	s.showSize(p, s.host.Within(spec.Expect))
+	for _, m := range s.cgroupMounts {
+		m.mount(p) // in the new cgroup namespace
 	}
 	return p.Send()
 }

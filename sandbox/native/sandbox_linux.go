@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"skilld/sandbox"
+	"skilld/sandbox/internal/machine"
 	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/internal/watch"
 	"skilld/sandbox/native/internal/cgroup"
@@ -29,6 +30,9 @@ type nativeSandbox struct {
 	servesViews  bool
 	viewDevices  []uint64 // of the writable ones
 	placeholders []string // as in its template
+	host         *machine.Host
+	size         machine.Size // what its made-up files say
+	cgroupMounts []cgroupMount
 	attachErr    error
 	used         atomic.Bool
 	reaped       sync.Once

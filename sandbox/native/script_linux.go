@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox"
+	"skilld/sandbox/internal/machine"
 	"skilld/sandbox/internal/programs"
 	"skilld/sandbox/native/internal/remote"
 	"skilld/sandbox/native/internal/stub"
@@ -148,7 +149,14 @@ type exitReport struct {
 
 // start has the script run, and init answer with an [exitReport].
 func (s *nativeSandbox) start(process sandbox.Process, rlimits map[int]unix.Rlimit) error {
+	if err := s.resize(process.Limits); err != nil {
+		return err
+	}
 	p := s.script.Program()
+	if cpus := machine.Affinity(process.Limits.CPUs); cpus != nil {
+		p.Call(unix.SYS_SCHED_SETAFFINITY, 0, unsafe.Sizeof(*cpus), remote.Ref(p, *cpus))
+		p.Tolerate() // it is no limit
+	}
 	p.Describe(stageStart, "set a resource limit")
 	for resource, limit := range rlimits {
 		p.Call(unix.SYS_PRLIMIT64, 0, resource, remote.Ref(p, limit), 0)

@@ -11,6 +11,7 @@ import (
 
 	"skilld/internal/subpath"
 	"skilld/sandbox"
+	"skilld/sandbox/internal/machine"
 	"skilld/sandbox/native/internal/remote"
 	"skilld/sandbox/native/internal/stub"
 )
@@ -22,6 +23,7 @@ type template struct {
 	*remote.Process
 	steps []step // of the spec that it was made for
 	later []string
+	size  machine.Size // what its made-up files say
 	once  sync.Once
 	err   error
 	// deferred are the steps that are left to each sandbox.
@@ -29,21 +31,24 @@ type template struct {
 	// placeholders are the later folders that lie in the root's own file system,
 	// where nothing can change them.
 	placeholders []string
+	// cgroupMounts are those for which it has mount points.
+	cgroupMounts []cgroupMount
 }
 
 // templateFor builds the template for a spec, unless the zygote has it.
-func (b *backend) templateFor(z *zygote, steps []step, later []string) (*template, error) {
+func (s *nativeSandbox) templateFor(steps []step, later []string, size machine.Size) (*template, error) {
+	b, z := s.backend, s.zygote
 	b.zygotes.mu.Lock()
 	i := slices.IndexFunc(z.templates, func(t *template) bool {
 		return slices.Equal(t.later, later) && slices.EqualFunc(t.steps, steps, sameInTemplate)
 	})
 	if i < 0 {
-		i, z.templates = len(z.templates), append(z.templates, &template{steps: steps, later: later})
+		i, z.templates = len(z.templates), append(z.templates, &template{steps: steps, later: later, size: size})
 	}
 	t := z.templates[i]
 	b.zygotes.mu.Unlock()
 	t.once.Do(func() {
-		if t.err = b.buildTemplate(z, t); t.err != nil {
+		if t.err = b.buildTemplate(z, t, s.host); t.err != nil {
 			t.Close()
 			b.zygotes.mu.Lock()
 			z.templates = slices.DeleteFunc(z.templates, func(other *template) bool { return other == t })
@@ -57,11 +62,12 @@ func (b *backend) templateFor(z *zygote, steps []step, later []string) (*templat
 type rootBuilder struct {
 	*remote.Program
 	folders  map[string]bool
+	files    []string // and links
 	mounted  []string
 	deferred []string
 }
 
-func (b *backend) buildTemplate(z *zygote, t *template) (err error) {
+func (b *backend) buildTemplate(z *zygote, t *template, host *machine.Host) (err error) {
 	var handle *remote.Handle
 	if t.Process, handle, err = z.Spawn(stageHost, unix.CLONE_NEWNS, nil); err != nil {
 		return err
@@ -96,6 +102,7 @@ func (b *backend) buildTemplate(z *zygote, t *template) (err error) {
 			t.placeholders = append(t.placeholders, folder)
 		}
 	}
+	b.addMachine(&r, t, host)
 	r.enter(b.user.Rootful)
 	_, err = r.Ask(0)
 	return err
@@ -120,7 +127,8 @@ func (r *rootBuilder) begin(rootful bool) {
 		r.folder(folder)
 	}
 	r.point(unreadableFile, true)
-	for _, name := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"} {
+	// The script has a session of its own, so /dev/tty leads only to a terminal that it made.
+	for _, name := range []string{"/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"} {
 		r.Describe(stageHost, "mount "+name)
 		r.point(name, true)
 		device := r.Call(unix.SYS_OPEN_TREE, unix.AT_FDCWD, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
@@ -201,6 +209,7 @@ func (r *rootBuilder) leave(s step) {
 
 // inRoot makes something in the root's own file system.
 func (r *rootBuilder) inRoot(name, what string, create func(dir remote.Word, name string)) {
+	r.files = append(r.files, name)
 	r.Describe(stageMount, what+name)
 	r.folder(path.Dir(name))
 	dir := locate(r.Program, path.Dir(name), 0, unix.RESOLVE_NO_XDEV)

@@ -72,6 +72,8 @@ type recipe struct {
 	layout  mounts.Layout // without a workspace, the sandbox gets an ephemeral one
 	// extras are skilld's own read-only mounts, which rules do not govern.
 	extras []sandbox.Mount
+	// limits are those of the latest run, and no part of the key.
+	limits sandbox.Limits
 	key    poolKey // zero if no other run could use such a sandbox
 }
 
@@ -82,8 +84,8 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 		return nil, err
 	}
 	r := recipe{base: base, profile: spec.Caller.Identity.Profile, layout: spec.Layout, extras: extras}
-	limits := sandbox.Limits{CPUs: spec.Limits.CPUs, Memory: min(spec.Limits.Memory, base.Backend.Memory)}
-	env.SizeRuntimes(limits, base.Features.Cgroups == nil)
+	r.limits = sandbox.Limits{CPUs: spec.Limits.CPUs, Memory: min(spec.Limits.Memory, base.Backend.Memory)}
+	env.SizeRuntimes(r.limits, base.Features.Cgroups == nil)
 	if named != nil {
 		r.layout.Workspace = state.FoldersOf(named)
 		if r.layout.Workspace.Home, err = homeOf(spec, named); err != nil {
@@ -132,7 +134,7 @@ func (r recipe) prepare(ctx context.Context) (*mounts.Plan, sandbox.Sandbox, err
 		return nil, nil, state.PlanError(err)
 	}
 	// The extras come first, so that an operator's mount at the same path wins.
-	spec := sandbox.Spec{Image: r.base.Image.Root, Mounts: slices.Concat(r.extras, planned), Later: plan.Later()}
+	spec := sandbox.Spec{Image: r.base.Image.Root, Mounts: slices.Concat(r.extras, planned), Later: plan.Later(), Expect: r.limits}
 	spec.Image.Entries = append(slices.Clip(spec.Image.Entries), sandbox.Entry{Path: r.layout.SkillsPath})
 	prepared, err := r.base.Backend.Prepare(ctx, spec)
 	return plan, prepared, err

@@ -14,9 +14,12 @@ type Spec struct {
 	// Later lists the folders at which [Sandbox.Attach] will mount. None of Mounts
 	// may lie in one.
 	Later []string
+	// Expect holds the limits that the run will probably have. It sets none: a run
+	// with others only starts a little later.
+	Expect Limits
 }
 
-// Image is a root file system. The backend adds /proc and /dev.
+// Image is a root file system. The backend adds /proc, /sys and /dev.
 type Image struct {
 	// Ref names the image for a backend that has an image store of its own.
 	Ref string

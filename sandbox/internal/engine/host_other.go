@@ -66,6 +66,11 @@ func (l *layout) findNamespace(*wire.Ready) error { return errors.ErrUnsupported
 
 func (l *layout) attach([]contract.Mount) ([]uint64, error) { return nil, errors.ErrUnsupported }
 
+// The CPUs and memory are those of a virtual machine, which we cannot describe.
+func (l *layout) addMachine(contract.Spec) error { return nil }
+
+func (l *layout) resize(contract.Limits) error { return nil }
+
 func (l *layout) unstage() error { return nil }
 
 func (l *layout) stage(m contract.Mount, _ bool) (string, error) {

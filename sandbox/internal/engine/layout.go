@@ -14,6 +14,8 @@ import (
 	"skilld/internal/subpath"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/hardening"
+	"skilld/sandbox/internal/machine"
 	"skilld/sandbox/internal/supervise"
 )
 
@@ -32,6 +34,7 @@ type layout struct {
 	parents map[string]unix.Timespec
 
 	views *supervise.Views
+	size  machine.Size // what the made-up files say
 }
 
 // bind remembers what its source was, since the engine looks it up again by name.
@@ -45,6 +48,9 @@ func (l *layout) build(binary *binary, spec contract.Spec) error {
 		return err
 	}
 	if err := l.addNames(); err != nil {
+		return err
+	}
+	if err := l.addMachine(spec); err != nil {
 		return err
 	}
 	l.parents = map[string]unix.Timespec{}
@@ -170,6 +176,13 @@ func (l *layout) beneath(target string) (*bind, string) {
 		}
 	}
 	return nil, ""
+}
+
+// MaskedPaths returns what the engine is to cover. It would cover a bind there too.
+func (c Container) MaskedPaths() []string {
+	return slices.DeleteFunc(hardening.MaskedPaths(), func(name string) bool {
+		return slices.ContainsFunc(c.Binds, func(b Bind) bool { return b.Target == name })
+	})
 }
 
 func isFolder(f wire.File) bool { return f.Mode&unix.S_IFMT == unix.S_IFDIR }

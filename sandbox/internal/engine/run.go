@@ -83,6 +83,9 @@ func (s *engineSandbox) limit(ctx context.Context, l contract.Limits) error {
 	if positive := l.Memory > 0 && l.PIDs > 0 && l.CPUs > 0; !positive {
 		return refusal.Unavailable.Errorf("limit_unenforceable", "limits must be positive: memory %d, pids %d, cpus %v", l.Memory, l.PIDs, l.CPUs)
 	}
+	if err := s.layout.resize(l); err != nil {
+		return refusal.HostError{Err: err}
+	}
 	wanted := resources(s.overhead.include(l))
 	if wanted == s.resources {
 		return nil

@@ -44,7 +44,7 @@ func (b *Bench) secrets(t *testing.T, inspect []string) {
 func (b *Bench) nothingAdded(t *testing.T) {
 	b.WantOutput(t, b.Prepare(t, b.Backend, b.Image), `
 head -qc1 /proc/{cmdline,kallsyms,key-users} /run/secrets/*
-find /sys/{class,devices,kernel,module} -mindepth 1 -maxdepth 1
+find /sys/{class,kernel,module} -mindepth 1 -maxdepth 1
 for dir in /run /tmp /var/tmp; do touch $dir/planted && echo $dir; done
 echo end`, "end\n")
 }

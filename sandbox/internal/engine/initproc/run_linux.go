@@ -15,6 +15,7 @@ import (
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/hardening"
+	"skilld/sandbox/internal/machine"
 	"skilld/sandbox/internal/programs"
 	"skilld/sandbox/internal/supervise"
 )
@@ -60,6 +61,9 @@ func (p *process) run(start wire.Start) {
 		Monitors:  supervise.SocketMemory(p.cgroup.Cgroup, p.procs, start.Limits.Memory),
 		Leftovers: supervise.LeftoversIn(p.procs, streams.stdinInode, &streams.stdout, &streams.stderr),
 		Start: func() (err error) {
+			if cpus := machine.Affinity(start.Limits.CPUs); cpus != nil {
+				_ = unix.SchedSetaffinity(0, cpus) // of this thread, which the script inherits; it is no limit
+			}
 			if script, err = p.spawn(program, args, env, streams.files(start.MergeStderr), start.FileSize); err != nil {
 				return refusal.Unavailable.Errorf("start_failed", "cannot run %s: %w", program, err)
 			}

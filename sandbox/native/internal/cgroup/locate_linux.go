@@ -13,8 +13,9 @@ const unified = ""
 
 // place is the process's cgroup in one hierarchy.
 type place struct {
-	path string // as the process's cgroup namespace names it
-	dir  string
+	path        string // as the process's cgroup namespace names it
+	dir         string
+	controllers string // all of the hierarchy's
 }
 
 // ownPlaces returns the process's cgroups by controller.
@@ -43,7 +44,7 @@ func locate(cgroups, mountinfo string) map[string]place {
 		for controller := range strings.SplitSeq(fields[1], ",") {
 			for _, m := range mounts {
 				if dir, ok := m.dirOf(path); ok && slices.Contains(m.controllers, controller) {
-					places[controller] = place{path: path, dir: dir}
+					places[controller] = place{path: path, dir: dir, controllers: fields[1]}
 					break
 				}
 			}

@@ -18,7 +18,21 @@ type Tree struct {
 	// time cannot be limited.
 	memory, pids, cpu, cpuacct string
 	owner                      owner
+	hierarchies                []Hierarchy
 }
+
+// Hierarchy is one of cgroup v1.
+type Hierarchy struct {
+	Name        string // its usual folder
+	Controllers string // its mount options
+	HasGroups   bool   // a [Group] has a folder in it
+}
+
+// Hierarchies returns those in which runtimes look for their limits on v1.
+func (t *Tree) Hierarchies() []Hierarchy { return t.hierarchies }
+
+// V2 reports whether the groups are in the unified hierarchy.
+func (t *Tree) V2() bool { return t.v2 }
 
 // serial numbers this process's groups.
 var serial atomic.Uint64

@@ -3,6 +3,7 @@ package cgroup
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -30,6 +31,13 @@ func findV1(places map[string]place) (*Tree, error) {
 	t := &Tree{memory: places["memory"].dir, pids: places["pids"].dir, cpuacct: places["cpuacct"].dir}
 	if own, ok := places["cpu"]; ok && writable(own.dir) == nil && exists(own.dir, "cpu.cfs_quota_us") {
 		t.cpu = own.dir
+	}
+	// The JVM reads the first two, and only if all four are mounted.
+	for _, name := range []string{"memory", "cpu", "cpuacct", "cpuset"} {
+		own, ok := places[name]
+		if ok && !slices.ContainsFunc(t.hierarchies, func(h Hierarchy) bool { return h.Controllers == own.controllers }) {
+			t.hierarchies = append(t.hierarchies, Hierarchy{Name: name, Controllers: own.controllers, HasGroups: slices.Contains(t.parents(), own.dir)})
+		}
 	}
 	return t, checkSwap(t.memory, swapV1)
 }

@@ -1,0 +1,58 @@
+package sandboxtest
+
+import (
+	"fmt"
+	"runtime"
+	"strings"
+
+	"skilld/sandbox"
+)
+
+// readSize prints the CPUs by five sources, and the MiB of memory by two.
+const readSize = `
+import glob, os, re
+def read(*names): return next(open(n).read() for n in names if os.path.exists(n))
+memory = read("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+print(os.cpu_count(), len(re.findall(r"(?m)^processor", read("/proc/cpuinfo"))), len(re.findall(r"cpu\d", read("/proc/stat"))),
+      len(glob.glob("/sys/devices/system/cpu/cpu*/topology")), os.popen("lscpu -p=core | grep -v '#' | sort -u | wc -l").read().strip(),
+      int(read("/proc/meminfo").split()[1]) >> 10, int(memory) >> 20 & ~63)  # an engine adds its init's memory
+`
+
+var machineTests = []test{
+	{"the machine has the size of the limits, expected or not", func(f *fixture) {
+		small, large := f.process.Limits, f.process.Limits
+		small.CPUs, small.Memory = 0.9, 128<<20
+		large.CPUs, large.Memory = 1.5, 256<<20
+		for _, pair := range [][2]sandbox.Limits{{small, small}, {small, large}, {large, small}} {
+			f.spec.Expect, f.process.Limits = pair[0], pair[1]
+			cpus := min(int(pair[1].CPUs)+1, runtime.NumCPU())
+			f.want(f.python(readSize), sandbox.OK, fmt.Sprintf("%[1]d %[1]d %[1]d %[1]d %[1]d %[2]d %[2]d\n", cpus, pair[1].Memory>>20))
+		}
+	}},
+	{"the mount table lists the cgroups that a JVM requires", func(f *fixture) {
+		out := f.bash(`grep ' - cgroup' /proc/self/mountinfo | grep -owE 'cgroup2|memory|cpu|cpuacct|cpuset' | sort -u | xargs`)
+		want := map[string]string{"cgroup-v1": "cpu cpuacct cpuset memory", "cgroup-v2": "cgroup2"}[out.Usage.EnforcedBy]
+		// An engine also shows the unified hierarchy of a host that has both.
+		if !strings.Contains(out.stdout, want) || want == "" && out.stdout != "\n" {
+			f.Errorf("got %q under %s, want %q", out.stdout, out.Usage.EnforcedBy, want)
+		}
+	}},
+	{"a script may use few of a large host's CPUs", func(f *fixture) {
+		f.want(f.python(`import os; print(len(os.sched_getaffinity(0)))`), sandbox.OK, fmt.Sprintln(min(4, runtime.NumCPU())))
+	}},
+	{"sys is read-only, and shows no other cgroup or device", func(f *fixture) {
+		f.want(f.bash(`
+find -L /sys/fs/cgroup/ /sys/devices/ /proc/{meminfo,cpuinfo,stat} -writable
+find /sys/fs/cgroup/ /.skilld/ -mindepth 3 -name cgroup.procs; find /sys/fs/cgroup/ -mindepth 2 -name cgroup.controllers
+ls /sys/devices /sys/devices/system`), sandbox.OK, "/sys/devices:\nsystem\n\n/sys/devices/system:\ncpu\n")
+	}},
+	{"a terminal that the script makes is its /dev/tty", func(f *fixture) {
+		f.want(f.python(`
+import os, pty
+pid, terminal = pty.fork()
+if pid == 0:
+    os.write(os.open("/dev/tty", os.O_RDWR), b"here")
+    os._exit(0)
+print(os.read(terminal, 100).decode())`), sandbox.OK, "here\n")
+	}},
+}
