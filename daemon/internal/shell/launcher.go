@@ -24,6 +24,10 @@ func launcher(words []string) (n int) {
 	n = 1
 	switch name := program(words[0]); {
 	case name == "uv" && skip("run"):
+		// These only keep uv from loading or printing something.
+		for more := true; more; {
+			more = skip("--no-project", "--no-config", "--quiet", "-q")
+		}
 		skip("python", "python3", "--script")
 	case name == "npx":
 		if skip("-y", "--yes"); skip("bun") {

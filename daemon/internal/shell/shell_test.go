@@ -15,7 +15,7 @@ func TestCalls(t *testing.T) {
 		`/usr/bin/python3.12 "/s"/'x'.py;`:                               plain(),
 		"/s/x.py":                                                        plain(),
 		"uv run /s/x.py --with y":                                        plain("--with", "y"),
-		"uv run python /s/x.py":                                          plain(),
+		"uv run -q --no-project python /s/x.py":                          plain(),
 		"npx -y bun /s/x.py":                                             plain(),
 		"npx --yes tsx /s/x.py":                                          plain(),
 		"bun run /s/x.py":                                                plain(),
