@@ -25,6 +25,10 @@ type line struct {
 }
 
 func (w *walk) lines(name string, kind kind, content string) error {
+	// A sandbox runs a script whose lines end in CR alone, so it is not one comment.
+	if !strings.Contains(content, "\n") {
+		content = strings.ReplaceAll(content, "\r", "\n")
+	}
 	var joined strings.Builder
 	number, first := 0, 1
 	for raw := range strings.Lines(content + "\n") {

@@ -37,7 +37,7 @@ func TestLinesAreCountedHoweverTheFileWasSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, saved := range []string{script, "\ufeff" + script, strings.ReplaceAll(script, "\n", "\r\n"), strings.TrimSpace(script), wide} {
+	for _, saved := range []string{script, "\ufeff" + script, strings.ReplaceAll(script, "\n", "\r\n"), strings.ReplaceAll(script, "\n", "\r"), strings.TrimSpace(script), wide} {
 		expect(t, scanned(t, folder(t, map[string]string{"a/b.sh": saved})), "high download-execute a/b.sh:4")
 	}
 }
