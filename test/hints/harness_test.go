@@ -1,10 +1,13 @@
 package hints
 
 import (
+	"archive/tar"
+	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"skilld/client"
 	"skilld/internal/testdaemon"
@@ -81,6 +84,8 @@ var files = map[string]string{
 	"skills/public/needy/SKILL.md":           testdaemon.SkillFile("needy", "required-secrets: [NEEDY_KEY]"),
 	"skills/public/needy/scripts/key.py":     "import os; os.environ['NEEDY_KEY']",
 	"skills/public/needy/scripts/other.sh":   "no-such-tool",
+	"skills/public/needy/scripts/bug.py":     "1 / 0",
+	"skills/public/video/SKILL.md":           testdaemon.SkillFile("video"),
 	"skills/public/hidden/SKILL.md":          testdaemon.SkillFile("hidden"),
 	"skills/public/hidden/private.py":        "",
 	"skills/public/hidden/scripts/hush.py":   "",
@@ -93,14 +98,32 @@ const config = `backend: native
 commands: true
 mounts: [{host_path: reports, container_path: /reports}]
 skills:
-  api: {network: {allow: [granted.invalid]}, secrets: {API_TOKEN: {file: token}}}
+  api: {network: {allow: [granted.invalid]}, secrets: {API_TOKEN: {file: token}}, mounts: [{host_path: reports, container_path: /api-data}]}
+  video: {image: video-tools, commands: true, mounts: [{host_path: reports, container_path: /footage}]}
 `
+
+// rootFS returns an image with empty files, which hints look at and nothing runs.
+func rootFS(t *testing.T, names ...string) string {
+	root := fstest.MapFS{}
+	for _, name := range names {
+		root[name] = &fstest.MapFile{Mode: 0o755}
+	}
+	var archive strings.Builder
+	w := tar.NewWriter(&archive)
+	if err := errors.Join(w.AddFS(root), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	return archive.String()
+}
 
 func TestHints(t *testing.T) {
 	d := testdaemon.New(t, files)
 	d.Write("skilld.yaml", config+testindex.New(t).Config(""))
-	if out, err := d.Command("images", "prepare", "office").CombinedOutput(); err != nil {
-		t.Fatalf("%v: %s", err, out)
+	d.Write("video.tar", rootFS(t, "usr/bin/video-tool", "usr/bin/python3", "usr/lib/python3/dist-packages/video_kit.py"))
+	for _, args := range [][]string{{"images", "prepare", "office"}, {"images", "import", d.Dir + "/video.tar", "video-tools"}} {
+		if out, err := d.Command(args...).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v: %s", args, err, out)
+		}
 	}
 	d.Start()
 	for kind, rows := range table {

@@ -11,10 +11,13 @@ import (
 	"strconv"
 	"strings"
 
+	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
 	"skilld/internal/text"
+	"skilld/mounts"
 	"skilld/sandbox"
 	"skilld/skills"
 )
@@ -26,6 +29,7 @@ type ending struct {
 	*event.Report
 	spec    *resolve.Spec
 	sandbox *provision.Sandbox
+	files   *provision.Files // the sandbox's, from the first look on
 	// output is the [lastError] of the report's Stderr.
 	output string
 }
@@ -52,14 +56,21 @@ func (e *ending) read(name string) string {
 	return string(data)
 }
 
+func (e *ending) stat(name string) (mounts.File, error) {
+	if e.files == nil {
+		e.files = new(e.sandbox.Files())
+	}
+	return e.files.Stat(name)
+}
+
 func (e *ending) exists(name string) bool {
-	_, err := e.sandbox.Stat(name)
+	_, err := e.stat(name)
 	return err == nil
 }
 
 // absent is not the opposite of exists: neither holds where skilld cannot tell.
 func (e *ending) absent(name string) bool {
-	_, err := e.sandbox.Stat(name)
+	_, err := e.stat(name)
 	return errors.Is(err, fs.ErrNotExist)
 }
 
@@ -139,6 +150,16 @@ func (e *ending) otherSkills(match func(*skills.Skill) bool) (found []*skills.Sk
 	return found
 }
 
+// ownOrOtherSkill returns the run's skill if it matches, or else another that does, or nil.
+func (e *ending) ownOrOtherSkill(match func(*skills.Skill) bool) *skills.Skill {
+	if e.Skill != nil && match(e.Skill) {
+		return e.Skill
+	} else if found := e.otherSkills(match); len(found) > 0 {
+		return found[0]
+	}
+	return nil
+}
+
 // nameOf returns what a request calls a skill, quoted.
 func nameOf(skill *skills.Skill) string {
 	if skill.Shadowed {
@@ -160,7 +181,26 @@ func (e *ending) nameTheSkill(found []*skills.Skill) string {
 	return advice + "."
 }
 
-// takesCommands reports whether this run is a command that could have named the skill.
-func (e *ending) takesCommands(skill *skills.Skill) bool {
-	return e.Command != "" && e.spec.Caller.Snapshot.CommandSettings(e.spec.Caller.Identity.Profile, skill).Commands
+// skillsWithImage returns the skills in whose context this command would have another
+// image, for which has is true. Has may only look at files and variables.
+func (e *ending) skillsWithImage(has func(*ending) bool) []*skills.Skill {
+	if e.Command == "" {
+		return nil
+	}
+	known := map[string]bool{e.spec.Settings.Image: false}
+	return e.otherSkills(func(skill *skills.Skill) bool {
+		settings := e.commandSettings(skill)
+		if _, ok := known[settings.Image]; !ok {
+			known[settings.Image] = false
+			if image, err := e.spec.Caller.State.Images.Get(settings.Image); err == nil {
+				defer image.Close()
+				known[settings.Image] = has(&ending{Report: &event.Report{Env: grants.NewEnv(image.Env)}, files: new(provision.ImageFiles(image))})
+			}
+		}
+		return settings.Commands && known[settings.Image]
+	})
+}
+
+func (e *ending) commandSettings(skill *skills.Skill) config.Settings {
+	return e.spec.Caller.Snapshot.CommandSettings(e.spec.Caller.Identity.Profile, skill)
 }

@@ -1,14 +1,15 @@
 package diagnose
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"regexp"
 	"slices"
 	"strings"
 
+	"skilld/daemon/internal/config"
 	"skilld/internal/subpath"
+	"skilld/internal/text"
 	"skilld/mounts"
 	"skilld/policy"
 	"skilld/sandbox"
@@ -20,11 +21,13 @@ func errnoPattern(code, message string, more ...string) func() *regexp.Regexp {
 	const quoted = `['‘"` + "`" + `]([^'’"\n]+)['’"]`
 	message = "(?i:" + message + ")"
 	return regex(append(more,
-		`\[Errno \d+\] `+message+`: `+quoted,                                 // Python
-		code+`: `+message+`, \w+ `+quoted,                                    // Node and bun
-		quoted+`(?: for \w+)?: (?:\[Errno \d+\] )?`+message,                  // coreutils, ImageMagick, Python's own start
-		`Exception: ([^:\n]+) \(`+message+`\)$`,                              // Java
-		`: ([^:\n]+): \w+: [a-z ]+ \(`+message+`\)$`,                         // pandoc
+		`\[Errno \d+\] `+message+`: `+quoted,                                    // Python
+		code+`: `+message+`, \w+ `+quoted,                                       // Node and bun
+		quoted+`(?: for \w+)?: (?:\[Errno \d+\] )?`+message,                     // coreutils, ImageMagick, Python's own start
+		`Exception: ([^:\n]+) \(`+message+`\)$`,                                 // Java
+		`: ([^:\n]+): \w+: [a-z ]+ \(`+message+`\)$`,                            // pandoc
+		`: ([^:\n]+): Cannot \w+: `+message+`$`,                                 // tar
+		`: [\w' ]+ (/[^:\n'’"]+): `+message+`$`,                                 // words, and then an absolute path
 		`(?:^|: )(?:cannot \w+ |open |mkdir |stat )?([^:\n'’"]+): `+message+`$`, // shells, git, Go and ffmpeg
 	)...)
 }
@@ -68,7 +71,7 @@ var (
 	// personal matches the folders in which a user's own machine has files and skills.
 	personal = regex(`^` + sandbox.Home + `/(?:Desktop|Documents|Downloads|\.\w+/(?:skills|plugins))(?:/|$)`)
 	// system matches the folders of an image, in which programs look for much that is not there.
-	system = regex(`^/(?:bin|dev|etc|lib\w*|opt|proc|run|sbin|sys|usr|var/(?:cache|lib|log|run))(?:/|$)`)
+	system = regex(`^/(?:\.skilld[^/]*|bin|dev|etc|lib\w*|opt|proc|run|sbin|sys|usr|var/(?:cache|lib|log|run))(?:/|$)`)
 )
 
 // missingFile says where a file is that the script looked for elsewhere, or that its
@@ -81,8 +84,18 @@ func (e *ending) misplaced(name string, dirs []string, endings ...string) string
 		return ""
 	}
 	target := absolute(dirs[0], name)
-	if places := e.placesOf(target, dirs[0], endings); len(places) > 0 {
-		advice := "Use that path."
+	if skill := e.skillWithMount(target); skill != nil {
+		if e.missed("mounts") {
+			return ""
+		}
+		hint := fmt.Sprintf("%.200q is in a mount of the skill %s. ", target, nameOf(skill))
+		if mountsIt(e.commandSettings(skill), target) {
+			return hint + e.nameTheSkill([]*skills.Skill{skill})
+		}
+		return hint + "Run one of its scripts; its commands get the mount only with `commands: true` in its entry."
+	}
+	if places := e.placesOf(target, dirs[0], endings); len(places) > 0 && !e.creates(name) {
+		advice := "Use that path, if you meant it."
 		if e.Command == "" && !slices.Contains(e.spec.Record.Args, name) {
 			// The script has the path built in.
 			if advice = ""; !path.IsAbs(name) && places[0] == path.Join(e.Skill.ContainerDir, name) {
@@ -93,6 +106,8 @@ func (e *ending) misplaced(name string, dirs []string, endings ...string) string
 	}
 	_, mounted := e.Plan.HostPath(target)
 	switch {
+	case subpath.Within(target, e.spec.Layout.SkillsPath) && !mounted && e.Command != "":
+		return fmt.Sprintf("%.200q is outside the folders of the skills that this run may use; `ls %s/*` lists those.", target, text.ShellWord(e.spec.Layout.SkillsPath))
 	case subpath.Within(target, e.spec.Layout.SkillsPath) && !mounted:
 		return fmt.Sprintf("%.200q is outside the folders of the skills that this run may use, and what lies around a skill on the host is not mounted. "+
 			"A file that a skill needs belongs in its folder.", target)
@@ -101,6 +116,25 @@ func (e *ending) misplaced(name string, dirs []string, endings ...string) string
 			name, mounts.WorkspaceDir, mounts.UploadsDir, mounts.OutputsDir, e.spec.Layout.SkillsPath)
 	}
 	return ""
+}
+
+// creates reports whether the path is plainly one to write to. A namesake is then the
+// last file to point at, since it may be the source.
+func (e *ending) creates(name string) bool {
+	spelled := `\W?` + regexp.QuoteMeta(strings.ToValidUTF8(name, "?"))
+	return regexp.MustCompile(`(?:>|-o|--out\w*=?|create [a-z ]*) *` + spelled + `|` + spelled + `['"], *['"][wax]`).MatchString(string(e.Stderr) + e.source())
+}
+
+func mountsIt(settings config.Settings, target string) bool {
+	return slices.ContainsFunc(settings.Mounts, func(m config.Mount) bool { return subpath.Within(target, m.ContainerPath) })
+}
+
+// skillWithMount returns a skill whose scripts have a mount at a path where this command has none.
+func (e *ending) skillWithMount(target string) *skills.Skill {
+	if _, mounted := e.Plan.HostPath(target); mounted || e.Command == "" || system().MatchString(target) {
+		return nil
+	}
+	return e.ownOrOtherSkill(func(skill *skills.Skill) bool { return mountsIt(e.spec.Caller.Settings(skill), target) })
 }
 
 func withEndings(name string, endings []string) (names []string) {
@@ -134,7 +168,8 @@ func (e *ending) placesOf(target, dir string, endings []string) []string {
 	userDirs := []string{mounts.WorkspaceDir, mounts.UploadsDir, mounts.OutputsDir}
 	name, relative := strings.CutPrefix(target, dir+"/")
 	if !relative {
-		if system().MatchString(target) {
+		// In a mount, a folder that is missing for a new file is the likelier cause.
+		if _, mounted := e.Plan.HostPath(target); mounted && !personal().MatchString(target) || system().MatchString(target) {
 			return nil
 		}
 		return found(e.firstOf(within(userDirs, path.Base(target))...))
@@ -163,121 +198,4 @@ func quoteAll(names []string, separator string) string {
 		quoted = append(quoted, fmt.Sprintf("%.200q", name))
 	}
 	return strings.Join(quoted, separator)
-}
-
-// carriageReturn captures a file only where the error does not show the CR itself.
-var carriageReturn = regex(
-	`^[^:\n]+: (?:-c: )?(?:line )?\d+: .*(?:\$'[^'\n]*\\r'|\r(?:: |'))`, `^\S*env: \W?[\w.+-]+\\r\W?: No such file`, `\^M: bad interpreter`,
-	`^([^:\n]+): (?:-c: )?(?:line )?\d+: [Ss]yntax error: (?:unexpected end of file|end of file unexpected|word unexpected)`, `^[^:\n]+: \d+: set: Illegal option -\r?$()`)
-
-const crlfHint = "The script has Windows line ends (CRLF), which a shell takes for part of each line. Save it with LF, as `sed -i 's/\\r$//' FILE` does."
-
-func (e *ending) crlf(file string) string {
-	if file == "" {
-		return crlfHint
-	}
-	content := e.Command
-	if file != "bash" {
-		// A skill's own scripts run as if they had LF.
-		if file = absolute(e.dirs()[0], file); subpath.Within(file, e.spec.Layout.SkillsPath) {
-			return ""
-		}
-		content = e.read(file)
-	}
-	if strings.Contains(content, "\r\n") {
-		return crlfHint
-	}
-	return ""
-}
-
-// shellSays starts a message of bash's or dash's own.
-const shellSays = `^[^:\n]+: (?:line )?\d+: `
-
-var (
-	noProgram = regex(
-		shellSays+`(?:exec: )?([^\s:]+): (?:command )?not found$`, `^bash: ([^\s:]+): command not found$`,
-		`^(?:\S*/)?(?:timeout|nohup): failed to run command \W?([\w./+-]+)\W?: No such file`, `^xargs: (\S+): No such file`,
-		`in _execute_child\nFileNotFoundError: [^:\n]*: '([^'\n]+)'`, `Error: spawn(?:Sync)? (\S+) ENOENT`,
-		`^error: Executable not found in \$PATH: "(\S+)"`, `^bun: command not found: (\S+)`,
-		`Cannot run program "(\S+)": error=2,`, `exec: "(\S+)": executable file not found`, `^(\w+) not found\. Please select a different --pdf-engine`)
-	// noInterpreter captures a script, or else the interpreter that env looked for.
-	noInterpreter = regex(shellSays+`(\S+): cannot execute: required file not found$`, `^[^:\n]+: (?:line \d+: )?(\S+): \S+: bad interpreter: No such file`,
-		`^\S*env: \W?([\w.+-]{1,100})\W?: No such file`)
-	notExecutable = regex(shellSays+`(\S*/\S+): Permission denied$`, `in _execute_child\nPermissionError: [^:\n]*: '([^'\n]+)'`, `Error: spawn(?:Sync)? (\S+) EACCES`)
-	noBrowser     = regex(`^(?:\S+: )*[bB]rowserType\.launch\w*: Executable doesn't exist at `, `^Error: Could not find (?:Chrome|Chromium|chrome-headless-shell) \(`)
-	programName   = regex(`\A[\w.+-]{1,100}\z`)
-)
-
-func (e *ending) missingProgram(name string) string {
-	switch {
-	case strings.Contains(name, "/"):
-		return cmp.Or(e.missingFile(name), e.missingInterpreter(name))
-	case slices.Contains([]string{"source", "[[", "declare", "shopt", "pushd", "function"}, name):
-		return name + " is bash's, and sh ran this. Run it with bash."
-	case !programName().MatchString(name) || e.onPath(name) != "":
-		return ""
-	// Python blames a missing cwd in the same words.
-	case strings.Contains(e.output, "_execute_child") && regexp.MustCompile(`cwd *= *\W?`+regexp.QuoteMeta(name)).MatchString(string(e.Stderr)+e.source()):
-		return ""
-	case name == "sudo":
-		return noRoot
-	case slices.Contains([]string{"open", "xdg-open", "start", "osascript", "pbcopy", "pbpaste"}, name):
-		return noDisplay
-	}
-	if file, err := e.sandbox.Stat(absolute(e.dirs()[0], name)); err == nil && file.Mode.IsRegular() {
-		return fmt.Sprintf("%s is a file here, and not on PATH. Start it by its path, %.200q.", name, file.Path)
-	}
-	if scriptName().MatchString(name) {
-		return e.missingFile(name)
-	}
-	missing := "The program " + name + " is missing. "
-	if found := e.skillsWithPackage("", name, "bin/"+name, ".bin/"+name); len(found) > 0 {
-		return missing + "A skill's packages have it. " + e.nameTheSkill(found)
-	}
-	if slices.ContainsFunc(e.Unprepared, asksFor(name)) {
-		return missing + e.unprepared("")
-	}
-	return missing + "Use another, or have the operator add it to the image."
-}
-
-var shebang = regex(`\A#! *(/[\w./+-]{1,100})(.*\r$)?`)
-
-func (e *ending) missingInterpreter(name string) string {
-	if strings.Contains(name, "/") {
-		match := shebang().FindStringSubmatch(e.read(absolute(e.dirs()[0], name)))
-		if match != nil && match[2] != "" {
-			return crlfHint
-		} else if match == nil || !e.absent(match[1]) {
-			return ""
-		}
-		if other := e.onPath(path.Base(match[1])); other != "" {
-			return fmt.Sprintf("The interpreter %s is missing. Start the script with %s.", match[1], other)
-		}
-		name = match[1]
-	} else if e.onPath(name) != "" {
-		return ""
-	}
-	return "The interpreter " + name + " is missing. Use another, or have the operator add it to the image."
-}
-
-func (e *ending) notExecutable(name string) string {
-	file, err := e.sandbox.Stat(absolute(e.dirs()[0], name))
-	// A shell says the same of a file that it may not write.
-	startedIt := e.Outcome.ExitCode == 126 || !strings.Contains(e.output, name+": Permission denied")
-	if err != nil || !file.Mode.IsRegular() || file.Mode&0o111 != 0 || !startedIt {
-		return ""
-	}
-	hint := fmt.Sprintf("%.200q is not executable. Put its interpreter, such as bash or python3, in front of it", name)
-	if x, err := e.Plan.Explain(policy.Write, file.Path); err == nil && x.Allowed {
-		hint += ", or run chmod +x on it"
-	}
-	return hint + "."
-}
-
-func (e *ending) missingBrowser(string) string {
-	const missing = "The library's own browser is not installed. "
-	if browser := e.onPath("chromium", "chromium-browser", "google-chrome"); browser != "" {
-		return missing + "Launch the image's, with the executable path " + browser + " and the argument --no-sandbox."
-	}
-	return missing + "The operator can add Chromium to the image; then launch it by its executable path."
 }

@@ -75,12 +75,16 @@ func (e *ending) noNetwork(string) string {
 	return none + "The operator can allow it by adding `" + configLines(e.Skill, keys, yaml.FlowStyle) + "` to the configuration."
 }
 
+// explainsItself matches the errors that need no hint, and that no variable causes.
+var explainsItself = regex(`^(?i:usage): `, `^(?:FileNotFound|Index|Name|Reference|Syntax|ZeroDivision)Error\b`, `(?i:no such file or directory)`)
+
 // askedVariables names the variables that a failed script's skill asks for, and the run
 // lacked. Where the failure has another explanation, the output must name them too.
 func (e *ending) askedVariables(explained bool) string {
 	if e.Command != "" {
 		return ""
 	}
+	explained = explained || explainsItself().MatchString(e.output)
 	var missing []string
 	secrets := map[string]any{}
 	for _, name := range e.Skill.Requirements().Variables {
@@ -109,14 +113,11 @@ func (e *ending) withheldSecret(name string) string {
 		return slices.Contains(skill.Requirements().Variables, name) ||
 			slices.ContainsFunc(e.spec.Caller.Settings(skill).Secrets, func(s config.Secret) bool { return s.Name == name })
 	}
-	found := []*skills.Skill{e.Skill}
-	if e.Skill == nil || !hasIt(e.Skill) {
-		found = e.otherSkills(hasIt)
-	}
-	if len(found) == 0 {
+	skill := e.ownOrOtherSkill(hasIt)
+	if skill == nil {
 		return ""
 	}
-	return fmt.Sprintf("A command never gets secrets, so it has no %s. Run a script of the skill %s by itself, which can have them.", name, nameOf(found[0]))
+	return fmt.Sprintf("A command never gets secrets, so it has no %s. Run a script of the skill %s by itself, which can have them.", name, nameOf(skill))
 }
 
 // configLines writes keys of a skill's entry as the configuration would have them.

@@ -26,7 +26,7 @@ func captured(match []string) string {
 // aside matches the lines that can quote an error without being one: warnings, a
 // log's dated lines, a test's verdicts, and the source that bun and pytest echo.
 var aside = regex(
-	`^\W{0,3}(?:npm )?(?i:warn|warning|info|debug|note|notice)\b`, `^\S+:\d+: \w*Warning: `, `^\(node:\d+\) `,
+	`^\W{0,3}(?:npm )?(?i:warn|warning|info|debug|note|notice)(?:[^\w./-]|$)`, `^\S+:\d+: \w*Warning: `, `^\(node:\d+\) `,
 	`^\[?\d{4}[-/]\d\d[-/]\d\d[ T]\d\d:\d\d`,
 	`^\s*(?:PASS(?:ED)?|FAIL(?:ED)?|SKIP(?:PED)?|(?:not )?ok|[✔✓✖]) `, `\.\.\. (?:ok|FAIL|skipped)\b`, `^(?:E +)?(?:assert |AssertionError)`,
 	`^ *\d+ \| `, `^> `,

@@ -82,7 +82,7 @@ func (e *ending) cannotInstall(pip string) string {
 
 // asksFor returns whether a manifest names a package.
 func asksFor(name string) func(*manifest.Manifest) bool {
-	name = strings.ReplaceAll(regexp.QuoteMeta(name), "_", "[-_]")
+	name = strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(name, "?")), "_", "[-_]")
 	named := regex(`(?i)^(?:py|python-)?`+name+`(?:$|[^\w.-])`, `"`+name+`":"`)
 	return func(m *manifest.Manifest) bool {
 		return named().Match(m.Files[manifest.Requirements]) || named().Match(m.Files["package.json"])
@@ -103,7 +103,7 @@ func (e *ending) skillsWithPackage(installer, name string, files ...string) []*s
 		})
 	}
 	return e.otherSkills(func(skill *skills.Skill) bool {
-		settings := caller.Snapshot.CommandSettings(caller.Identity.Profile, skill)
+		settings := e.commandSettings(skill)
 		manifests, _ := resolve.Manifests(skill, "", settings)
 		manifests = slices.DeleteFunc(manifests, func(m *manifest.Manifest) bool {
 			// Every skill has the packages that this run had too.
@@ -129,7 +129,10 @@ var standardModules = map[string]string{
 func (e *ending) pythonModule(name string) string {
 	top, _, _ := strings.Cut(name, ".")
 	file := strings.ReplaceAll(name, ".", "/")
-	if top == "" || e.firstOf(within(e.pythonPath(), file+".py", file+"/__init__.py")...) != "" {
+	installed := func(e *ending) bool {
+		return e.firstOf(within(e.pythonPath(), file+".py", file+"/__init__.py")...) != ""
+	}
+	if top == "" || installed(e) {
 		return ""
 	}
 	if name == "pip" {
@@ -147,6 +150,9 @@ func (e *ending) pythonModule(name string) string {
 	if found := e.skillsWithPackage(manifest.Pip, name, file, file+".py"); len(found) > 0 && !slices.ContainsFunc(e.Unprepared, asksFor(name)) {
 		return missing + "It is among a skill's packages. " + e.nameTheSkill(found)
 	}
+	if found := e.skillsWithImage(installed); len(found) > 0 {
+		return missing + "A skill's image has it. " + e.nameTheSkill(found)
+	}
 	if hint := cmp.Or(e.moduleOfOtherSkill(name), e.moduleBesideSkill(name)); hint != "" {
 		return hint
 	}
@@ -161,7 +167,7 @@ func (e *ending) pythonModule(name string) string {
 // pythonPath returns the folders that the run's python3 imports from, whichever script it runs.
 func (e *ending) pythonPath() []string {
 	dirs := filepath.SplitList(e.Env["PYTHONPATH"])
-	python, err := e.sandbox.Stat(cmp.Or(e.onPath("python3"), "/usr/bin/python3"))
+	python, err := e.stat(cmp.Or(e.onPath("python3"), "/usr/bin/python3"))
 	if err != nil {
 		return dirs
 	}
@@ -213,7 +219,9 @@ func (e *ending) moduleOfOtherSkill(name string) string {
 		return ""
 	}
 	files := e.moduleFiles(name)
-	found := e.otherSkills(func(skill *skills.Skill) bool { return e.inSkill(skill, files...) != "" && e.takesCommands(skill) })
+	found := e.otherSkills(func(skill *skills.Skill) bool {
+		return e.inSkill(skill, files...) != "" && e.commandSettings(skill).Commands
+	})
 	if len(found) > 0 {
 		return "The module " + name + " is a skill's own code. " + e.nameTheSkill(found)
 	}
@@ -274,10 +282,10 @@ func (e *ending) nodeModule(name string) string {
 			break
 		}
 	}
-	if file, err := e.sandbox.Stat(cmp.Or(e.firstOf(within([]string{dir}, withEndings(name, nodeEndings[:4])...)...), dir)); err == nil && file.Mode.IsRegular() && file.Path != from {
+	if file, err := e.stat(cmp.Or(e.firstOf(within([]string{dir}, withEndings(name, nodeEndings[:4])...)...), dir)); err == nil && file.Mode.IsRegular() && file.Path != from {
 		return fmt.Sprintf("Node takes %.200q for a package. To import the file, put ./ before its path.", name)
 	}
-	others := []string{path.Dir(e.spec.Layout.SkillsPath), mounts.WorkspaceDir}
+	others := []string{path.Dir(e.spec.Layout.SkillsPath), mounts.WorkspaceDir, "/usr/local/lib", "/usr/lib"}
 	if e.Skill != nil {
 		others = append(others, e.Skill.ContainerDir, e.Skill.ContainerDir+"/scripts")
 	}

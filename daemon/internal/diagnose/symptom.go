@@ -34,7 +34,7 @@ var symptoms = []symptom{
 	{pattern: noProgram, explain: (*ending).missingProgram},
 	{pattern: noInterpreter, explain: (*ending).missingInterpreter},
 	{pattern: notExecutable, explain: (*ending).notExecutable},
-	{pattern: loopbackRefused, explain: (*ending).noServer, hangs: true},
+	{pattern: loopbackRefused, explain: (*ending).noServer},
 	{pattern: noRoute, explain: (*ending).noNetwork, hangs: true},
 	{pattern: readOnly, explain: (*ending).readOnly},
 	{pattern: notPermitted, explain: (*ending).besideWorkspace},
@@ -176,6 +176,11 @@ var loopbackRefused = regex(
 	`net::ERR_CONNECTION_REFUSED at `, `^error: Unable to connect\..*\n +path: "http://(?:localhost|127\.0\.0\.1):(\d+)`)
 
 func (e *ending) noServer(port string) string {
+	// A loop that waits for a server prints refusals until it is there.
+	const curlRefused, wgetRefused = 7, 4
+	if code := e.Outcome.ExitCode; strings.Contains(e.output, "curl: (7)") && code != curlRefused || strings.Contains(e.output, "... failed: ") && code != wgetRefused {
+		return ""
+	}
 	where := strings.TrimSuffix("localhost:"+port, ":")
 	return "Nothing was listening at " + where + ". That is this run's own loopback, where neither the host's servers nor an earlier run's are. " +
 		"Start the server in the same command, and wait until it answers."

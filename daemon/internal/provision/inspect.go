@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/images"
 	"skilld/internal/refusal"
 	"skilld/internal/subpath"
 	"skilld/mounts"
@@ -22,21 +23,39 @@ var errUnknown = errors.New("skilld cannot tell what is there")
 // Base returns the backend and image that the sandbox was made on.
 func (s *Sandbox) Base() *Base { return s.recipe.base }
 
-// Stat describes what an absolute container path leads to, in the image and the
-// packages as well as in the plan's mounts. It works until the sandbox is released.
+// Files looks up what a script would find, without a sandbox to ask.
+type Files struct {
+	entries    []sandbox.Entry
+	plan       *mounts.Plan // nil for an image alone
+	skillsPath string
+}
+
+// Files returns the sandbox's image, packages and mounts. It works until the sandbox is released.
+func (s *Sandbox) Files() Files {
+	entries := slices.Clip(s.recipe.base.Image.Root.Entries)
+	for _, m := range s.recipe.extras {
+		entries = append(entries, sandbox.Entry{Path: m.Target, Source: m.Source})
+	}
+	return Files{entries: entries, plan: s.Plan, skillsPath: s.recipe.layout.SkillsPath}
+}
+
+// ImageFiles returns those of an open image.
+func ImageFiles(image *images.Image) Files { return Files{entries: image.Root.Entries} }
+
+// Stat describes what an absolute container path leads to.
 // Only [fs.ErrNotExist] says that nothing is there. Any other error means that skilld
 // cannot tell, as for what the script itself may not look up.
-func (s *Sandbox) Stat(name string) (mounts.File, error) {
+func (f Files) Stat(name string) (mounts.File, error) {
 	name = path.Clean(name)
 	for range maxLinks {
-		if _, planned := s.Plan.HostPath(name); planned || subpath.Within(name, s.recipe.layout.SkillsPath) {
-			file, err := s.Plan.Stat(name)
+		if f.planned(name) {
+			file, err := f.plan.Stat(name)
 			if refusal.Code(err) == "file_not_found" {
 				err = fs.ErrNotExist
 			}
 			return file, err
 		}
-		file, next, err := s.statUnplanned(name)
+		file, next, err := f.statUnplanned(name)
 		if next == "" {
 			return file, err
 		}
@@ -45,9 +64,17 @@ func (s *Sandbox) Stat(name string) (mounts.File, error) {
 	return mounts.File{}, errUnknown
 }
 
+func (f Files) planned(name string) bool {
+	if f.plan == nil {
+		return false
+	}
+	_, mounted := f.plan.HostPath(name)
+	return mounted || subpath.Within(name, f.skillsPath)
+}
+
 // statUnplanned walks a path that no planned mount covers. At a symlink it stops,
 // and returns the path that is to be looked up instead.
-func (s *Sandbox) statUnplanned(name string) (file mounts.File, next string, err error) {
+func (f Files) statUnplanned(name string) (file mounts.File, next string, err error) {
 	if subpath.Within(name, "/proc") || subpath.Within(name, "/dev") || subpath.Within(name, "/sys") {
 		return file, "", errUnknown
 	}
@@ -59,7 +86,7 @@ func (s *Sandbox) statUnplanned(name string) (file mounts.File, next string, err
 		}
 		file.Path = path.Join(file.Path, part)
 		var link string
-		if file.Mode, link, err = s.lstatUnplanned(file.Path); err != nil {
+		if file.Mode, link, err = f.lstatUnplanned(file.Path); err != nil {
 			return file, "", err
 		}
 		if link != "" {
@@ -73,14 +100,10 @@ func (s *Sandbox) statUnplanned(name string) (file mounts.File, next string, err
 }
 
 // lstatUnplanned describes a path that has no symlink before its last name.
-func (s *Sandbox) lstatUnplanned(name string) (mode fs.FileMode, link string, err error) {
+func (f Files) lstatUnplanned(name string) (mode fs.FileMode, link string, err error) {
 	const folder = fs.ModeDir | 0o755
-	entries := slices.Clip(s.recipe.base.Image.Root.Entries)
-	for _, m := range s.recipe.extras {
-		entries = append(entries, sandbox.Entry{Path: m.Target, Source: m.Source})
-	}
 	// A later entry covers an earlier one.
-	for _, e := range slices.Backward(entries) {
+	for _, e := range slices.Backward(f.entries) {
 		switch {
 		case e.Path != name && subpath.Within(e.Path, name):
 			return folder, "", nil
@@ -88,20 +111,22 @@ func (s *Sandbox) lstatUnplanned(name string) (mode fs.FileMode, link string, er
 		case e.Source != "":
 			return lstatHost(e.Source + name[len(e.Path):])
 		case e.Path != name:
-			return s.leadsToMount(name)
+			return f.leadsToMount(name)
 		case e.Link != "" || e.Data != nil:
 			return e.Mode, e.Link, nil
 		default:
 			return folder, "", nil
 		}
 	}
-	return s.leadsToMount(name)
+	return f.leadsToMount(name)
 }
 
 // leadsToMount describes a path that the image lacks, and that a mount beneath it may have made.
-func (s *Sandbox) leadsToMount(name string) (fs.FileMode, string, error) {
-	if file, err := s.Plan.Stat(name); err == nil {
-		return file.Mode, "", nil
+func (f Files) leadsToMount(name string) (fs.FileMode, string, error) {
+	if f.plan != nil {
+		if file, err := f.plan.Stat(name); err == nil {
+			return file.Mode, "", nil
+		}
 	}
 	return 0, "", fs.ErrNotExist
 }
