@@ -249,7 +249,11 @@ func (e *ending) moduleBesideSkill(name string) string {
 		if _, mounted := e.Plan.ContainerPath(file); mounted || inSomeSkill {
 			continue
 		} else if _, err := os.Lstat(file); err == nil {
-			return "The module " + name + " lies outside the skill's folder, and is not mounted. The operator can copy it into the skill."
+			remedy := "The operator can copy it into the skill."
+			if _, err := os.Lstat(path.Join(e.Skill.Dir, "../../.claude-plugin")); err == nil && e.Skill.Plugin == "" {
+				remedy = "The skill is part of a plugin, whose shared files are mounted if the operator makes the plugin's own folder a source."
+			}
+			return "The module " + name + " lies outside the skill's folder, and is not mounted. " + remedy
 		}
 	}
 	return ""

@@ -25,8 +25,8 @@ func (e *ending) crlf(file string) string {
 	}
 	content := e.Command
 	if file != "bash" {
-		// A skill's own scripts run as if they had LF.
-		if file = absolute(e.dirs()[0], file); subpath.Within(file, e.spec.Layout.SkillsPath) {
+		// The scripts of the run's own skill and plugin run as if they had LF.
+		if file = absolute(e.dirs()[0], file); e.Skill != nil && subpath.Within(file, cmp.Or(e.Skill.Plugin, e.Skill.ContainerDir)) {
 			return ""
 		}
 		content = e.read(file)
