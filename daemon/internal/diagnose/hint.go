@@ -23,7 +23,7 @@ import (
 // [symptom], which counts if it is in the last error and the sandbox's files bear it out.
 func Hint(r *event.Report, spec *resolve.Spec, s *provision.Sandbox) string {
 	e := &ending{Report: r, spec: spec, sandbox: s}
-	hints := slices.Concat(e.limitHints(), e.observed(), e.proxyHints(), e.inferred())
+	hints := slices.Concat(e.limitHints(), e.observed(), e.proxyHints(), e.inferred(), []string{e.lostBuffer()})
 	hints = slices.DeleteFunc(hints, func(hint string) bool { return hint == "" })
 	return r.Secrets.String(strings.Join(hints, " "))
 }
