@@ -63,7 +63,7 @@ func (s *Service) newSnapshot(cfg *config.Config) (*state.Snapshot, error) {
 func (s *Service) adopt(snapshot *state.Snapshot) *state.Snapshot {
 	s.state.Log.SetLevel(hclog.LevelFromString(snapshot.Config.LogLevel))
 	for _, w := range snapshot.Config.Warnings {
-		s.state.Log.Warn(w.Position.String() + ": " + w.Text)
+		s.state.Log.Warn(w.String() + ": " + w.Text)
 	}
 	s.setCapacity(snapshot.Config.Capacity)
 	defer s.runner.Provisioner.DropOutdated()

@@ -27,6 +27,7 @@ type decoder struct {
 	budget   int
 	problems []yamlfile.Mistake
 	warnings []Warning
+	checked  map[string]int // the line at which each pattern was last checked
 }
 
 // value is a node and the way to it, such as "profiles.support.use[0]".

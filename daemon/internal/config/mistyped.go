@@ -22,11 +22,16 @@ type Warning struct {
 
 // checkPattern warns of a pattern that seems mistyped.
 func (d *decoder) checkPattern(v value, pattern string) {
-	if plainPattern(pattern) {
+	// An alias can repeat a pattern many thousand times.
+	if plainPattern(pattern) || d.checked[pattern] == v.node.Line || len(d.warnings) == maxProblems {
 		return
 	}
+	if d.checked == nil {
+		d.checked = map[string]int{}
+	}
+	d.checked[pattern] = v.node.Line
 	problem, fixes := mistyped(pattern)
-	if problem == "" || len(d.warnings) == maxProblems {
+	if problem == "" {
 		return
 	}
 	text := fmt.Sprintf("the pattern %.200q %s", pattern, problem)

@@ -22,7 +22,7 @@ func CheckPolicy(st *state.State) ([]Finding, error) {
 	}
 	found := findings{}
 	for _, w := range snap.Config.Warnings {
-		found.add(levelWarning, w.Position.String(), "%s", w.Text)
+		found.add(levelWarning, w.String(), "%s", w.Text)
 	}
 	uses := patternUses{use: map[pattern]use{}}
 	folders := map[string][]string{}

@@ -57,12 +57,13 @@ func Answer(listener uintptr) {
 		return // a signal has interrupted the call
 	}
 	folder, mode, errno := target()
-	if errno == 0 {
+	switch errno {
+	case 0:
 		// Only this changes the mode of an O_PATH descriptor on every kernel.
 		cwd := atCWD
 		_, _, errno = syscall.RawSyscall6(syscall.SYS_FCHMODAT, uintptr(cwd), procPath(0, "/fd/", int32(folder)), mode, 0, 0, 0)
 		closeFD(folder)
-	} else if errno == syscall.ENOTDIR {
+	case syscall.ENOTDIR:
 		errno = syscall.EPERM
 	}
 	response.id, response.errno = call.id, -int32(errno)
