@@ -90,16 +90,6 @@ func TestEntriesLeaveRoomForMounts(t *testing.T) {
 	}
 }
 
-func TestTheImagesGitSettingsFollowOurs(t *testing.T) {
-	store := NewStore(t.TempDir())
-	_, err := importLayers(t, store, "x", layer(t, "usr/a", "etc/gitconfig=\ufeff[user]\nname=own"))
-	must(t, err)
-	got, err := os.ReadFile(unpacked(t, get(t, store, "x")) + "/etc/gitconfig")
-	if ours, _ := strings.CutSuffix(string(got), "\n[user]\nname=own"); err != nil || ours == string(got) || !strings.Contains(ours, "email") {
-		t.Errorf("got %q, %v", got, err)
-	}
-}
-
 func TestBadLayersLeaveNothing(t *testing.T) {
 	for _, test := range []struct{ entries, code, text string }{
 		{"../a", "invalid_image", "outside"},

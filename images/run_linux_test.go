@@ -68,13 +68,6 @@ func TestHostRuns(t *testing.T) {
 	}
 }
 
-func TestAFirstCommitWorksAndTheUsersOwnNameWins(t *testing.T) {
-	image, err := Host(nil)
-	must(t, err)
-	run(t, image, `cd /tmp; git init -q -b main; git commit -q --allow-empty -m a 2>&1
-git config --global user.name Own; git commit -q --allow-empty -m b; git log --format='%an %ae'`, "Own skill@skilld.invalid\nskill skill@skilld.invalid\n")
-}
-
 func TestHostRunsAVirtualenv(t *testing.T) {
 	python := hostWithPython(t).Programs[0].Path
 	for _, option := range []string{"--symlinks", "--copies"} {

@@ -9,8 +9,8 @@ import (
 func TestAScriptHasWhatALoginHas(t *testing.T) {
 	r := newRig(t, withCommands, "skills/public/alpha/scripts/pwd.py", `import os; print(os.environ["PWD"])`)
 	result := r.command("", `set -eu; echo $USER $LOGNAME $(whoami) $(umask) $(tput cols) $(nproc); tput setaf 1 >$XDG_RUNTIME_DIR/f
-$SHELL -c 'wc -c </etc/machine-id'`)
-	if want := "skill skill skill 0022 80 1\n33\n"; result.Stdout != want {
+$SHELL -c 'wc -c </etc/machine-id'; git config user.name`)
+	if want := "skill skill skill 0022 80 1\n33\nskill\n"; result.Stdout != want {
 		t.Errorf("got %q, want %q; %s", result.Stdout, want, result.Stderr)
 	}
 	// A shell would set PWD itself.

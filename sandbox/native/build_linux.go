@@ -33,7 +33,7 @@ func (s *nativeSandbox) fork(ctx context.Context, spec sandbox.Spec) (left []ste
 		return nil, err
 	}
 	defer s.zygotes.forked(s.zygote)
-	steps := append(entrySteps(spec.Image.Entries), mountSteps(spec.Mounts)...)
+	steps := slices.Concat(ownSteps, entrySteps(spec.Image.Entries), mountSteps(spec.Mounts))
 	var t *template
 	if s.host, err = machine.ThisHost(); err == nil {
 		t, err = s.templateFor(steps, spec.Later, s.host.Within(spec.Expect))

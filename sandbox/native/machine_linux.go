@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/gitconfig"
 	"skilld/internal/subpath"
 	"skilld/sandbox"
 	"skilld/sandbox/internal/machine"
@@ -22,6 +23,9 @@ const (
 	closedFolder = "/.skilld/unlisted"
 	cgroupFolder = "/" + machine.CgroupFolder
 )
+
+// ownSteps add what the backend has on every image.
+var ownSteps = entrySteps([]sandbox.Entry{{Path: gitconfig.Path, Data: []byte(gitconfig.Text)}})
 
 // addMachine gives a template its made-up files, the mount points for cgroups, and
 // /var/tmp. Each yields to what the spec has at its place.

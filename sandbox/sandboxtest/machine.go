@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"strings"
 
+	"skilld/internal/gitconfig"
 	"skilld/sandbox"
 )
 
@@ -45,6 +46,11 @@ var machineTests = []test{
 find -L /sys/fs/cgroup/ /sys/devices/ /proc/{meminfo,cpuinfo,stat} -writable
 find /sys/fs/cgroup/ /.skilld/ -mindepth 3 -name cgroup.procs; find /sys/fs/cgroup/ -mindepth 2 -name cgroup.controllers
 ls /sys/devices /sys/devices/system`), sandbox.OK, "/sys/devices:\nsystem\n\n/sys/devices/system:\ncpu\n")
+	}},
+	{"git has an identity, and the user's own wins", func(f *fixture) {
+		f.process.Env = append(f.process.Env, "HOME=/work", "GIT_CONFIG_SYSTEM="+gitconfig.Path)
+		f.want(f.bash(`git init -q; git commit -q --allow-empty -m a; git config --global user.name Own; git commit -q --allow-empty -m b
+git log --format='%an %ae'`), sandbox.OK, "Own skill@skilld.invalid\nskill skill@skilld.invalid\n")
 	}},
 	{"a terminal that the script makes is its /dev/tty", func(f *fixture) {
 		f.want(f.python(`

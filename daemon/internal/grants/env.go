@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"skilld/internal/gitconfig"
 	"skilld/internal/refusal"
 	"skilld/sandbox"
 )
@@ -61,7 +62,7 @@ type Env map[string]string
 // NewEnv returns the variables that every script on an image has.
 func NewEnv(image []string) Env {
 	env := Env{
-		"LANG": "C.UTF-8", "USER": "skill", "LOGNAME": "skill", "SHELL": "/bin/sh",
+		"LANG": "C.UTF-8", "USER": "skill", "LOGNAME": "skill", "SHELL": "/bin/sh", "GIT_CONFIG_SYSTEM": gitconfig.Path,
 		// With "dumb", `tput setaf` and `clear` fail. Programs still see that they have no terminal.
 		"TERM": "xterm",
 		// No other writable folder is private to one run.

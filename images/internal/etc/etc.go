@@ -16,10 +16,6 @@ const (
 // MachineID is the same in all sandboxes, so it tells nothing of the host.
 const MachineID = "736b696c6c64736b696c6c6400000000\n"
 
-// GitConfig lets a first commit work. As the system's file it yields to every other.
-// A mounted repository can hold files of owners whom the sandbox has no name for.
-const GitConfig = "[user]\n\tname = skill\n\temail = skill@skilld.invalid\n[safe]\n\tdirectory = *\n"
-
 // User is the sandbox's line of /etc/passwd.
 func User(shell string) string {
 	return fmt.Sprintf("skill:x:%d:%d:skill:%s:%s\n", sandbox.UID, sandbox.GID, sandbox.Home, shell)

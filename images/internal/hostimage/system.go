@@ -105,7 +105,6 @@ func (b *builder) addEtc() {
 	b.addFile("/etc/hostname", etc.Hostname)
 	b.addFile("/etc/resolv.conf", "")
 	b.addFile("/etc/machine-id", etc.MachineID)
-	b.addFile("/etc/gitconfig", etc.GitConfig)
 	b.addFile("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\nprotocols: files\nservices: files\n")
 	b.addFile("/etc/timezone", "UTC\n")
 	// Some libraries take the zone's name from the link.

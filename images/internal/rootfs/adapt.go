@@ -8,12 +8,11 @@ import (
 	"time"
 
 	"skilld/images/internal/etc"
-	"skilld/internal/text"
 	"skilld/sandbox"
 )
 
 // Adapt makes the tree fit for a sandbox whose PATH is searchPath: it has the
-// sandbox's user, host name and git identity, `python`, and room for the backend's mounts.
+// sandbox's user and host name, `python`, and room for the backend's mounts.
 func (t *Tree) Adapt(searchPath string) error {
 	t.layer++
 	for _, name := range []string{"proc", "sys", "dev", "tmp", "mnt", "run"} {
@@ -32,8 +31,7 @@ func (t *Tree) Adapt(searchPath string) error {
 		{"hosts", etc.Hosts},
 		{"hostname", etc.Hostname},
 		{"machine-id", etc.MachineID},
-		{"gitconfig", etc.GitConfig + t.readText("/etc/gitconfig")}, // a later value wins
-		{"resolv.conf", ""},                                         // images often keep that of the machine that built them
+		{"resolv.conf", ""}, // images often keep that of the machine that built them
 	} {
 		header := &tar.Header{Typeflag: tar.TypeReg, Name: "etc/" + file.name, Mode: 0o644, Size: int64(len(file.text)), ModTime: time.Unix(0, 0)}
 		if err := t.apply(header, strings.NewReader(file.text)); err != nil {
@@ -61,24 +59,19 @@ func (t *Tree) addPython(searchPath string) {
 // accounts returns the lines of passwd or group, less those that have the
 // sandbox's name or id.
 func (t *Tree) accounts(name string, id int) string {
+	file := t.find(name)
+	if file == nil || file.kind != tar.TypeReg || file.size == 0 || file.size > 1<<20 {
+		return ""
+	}
+	data, _ := t.work.ReadFile(file.content)
 	var kept strings.Builder
-	for line := range strings.Lines(t.readText(name)) {
+	for line := range strings.Lines(string(data)) {
 		line = strings.TrimRight(line, "\r\n")
 		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[0] != "skill" && fields[2] != strconv.Itoa(id) {
 			kept.WriteString(line + "\n")
 		}
 	}
 	return kept.String()
-}
-
-// readText returns the content of a small file.
-func (t *Tree) readText(name string) string {
-	file := t.find(name)
-	if file == nil || file.kind != tar.TypeReg || file.size == 0 || file.size > 1<<20 {
-		return ""
-	}
-	data, _ := t.work.ReadFile(file.content)
-	return string(text.Decode(data))
 }
 
 // Item is a part of the root that the native backend puts in place: a symlink,

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/gitconfig"
 	"skilld/internal/subpath"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
@@ -75,16 +76,17 @@ func (l *layout) build(binary *binary, spec contract.Spec) error {
 func (l *layout) addNames() error {
 	uid, gid := l.host.uid, l.host.gid
 	for _, file := range []struct{ name, text string }{
-		{"passwd", fmt.Sprintf("skill:x:%d:%d:skill:%s:/bin/sh\nroot:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n", uid, gid, contract.Home)},
-		{"group", fmt.Sprintf("skill:x:%d:\nroot:x:0:\nnogroup:x:65534:\n", gid)},
-		{"hosts", "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n"},
-		{"resolv.conf", ""}, // Docker would show the host's
+		{"/etc/passwd", fmt.Sprintf("skill:x:%d:%d:skill:%s:/bin/sh\nroot:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/bin/false\n", uid, gid, contract.Home)},
+		{"/etc/group", fmt.Sprintf("skill:x:%d:\nroot:x:0:\nnogroup:x:65534:\n", gid)},
+		{"/etc/hosts", "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n"},
+		{"/etc/resolv.conf", ""}, // Docker would show the host's
+		{gitconfig.Path, gitconfig.Text},
 	} {
-		source := filepath.Join(l.dir, file.name)
+		source := filepath.Join(l.dir, path.Base(file.name))
 		if err := errors.Join(os.WriteFile(source, []byte(file.text), 0o644), os.Chmod(source, 0o644)); err != nil {
 			return err
 		}
-		if err := l.bind(Bind{Source: source, Target: "/etc/" + file.name}); err != nil {
+		if err := l.bind(Bind{Source: source, Target: file.name}); err != nil {
 			return err
 		}
 	}
