@@ -114,12 +114,26 @@ func (w *Workspace) repairUserFolder(folder string) (err error) {
 		}
 	}
 	// Format 1 has the folder at the top. Moving a folder takes write access to it.
-	if err := grantOwner(dir, folder); errors.Is(err, unix.ENOENT) {
-		return unix.Mkdirat(dir, name, 0o700)
-	} else if err != nil {
+	if err = grantOwner(dir, folder); errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		err = unix.Mkdirat(dir, name, 0o700)
+	} else if err == nil {
+		err = unix.Renameat(dir, folder, dir, name)
+	}
+	if err != nil || folder != userFolders[0] {
 		return err
 	}
-	return unix.Renameat(dir, folder, dir, name)
+	return w.closeToFormat1()
+}
+
+// closeToFormat1 puts a file where format 1 has its first folder. A daemon that opened
+// the store in that format then refuses the workspace. Otherwise it would make the
+// three folders again, and keep files where no later skilld looks.
+func (w *Workspace) closeToFormat1() error {
+	fd, err := unix.Openat(w.held.Fd(), userFolders[0], unix.O_CREAT|unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0o600)
+	if err != nil {
+		return err
+	}
+	return unix.Close(fd)
 }
 
 // unlockIfLast gives up the shared lease, which is to be released next.

@@ -71,6 +71,12 @@ func TestFormat1MovesWhole(t *testing.T) {
 	if got := listed(s, ""); got != "p job 24576" || get(s.dir, "format") != "2\n" {
 		t.Errorf("listed %q, in format %q", got, get(s.dir, "format"))
 	}
+	// A daemon of format 1 that still runs refuses a workspace in which this is no folder.
+	fresh := must(s.Open("p", "fresh"))
+	check(fresh.Release())
+	if !modeOf(dir+"/workspace").IsRegular() || !modeOf(fresh.Dir+"/workspace").IsRegular() {
+		t.Error("an earlier skilld would take the workspaces for empty")
+	}
 }
 
 func TestFoldersInheritTheSetgidBit(t *testing.T) {
