@@ -2,6 +2,7 @@ package supervise
 
 import (
 	"context"
+	"path/filepath"
 
 	"skilld/internal/diskusage"
 	"skilld/sandbox/internal/contract"
@@ -15,7 +16,12 @@ type Disk struct{ meter *diskusage.Meter }
 func NewDisk(ctx context.Context, mounts []contract.Mount, limit int64) (Disk, error) {
 	var paths []string
 	for _, m := range mounts {
-		if m.Kind == contract.Bind && m.Writable {
+		switch {
+		case m.Kind != contract.Bind || !m.Writable:
+		case m.Replaceable:
+			// By now the source's name may lead to another folder than the one that was mounted.
+			paths = append(paths, filepath.Dir(m.Source))
+		default:
 			paths = append(paths, m.Source)
 		}
 	}
