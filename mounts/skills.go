@@ -62,11 +62,27 @@ func (p *planner) addPluginFiles() error {
 		for dir := range paths.Upwards(s.Host) {
 			hidden = hidden || p.invisible[dir]
 		}
-		if !hidden {
+		if !hidden && !p.deniedElsewhere(s) {
 			p.add(&entry{source: s.Host, target: s.Container, role: skillRole, dir: s.Dir, governed: true})
 		}
 	}
 	return nil
+}
+
+// deniedElsewhere reports whether rules keep a script from any of s at the path that
+// an earlier file gives it. The later one stands for a symlink, which must not lead past them.
+func (p *planner) deniedElsewhere(s PluginFile) bool {
+	for dir := range paths.Upwards(s.Host) {
+		for _, e := range p.byHost[dir] {
+			if e.role != skillRole {
+				continue
+			}
+			if readable, _ := p.readable(&entry{target: paths.Rebase(s.Host, dir, e.target), dir: s.Dir, enforcer: &enforcer{}}); !readable {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // addCopies comes after all that hides a path.

@@ -80,15 +80,15 @@ func (s *Snapshot) viewOf(profile string, all *skills.Snapshot) *View {
 }
 
 // pluginFilesOf lists the shared files of the plugins of which a view has an enabled
-// skill. It leaves out what is or holds a protected path, such as the configuration
-// or a folder that the operator mounts for another caller.
+// skill. It leaves out what is or holds a protected path, such as the configuration,
+// and what lies in a folder that the operator mounts, which may be for another caller.
 func (s *Snapshot) pluginFilesOf(v *View) (list []mounts.PluginFile) {
-	seen := map[string]bool{}
+	seen, skillOf := map[string]bool{}, map[string]string{}
 	for _, skill := range v.Skills {
 		if skill.Enabled && !seen[skill.Plugin] {
 			seen[skill.Plugin] = true
 			for _, item := range skill.PluginFiles {
-				list = append(list, mounts.PluginFile(item))
+				list, skillOf[item.Host] = append(list, mounts.PluginFile(item)), skill.Dir
 			}
 		}
 	}
@@ -107,7 +107,9 @@ func (s *Snapshot) pluginFilesOf(v *View) (list []mounts.PluginFile) {
 			return nil
 		}
 		list = slices.DeleteFunc(list, func(item mounts.PluginFile) bool {
-			return err == nil && (subpath.Within(host, item.Host) || p.As == mounts.Secret && subpath.Within(item.Host, host))
+			// A mount of a folder that holds the plugin's skills is not meant to keep the plugin private.
+			private := p.As == mounts.Secret || p.As == mounts.Pinned && !subpath.Within(skillOf[item.Host], host)
+			return err == nil && (subpath.Within(host, item.Host) || private && subpath.Within(item.Host, host))
 		})
 	}
 	return list
