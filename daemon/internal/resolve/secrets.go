@@ -83,3 +83,17 @@ func (s *Spec) readSecrets() error {
 func (s *Spec) Guarded() bool {
 	return s.Script != "" && (s.Settings.Granted() || len(s.Request.Secrets) > 0)
 }
+
+// checkConfiguredEnv covers what the check at load cannot know: a request's secrets,
+// and a skill that has one entry by its name and another by its folder.
+func (s *Spec) checkConfiguredEnv() error {
+	if !s.Guarded() {
+		return nil
+	}
+	for _, v := range s.Settings.Env {
+		if err := grants.CheckConfigured(v.Name, v.Value, true); err != nil {
+			return refusal.Forbidden.Errorf("env_not_allowed", "the operator's env does not suit this run: %w", err)
+		}
+	}
+	return nil
+}

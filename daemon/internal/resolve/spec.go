@@ -118,6 +118,9 @@ func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
 	if err := resolve(); err != nil {
 		return s, err
 	}
+	if err := s.checkConfiguredEnv(); err != nil {
+		return s, err
+	}
 	// A skill's command may only want to read the skill.
 	if s.BadManifest != nil && c.Snapshot.Config.Dependencies.OnFirstUse && (s.Skill == nil || s.Script != "") {
 		return s, s.BadManifest
