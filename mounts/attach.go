@@ -27,7 +27,7 @@ func (p *Plan) Attach(w Workspace) ([]sandbox.Mount, bool) {
 		usable = usable && r.Fault() == nil && !slices.ContainsFunc(p.guarded, func(path string) bool { return subpath.Within(path, r.End) })
 		return r.End
 	})
-	if !usable {
+	if !usable || p.shared != nil && mayBeBypassed(p.shared, userData) {
 		return nil, false
 	}
 	var mounts []sandbox.Mount

@@ -1,8 +1,10 @@
 package mounts
 
 import (
+	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"skilld/internal/subpath"
 	"skilld/mounts/internal/gate"
@@ -55,7 +57,7 @@ func (p *planner) share() error {
 			gated = e.enforcer
 		}
 	}
-	if len(folders) < 2 {
+	if len(folders) < 2 || mayBeBypassed(folders, p.userData) {
 		return nil
 	}
 	p.shared = folders
@@ -65,6 +67,20 @@ func (p *planner) share() error {
 		}
 	}
 	return nil
+}
+
+// mayBeBypassed reports whether a folder that is mounted on top of the shared ones
+// could also be reached through them, since the volume ignores letter case.
+func mayBeBypassed(shared []*entry, userData string) bool {
+	if len(shared) == len(userDataTargets) || userData == "" {
+		return false
+	}
+	parent, name := path.Split(userData)
+	if strings.ToUpper(name) == name {
+		return false
+	}
+	_, err := os.Lstat(parent + strings.ToUpper(name))
+	return err == nil
 }
 
 func (p *planner) allowsAllIn(dir string) bool {

@@ -85,3 +85,16 @@ func TestASymlinkInPlaceOfAFolderLeadsNowhereOnTheHost(t *testing.T) {
 		}
 	}
 }
+
+func TestNoFolderLiesOnASharedMountThatIgnoresCase(t *testing.T) {
+	h := newTree(t, "state/w/DATA/") // what such a volume seems to have
+	l := h.sharing(t, Layout{Rules: rules(t, "deny write "+UploadsDir+"/**")})
+	plan, err := New(l)
+	check(t, err)
+	mounts, err := plan.Mounts()
+	check(t, err)
+	ahead, _ := planAhead(t, l)
+	if _, attached := ahead.Attach(l.Workspace); attached || describeUserData(mounts) != "./outputs ./uploads:ro ./workspace" {
+		t.Errorf("got %q; attached: %v", describeUserData(mounts), attached)
+	}
+}
