@@ -15,8 +15,11 @@ func TestDiskCountsAMountWhoseSourceWasMovedAside(t *testing.T) {
 		t.Fatal(err)
 	}
 	disk, err := NewDisk(t.Context(), []contract.Mount{{Source: source, Writable: true, Replaceable: true}}, 64<<10)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer disk.Close()
-	if err = errors.Join(err, os.WriteFile(mounted+"/f", make([]byte, 128<<10), 0o600)); err != nil {
+	if err := os.WriteFile(mounted+"/f", make([]byte, 128<<10), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if status, err := disk.Monitor(nil).Final(t.Context()); status != contract.DiskLimit {
