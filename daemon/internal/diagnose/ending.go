@@ -57,6 +57,10 @@ func (e *ending) read(name string) string {
 }
 
 func (e *ending) stat(name string) (mounts.File, error) {
+	// A lookup's cost grows with the square of its depth, and the script chooses the name.
+	if strings.Count(name, "/") > 64 {
+		return mounts.File{}, fs.ErrInvalid
+	}
 	if e.files == nil {
 		e.files = new(e.sandbox.Files())
 	}

@@ -32,15 +32,18 @@ var aside = regex(
 	`^ *\d+ \| `, `^> `,
 )
 
+// These bound the work that a script's output can cause.
+const maxLines, maxLine = 150, 2 << 10
+
 // lastError returns the lines of a script's output that can tell why it failed.
 // An uncaught exception is the cause, so the script survived whatever came before it.
 func lastError(output string) string {
 	lines := strings.Split(strings.ReplaceAll(output, "\r\n", "\n"), "\n")
 	lines = slices.DeleteFunc(fromNodeCrash(fromTraceback(lines)), func(line string) bool {
 		// This warning is all that pip says until it gives up.
-		return strings.TrimSpace(line) == "" || aside().MatchString(line) && !strings.HasPrefix(line, "WARNING: Retrying")
+		return strings.TrimSpace(line) == "" || len(line) > maxLine || aside().MatchString(line) && !strings.HasPrefix(line, "WARNING: Retrying")
 	})
-	return strings.Join(lines, "\n")
+	return strings.Join(lines[max(0, len(lines)-maxLines):], "\n")
 }
 
 // ownMistake matches the Python exceptions that do not pass on the one being handled.

@@ -110,8 +110,11 @@ func (e *ending) skillsWithPackage(installer, name string, files ...string) []*s
 			return installer != "" && m.Installer != installer || slices.ContainsFunc(e.spec.Manifests, func(own *manifest.Manifest) bool { return own.Hash() == m.Hash() })
 		})
 		packages, err := deps.Prepared(caller, e.sandbox.Base(), manifests)
+		if err != nil {
+			return false
+		}
 		defer packages.Close()
-		return err == nil && settings.Commands && (slices.ContainsFunc(packages.Sets, hasFile) || slices.ContainsFunc(packages.Unprepared, asks))
+		return settings.Commands && (slices.ContainsFunc(packages.Sets, hasFile) || slices.ContainsFunc(packages.Unprepared, asks))
 	})
 }
 
