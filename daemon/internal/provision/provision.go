@@ -143,7 +143,10 @@ func (r recipe) prepare(ctx context.Context) (*mounts.Plan, sandbox.Sandbox, err
 // Release ends the use of a sandbox, and orders the next one like it. The removal is off
 // the request's path, and calls done when nothing uses the sandbox's image and packages.
 func (p *Provisioner) Release(s *Sandbox, done func()) {
-	p.state.Release(s.Ephemeral)
+	// Outputs must be kept, and other files gone, before the answer. Empty folders can wait.
+	if s.Ephemeral != nil && !s.Ephemeral.Empty() {
+		p.state.Release(s.Ephemeral)
+	}
 	p.background.Go(func() {
 		defer done()
 		if p.state.LongLived {

@@ -136,6 +136,24 @@ func (w *Workspace) closeToFormat1() error {
 	return unix.Close(fd)
 }
 
+// Empty reports whether the workspace surely holds nothing but its own folders.
+func (w *Workspace) Empty() bool {
+	for folder, want := range map[string]int{w.UserData: len(userFolders), w.Workspace: 0, w.Uploads: 0, w.Outputs: 0, w.Tmp: 0, w.Home: 0} {
+		dir, err := unix.Open(folder, openFolder, 0)
+		if err != nil {
+			return false
+		}
+		// One read has more than these few names, if there are more.
+		var buffer [2048]byte
+		n, err := unix.ReadDirent(dir, buffer[:])
+		_ = unix.Close(dir)
+		if _, count, _ := unix.ParseDirent(buffer[:max(n, 0)], -1, nil); err != nil || count != want {
+			return false
+		}
+	}
+	return true
+}
+
 // unlockIfLast gives up the shared lease, which is to be released next.
 func (w *Workspace) unlockIfLast() {
 	if unix.Flock(w.held.Fd(), unix.LOCK_EX|unix.LOCK_NB) == nil {

@@ -91,3 +91,18 @@ func TestFoldersInheritTheSetgidBit(t *testing.T) {
 		check(w.Release())
 	}
 }
+
+func TestAFileAnywhereMakesAWorkspaceNotEmpty(t *testing.T) {
+	s := must(NewStore(t.TempDir()))
+	defer s.Close()
+	w := must(s.Ephemeral("p", NewRunID()))
+	check(os.Chmod(w.UserData, 0o700))
+	for _, dir := range []string{w.UserData, w.Workspace, w.Uploads, w.Outputs, w.Tmp, w.Home} {
+		before := w.Empty()
+		if put(dir, "f", ""); !before || w.Empty() {
+			t.Errorf("without a file in %s, Empty is %v, and with it %v", dir, before, w.Empty())
+		}
+		check(os.Remove(dir + "/f"))
+	}
+	check(w.Release())
+}

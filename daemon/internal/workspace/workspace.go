@@ -83,6 +83,8 @@ func (w *Workspace) keepOutputs() error {
 	return errors.Join(pathError("remove", w.Dir, err), w.held.move(w.keepAt))
 }
 
+const freeAfter = 2 * time.Millisecond
+
 // clearUserData deletes all of it but a folder of outputs that is not empty.
 func (w *Workspace) clearUserData() (hasOutputs bool, err error) {
 	if err := w.setUserDataMode(unlockedMode); err != nil {
@@ -92,7 +94,19 @@ func (w *Workspace) clearUserData() (hasOutputs bool, err error) {
 	if err != nil {
 		return true, err
 	}
-	defer unix.Close(dir)
+	// A file system frees a deleted folder with its last descriptor, and that can wait
+	// for the disk. These put it off until the run is answered.
+	held := []int{dir}
+	for _, folder := range userFolders {
+		if fd, err := unix.Openat(dir, folder, openFolder, 0); err == nil {
+			held = append(held, fd)
+		}
+	}
+	defer time.AfterFunc(freeAfter, func() {
+		for _, fd := range held {
+			_ = unix.Close(fd)
+		}
+	})
 	err = unix.Unlinkat(dir, "outputs", unix.AT_REMOVEDIR)
 	hasOutputs = err != nil && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR)
 	names, err := readNames(dir)
