@@ -13,8 +13,6 @@ package config
 import (
 	"fmt"
 	"io/fs"
-	"maps"
-	"slices"
 
 	"skilld/policy"
 )
@@ -97,14 +95,6 @@ type Expectation struct {
 	Position
 }
 
-// SkillKey is a key of a `skills` map. Only the catalogue can tell whether
-// such a skill exists.
-type SkillKey struct {
-	Profile string // empty in the global map
-	Key     string // a name or source/folder
-	Position
-}
-
 // Default returns the configuration that holds without a file.
 func Default() *Config {
 	return &Config{
@@ -118,32 +108,4 @@ func Default() *Config {
 
 		Dependencies: defaultDependencies(),
 	}
-}
-
-// SkillKeys returns the keys of all `skills` maps, the global ones first.
-func (c *Config) SkillKeys() []SkillKey {
-	keys := c.global.skillKeys("")
-	for _, name := range c.Profiles() {
-		keys = append(keys, c.profiles[name].skillKeys(name)...)
-	}
-	return keys
-}
-
-// scope is what the top level and a profile have in common.
-type scope struct {
-	Layer
-	skills map[string]skillEntry
-}
-
-type skillEntry struct {
-	Layer
-	at Position
-}
-
-func (s *scope) skillKeys(profile string) []SkillKey {
-	var keys []SkillKey
-	for _, key := range slices.Sorted(maps.Keys(s.skills)) {
-		keys = append(keys, SkillKey{Profile: profile, Key: key, Position: s.skills[key].at})
-	}
-	return keys
 }

@@ -90,7 +90,7 @@ func (d *decoder) layerFields(l *Layer) fields {
 // scopeFields are the keys of both the top level and a profile.
 func (d *decoder) scopeFields(s *scope) fields {
 	known := d.layerFields(&s.Layer)
-	known["skills"] = orNull(func(v value) { s.skills = d.skills(v) })
+	known["skills"] = orNull(func(v value) { d.skills(v, s) })
 	return known
 }
 
@@ -187,20 +187,6 @@ func (d *decoder) limits(v value) policy.Limits {
 	}
 	d.fields(v, known)
 	return limits
-}
-
-func (d *decoder) skills(v value) map[string]skillEntry {
-	skills := map[string]skillEntry{}
-	entries, _ := d.entries(v)
-	for _, e := range entries {
-		if strings.ContainsAny(d.scalar(e.key, "a skill's name or source/folder"), "*?") {
-			d.fail(e.key, "patterns do not work here; write a skill's name or source/folder")
-		}
-		s := skillEntry{at: d.at(e.key)}
-		d.fields(e.value, d.skillFields(&s.Layer))
-		skills[e.name] = s
-	}
-	return skills
 }
 
 func (d *decoder) profiles(v value, c *Config) {

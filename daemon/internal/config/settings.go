@@ -58,6 +58,19 @@ func (s Settings) GrantedByName() bool {
 // its name and its source/folder. Both are empty for a free-form command. A
 // profile that does not exist may run nothing.
 func (c *Config) Resolve(profile, name, folder string) Settings {
+	return c.resolve(profile, func(in *scope) []string { return in.keysOf(name, folder) })
+}
+
+// ResolveKey returns the settings of a skill that a key of `skills` stands for, as
+// far as the key alone tells.
+func (c *Config) ResolveKey(profile, key string) Settings {
+	if IsPattern(key) {
+		return c.resolve(profile, func(*scope) []string { return []string{key} })
+	}
+	return c.Resolve(profile, key, key)
+}
+
+func (c *Config) resolve(profile string, keys func(*scope) []string) Settings {
 	s := Settings{Image: "host", Scripts: []string{"scripts/**"}, Limits: policy.DefaultLimits()}
 	p := c.profile(profile)
 	if p == nil {
@@ -66,40 +79,27 @@ func (c *Config) Resolve(profile, name, folder string) Settings {
 	}
 	s.apply(c.global.Layer)
 	s.apply(p.Layer)
-	s.applySkill(c.global, name, folder)
+	s.applySkill(&c.global, keys(&c.global))
 	s.Limits = capped(s.Limits, p.Limits)
-	s.applySkill(p.scope, name, folder)
+	s.applySkill(&p.scope, keys(&p.scope))
 	s.apply(c.Overrides)
 	slices.SortFunc(s.Mounts, func(a, b Mount) int { return strings.Compare(a.ContainerPath, b.ContainerPath) })
 	slices.SortFunc(s.Env, func(a, b Variable) int { return strings.Compare(a.Name, b.Name) })
 	return s
 }
 
-func (s *Settings) applySkill(in scope, name, folder string) {
-	for _, key := range skillNames(name, folder) {
-		l := in.skills[key].Layer
+func (s *Settings) applySkill(in *scope, keys []string) {
+	for _, key := range keys {
+		l, byName := in.skills[key].Layer, !strings.Contains(key, "/")
 		s.apply(l)
 		s.entryCommands, s.entryRules = cmp.Or(l.Commands, s.entryCommands), slices.Concat(l.Permissions, s.entryRules)
 		if l.Network != nil {
-			s.Network, s.networkByName = *l.Network, key != folder
+			s.Network, s.networkByName = *l.Network, byName
 		}
 		if l.Secrets != nil {
-			s.Secrets, s.secretsByName = l.Secrets, key != folder
+			s.Secrets, s.secretsByName = l.Secrets, byName
 		}
 	}
-}
-
-// skillNames returns what the file may call a skill, the less specific first.
-// A skill chooses its own name, so one that poses as a source/folder is ignored.
-func skillNames(name, folder string) []string {
-	var names []string
-	if name != "" && !strings.Contains(name, "/") {
-		names = append(names, name)
-	}
-	if folder != "" && !slices.Contains(names, folder) {
-		names = append(names, folder)
-	}
-	return names
 }
 
 // apply lays a more specific level over s.

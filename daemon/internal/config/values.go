@@ -189,21 +189,27 @@ func (d *decoder) patterns(v value, example string) []string {
 	patterns := []string{}
 	for _, item := range d.list(v, example) {
 		s := d.scalar(item, "a pattern")
-		pattern := strings.TrimPrefix(s, "./")
-		switch {
-		case s == "":
-		case !doublestar.ValidatePattern(pattern):
-			d.fail(item, "%q is not a valid pattern; close each [ and {, or escape it with \\", s)
-		case strings.HasPrefix(pattern, "!"):
-			d.fail(item, "%q: patterns cannot exclude; list what is allowed", s)
-		case pattern == "." || !fs.ValidPath(pattern):
-			d.fail(item, "%q can match nothing; write a relative pattern like those in %s", s, example)
-		default:
-			d.checkPattern(item, pattern)
+		if pattern := strings.TrimPrefix(s, "./"); s != "" && d.isRelativePattern(item, pattern, example) {
 			patterns = append(patterns, pattern)
 		}
 	}
 	return patterns
+}
+
+// isRelativePattern reports what is wrong with a pattern for names or relative paths.
+func (d *decoder) isRelativePattern(v value, pattern, example string) bool {
+	switch {
+	case !doublestar.ValidatePattern(pattern):
+		d.fail(v, "%q is not a valid pattern; close each [ and {, or escape it with \\", pattern)
+	case strings.HasPrefix(pattern, "!"):
+		d.fail(v, "%q: patterns cannot exclude; list what is allowed", pattern)
+	case pattern == "." || !fs.ValidPath(pattern):
+		d.fail(v, "%q can match nothing; write a relative pattern like those in %s", pattern, example)
+	default:
+		d.checkPattern(v, pattern)
+		return true
+	}
+	return false
 }
 
 // unique reports v when something with this key stood on an earlier line.

@@ -11,6 +11,7 @@ import (
 	"skilld/internal/suggest"
 	"skilld/mounts"
 	"skilld/policy"
+	"skilld/skills"
 )
 
 // CheckPolicy looks for rules that do not do what they seem to, and runs the
@@ -69,11 +70,13 @@ func checkSkillsReadable(snap *state.Snapshot, profile string, found *findings) 
 func checkSkillKeys(snap *state.Snapshot, found *findings) {
 	var known []string
 	snapshot := snap.View(config.DefaultProfile).All
-	for _, skill := range slices.Concat(snapshot.Skills, snapshot.Failed) {
+	all := slices.Concat(snapshot.Skills, snapshot.Failed)
+	for _, skill := range all {
 		known = append(known, skill.Name, skill.ID())
 	}
 	for _, key := range snap.Config.SkillKeys() {
-		if !slices.Contains(known, key.Key) {
+		matches := func(skill *skills.Skill) bool { return key.Matches(skill.Name, skill.ID()) }
+		if config.IsPattern(key.Key) && !slices.ContainsFunc(all, matches) || !config.IsPattern(key.Key) && !slices.Contains(known, key.Key) {
 			found.add(levelWarning, key.String(), "there are settings for %q, but no such skill%s", key.Key, suggest.DidYouMean(key.Key, known))
 		}
 	}

@@ -96,7 +96,7 @@ func (s *Snapshot) Scopes() (scopes []Scope) {
 	for _, profile := range profiles {
 		for _, key := range append([]config.SkillKey{{}}, s.Config.SkillKeys()...) {
 			if key.Profile == "" || key.Profile == profile {
-				scopes = append(scopes, Scope{Profile: profile, Skill: key.Key, Settings: s.Config.Resolve(profile, key.Key, key.Key)})
+				scopes = append(scopes, Scope{Profile: profile, Skill: key.Key, Settings: s.Config.ResolveKey(profile, key.Key)})
 			}
 		}
 	}
