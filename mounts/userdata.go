@@ -60,6 +60,10 @@ func (p *planner) share() error {
 	if len(folders) < 2 || mayBeBypassed(folders, p.userData) {
 		return nil
 	}
+	// On a plain mount nothing would keep a script to the rules beside the folders.
+	if gated == nil && !p.allowsAllIn(UserData, userDataTargets...) {
+		return nil
+	}
 	p.shared = folders
 	for _, e := range folders {
 		if gated != nil && !e.gated {
@@ -83,10 +87,12 @@ func mayBeBypassed(shared []*entry, userData string) bool {
 	return err == nil
 }
 
-func (p *planner) allowsAllIn(dir string) bool {
-	reads, _ := p.Rules.Uniform(policy.Read, dir)
-	writes, _ := p.Rules.Uniform(policy.Write, dir)
-	return reads && writes
+func (p *planner) allowsAllIn(dir string, except ...string) bool {
+	allows := func(op policy.Operation) bool {
+		uniform, _ := p.Rules.Uniform(op, dir, except...)
+		return uniform && p.Rules.Decide(op, dir).Allowed()
+	}
+	return allows(policy.Read) && allows(policy.Write)
 }
 
 // sharedMount returns the mount of p.shared.
