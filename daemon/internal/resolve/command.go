@@ -1,6 +1,7 @@
 package resolve
 
 import (
+	"errors"
 	"fmt"
 
 	"skilld/daemon/internal/grants"
@@ -31,7 +32,7 @@ func (s *Spec) resolveCommand() (err error) {
 		var found *detected
 		if found, notScript = s.detect(parsed.Call, skill); found != nil {
 			return s.takeDetected(found)
-		} else if obstacle, ok := notScript.(obstacle); ok {
+		} else if obstacle, ok := errors.AsType[obstacle](notScript); ok {
 			parsed.Obstacle, notScript = string(obstacle), nil
 		}
 	}
