@@ -22,9 +22,9 @@ var (
 		`(?:\] |: |\()(?i:network is unreachable|temporary failure in name resolution|name or service not known)`,
 		`(?:Could not|unable to) resolve host(?::| address) `, `\b(?:getaddrinfo (?:EAI_AGAIN|ENOTFOUND)|connect ENETUNREACH)\b`,
 		`java\.net\.UnknownHostException: `, `dial tcp: lookup `, `^error: Unable to connect\. Is the computer`,
-		`net::ERR_(?:NAME_NOT_RESOLVED|INTERNET_DISCONNECTED) at `)
-	// triedHost knows how curl, git, wget, Node, requests, Java and Go name the host.
-	triedHost = regex(`(?:resolve host(?:: |name | address \W)|getaddrinfo E[A-Z_]+ |host='|UnknownHostException: |tcp: lookup )([\w-]{1,63}(?:\.[\w-]{1,63}){1,8})`)
+		`net::ERR_(?:NAME_NOT_RESOLVED|INTERNET_DISCONNECTED) at `, `Failed to download extension (?s:.*)Could not establish connection`)
+	// triedHost knows how curl, git, wget, Node, requests, Java, Go and DuckDB name the host.
+	triedHost = regex(`(?:resolve host(?:: |name | address \W)|getaddrinfo E[A-Z_]+ |host='|UnknownHostException: |tcp: lookup |at URL "https?://)([\w-]{1,63}(?:\.[\w-]{1,63}){1,8})`)
 )
 
 func (e *ending) proxyHints() (hints []string) {

@@ -2,6 +2,7 @@ package fileapi
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"time"
 
@@ -58,8 +59,9 @@ func (s *Snapshot) Changed() (files []File, truncated bool) {
 // folder that may not be listed.
 func (s *Snapshot) eachFile(visit func(item) error) (truncated bool) {
 	top, err := s.api.lstat(s.dir)
-	if err != nil {
-		return true
+	// A script may have removed the folder, or put something else in its place.
+	if err != nil || !top.isDir() {
+		return err != nil && !errors.Is(err, fs.ErrNotExist)
 	}
 	w, cancel := s.api.search(context.Background())
 	defer cancel()
