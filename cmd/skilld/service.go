@@ -20,6 +20,7 @@ import (
 type api interface {
 	mcpapi.API
 	Readiness(ctx context.Context, name string) (*client.Readiness, error)
+	Needs(ctx context.Context, name string) (*client.NeedsList, error)
 	Workspaces(context.Context) (*client.WorkspaceList, error)
 	InstallSkill(context.Context, io.Reader, client.InstallOptions) (*client.ManagedSkill, error)
 	InstalledSkills(context.Context) (*client.InstalledList, error)

@@ -41,7 +41,7 @@ func skillsCommand(f *flags) *cobra.Command {
 			}
 			return err
 		}),
-	}}
+	}, needsCommand(f)}
 	for _, cmd := range commands {
 		f.addCaller(cmd)
 	}

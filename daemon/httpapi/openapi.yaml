@@ -153,6 +153,30 @@ paths:
             application/json:
               schema: {$ref: "#/components/schemas/Readiness"}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/needs:
+    get:
+      operationId: listNeeds
+      summary: Read from their files which packages, programs, variables and hosts the caller's skills need
+      responses:
+        "200":
+          description: The needs of each skill that the caller can read.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/NeedsList"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/needs/{name}:
+    get:
+      operationId: getNeeds
+      summary: Read from its files what one skill needs
+      parameters:
+        - {name: name, in: path, required: true, description: "A name, or source/folder.", schema: {type: string}}
+      responses:
+        "200":
+          description: A list of that one skill.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/NeedsList"}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/activate:
     post:
       operationId: activate
@@ -421,6 +445,39 @@ components:
         kind: {type: string, description: "image, program, secret, packages or grant."}
         name: {type: string}
         message: {type: string}
+    NeedsList:
+      type: object
+      required: [skills]
+      properties:
+        skills: {type: array, items: {$ref: "#/components/schemas/SkillNeeds"}}
+    SkillNeeds:
+      type: object
+      required: [name, id, pip, npm, programs, env, hosts]
+      properties:
+        name: {type: string}
+        id: {type: string, description: source/folder}
+        pip: {type: array, items: {$ref: "#/components/schemas/Requirement"}}
+        npm: {type: array, items: {$ref: "#/components/schemas/Requirement"}}
+        programs: {type: array, items: {$ref: "#/components/schemas/Requirement"}}
+        env: {type: array, items: {$ref: "#/components/schemas/Requirement"}}
+        hosts: {type: array, items: {$ref: "#/components/schemas/Requirement"}}
+        incomplete: {type: array, items: {type: string}, description: "Why the lists may lack something, such as a limit that was hit."}
+    Requirement:
+      type: object
+      required: [name, evidence, when]
+      properties:
+        name: {type: string, description: "What to install or to grant. A host has its port."}
+        evidence: {type: string, description: "file:line, relative to the skill's folder."}
+        when: {type: string, description: "start, later, declared or instructions."}
+        scripts: {type: array, items: {type: string}, description: The scripts that cannot start without it.}
+        optional: {type: boolean, description: The skill has a way to do without it.}
+        guessed: {type: boolean, description: "A package's name was only derived from an import, or a host's URL was not seen to be requested."}
+        alternatives: {type: array, items: {type: string}, description: What can stand in for it.}
+        modules: {type: array, items: {type: string}, description: The names by which the skill imports the package.}
+        spec: {type: string, description: The package with the extras and version that the skill asks for.}
+        manifest: {type: string, description: The first of the skill's manifests that names the package.}
+        conda: {type: string, description: The package of conda-forge that has this pip package or program.}
+        secret: {type: boolean, description: The variable's name is like that of a credential.}
     Denial:
       type: object
       required: [operation, path, rule]

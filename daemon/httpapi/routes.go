@@ -32,6 +32,8 @@ var routes = map[string]func(call) error{
 	"GET /v1/skills":                     inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skills(c.r.Context())) }),
 	"GET /v1/skills/{name...}":           inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skill(c.r.Context(), c.name())) }),
 	"GET /v1/readiness/{name...}":        func(c call) error { return c.reply(c.session.Readiness(c.r.Context(), c.name())) },
+	"GET /v1/needs":                      inTurn(exchange.Search, call.needs),
+	"GET /v1/needs/{name...}":            inTurn(exchange.Search, call.needs),
 	"GET /v1/prompt":                     inTurn(exchange.Lookup, func(c call) error { return c.text(c.session.Prompt(c.r.Context())) }),
 	"GET /v1/openapi.yaml":               func(c call) error { return c.text(openAPI, nil) },
 	"GET /metrics":                       func(c call) error { c.session.Metrics().ServeHTTP(c.w, c.r); return nil },

@@ -21,6 +21,8 @@ func (c call) activate() error {
 	return c.reply(c.session.Activate(c.r.Context(), *request.Message))
 }
 
+func (c call) needs() error { return c.reply(c.session.Needs(c.r.Context(), c.name())) }
+
 func (c call) installSkill() error {
 	q := c.query()
 	options := client.InstallOptions{Force: q.flag("force"), Path: q.text("path", ""), Origin: q.text("origin", "")}

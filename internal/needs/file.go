@@ -1,0 +1,92 @@
+package needs
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"skilld/internal/needs/source"
+)
+
+type language int
+
+const (
+	unknown language = iota
+	python
+	javaScript
+	shell
+	markdown
+)
+
+// file is what one file uses and declares.
+type file struct {
+	name            string
+	facts, declared []source.Fact
+	// interpreters can each start the file, if it is a script.
+	interpreters []string
+	// reached is set once a script has led to the file.
+	reached bool
+}
+
+// languageOf takes a file's extension, or the name of its interpreter.
+func languageOf(name string) language {
+	switch strings.TrimRight(strings.ToLower(name), "0123456789.") {
+	case ".py", "python", "pypy", "uv":
+		return python
+	case ".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx", "node", "nodejs", "bun", "tsx", "deno", "npx":
+		return javaScript
+	case ".sh", ".bash", ".zsh", "sh", "bash", "dash", "zsh":
+		return shell
+	case ".md", ".mdx", ".markdown":
+		return markdown
+	}
+	return unknown
+}
+
+// load reads a file once. One that is neither code, page nor manifest has no facts.
+func (a *analysis) load(name string) *file {
+	if f := a.files[name]; f != nil {
+		return f
+	}
+	f := &file{name: name}
+	a.files[name] = f
+	lang := languageOf(path.Ext(name))
+	_, isScript := slices.BinarySearch(a.scripts, name)
+	if lang == unknown && !isScript && !isManifest(name) || strings.HasSuffix(name, ".d.ts") || strings.HasSuffix(name, ".min.js") && !isScript {
+		return f
+	}
+	content, ok := a.read(name)
+	if !ok {
+		return f
+	}
+	if isScript {
+		if f.interpreters = a.interpreters(name); lang == unknown && len(f.interpreters) > 0 {
+			lang = languageOf(f.interpreters[0])
+		}
+	}
+	var err error
+	switch lang {
+	case python:
+		f.facts = source.Python(content)
+		f.declared, err = source.InlineMetadata(content)
+	case javaScript:
+		f.facts = source.JavaScript(content)
+	case unknown:
+		f.declared, err = a.readManifest(name, content)
+	}
+	if err != nil {
+		a.incomplete("the dependencies in %s were not read: %v", a.relative(name), err)
+	}
+	return f
+}
+
+func (a *analysis) interpreters(name string) (programs []string) {
+	script, err := a.skill.Script(name, a.patterns)
+	if err != nil || script.Commands[0][0] == script.Location {
+		return nil
+	}
+	for _, command := range script.Commands {
+		programs = append(programs, path.Base(command[0]))
+	}
+	return slices.Compact(programs)
+}

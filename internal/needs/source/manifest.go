@@ -1,0 +1,172 @@
+package source
+
+import (
+	"encoding/json"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+)
+
+const alnum = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+
+// pipPackage reads a requirement such as pandas[excel]>=2. A URL or a path is none,
+// and neither is `name @ URL`: the index's package of that name could be another.
+func pipPackage(spec string, line int) (Fact, bool) {
+	spec, marker, _ := strings.Cut(strings.TrimSpace(spec), ";")
+	spec, _, _ = strings.Cut(spec, " --")
+	spec = strings.ReplaceAll(strings.TrimRight(spec, ` \`), " ", "")
+	rest := strings.TrimLeft(spec, alnum+"._-")
+	name := spec[:len(spec)-len(rest)]
+	isFile := slices.ContainsFunc([]string{".whl", ".zip", ".gz", ".txt", ".py", ".toml"}, func(end string) bool { return strings.HasSuffix(name, end) })
+	if name == "" || strings.Trim(name, "._-") != name || isFile || rest != "" && !strings.Contains("[(<>=!~", rest[:1]) || strings.Trim(rest, alnum+"[]()<>=!~,.*+_-") != "" {
+		return Fact{}, false
+	}
+	f := Fact{Kind: Pip, Name: name, Line: line, Time: Later, Optional: marker != ""}
+	if rest != "" {
+		f.Spec = spec
+	}
+	return f, true
+}
+
+// NodePackage returns the package that a specifier such as @scope/name/file is in, or "".
+func NodePackage(specifier string) string {
+	count := 1
+	if strings.HasPrefix(specifier, "@") {
+		count = 2
+	}
+	parts := strings.SplitN(strings.TrimPrefix(specifier, "@"), "/", count+1)
+	if len(parts) < count || slices.ContainsFunc(parts[:count], func(part string) bool {
+		return part == "" || !strings.Contains(alnum, part[:1]) || strings.Trim(part, alnum+"._-") != ""
+	}) {
+		return ""
+	}
+	return specifier[:count-1] + strings.Join(parts[:count], "/")
+}
+
+// npmPackage reads NAME or NAME@VERSION, where the version is one of a registry.
+func npmPackage(spec string, line int) (Fact, bool) {
+	name, version := spec, ""
+	if at := strings.LastIndex(spec, "@"); at > 0 {
+		name, version = spec[:at], spec[at+1:]
+	}
+	if name == "" || NodePackage(name) != name || strings.Trim(version, alnum+".^~<>=*|+- ") != "" || strings.HasPrefix(version, ".") || strings.HasSuffix(name, ".tgz") {
+		return Fact{}, false
+	}
+	f := Fact{Kind: NPM, Name: name, Line: line, Time: Later}
+	if version != "" && version != "latest" && version != "*" {
+		f.Spec = spec
+	}
+	return f, true
+}
+
+// Requirements reads a file in the format of pip's requirements.txt.
+func Requirements(src string) (facts []Fact) {
+	for i, line := range strings.Split(src, "\n") {
+		line, _, _ = strings.Cut(strings.ReplaceAll(line, "\t", " "), " #")
+		if f, ok := pipPackage(line, i+1); ok {
+			facts = append(facts, f)
+		}
+	}
+	return facts
+}
+
+// maxDeclared bounds one list of a manifest, since each entry's line is searched for.
+const maxDeclared = 1000
+
+var errTooMany = errors.New("it lists more than 1000 packages")
+
+// lineOf returns the line on which a quoted text first stands after a key. The parsers keep no positions.
+func lineOf(src, key, text string) int {
+	from := max(strings.Index(src, key), 0)
+	for _, written := range []string{`"` + text + `"`, `'` + text + `'`, "\n" + text} {
+		if at := strings.Index(src[from:], written); at >= 0 {
+			return strings.Count(src[:from+at+1], "\n") + 1
+		}
+	}
+	return strings.Count(src[:from], "\n") + 1
+}
+
+// Pyproject reads a pyproject.toml, or the TOML of a script's inline metadata.
+func Pyproject(src string) (facts []Fact, err error) {
+	var file struct {
+		Dependencies []string
+		Project      struct {
+			Dependencies []string
+			Extras       map[string][]string `toml:"optional-dependencies"`
+		}
+		Tool struct {
+			Poetry struct{ Dependencies map[string]any }
+		}
+	}
+	if toml.Unmarshal([]byte(src), &file) != nil {
+		return nil, errors.New("it is not valid TOML, or its dependencies are no list")
+	}
+	delete(file.Tool.Poetry.Dependencies, "python")
+	specs := slices.Concat(file.Dependencies, file.Project.Dependencies, slices.Sorted(maps.Keys(file.Tool.Poetry.Dependencies)))
+	required := len(specs)
+	for _, extra := range slices.Sorted(maps.Keys(file.Project.Extras)) {
+		specs = append(specs, file.Project.Extras[extra]...)
+	}
+	if len(specs) > maxDeclared {
+		return nil, errTooMany
+	}
+	for i, spec := range specs {
+		if f, ok := pipPackage(spec, lineOf(src, "dependencies", spec)); ok {
+			f.Optional = f.Optional || i >= required
+			facts = append(facts, f)
+		}
+	}
+	return facts, nil
+}
+
+// InlineMetadata reads a script's block of dependencies (PEP 723).
+func InlineMetadata(src string) ([]Fact, error) {
+	const opening = "# /// script"
+	before, rest, found := strings.Cut("\n"+src, "\n"+opening)
+	if !found {
+		return nil, nil
+	}
+	// Empty lines keep the block's line numbers.
+	block := strings.Repeat("\n", strings.Count(before, "\n"))
+	var lines []string
+	for line := range strings.Lines(rest) {
+		if line = strings.TrimSpace(line); line == "# ///" {
+			return Pyproject(block + strings.Join(lines, "\n"))
+		} else if len(lines) > 0 && !strings.HasPrefix(line, "#") {
+			break
+		}
+		lines = append(lines, strings.TrimPrefix(line, "#"))
+	}
+	return nil, nil
+}
+
+// PackageJSON reads a package.json. Own are the package's name, and those of its
+// dependencies that do not come from a registry.
+func PackageJSON(src string) (facts []Fact, own []string, err error) {
+	var file struct {
+		Name                                                string
+		Dependencies, OptionalDependencies, DevDependencies map[string]string
+	}
+	if json.Unmarshal([]byte(src), &file) != nil {
+		return nil, nil, errors.New("it is not valid JSON, or its dependencies are not names with versions")
+	}
+	own = append(own, file.Name)
+	lists := []map[string]string{file.Dependencies, file.OptionalDependencies, file.DevDependencies}
+	for i, key := range []string{`"dependencies"`, `"optionalDependencies"`, `"devDependencies"`} {
+		if len(lists[i]) > maxDeclared {
+			return nil, nil, errTooMany
+		}
+		for _, name := range slices.Sorted(maps.Keys(lists[i])) {
+			f, ok := npmPackage(name+"@"+lists[i][name], lineOf(src, key, name))
+			if f.Optional = i > 0; ok {
+				facts = append(facts, f)
+			} else {
+				own = append(own, name)
+			}
+		}
+	}
+	return facts, own, nil
+}
