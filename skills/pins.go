@@ -51,8 +51,9 @@ type tracker struct {
 	pins  *sharedPins
 	armed atomic.Bool
 
-	edits  atomic.Uint64 // how often any file of the sources may have changed
-	copies sync.Map      // what [Skill.Copies] found
+	edits   atomic.Uint64 // how often any file of the sources may have changed
+	copies  sync.Map      // what [Skill.Copies] found
+	runners sync.Map      // what [Skill.Runners] found
 }
 
 // newTracker counts the catalog as the first user.

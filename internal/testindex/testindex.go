@@ -36,6 +36,7 @@ var (
 			"index.js": "export const marked = { parse: (text) => text.replace(/^# (.*)/, '<h1>$1</h1>') };"},
 		"gamma": {"package.json": `{"name": "gamma", "version": "15.99.0", "dependencies": {"delta": "*"}}`, "index.js": "module.exports = 'gamma+' + require('delta');"},
 		"delta": {"package.json": `{"name": "delta", "version": "15.99.0"}`, "index.js": "module.exports = 'delta';"},
+		"bun":   {"package.json": `{"name": "bun", "version": "15.99.0", "bin": {"bun": "cli.sh", "bunx": "cli.sh"}}`, "cli.sh": "#!/bin/sh\necho bun \"$@\""},
 		"tsx":   {"package.json": `{"name": "tsx", "version": "15.99.0", "bin": {"tsx": "cli.js"}}`, "cli.js": "#!/usr/bin/env node\nconsole.log('tsx', process.argv[2]);"},
 	}
 )

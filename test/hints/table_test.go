@@ -63,6 +63,7 @@ var table = map[string][]row{
 		recorded(1, `error: Module not found "scripts/slides.js"`, `…but there is "`+gif+`/scripts/slides.js". Use that path, if you meant it.`),
 		recorded(1, workspace+"/a.ts:1\nconst a: number = 1\n      ^\n\nSyntaxError: Missing initializer in const declaration\n"+
 			"    at wrapSafe (node:internal/modules/cjs/loader:1464:18)\n\nNode.js v20.20.2", "This Node cannot run TypeScript. …"),
+		recorded(1, "ReferenceError: Bun is not defined\n    at file:///tmp/a.ts:1:1", "This code is written for bun. …"),
 	},
 	"packages": {
 		script("unready", "chart.py", "The Python module chart_kit is missing. "+unprepared),

@@ -36,7 +36,7 @@ func (r *Resolver) Resolve(ctx context.Context, spec *resolve.Spec, base *provis
 	if !c.Snapshot.Config.Dependencies.OnFirstUse {
 		return Prepared(c, base, spec.Manifests)
 	}
-	return collect(spec.Manifests, func(m *manifest.Manifest) (*images.Packages, error) {
+	return collect(spec.Manifests, base, func(m *manifest.Manifest) (*images.Packages, error) {
 		set, err := c.State.Images.Packages(setID(m, base.Image))
 		if errors.Is(err, fs.ErrNotExist) {
 			set, _, err = r.install(ctx, installation{c, base, spec.Skill, m}, io.Discard)
@@ -47,7 +47,7 @@ func (r *Resolver) Resolve(ctx context.Context, spec *resolve.Spec, base *provis
 
 // Prepared returns the sets that are there, and installs nothing.
 func Prepared(c *resolve.Caller, base *provision.Base, manifests []*manifest.Manifest) (provision.Packages, error) {
-	return collect(manifests, func(m *manifest.Manifest) (*images.Packages, error) {
+	return collect(manifests, base, func(m *manifest.Manifest) (*images.Packages, error) {
 		set, err := c.State.Images.Packages(setID(m, base.Image))
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, nil
@@ -56,8 +56,11 @@ func Prepared(c *resolve.Caller, base *provision.Base, manifests []*manifest.Man
 	})
 }
 
-func collect(manifests []*manifest.Manifest, open func(*manifest.Manifest) (*images.Packages, error)) (found provision.Packages, _ error) {
+func collect(manifests []*manifest.Manifest, base *provision.Base, open func(*manifest.Manifest) (*images.Packages, error)) (found provision.Packages, _ error) {
 	for _, m := range manifests {
+		if onImage(m, base.Image) {
+			continue
+		}
 		switch set, err := open(m); {
 		case err != nil:
 			found.Close()
@@ -65,7 +68,7 @@ func collect(manifests []*manifest.Manifest, open func(*manifest.Manifest) (*ima
 		case set == nil:
 			found.Unprepared = append(found.Unprepared, m)
 		default:
-			found.Sets = append(found.Sets, provision.PackageSet{Packages: set, Installer: m.Installer})
+			found.Sets = append(found.Sets, provision.PackageSet{Packages: set, Installer: m.Installer, Runner: m.Runner})
 		}
 	}
 	return found, nil

@@ -53,7 +53,9 @@ func (r *Resolver) Prepare(ctx context.Context, c *resolve.Caller, name string, 
 			outcomes = append(outcomes, Outcome{Skill: resolve.NameOf(skill), Status: "failed", Error: err.Error()})
 		}
 		for _, m := range manifests {
-			outcomes = append(outcomes, r.prepareSet(ctx, c, skill, m, log))
+			if outcome := r.prepareSet(ctx, c, skill, m, log); outcome.Status != "" {
+				outcomes = append(outcomes, outcome)
+			}
 			if ctx.Err() != nil {
 				return nil, ctx.Err()
 			}
@@ -62,6 +64,7 @@ func (r *Resolver) Prepare(ctx context.Context, c *resolve.Caller, name string, 
 	return outcomes, nil
 }
 
+// prepareSet gives no status to a set that the image does not need.
 func (r *Resolver) prepareSet(ctx context.Context, c *resolve.Caller, skill *skills.Skill, m *manifest.Manifest, log io.Writer) Outcome {
 	outcome := Outcome{Skill: resolve.NameOf(skill), Installer: m.Installer, From: m.From, Notes: m.Notes, Status: "cached"}
 	err := r.Runner.Provisioner.Backends.Try(func(b *provision.Backend) error {
@@ -70,6 +73,10 @@ func (r *Resolver) prepareSet(ctx context.Context, c *resolve.Caller, skill *ski
 			return err
 		}
 		defer base.Image.Close()
+		if onImage(m, base.Image) {
+			outcome.Status = ""
+			return nil
+		}
 		outcome.Image, outcome.ID = base.Image.Name, setID(m, base.Image)
 		set, built, err := r.install(ctx, installation{c, base, skill, m}, log)
 		if err != nil {
@@ -105,7 +112,9 @@ func (r *Resolver) Prune(c *resolve.Caller) ([]images.PackagesInfo, error) {
 			for _, m := range manifests {
 				for _, b := range r.Runner.Provisioner.Backends.All {
 					if image, err := b.Image(c, settings.Image); err == nil {
-						needed[setID(m, image)] = true
+						if !onImage(m, image) {
+							needed[setID(m, image)] = true
+						}
 						image.Close()
 					}
 				}

@@ -31,7 +31,8 @@ var (
 	noNodeModule = regex(
 		`^(?:Error(?: \[\w+\])?|error): (?:Cannot find (?:module|package)|Module not found) ['"]([^'"\n]+)['"]`,
 		`Cannot find (?:module|package) '([^'\n]+)'`+lastLines)
-	noTypeScript = regex(`Unknown file extension "\.[cm]?ts"`, `\.[cm]?ts:\d+\nSyntaxError: .*\n +at (?:wrapSafe|internalCompileFunction|Object\.compileFunction) `)
+	noTypeScript = regex(`Unknown file extension "\.(?:[cm]?ts|tsx)"`, `\.[cm]?ts:\d+\nSyntaxError: .*\n +at (?:wrapSafe|internalCompileFunction|Object\.compileFunction) `)
+	needsBun     = regex(`^ReferenceError: Bun is not defined`, `Received protocol 'bun:'`, `Cannot find (?:module|package) 'bun(?::\w+)?'`)
 	// installFailed captures a word only for pip.
 	installFailed = regex(
 		`^ERROR: No matching (distribution) found for `, `^error: externally-managed-(environment)`, `^WARNING: (Retrying) .*: /\S*simple/`,
@@ -310,8 +311,19 @@ func (e *ending) typeScript(string) string {
 	const cannot = "This Node cannot run TypeScript. "
 	if runner := e.onPath("bun", "tsx"); runner != "" && e.Command != "" {
 		return cannot + "Start the file with " + path.Base(runner) + "."
-	} else if slices.ContainsFunc(e.Unprepared, asksFor("tsx")) {
+	} else if slices.ContainsFunc(e.Unprepared, asksFor("tsx")) || slices.ContainsFunc(e.Unprepared, asksFor("bun")) {
 		return cannot + e.unprepared(manifest.NPM)
 	}
-	return cannot + "The operator can add tsx to packages.npm, or use an image with bun or Node 22.18 or later."
+	if found := e.skillsWithPackage(manifest.NPM, "bun", ".bin/bun", ".bin/tsx"); len(found) > 0 {
+		return cannot + "A skill's packages have bun or tsx, which can. " + e.nameTheSkill(found)
+	}
+	return cannot + "The operator can add bun or tsx to packages.npm, and run " + prepareCommand(e.Skill) + "."
+}
+
+func (e *ending) onlyBun(string) string {
+	const only = "This code is written for bun. "
+	if e.onPath("bun") == "" {
+		return only + cmp.Or(e.unprepared(manifest.NPM), "The operator can add bun to packages.npm, and run "+prepareCommand(e.Skill)+".")
+	}
+	return only + "Start it with bun."
 }

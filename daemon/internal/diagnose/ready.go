@@ -13,6 +13,7 @@ import (
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/deps"
 	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/run"
@@ -133,6 +134,8 @@ func (c *checkup) checkImage(ctx context.Context, b *provision.Backend) (err err
 	for _, alternatives := range programs {
 		name := path.Base(alternatives[0])
 		told := slices.ContainsFunc(c.Missing, func(n client.Need) bool { return n.Kind == "program" && n.Name == name })
+		// Preparing brings it.
+		told = told || slices.ContainsFunc(probe.Packages.Unprepared, func(m *manifest.Manifest) bool { return slices.Contains(alternatives, m.Runner) })
 		if !told && !slices.ContainsFunc(alternatives, func(program string) bool { return c.found[kind+program] }) {
 			c.lacks("program", name, "the image %s has no %s; install it there, or give the skill an image that has it", image.Name, strings.Join(alternatives, " or "))
 			c.add["image"] = "IMAGE-WITH-THESE-PROGRAMS"

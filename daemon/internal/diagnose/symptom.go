@@ -29,6 +29,7 @@ var symptoms = []symptom{
 	{pattern: needsDisplay, explain: say(noDisplay), hangs: true},
 	{pattern: heapFull, explain: (*ending).fullHeap},
 	{pattern: noPythonModule, explain: (*ending).pythonModule},
+	{pattern: needsBun, explain: (*ending).onlyBun},
 	{pattern: noNodeModule, explain: (*ending).nodeModule},
 	{pattern: noTypeScript, explain: (*ending).typeScript},
 	{pattern: noProgram, explain: (*ending).missingProgram},

@@ -43,6 +43,10 @@ type Manifest struct {
 	From []string
 	// Notes tell of what was left out.
 	Notes []string
+	// Runner is set if the manifest only brings that program, to run TypeScript. It
+	// is not needed on an image that has the runner, or one of its StandIns.
+	Runner   string
+	StandIns []string
 }
 
 // Hash is the same for manifests that ask for the same.

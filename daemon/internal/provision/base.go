@@ -79,6 +79,7 @@ type Packages struct {
 type PackageSet struct {
 	*images.Packages
 	Installer string
+	Runner    string // as in the manifest
 }
 
 // Close lets the sets be deleted again.

@@ -72,7 +72,11 @@ func mountPackages(env grants.Env, sets []PackageSet, skillsPath string) (extras
 	mounted := map[string]bool{}
 	for _, set := range sets {
 		switch {
-		case mounted[set.Installer]: // a look at a whole skill can bring a set for each script
+		case mounted[set.Installer+set.Runner]: // a look at a whole skill can bring a set for each script
+		case set.Runner != "":
+			target := "/.skilld-" + set.Runner + "/node_modules"
+			extras = append(extras, sandbox.Mount{Source: set.Dir, Target: target})
+			env.Prepend("PATH", ":", target+"/.bin")
 		case set.Installer == manifest.NPM:
 			// ES modules ignore NODE_PATH, but both kinds look in each folder above a script.
 			target := path.Join(path.Dir(skillsPath), "node_modules")
@@ -85,7 +89,7 @@ func mountPackages(env grants.Env, sets []PackageSet, skillsPath string) (extras
 			items, _ := os.ReadDir(set.Dir)
 			pthFiles = slices.ContainsFunc(items, func(item fs.DirEntry) bool { return filepath.Ext(item.Name()) == ".pth" })
 		}
-		mounted[set.Installer] = true
+		mounted[set.Installer+set.Runner] = true
 	}
 	return extras, pthFiles
 }

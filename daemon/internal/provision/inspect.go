@@ -2,6 +2,7 @@ package provision
 
 import (
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -10,6 +11,7 @@ import (
 
 	"skilld/images"
 	"skilld/internal/refusal"
+	"skilld/internal/regular"
 	"skilld/internal/subpath"
 	"skilld/mounts"
 	"skilld/sandbox"
@@ -62,6 +64,42 @@ func (f Files) Stat(name string) (mounts.File, error) {
 		name = next
 	}
 	return mounts.File{}, errUnknown
+}
+
+// LookPath returns the file that a search path gives for a program, after symlinks, or nothing.
+func (f Files) LookPath(program, searchPath string) string {
+	for dir := range strings.SplitSeq(searchPath, ":") {
+		if !path.IsAbs(dir) {
+			continue
+		}
+		if file, err := f.Stat(path.Join(dir, program)); err == nil && file.Mode.IsRegular() && file.Mode&0o111 != 0 {
+			return file.Path
+		}
+	}
+	return ""
+}
+
+// Head returns the start of a file of the image or its packages, or nothing.
+func (f Files) Head(name string, limit int64) []byte {
+	file, err := f.Stat(name)
+	if err != nil || f.planned(file.Path) {
+		return nil
+	}
+	for _, e := range slices.Backward(f.entries) {
+		if !subpath.Within(file.Path, e.Path) {
+			continue
+		} else if e.Source == "" {
+			return nil
+		}
+		content, _, err := regular.Open(os.OpenFile, e.Source+file.Path[len(e.Path):])
+		if err != nil {
+			return nil
+		}
+		defer content.Close()
+		data, _ := io.ReadAll(io.LimitReader(content, limit))
+		return data
+	}
+	return nil
 }
 
 func (f Files) planned(name string) bool {

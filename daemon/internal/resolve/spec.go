@@ -193,6 +193,10 @@ func Manifests(skill *skills.Skill, script string, settings config.Settings) ([]
 	if err != nil {
 		err = refusal.Invalid.Errorf("invalid_manifest", "the packages of %s cannot be prepared: %w", NameOf(skill), err)
 	}
+	// Any of a skill's scripts may start its TypeScript.
+	if skill != nil {
+		found = append(found, manifest.Runners(skill.Runners(settings.Scripts), found)...)
+	}
 	return found, err
 }
 

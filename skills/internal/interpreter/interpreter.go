@@ -33,6 +33,8 @@ func byExtension(name string) []string {
 			return nil // declarations
 		}
 		return []string{"bun", "tsx", "node"}
+	case ".tsx":
+		return []string{"bun", "tsx"}
 	case ".rb":
 		return []string{"ruby"}
 	case ".pl":
@@ -66,7 +68,8 @@ func Commands(location string, head []byte, mode fs.FileMode) ([][]string, error
 	if err != nil {
 		return nil, err
 	}
-	if programs == nil {
+	declared := programs != nil
+	if !declared {
 		programs = byExtension(location)
 	}
 	if programs == nil {
@@ -74,7 +77,13 @@ func Commands(location string, head []byte, mode fs.FileMode) ([][]string, error
 	}
 	var commands [][]string
 	for _, program := range programs {
-		commands = append(commands, slices.Clip(slices.Concat([]string{program}, args, []string{location})))
+		commands = append(commands, slices.Concat([]string{program}, args))
+	}
+	if declared {
+		commands = withStandIns(commands, location)
+	}
+	for i, command := range commands {
+		commands[i] = slices.Clip(slices.Concat(command, []string{location}))
 	}
 	return commands, nil
 }
