@@ -92,6 +92,9 @@ func (m Match) place() string {
 	if m.Rule.File == "" {
 		return fmt.Sprintf("rule %d", m.index+1)
 	}
+	if m.Rule.Line == 0 {
+		return m.Rule.File
+	}
 	return fmt.Sprintf("%s:%d", m.Rule.File, m.Rule.Line)
 }
 

@@ -131,7 +131,7 @@ func parseTools(value any) ([]string, bool) {
 	case string:
 		return splitTools(value), true
 	case []any:
-		var tools []string
+		tools := []string{} // an empty list allows nothing, and so differs from none
 		for _, item := range value {
 			text, ok := item.(string)
 			if !ok {

@@ -17,7 +17,7 @@ func (c *Config) ResolveCommand(profile, name, folder string) Settings {
 	}
 	s := c.Resolve(profile, "", "")
 	s.Commands, s.Image, s.Packages, s.Env = script.Commands, script.Image, script.Packages, script.Env
-	s.Permissions = narrowed(s.Permissions, script.entryRules)
+	s.Permissions, s.EnforceTools = narrowed(s.Permissions, script.entryRules), script.EnforceTools
 	return s
 }
 

@@ -76,14 +76,15 @@ func (d *decoder) config(v value, c *Config) {
 func (d *decoder) layerFields(l *Layer) fields {
 	const exampleRules = `[] or [{operations: [read], paths: ["/**/.env"], mode: deny}]`
 	return fields{
-		"image":       func(v value) { l.Image = d.word(v, "host or an image's name") },
-		"scripts":     func(v value) { l.Scripts = d.patterns(v, `["scripts/**"]`) },
-		"commands":    func(v value) { l.Commands = new(d.boolean(v)) },
-		"env":         orNull(func(v value) { l.Env = d.env(v) }),
-		"mounts":      orNull(func(v value) { l.Mounts = d.mounts(v) }),
-		"permissions": func(v value) { l.Permissions = listOf(d, v, exampleRules, d.rule) },
-		"limits":      func(v value) { l.Limits = d.limits(v) },
-		"packages":    orNull(func(v value) { l.Packages = d.packages(v) }),
+		"image":         func(v value) { l.Image = d.word(v, "host or an image's name") },
+		"scripts":       func(v value) { l.Scripts = d.patterns(v, `["scripts/**"]`) },
+		"commands":      func(v value) { l.Commands = new(d.boolean(v)) },
+		"env":           orNull(func(v value) { l.Env = d.env(v) }),
+		"mounts":        orNull(func(v value) { l.Mounts = d.mounts(v) }),
+		"permissions":   func(v value) { l.Permissions = listOf(d, v, exampleRules, d.rule) },
+		"limits":        func(v value) { l.Limits = d.limits(v) },
+		"packages":      orNull(func(v value) { l.Packages = d.packages(v) }),
+		"allowed_tools": func(v value) { l.EnforceTools = new(d.oneOf(v, "enforce", "ignore") == "enforce") },
 	}
 }
 

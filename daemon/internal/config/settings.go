@@ -21,6 +21,8 @@ type Layer struct {
 	Limits      policy.Limits
 	Packages    Packages
 	Env         []Variable
+	// EnforceTools binds runs by their skill's allowed-tools.
+	EnforceTools *bool
 	// Only a skill's level has these. Each replaces that of a less specific one.
 	Network *Network
 	Secrets []Secret
@@ -28,16 +30,17 @@ type Layer struct {
 
 // Settings are the effective values of one run.
 type Settings struct {
-	Image       string
-	Scripts     []string // doublestar patterns, relative to the skill's folder
-	Commands    bool
-	Mounts      []Mount       // sorted by container path, so parents come first
-	Permissions []policy.Rule // the most specific first
-	Limits      policy.Limits
-	Packages    Packages   // of all levels
-	Env         []Variable // sorted by name
-	Network     Network
-	Secrets     []Secret // sorted by name
+	Image        string
+	Scripts      []string // doublestar patterns, relative to the skill's folder
+	Commands     bool
+	Mounts       []Mount       // sorted by container path, so parents come first
+	Permissions  []policy.Rule // the most specific first
+	Limits       policy.Limits
+	Packages     Packages   // of all levels
+	Env          []Variable // sorted by name
+	Network      Network
+	Secrets      []Secret // sorted by name
+	EnforceTools bool
 
 	networkByName, secretsByName bool
 	// What the skill's entries say themselves.
@@ -111,6 +114,9 @@ func (s *Settings) apply(l Layer) {
 	if l.Commands != nil {
 		s.Commands = *l.Commands
 	}
+	if l.EnforceTools != nil {
+		s.EnforceTools = *l.EnforceTools
+	}
 	for _, m := range l.Mounts {
 		s.Mounts = slices.DeleteFunc(s.Mounts, func(old Mount) bool { return old.ContainerPath == m.ContainerPath })
 		s.Mounts = append(s.Mounts, m)
@@ -162,6 +168,9 @@ func (s Settings) Hash() string {
 	}
 	for _, v := range s.Env {
 		fmt.Fprintf(h, "env %q %q\n", v.Name, v.Value)
+	}
+	if s.EnforceTools {
+		fmt.Fprint(h, "allowed_tools enforce\n")
 	}
 	return fmt.Sprintf("sha256:%x", h.Sum(nil))
 }

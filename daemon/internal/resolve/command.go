@@ -6,6 +6,7 @@ import (
 
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/shell"
+	"skilld/daemon/internal/tools"
 	"skilld/internal/refusal"
 	"skilld/skills"
 )
@@ -69,6 +70,11 @@ func (s *Spec) takeCommand(skill *skills.Skill, parsed shell.Command, notScript 
 			"free-form commands are off for the skill %q; run one of its scripts, or have the operator set `commands: true` in its entry%s", skill.Name, advice)
 	case !settings.Commands:
 		return refusal.Forbidden.Errorf("commands_disabled", "free-form commands are off; run a skill's script, or have the operator set `commands: true`%s", advice)
+	}
+	if skill != nil && settings.EnforceTools {
+		if err := tools.Of(skill).Check(s.Request.Command); err != nil {
+			return refusal.Forbidden.Errorf("command_not_allowed", "the allowed-tools of the skill %q %v%s", skill.Name, err, advice)
+		}
 	}
 	s.Commands = [][]string{{"bash", "-c", "--", s.Request.Command}}
 	if len(s.Request.Command) > maxArgument {

@@ -6,11 +6,15 @@
 // skill's secrets, so it comes from a list of what is accepted, and anything else
 // is an obstacle. That includes harmless text that bash and the parser might read differently.
 //
+// [OutlineOf] is as exact about a wider question: which commands would bash start?
+//
 // Parse also lists the paths that a command mentions. That list is a guess: it may
 // choose packages and hints, and must decide nothing that a caller could not ask for.
 package shell
 
 import (
+	"cmp"
+	"errors"
 	"strings"
 	"sync"
 
@@ -38,9 +42,23 @@ type Command struct {
 
 // Parse reads a command that starts in the folder dir. SkillDir, which may be
 // empty, is the value of SKILL_DIR for the guess at its paths.
-func Parse(command, dir, skillDir string) Command {
+func Parse(command, dir, skillDir string) (c Command) {
+	var obstacle error
+	err := parse(command, func(file *syntax.File) {
+		c.Paths, c.Started = mentions(file, dir, skillDir)
+		c.Call, obstacle = call(file, dir)
+	})
+	if err = cmp.Or(err, obstacle); err != nil {
+		c.Call, c.Obstacle = nil, err.Error()
+	}
+	return c
+}
+
+// parse gives read a command's syntax tree, if it has one. Unless the error is nil,
+// bash may read the command in another way.
+func parse(command string, read func(*syntax.File)) error {
 	if len(command) > MaxParsed {
-		return Command{Obstacle: "more than 128 KiB of text"}
+		return errors.New("more than 128 KiB of text")
 	}
 	if len(command) > longCommand {
 		longCommands.Lock()
@@ -48,15 +66,12 @@ func Parse(command, dir, skillDir string) Command {
 	}
 	file, err := syntax.NewParser().Parse(strings.NewReader(command), "")
 	if err != nil {
-		return Command{Obstacle: "syntax that skilld cannot read"}
+		return errors.New("syntax that skilld cannot read")
 	}
-	var c Command
-	c.Paths, c.Started = mentions(file, dir, skillDir)
+	read(file)
 	// The parser reads CRLF as LF, and bash keeps the CR. Bash uses \x01 and \x7f to mark quoting.
 	if strings.ContainsAny(command, "\x00\x01\r\x7f") {
-		c.Obstacle = "a carriage return or another control character"
-	} else if c.Call, err = call(file, dir); err != nil {
-		c.Obstacle = err.Error()
+		return errors.New("a carriage return or another control character")
 	}
-	return c
+	return nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/tools"
 	"skilld/images"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -108,7 +109,7 @@ func (s *Snapshot) Settings(profile string, skill *skills.Skill) config.Settings
 	if skill == nil {
 		return s.Config.Resolve(profile, "", "")
 	}
-	return s.Config.Resolve(profile, skill.Name, skill.ID())
+	return boundByTools(s.Config.Resolve(profile, skill.Name, skill.ID()), skill)
 }
 
 // CommandSettings returns those of a command in a skill's context, or in none.
@@ -116,7 +117,16 @@ func (s *Snapshot) CommandSettings(profile string, skill *skills.Skill) config.S
 	if skill == nil {
 		return s.Settings(profile, nil)
 	}
-	return s.Config.ResolveCommand(profile, skill.Name, skill.ID())
+	return boundByTools(s.Config.ResolveCommand(profile, skill.Name, skill.ID()), skill)
+}
+
+// boundByTools makes a skill's runs read-only if it lists no tool that writes.
+func boundByTools(settings config.Settings, skill *skills.Skill) config.Settings {
+	if settings.EnforceTools && !tools.Of(skill).Writes() {
+		rule := policy.Rule{Operations: []policy.Operation{policy.Write}, Paths: []string{"/**"}, Mode: policy.Deny, File: "the skill's allowed-tools"}
+		settings.Permissions = append([]policy.Rule{rule}, settings.Permissions...)
+	}
+	return settings
 }
 
 // checkEnv refuses a variable of the configuration that skilld would overrule, or
