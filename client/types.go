@@ -30,6 +30,8 @@ type Request struct {
 	// Workspace names the files to run in. Without one, the run gets an ephemeral one.
 	Workspace string `json:"workspace,omitempty"`
 	Limits    Limits `json:"limits,omitzero"`
+	// Learn asks for the result's Entry. The run is allowed no more for it.
+	Learn bool `json:"learn,omitempty"`
 }
 
 // Limits lower the operator's limits for one run.
@@ -89,6 +91,8 @@ type Result struct {
 	// wins that, its source/folder. Script is a path inside it, and empty for a command.
 	Skill  string `json:"skill,omitempty"`
 	Script string `json:"script,omitempty"`
+	// Entry, after a request with Learn, is what the run lacked, as YAML for the configuration.
+	Entry string `json:"entry,omitempty"`
 }
 
 // File is a file that a run wrote to its outputs.

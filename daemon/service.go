@@ -70,7 +70,8 @@ func New(options Options) (*Service, error) {
 		st.Close()
 		return nil, err
 	}
-	s.deps.Runner, s.runner.Packages, s.runner.Hint = &s.runner, s.deps.Resolve, diagnose.Hint
+	s.deps.Runner, s.runner.Packages = &s.runner, s.deps.Resolve
+	s.runner.Hint, s.runner.Learn = diagnose.Hint, diagnose.Learn
 	st.Events.Subscribers = []func(event.Event){s.log}
 	if options.LongLived {
 		s.metrics = s.newMetrics()

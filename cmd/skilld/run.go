@@ -80,12 +80,13 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 	env := cmd.Flags().StringArray("env", nil, "set a variable, as `NAME=VALUE`, or as NAME to pass on your own")
 	secrets := cmd.Flags().StringArray("secret", nil, "pass your variable `NAME` to a script as a secret, which is kept out of output and records")
 	cwd := cmd.Flags().String("cwd", "", "start in this container `PATH`; a relative one starts at the working folder")
+	learn := cmd.Flags().Bool("learn", false, "afterwards, print on stderr what the run lacked, as an entry for the configuration")
 	cmd.Flags().SetInterspersed(false)
 	// A short run then ends before the first collection.
 	cmd.PreRun = func(*cobra.Command, []string) { debug.SetGCPercent(400) }
 	cmd.RunE = f.withAPI(func(ctx context.Context, a api, args []string) (err error) {
 		r := request(args)
-		r.Workspace, r.Limits, r.Cwd = f.workspace, f.Limits, *cwd
+		r.Workspace, r.Limits, r.Cwd, r.Learn = f.workspace, f.Limits, *cwd, *learn
 		if r.Env, err = parseEnv(*env); err != nil {
 			return usageError(cmd, err)
 		}
@@ -165,6 +166,7 @@ func (f *flags) run(ctx context.Context, a api, request client.Request) error {
 		err = printJSON(result)
 	} else {
 		f.explain(request, result)
+		fmt.Fprint(os.Stderr, text.Printable(result.Entry, "\n"))
 	}
 	if status := exitStatusOf(result); err == nil && status != 0 {
 		return status

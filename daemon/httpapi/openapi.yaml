@@ -379,6 +379,7 @@ components:
             Run a command that only starts one skill's script as that script, with all its grants, also where commands
             are off. Run any other that names one skill's folder as if that skill were given.
         cwd: {type: string, description: "The container path to start in. A relative one starts at /mnt/user-data/workspace."}
+        learn: {type: boolean, description: "Ask for the result's entry. The run is allowed no more for it."}
         stdin: {type: string, description: "At most 8 MiB. Like every string, it must be UTF-8, with no lone surrogate."}
         stdin_base64: {type: string, format: byte}
         env: {type: object, maxProperties: 256, additionalProperties: {type: string}}
@@ -423,6 +424,7 @@ components:
         usage: {$ref: "#/components/schemas/Usage"}
         skill: {type: string, description: "The skill whose script or command ran: its name or, if another skill wins that, its source/folder."}
         script: {type: string, description: "The script's path inside the skill. Absent for a command."}
+        entry: {type: string, description: "After a request with learn, what the run lacked, as YAML for the configuration."}
     File:
       type: object
       required: [path, size]

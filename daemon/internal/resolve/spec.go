@@ -56,7 +56,7 @@ type Spec struct {
 	// Layout lacks the workspace, unless the run is an internal one with folders of its own.
 	Layout  mounts.Layout
 	Secrets grants.Secrets
-	Network *grants.Network // nil without a grant
+	Network *grants.Network // nil for a run with no proxy
 	// Manifests name the packages that the script asks for. One that cannot be
 	// read is in BadManifest: the image may have all that the script needs.
 	Manifests   []*manifest.Manifest
@@ -173,6 +173,9 @@ func (s *Spec) takeSettings(skill *skills.Skill, settings config.Settings) (err 
 		return err
 	}
 	s.Network, err = grants.NewNetwork(settings.Network, s.Caller.Snapshot.Config.UpstreamProxy)
+	if s.Network == nil && s.Request.Learn {
+		s.Network = &grants.Network{} // a proxy that refuses all, and so sees what is asked for
+	}
 	return err
 }
 

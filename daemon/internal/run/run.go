@@ -33,8 +33,8 @@ type Runner struct {
 	// Packages is deps.Resolver.Resolve, which finds or installs the sets that a spec's
 	// manifests ask for. It is a field because an installer is a run itself.
 	Packages func(context.Context, *resolve.Spec, *provision.Base) (provision.Packages, error)
-	// Hint, if set, is diagnose.Hint. It is called while the run still holds its files.
-	Hint func(*event.Report, *resolve.Spec, *provision.Sandbox) string
+	// These, if set, are diagnose's. They are called while the run still holds its files.
+	Hint, Learn func(*event.Report, *resolve.Spec, *provision.Sandbox) string
 }
 
 // run is what one run has gathered so far.
@@ -62,7 +62,7 @@ func (r *run) adopt(spec *resolve.Spec) {
 	r.spec, r.record = spec, spec.Record
 	r.report = event.Report{
 		Skill: spec.Skill, Dir: cmp.Or(spec.Dir, mounts.WorkspaceDir), Secrets: spec.Secrets, Missed: spec.Missed,
-		Network: spec.Network != nil, BadManifest: spec.BadManifest,
+		Network: len(spec.Settings.Network.Allow) > 0, BadManifest: spec.BadManifest,
 	}
 	if spec.Script == "" {
 		r.report.Command = spec.Request.Command
@@ -116,6 +116,9 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) erro
 	err = r.spec.Secrets.RedactError(r.exec(ctx, streams))
 	if err == nil && rn.Hint != nil {
 		r.report.Result.Hint = rn.Hint(&r.report, r.spec, r.sandbox)
+	}
+	if err == nil && rn.Learn != nil && r.spec.Request.Learn {
+		r.report.Result.Entry = rn.Learn(&r.report, r.spec, r.sandbox)
 	}
 	r.publish(r.end(err))
 	return r.spec.Caller.Public(err)
