@@ -31,7 +31,7 @@ limits: {memory: 48MiB}
 `
 	for name, c := range map[string]struct{ script, entry string }{
 		"hosts":  {`curl -fsS "$1"`, `network: {allow: ["HOST"]}`},
-		"rules":  {`cat '/data/a[1].pem'; echo x > "/kept/new: #"; test -s "/kept/new: #"`, `[read], paths: ["/data/a\\[1\\].pem"]`},
+		"rules":  {`cat '/data/a[1].pem'; echo x > "/kept/new #"; test -s "/kept/new #"`, `[write], paths: ["/kept/new #"]`},
 		"mounts": {`cat "$2"`, `/outside", container_path: "/mnt/host/`},
 		"limits": {`python3 -c 'b"x" * (60 << 20)'`, "limits: {memory: 96MiB}"},
 	} {
@@ -44,13 +44,14 @@ limits: {memory: 48MiB}
 				s.Write(file, "text\n")
 			}
 			s.base = base
-			s.configure("")
+			// Without one grant for 127.0.0.1, that address is the sandbox's own.
+			s.configure(`skills: {x: {network: {allow: ["127.0.0.1:9"]}}}`)
 			args := []string{"x", "go", server.URL}
 			if name == "mounts" {
 				args = append(args, s.Dir+"/outside")
 			}
 			first := s.learn(args...)
-			if _, err := os.Stat(s.Dir + "/kept/new: #"); first.Status == client.StatusOK || err == nil {
+			if _, err := os.Stat(s.Dir + "/kept/new #"); first.Status == client.StatusOK || err == nil {
 				t.Fatalf("--learn granted something: %+v", first)
 			}
 			s.contains(first.Entry, `"public/x":`, strings.ReplaceAll(c.entry, "HOST", server.host))
@@ -88,6 +89,7 @@ func TestWhatIsLearned(t *testing.T) {
 		{client.Request{Script: "deck"}, `packages: {npm: ["pptxgenjs"]}`, "pip"},
 		{client.Request{Script: "key"}, "\n# secrets: {X_API_KEY: {env: X_API_KEY}}", "skills:"},
 		{do("zz-tool"), `# The program "zz-tool" is missing`, "skills:"},
+		{do("curl -sS 127.0.0.1:81"), "granted as 127.0.0.1:81", "skills:"},
 		{do("false"), "not seen to lack", "skills:"},
 		{do("touch /data/x"), `# No rule can let it write "/data/x"`, "permissions"},
 		{do("curl -s https://a.invalid/; true"), "passed, but was refused", "commands"},

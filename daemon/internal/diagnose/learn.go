@@ -11,6 +11,7 @@ import (
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/resolve"
+	"skilld/internal/needs/names"
 	"skilld/policy"
 	"skilld/sandbox"
 )
@@ -30,6 +31,7 @@ func Learn(r *event.Report, spec *resolve.Spec, s *provision.Sandbox) string {
 	d = append(d, granted...)
 	if e.Outcome.Status == sandbox.Failed {
 		e.learnPackages(&d)
+		e.learnSecret(&d)
 	}
 	return r.Secrets.String(e.heading(d) + d.under(e.place()))
 }
@@ -73,6 +75,9 @@ func (e *ending) learnHosts(d *entryDraft) {
 		} else {
 			d.comment("It tried the network without the proxy in $HTTPS_PROXY, so no grant would help it.")
 		}
+	}
+	if port := captured(loopbackRefused().FindStringSubmatch(e.output)); port != "" && e.Outcome.Status != sandbox.OK {
+		d.comment("Nothing listened on its own port %s. A server of the host is granted as 127.0.0.1:%[1]s.", port)
 	}
 	if len(hosts) == 0 {
 		return
@@ -138,6 +143,14 @@ func (e *ending) learnMounts(d *entryDraft) {
 		}
 	}
 	d.list("mounts", mounts)
+}
+
+// learnSecret leaves the line commented out, since only the operator knows where the value is.
+func (e *ending) learnSecret(d *entryDraft) {
+	name := captured(noVariable().FindStringSubmatch(e.output))
+	if e.Command == "" && names.Secret(name) && e.Env[name] == "" && e.Secrets.Env[name] == "" {
+		d.comment("secrets: {%s: {env: %[1]s}}", name)
+	}
 }
 
 func (e *ending) learnLimits(d *entryDraft) {

@@ -65,11 +65,6 @@ func (e *ending) learnPackages(d *entryDraft) {
 	if len(lists) > 0 || len(lacking) > 0 && len(e.Unprepared) > 0 {
 		d.comment("Its packages are installed by %s.", prepareCommand(e.Skill))
 	}
-	for _, variable := range known.Env {
-		if variable.Secret && e.Command == "" && e.Secrets.Env[variable.Name] == "" && e.Env[variable.Name] == "" && strings.Contains(e.output, variable.Name) {
-			d.comment("secrets: {%s: {env: %[1]s}}", variable.Name)
-		}
-	}
 }
 
 // lacking returns the package of a missing module, which is guess unless the skill's
