@@ -159,6 +159,8 @@ type Skill struct {
 	// Shadowed says that another skill wins the name.
 	Shadowed bool     `json:"shadowed,omitempty"`
 	Scripts  []string `json:"scripts"`
+	// Readiness is set only by SkillsWithReadiness, for an enabled skill that could be checked.
+	Readiness *Readiness `json:"readiness,omitempty"`
 }
 
 // SkillDetail is all that is known of a skill.

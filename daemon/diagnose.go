@@ -2,12 +2,15 @@ package daemon
 
 import (
 	"context"
+	"fmt"
+	"slices"
 
 	"skilld/client"
 	"skilld/daemon/internal/diagnose"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
 	"skilld/internal/version"
+	"skilld/skills"
 )
 
 // Finding is one result of [Service.CheckPolicy] or [Session.Doctor].
@@ -40,12 +43,37 @@ func (s *Service) CheckPolicy() ([]Finding, error) { return diagnose.CheckPolicy
 // Doctor tries real sandboxes, and says what works and the remedy for the rest.
 // A finding is an error only if it keeps scripts from running as configured.
 func (s *Session) Doctor(ctx context.Context) []Finding {
-	return diagnose.Doctor(ctx, &s.service.runner, s.caller)
+	return diagnose.Doctor(ctx, &s.service.unmet, s.caller)
 }
 
 // Readiness says whether a skill has what its files ask for. It asks inside a
 // sandbox, since the host may have what the image lacks. It installs nothing.
 func (s *Session) Readiness(ctx context.Context, name string) (*client.Readiness, error) {
-	readiness, err := diagnose.Readiness(ctx, &s.service.runner, s.caller, name)
+	readiness, err := diagnose.Readiness(ctx, &s.service.unmet, s.caller, name)
 	return readiness, s.caller.Public(err)
+}
+
+// SkillsWithReadiness is [Session.Skills] with the readiness of each enabled skill. It
+// makes sandboxes only for what has changed, or was last asked some minutes ago.
+func (s *Session) SkillsWithReadiness(ctx context.Context) (*client.SkillList, error) {
+	v, release := s.caller.Skills()
+	defer release()
+	list := s.list(v)
+	reports, err := s.service.unmet.Cached(ctx, s.caller, slices.DeleteFunc(slices.Clone(v.Skills), func(skill *skills.Skill) bool { return !skill.Enabled }))
+	if err != nil {
+		return nil, err
+	}
+	byID, told := map[string]*client.Readiness{}, map[string]bool{}
+	for _, report := range reports {
+		id := report.Skill.ID()
+		if byID[id], err = diagnose.ReadinessOf(s.caller, v, report); err != nil && !told[err.Error()] {
+			told[err.Error()] = true
+			message := fmt.Sprintf("cannot tell whether the skill is ready: %v", s.caller.Public(err))
+			list.Problems = append(list.Problems, client.Problem{Severity: string(skills.Warning), Path: id, Message: message})
+		}
+	}
+	for i, skill := range list.Skills {
+		list.Skills[i].Readiness = byID[skill.ID]
+	}
+	return list, nil
 }

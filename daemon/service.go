@@ -24,6 +24,7 @@ import (
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/run"
 	"skilld/daemon/internal/state"
+	"skilld/daemon/internal/unmet"
 	"skilld/images"
 	"skilld/skills"
 )
@@ -36,6 +37,7 @@ type Service struct {
 	reloading  sync.Mutex
 	runner     run.Runner
 	deps       deps.Resolver
+	unmet      unmet.Finder
 	metrics    http.Handler // nil unless long-lived
 	background sync.WaitGroup
 }
@@ -72,6 +74,7 @@ func New(options Options) (*Service, error) {
 	}
 	s.deps.Runner, s.runner.Packages = &s.runner, s.deps.Resolve
 	s.runner.Hint, s.runner.Learn = diagnose.Hint, diagnose.Learn
+	s.unmet.Runner = &s.runner
 	st.Events.Subscribers = []func(event.Event){s.log}
 	if options.LongLived {
 		s.metrics = s.newMetrics()

@@ -7,6 +7,7 @@ import (
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/state"
 	"skilld/skills"
 )
 
@@ -14,6 +15,10 @@ import (
 func (s *Session) Skills(context.Context) (*client.SkillList, error) {
 	v, release := s.caller.Skills()
 	defer release()
+	return s.list(v), nil
+}
+
+func (s *Session) list(v *state.View) *client.SkillList {
 	list := &client.SkillList{Skills: []client.Skill{}, Problems: s.caller.Problems(v)}
 	for _, skill := range v.Skills {
 		files, err := skill.Files(s.caller.Settings(skill).Scripts)
@@ -22,7 +27,7 @@ func (s *Session) Skills(context.Context) (*client.SkillList, error) {
 		}
 		list.Skills = append(list.Skills, summary(skill, files))
 	}
-	return list, nil
+	return list
 }
 
 // Skill returns the skill with this name or source/folder. Only the operator

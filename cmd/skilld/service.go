@@ -21,6 +21,7 @@ type api interface {
 	mcpapi.API
 	Readiness(ctx context.Context, name string) (*client.Readiness, error)
 	Needs(ctx context.Context, name string) (*client.NeedsList, error)
+	SkillsWithReadiness(context.Context) (*client.SkillList, error)
 	Workspaces(context.Context) (*client.WorkspaceList, error)
 	InstallSkill(context.Context, io.Reader, client.InstallOptions) (*client.ManagedSkill, error)
 	InstalledSkills(context.Context) (*client.InstalledList, error)

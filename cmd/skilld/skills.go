@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,12 +13,13 @@ import (
 )
 
 func skillsCommand(f *flags) *cobra.Command {
+	var ready bool
 	commands := []*cobra.Command{{
 		Use:     "list",
 		Short:   "List the skills, and what is wrong with any",
 		Example: "  skilld skills list --skills ./skills",
 		Args:    arguments(0, 0),
-		RunE:    f.withAPI(f.listSkills),
+		RunE:    f.withAPI(func(ctx context.Context, a api, _ []string) error { return f.listSkills(ctx, a, ready) }),
 	}, {
 		Use:               "show SKILL",
 		Short:             "Show a skill's instructions and files, and whether it is ready to run",
@@ -45,13 +47,19 @@ func skillsCommand(f *flags) *cobra.Command {
 	for _, cmd := range commands {
 		f.addCaller(cmd)
 	}
-	f.addSandbox(commands[1]) // show looks into a sandbox
+	commands[0].Flags().BoolVar(&ready, "ready", false, "also check in sandboxes which skills are ready")
+	f.addSandbox(commands[0])
+	f.addSandbox(commands[1])
 	commands = append(commands, packCommand(f), validateCommand(f), scanCommand(f))
 	return group("skills", "Look at and manage skills", append(commands, manageCommands(f)...)...)
 }
 
-func (f *flags) listSkills(ctx context.Context, a api, _ []string) error {
-	list, err := a.Skills(ctx)
+func (f *flags) listSkills(ctx context.Context, a api, ready bool) error {
+	get := a.Skills
+	if ready {
+		get = a.SkillsWithReadiness
+	}
+	list, err := get(ctx)
 	if err != nil {
 		return err
 	}
@@ -65,6 +73,12 @@ func (f *flags) listSkills(ctx context.Context, a api, _ []string) error {
 			description = append(description[:79], '…')
 		}
 		rows = append(rows, []string{s.Name, s.ID, state(s), fmt.Sprint(len(s.Scripts)), string(description)})
+	}
+	if ready {
+		rows[0] = slices.Insert(rows[0], 4, "READY")
+		for i, s := range list.Skills {
+			rows[i+1] = slices.Insert(rows[i+1], 4, readyWord(s.Readiness))
+		}
 	}
 	err = printTable(rows)
 	for _, p := range list.Problems {
@@ -94,10 +108,8 @@ func (f *flags) showSkill(ctx context.Context, a api, args []string) error {
 		note("warning: cannot tell whether the skill is ready: %v", err)
 	}
 	if f.json {
-		return printJSON(struct {
-			*client.SkillDetail
-			Readiness *client.Readiness `json:"readiness,omitempty"`
-		}{s, ready})
+		s.Readiness = ready
+		return printJSON(s)
 	}
 	rows := [][]string{{"Name:", s.Name}, {"Description:", strings.Join(strings.Fields(s.Description), " ")}, {"Location:", s.Location}, {"State:", state(s.Skill)}}
 	add := func(label string, items ...string) {
@@ -108,17 +120,11 @@ func (f *flags) showSkill(ctx context.Context, a api, args []string) error {
 		}
 	}
 	if ready != nil {
-		add("Ready:", map[bool]string{true: "yes", false: "no"}[ready.Ready]+", on the image "+ready.Image)
-		var messages []string
-		for _, need := range ready.Missing {
-			messages = append(messages, need.Message)
-		}
-		add("Missing:", messages...)
-		add("Configure:", strings.Split(ready.Config, "\n")...)
+		addReadiness(ready, add)
 	}
 	add("License:", s.License)
 	add("Allowed tools:", strings.Join(s.AllowedTools, ", "))
-	add("Scripts:", s.Scripts...)
+	add("Scripts:", scriptLines(s.Scripts, ready)...)
 	add("Resources:", s.Resources...)
 	if s.Truncated {
 		add("", "(and more)")

@@ -38,6 +38,8 @@ paths:
     get:
       operationId: listSkills
       summary: List the caller's skills, and what is wrong with any
+      parameters:
+        - {name: readiness, in: query, description: Add each enabled skill's readiness., schema: {type: boolean, default: false}}
       responses:
         "200":
           description: The skills, by name.
@@ -440,13 +442,26 @@ components:
         ready: {type: boolean}
         missing: {type: array, items: {$ref: "#/components/schemas/Need"}}
         config: {type: string, description: YAML for the operator's configuration that would meet the needs.}
+        scripts: {type: array, items: {$ref: "#/components/schemas/ScriptReadiness"}}
+        later: {type: array, items: {$ref: "#/components/schemas/Need"}, description: What is lacking that no script needs in order to start.}
+        incomplete: {type: array, items: {type: string}, description: Each reason why a need may have been overlooked.}
+    ScriptReadiness:
+      type: object
+      required: [path, starts]
+      properties:
+        path: {type: string}
+        starts: {type: boolean}
+        lacks: {type: array, items: {type: string}}
     Need:
       type: object
       required: [kind, name, message]
       properties:
-        kind: {type: string, description: "image, program, secret, packages or grant."}
+        kind: {type: string, description: "image, program, secret, grant, package, or packages for a set that is not prepared."}
         name: {type: string}
         message: {type: string}
+        evidence: {type: string, description: "file:line, relative to the skill's folder."}
+        when: {type: string, description: "start, later, declared or instructions."}
+        optional: {type: boolean}
     NeedsList:
       type: object
       required: [skills]
@@ -533,6 +548,7 @@ components:
         enabled: {type: boolean}
         shadowed: {type: boolean, description: Another skill wins the name.}
         scripts: {type: array, items: {type: string}}
+        readiness: {$ref: "#/components/schemas/Readiness"}
     SkillDetail:
       allOf:
         - $ref: "#/components/schemas/Skill"

@@ -29,7 +29,7 @@ type call struct {
 var routes = map[string]func(call) error{
 	"POST /v1/execute":                   call.execute,
 	"POST /v1/activate":                  call.activate,
-	"GET /v1/skills":                     inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skills(c.r.Context())) }),
+	"GET /v1/skills":                     call.listSkills,
 	"GET /v1/skills/{name...}":           inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skill(c.r.Context(), c.name())) }),
 	"GET /v1/readiness/{name...}":        func(c call) error { return c.reply(c.session.Readiness(c.r.Context(), c.name())) },
 	"GET /v1/needs":                      inTurn(exchange.Search, call.needs),

@@ -31,3 +31,18 @@ func (c call) installSkill() error {
 	}
 	return c.reply(c.session.InstallSkill(c.r.Context(), requestBody(c.w, c.r), options))
 }
+
+func (c call) listSkills() error {
+	// This route ignores the parameters that it does not know.
+	q := &query{values: c.r.URL.Query()}
+	if withReadiness := q.flag("readiness"); q.err != nil {
+		return q.err
+	} else if withReadiness {
+		// It may wait in the queue of runs, and must not hold up lookups meanwhile.
+		return c.reply(c.session.SkillsWithReadiness(c.r.Context()))
+	}
+	if err := c.exchange.TakeTurn(c.r.Context(), exchange.Lookup); err != nil {
+		return c.session.Refused(err)
+	}
+	return c.reply(c.session.Skills(c.r.Context()))
+}

@@ -21,21 +21,18 @@ const maxSummary = 4096
 type summary struct {
 	Name        string `json:"name"`
 	Description string `json:"description"`
+	NotReady    string `json:"not_ready,omitempty"`
 }
 
 // usableSkills returns the skills that a model can load by name.
-func usableSkills(ctx context.Context, api API) ([]summary, error) {
-	list, err := api.Skills(ctx)
-	if err != nil {
-		return nil, err
-	}
+func usableSkills(list *client.SkillList) []summary {
 	var usable []summary
 	for _, skill := range list.Skills {
 		if skill.Enabled && !skill.Shadowed {
-			usable = append(usable, summary{Name: skill.Name, Description: clip(skill.Description, maxSummary)})
+			usable = append(usable, summary{Name: skill.Name, Description: clip(skill.Description, maxSummary), NotReady: notReady(skill.Readiness)})
 		}
 	}
-	return usable, nil
+	return usable
 }
 
 type listSkillsInput struct {
@@ -44,10 +41,11 @@ type listSkillsInput struct {
 }
 
 func (c *connection) listSkills(ctx context.Context, call call, in listSkillsInput) (*mcp.CallToolResult, error) {
-	skills, err := usableSkills(ctx, call)
+	all, err := listWithReadiness(ctx, call.API)
 	if err != nil {
 		return nil, err
 	}
+	skills := usableSkills(all)
 	var list struct {
 		Skills     []summary `json:"skills"`
 		NextOffset int       `json:"next_offset,omitempty"`
@@ -58,7 +56,7 @@ func (c *connection) listSkills(ctx context.Context, call call, in listSkillsInp
 		about := strings.ToLower(s.Name + " " + s.Description)
 		return slices.ContainsFunc(wanted, func(word string) bool { return !strings.Contains(about, word) })
 	})
-	list.Skills, list.NextOffset = page(found, in.Offset, func(s summary) int { return len(s.Name) + len(s.Description) })
+	list.Skills, list.NextOffset = page(found, in.Offset, func(s summary) int { return len(s.Name) + len(s.Description) + len(s.NotReady) })
 	if len(skills) == 0 {
 		list.Hint = "There are no skills. The operator finds the cause with `skilld skills list`."
 	} else if len(found) == 0 {
@@ -122,10 +120,11 @@ func (c *connection) refresh(ctx context.Context) error {
 	if err != nil || catalog == c.catalog {
 		return err
 	}
-	skills, err := usableSkills(ctx, api)
+	list, err := api.Skills(ctx)
 	if err != nil {
 		return err
 	}
+	skills := usableSkills(list)
 	prompts := map[string]string{}
 	for _, skill := range skills {
 		prompts[skill.Name] = skill.Description

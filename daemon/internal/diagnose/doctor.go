@@ -3,16 +3,20 @@ package diagnose
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/hashicorp/go-hclog"
 	"gopkg.in/yaml.v3"
 
+	"skilld/client"
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/run"
 	"skilld/daemon/internal/state"
+	"skilld/daemon/internal/unmet"
+	"skilld/skills"
 )
 
 // trySandbox runs `true` on a backend with the caller's mounts. If that works, it
@@ -63,7 +67,8 @@ func LogProblems(log hclog.Logger, snap *state.Snapshot) {
 }
 
 // Doctor examines the backends that the configuration allows, and then each enabled skill on the one in use.
-func Doctor(ctx context.Context, runner *run.Runner, c *resolve.Caller) []Finding {
+func Doctor(ctx context.Context, finder *unmet.Finder, c *resolve.Caller) []Finding {
+	runner := finder.Runner
 	var found findings
 	found.add(levelOK, "state", "%s", c.State.Dir)
 	backends, working := runner.Provisioner.Backends, false
@@ -95,11 +100,15 @@ func Doctor(ctx context.Context, runner *run.Runner, c *resolve.Caller) []Findin
 		found.add(levelWarning, "skills", "%s", p)
 	}
 	checkSkillKeys(c.Snapshot, &found)
-	programs := map[string]bool{}
-	for _, skill := range v.Skills {
-		if working && skill.Enabled {
-			(&checkup{runner: runner, caller: c, skill: skill, found: programs}).report(ctx, v, &found)
-		}
+	if !working {
+		return found
+	}
+	reports, err := finder.Fresh(ctx, c, slices.DeleteFunc(slices.Clone(v.Skills), func(skill *skills.Skill) bool { return !skill.Enabled }))
+	if err != nil {
+		found.add(levelWarning, "skills", "cannot be checked: %v", err)
+	}
+	for _, report := range reports {
+		reportReadiness(c, v, report, &found)
 	}
 	return found
 }
@@ -137,13 +146,25 @@ func examine(ctx context.Context, runner *run.Runner, probe run.Probe, found *fi
 	}
 }
 
-func (c *checkup) report(ctx context.Context, v *state.View, found *findings) {
-	if err := c.check(ctx, v); err != nil {
-		found.add(levelWarning, c.skill.ID(), "cannot be checked: %v", err)
+func reportReadiness(caller *resolve.Caller, v *state.View, report unmet.Report, found *findings) {
+	c, err := newCheckup(caller, v, report)
+	if err != nil {
+		found.add(levelWarning, report.Skill.ID(), "cannot be checked: %v", err)
 		return
 	}
-	if c.Ready {
+	var later []string
+	for _, need := range c.Later {
+		if !need.Optional {
+			later = append(later, need.Name)
+		}
+	}
+	switch stopped := slices.DeleteFunc(slices.Clone(c.Scripts), func(s client.ScriptReadiness) bool { return s.Starts }); {
+	case c.Ready && len(later) > 0:
+		found.add(levelOK, c.skill.ID(), "ready on the image %s; later it may miss %s", c.Image, strings.Join(later, ", "))
+	case c.Ready:
 		found.add(levelOK, c.skill.ID(), "ready on the image %s", c.Image)
+	case len(stopped) > 0:
+		found.add(levelWarning, c.skill.ID(), "not ready: %d of %d scripts start; `skilld skills show` says which", len(c.Scripts)-len(stopped), len(c.Scripts))
 	}
 	for _, need := range c.Missing {
 		found.add(levelWarning, c.skill.ID(), "not ready: %s", need.Message)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,18 +44,29 @@ type Probe struct {
 	Settings config.Settings
 	Packages provision.Packages
 	Gate     bool // all goes through a gate that has no rules
+	NoSkills bool // no skill's files are there, so none of its code can run
 }
+
+// ProbeMemory is a probe's limit.
+const ProbeMemory = 256 << 20
 
 // Probe runs a program, and returns its output. It is an error if the program fails.
 func (rn *Runner) Probe(ctx context.Context, p Probe, args ...string) (_ string, err error) {
 	spec := &resolve.Spec{
 		Internal: true, Caller: p.Caller, Record: audit.Record{RunID: workspace.NewRunID()}, Commands: [][]string{args},
-		Limits: policy.Limits{Timeout: 30 * time.Second, Memory: 256 << 20, CPUs: 1, PIDs: 64, Disk: 1 << 20, Output: 1 << 10},
+		Settings: config.Settings{Env: p.Settings.Env},
+		Limits:   policy.Limits{Timeout: 30 * time.Second, Memory: ProbeMemory, CPUs: 1, PIDs: 64, Disk: 1 << 20, Output: 16 << 10},
 	}
 	v, release := p.Caller.Skills()
 	defer release()
 	if spec.Layout, err = p.Caller.Snapshot.Layout(v, p.Settings, nil, ""); err != nil {
 		return "", err
+	}
+	if p.NoSkills {
+		spec.Layout.Skills, spec.Layout.PluginFiles = slices.Clone(spec.Layout.Skills), nil
+		for i := range spec.Layout.Skills {
+			spec.Layout.Skills[i].Visible = false
+		}
 	}
 	if spec.Layout.ForceGate = p.Gate; p.Gate {
 		spec.Layout.Rules = nil

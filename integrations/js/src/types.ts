@@ -103,13 +103,26 @@ export interface Activation extends SkillDetail {
   rest: string;
 }
 
+export interface Need {
+  kind: string;
+  name: string;
+  message: string;
+  evidence?: string;
+  when?: string;
+  optional?: boolean;
+}
+
 export interface Readiness {
   skill: string;
   image: string;
   ready: boolean;
-  missing: { kind: string; name: string; message: string }[];
+  missing: Need[];
   /** YAML for the operator that would meet the needs. */
   config?: string;
+  scripts?: { path: string; starts: boolean; lacks?: string[] }[];
+  /** What is lacking that no script needs in order to start. */
+  later?: Need[];
+  incomplete?: string[];
 }
 
 export interface SkillList {

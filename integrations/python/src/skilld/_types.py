@@ -141,11 +141,23 @@ class Activation(SkillDetail):
 
 @dataclass(frozen=True)
 class Need:
-    """What a skill lacks. `kind` is image, program, secret, packages or grant."""
+    """What a skill lacks. `kind` is image, program, secret, package, packages or grant."""
 
     kind: str
     name: str
     message: str
+    evidence: str = ""
+    when: str = ""
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class ScriptReadiness:
+    """Whether one script starts, and what it lacks for that."""
+
+    path: str
+    starts: bool
+    lacks: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -157,6 +169,9 @@ class Readiness:
     ready: bool
     missing: list[Need]
     config: str = ""
+    scripts: list[ScriptReadiness] = field(default_factory=list)
+    later: list[Need] = field(default_factory=list)
+    incomplete: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

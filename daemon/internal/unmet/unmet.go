@@ -1,0 +1,110 @@
+// Package unmet finds which of a skill's needs its sandbox does not meet.
+//
+// Package needs says what a skill's files ask for. Each need becomes a question to an
+// environment, which is an image with a script's package sets, mounts and variables. Skills
+// share environments, so the questions of many go into one probe, in which no skill is
+// mounted. What a skill asks is cached by its files, and an answer by its environment.
+package unmet
+
+import (
+	"context"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"skilld/client"
+	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/provision"
+	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/run"
+	"skilld/internal/refusal"
+	"skilld/skills"
+)
+
+// Kind says which list of [client.SkillNeeds] a need is from.
+type Kind string
+
+// The kinds. No sandbox can tell whether a host is needed.
+const (
+	Pip      Kind = "pip"
+	NPM      Kind = "npm"
+	Program  Kind = "program"
+	Variable Kind = "variable"
+)
+
+// Lack is a need that is not met. Its Scripts are those that it keeps from starting.
+type Lack struct {
+	Kind Kind
+	client.Requirement
+	// Declared is set for what the frontmatter requires, and for an installer that is needed.
+	Declared bool
+	// Pending says that a package set which is yet to be prepared will meet it.
+	Pending bool
+}
+
+// Report is the look at one skill.
+type Report struct {
+	Skill   *skills.Skill
+	Needs   client.SkillNeeds
+	Scripts []string
+	// Err says why no sandbox could be asked. Then the fields below are empty.
+	Err error
+
+	Image       string
+	Lacks       []Lack
+	Unprepared  []*manifest.Manifest
+	BadManifest error
+}
+
+// Finder is safe for concurrent use.
+type Finder struct {
+	Runner *run.Runner
+
+	demands cache[string, *demands]
+	answers cache[answerKey, bool]
+}
+
+// Cached returns a report for each skill. It makes sandboxes only for what it does not
+// know, and takes one turn in the queue for them. It fails only if ctx ends.
+func (f *Finder) Cached(ctx context.Context, c *resolve.Caller, list []*skills.Skill) ([]Report, error) {
+	return f.find(ctx, &survey{Finder: f, caller: c}, list)
+}
+
+// Fresh is [Finder.Cached] with nothing taken from the cache.
+func (f *Finder) Fresh(ctx context.Context, c *resolve.Caller, list []*skills.Skill) ([]Report, error) {
+	return f.find(ctx, &survey{Finder: f, caller: c, fresh: true}, list)
+}
+
+func (f *Finder) find(ctx context.Context, s *survey, list []*skills.Skill) ([]Report, error) {
+	f.demands.dropExpired()
+	f.answers.dropExpired()
+	all := make([]*demands, len(list))
+	var group errgroup.Group
+	group.SetLimit(min(runtime.GOMAXPROCS(0), 4)) // a daemon's runs keep most of a large machine
+	for i, skill := range list {
+		group.Go(func() error {
+			if ctx.Err() == nil {
+				all[i] = s.demandsOf(skill)
+			}
+			return ctx.Err()
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	var reports []Report
+	err := f.Runner.Provisioner.Backends.Try(func(b *provision.Backend) error {
+		reports = s.on(ctx, b, list, all)
+		if i := slices.IndexFunc(reports, func(r Report) bool { return refusal.Code(r.Err) == refusal.BackendUnavailable }); i >= 0 {
+			return reports[i].Err
+		}
+		return nil
+	})
+	for i := range reports {
+		if err != nil {
+			reports[i] = Report{Skill: list[i], Needs: all[i].needs, Scripts: all[i].scripts, Err: err}
+		}
+	}
+	return reports, ctx.Err()
+}
