@@ -53,7 +53,7 @@ type Requirement struct {
 	Optional bool `json:"optional,omitempty"`
 	// Guessed is set for a package whose name was only derived from an import. Somebody
 	// else may own that name, so it must not be installed before a person has checked it.
-	// For a host, it is set if the code holds the URL but was not seen to request it.
+	// Anything else is guessed if the skill was not seen to use it by that name.
 	Guessed bool `json:"guessed,omitempty"`
 	// Alternatives can stand in for it.
 	Alternatives []string `json:"alternatives,omitempty"`
@@ -61,7 +61,8 @@ type Requirement struct {
 	Modules []string `json:"modules,omitempty"`
 	// Spec is a package with the extras and version that the skill asks for, if it does.
 	Spec string `json:"spec,omitempty"`
-	// Manifest is the first of the skill's manifests that names a package.
+	// Manifest is the skill's file from which `images prepare` installs a package for all
+	// of Scripts. It is empty if the package has to be named in the configuration.
 	Manifest string `json:"manifest,omitempty"`
 	// Conda is the package of conda-forge that has a pip package or a program, if one is known.
 	Conda string `json:"conda,omitempty"`

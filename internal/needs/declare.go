@@ -1,20 +1,31 @@
 package needs
 
 import (
+	"maps"
 	"path"
 	"slices"
 	"strings"
 
+	"skilld/client"
 	"skilld/internal/needs/names"
 	"skilld/internal/needs/source"
 )
 
-// declarations are the names that a skill gives its packages, in manifests and install lines.
+// declarations are what any of a skill's files says, and holds for all of them.
 type declarations struct {
+	// named has the packages that a manifest or an install line names.
 	named map[key]bool
-	// ownPackages are the npm packages that come from no registry.
-	ownPackages []string
+	// packages are the skill's own npm packages. Foreign has the dependencies that come
+	// from no registry, with their manifests.
+	packages map[string]ownPackage
+	foreign  map[string]string
+	// defined has the shell functions, and the variables that the skill sets itself.
+	defined map[string]bool
+	// requests is set if any of the code uses the network.
+	requests bool
 }
+
+type ownPackage struct{ dir, main string }
 
 func isManifest(name string) bool {
 	base := strings.ToLower(path.Base(name))
@@ -24,9 +35,14 @@ func isManifest(name string) bool {
 func (a *analysis) readManifest(name, content string) ([]source.Fact, error) {
 	switch base := strings.ToLower(path.Base(name)); {
 	case base == "package.json":
-		facts, own, err := source.PackageJSON(content)
-		a.ownPackages = append(a.ownPackages, own...)
-		return facts, err
+		p, err := source.PackageJSON(content)
+		if p.Name != "" {
+			a.packages[p.Name] = ownPackage{dir: path.Dir(name), main: p.Main}
+		}
+		for _, pkg := range p.Foreign {
+			a.foreign[pkg] = name
+		}
+		return p.Facts, err
 	case base == "pyproject.toml":
 		return source.Pyproject(content)
 	case isManifest(name):
@@ -35,36 +51,82 @@ func (a *analysis) readManifest(name, content string) ([]source.Fact, error) {
 	return nil, nil
 }
 
+// frontmatter returns what SKILL.md's requirements ask for, each with the line that first names it.
+func (a *analysis) frontmatter(content string) (facts []source.Fact) {
+	from := max(strings.Index(content, "require"), 0)
+	add := func(kind source.Kind, name string, alternatives []string) {
+		at := from + max(strings.Index(content[from:], name), 0)
+		facts = append(facts, source.Fact{Kind: kind, Name: name, Line: strings.Count(content[:at], "\n") + 1, Alternatives: alternatives})
+	}
+	required := a.skill.Requirements()
+	for _, programs := range required.Programs {
+		add(source.Program, programs[0], programs[1:])
+	}
+	for _, name := range required.Variables {
+		add(source.Variable, name, nil)
+	}
+	return facts
+}
+
 // readDeclarations comes before any import is named, since a skill's own word for a package counts most.
 func (a *analysis) readDeclarations() {
-	a.named = map[key]bool{}
-	// If the limit on size is hit, it should cost examples and not manifests.
-	for _, name := range slices.Concat(slices.DeleteFunc(slices.Clone(a.own), func(name string) bool { return !isManifest(name) }), a.own) {
+	a.declarations = declarations{named: map[key]bool{}, packages: map[string]ownPackage{}, foreign: map[string]string{}, defined: map[string]bool{}}
+	// If the limit on size is hit, it should cost the references.
+	for _, name := range a.own {
+		if isManifest(name) {
+			a.load(name)
+		}
+	}
+	for _, name := range a.own {
 		f := a.load(name)
+		isCode := languageOf(path.Ext(name)) != markdown && !isExample(a.relative(name))
 		for _, fact := range slices.Concat(f.declared, f.facts) {
-			if fact.Kind == source.Pip || fact.Kind == source.NPM {
+			switch {
+			case (fact.Kind == source.Pip || fact.Kind == source.NPM) && !fact.Guessed:
 				a.named[keyOf(fact.Kind, fact.Name)] = true
+			case fact.Kind == source.Definition && isCode && !names.Secret(fact.Name):
+				a.defined[fact.Name] = true
+			case fact.Kind == source.Request && isCode:
+				a.requests = true
 			}
 		}
 	}
 }
 
-// distribution names the package that has a Python module.
-func (a *analysis) distribution(module string, members []string) (name, provided string, guessed bool) {
-	// In `from google import genai`, the member tells the package.
-	if len(members) > 0 {
-		module += "." + members[0]
-	}
-	provided, known := names.Distributions(module)
-	plain := names.Normalize(provided)
-	candidates := known
-	if known == nil {
-		candidates = []string{plain, "python-" + plain, "py" + plain, plain + "-python", plain + "-py", plain + "-sdk", strings.ReplaceAll(plain, "-", "")}
-	}
-	for _, candidate := range candidates {
-		if a.named[key{source.Pip, candidate}] {
-			return candidate, provided, false
+// isKnown reports whether a package's name is more than a guess.
+func (a *analysis) isKnown(kind source.Kind, name string) bool {
+	return a.named[keyOf(kind, name)] || kind == source.Pip && names.KnownPip(name) || kind == source.NPM && names.KnownNPM(name)
+}
+
+// addDeclared adds what the manifests and the frontmatter name.
+func (a *analysis) addDeclared() {
+	for _, name := range a.own {
+		f, relative := a.load(name), a.relative(name)
+		isPrepared := slices.Contains([]string{"requirements.txt", "pyproject.toml", "package.json"}, path.Base(name)) || len(f.interpreters) > 0
+		for _, fact := range f.declared {
+			r, u := client.Requirement{Name: fact.Name, Spec: fact.Spec, Alternatives: fact.Alternatives}, use{declared, fact.Optional}
+			if isExample(relative) && !f.reached && !strings.HasPrefix(relative, "scripts/") {
+				u = use{inInstructions, true}
+			} else if isPrepared && !fact.Unprepared {
+				r.Manifest = relative
+			}
+			a.add(fact.Kind, r, place{name, fact.Line}, u, "")
 		}
 	}
-	return candidates[0], provided, known == nil
+}
+
+// addImplied adds what the skill's libraries use by themselves.
+func (a *analysis) addImplied() {
+	installers := map[source.Kind]string{source.Pip: "pip", source.NPM: "npm"}
+	for _, k := range slices.SortedFunc(maps.Keys(a.found), func(a, b key) int { return strings.Compare(installers[a.kind]+a.name, installers[b.kind]+b.name) }) {
+		n, implied := a.found[k], names.ImpliedBy(installers[k.kind], k.name)
+		u := use{max(n.when, later), n.optional}
+		a.add(source.Program, client.Requirement{Name: implied.Program}, n.at, u, "")
+		// The code may point the library elsewhere.
+		for kind, name := range map[source.Kind]string{source.Variable: implied.Variable, source.Host: implied.Host} {
+			if n.when <= later && a.found[key{kind, name}] == nil {
+				a.add(kind, client.Requirement{Name: name, Guessed: true}, n.at, u, "")
+			}
+		}
+	}
 }

@@ -51,7 +51,7 @@ func (a *analysis) load(name string) *file {
 	f := &file{name: name}
 	a.files[name] = f
 	lang := languageOf(path.Ext(name))
-	_, isScript := slices.BinarySearch(a.scripts, name)
+	isScript := a.isScript(name)
 	if lang == unknown && !isScript && !isManifest(name) || strings.HasSuffix(name, ".d.ts") || strings.HasSuffix(name, ".min.js") && !isScript {
 		return f
 	}
@@ -59,8 +59,9 @@ func (a *analysis) load(name string) *file {
 	if !ok {
 		return f
 	}
+	var launcher []source.Fact
 	if isScript {
-		if f.interpreters = a.interpreters(name); lang == unknown && len(f.interpreters) > 0 {
+		if f.interpreters, launcher = a.interpreters(name); lang == unknown && len(f.interpreters) > 0 {
 			lang = languageOf(f.interpreters[0])
 		}
 	}
@@ -71,22 +72,31 @@ func (a *analysis) load(name string) *file {
 		f.declared, err = source.InlineMetadata(content)
 	case javaScript:
 		f.facts = source.JavaScript(content)
+	case shell:
+		f.facts, err = source.Shell(content)
+	case markdown:
+		f.facts = source.Markdown(content)
+		if name == a.own[0] {
+			f.declared = a.frontmatter(content)
+		}
 	case unknown:
 		f.declared, err = a.readManifest(name, content)
 	}
+	f.facts = append(f.facts, launcher...)
 	if err != nil {
-		a.incomplete("the dependencies in %s were not read: %v", a.relative(name), err)
+		a.incomplete("%s was not read whole: %v", a.relative(name), err)
 	}
 	return f
 }
 
-func (a *analysis) interpreters(name string) (programs []string) {
+// interpreters returns the programs that can start a script, and what its #! line has them fetch.
+func (a *analysis) interpreters(name string) (programs []string, launcher []source.Fact) {
 	script, err := a.skill.Script(name, a.patterns)
 	if err != nil || script.Commands[0][0] == script.Location {
-		return nil
+		return nil, nil
 	}
 	for _, command := range script.Commands {
 		programs = append(programs, path.Base(command[0]))
 	}
-	return slices.Compact(programs)
+	return slices.Compact(programs), source.Launcher(script.Commands[0])
 }

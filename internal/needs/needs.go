@@ -46,6 +46,8 @@ func Of(skill *skills.Skill, patterns []string) client.SkillNeeds {
 	a.readDeclarations()
 	a.followScripts()
 	a.followOtherFiles()
+	a.addDeclared()
+	a.addImplied()
 	return a.result()
 }
 

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 
 	"skilld/client"
 	"skilld/internal/needs/names"
 	"skilld/internal/needs/source"
+	"skilld/internal/subpath"
 	"skilld/internal/text"
 )
 
@@ -56,6 +58,8 @@ type need struct {
 	client.Requirement
 	use
 	at place
+	// manifests are those from which the package is prepared.
+	manifests []string
 }
 
 // add records one use. Script is the one that the use was reached from.
@@ -75,10 +79,12 @@ func (a *analysis) add(kind source.Kind, r client.Requirement, at place, u use, 
 		n.Alternatives = r.Alternatives
 	}
 	n.Guessed = n.Guessed && r.Guessed
-	if n.Manifest == "" && r.Manifest != "" {
-		n.Manifest, n.Spec = r.Manifest, r.Spec
-	} else if n.Manifest == "" {
-		n.Spec = cmp.Or(n.Spec, r.Spec)
+	if r.Manifest != "" {
+		n.manifests = append(n.manifests, r.Manifest)
+	}
+	// An example's version is not the skill's, and a manifest's beats an install line's.
+	if r.Spec != "" && (u.when == declared || n.Spec == "" && (!u.optional || n.optional)) {
+		n.Spec = r.Spec
 	}
 	for _, module := range r.Modules {
 		if !slices.Contains(n.Modules, module) && len(n.Modules) < maxListed {
@@ -89,6 +95,19 @@ func (a *analysis) add(kind source.Kind, r client.Requirement, at place, u use, 
 	if u.when == atStart && (len(n.Scripts) == 0 || n.Scripts[len(n.Scripts)-1] != a.relative(script)) {
 		n.Scripts = append(n.Scripts, a.relative(script))
 	}
+}
+
+// manifest returns the first manifest, if each script that starts with the package has one.
+// A script gets its own inline metadata, and the manifests of the folders above it.
+func (n *need) manifest() string {
+	for _, script := range n.Scripts {
+		if !slices.ContainsFunc(n.manifests, func(name string) bool {
+			return name == script || isManifest(name) && (path.Dir(name) == "." || subpath.Within(script, path.Dir(name)))
+		}) {
+			return ""
+		}
+	}
+	return cmp.Or(n.manifests...)
 }
 
 func (a *analysis) result() client.SkillNeeds {
@@ -117,6 +136,7 @@ func (a *analysis) list(kind source.Kind, plural string) []client.Requirement {
 	for _, n := range found {
 		r := n.Requirement
 		r.Evidence, r.When, r.Optional = fmt.Sprintf("%s:%d", a.relative(n.at.file), n.at.line), n.when.String(), n.optional
+		r.Manifest = n.manifest()
 		switch kind {
 		case source.Pip:
 			r.Conda = names.CondaForPip(r.Name)

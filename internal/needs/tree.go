@@ -21,7 +21,9 @@ type tree struct {
 	// exists has the files, as true, and the folders above Python files, as false.
 	exists map[string]bool
 	// holders has, for the name of a Python module or package, the folders that hold one.
-	holders      map[string][]string
+	holders map[string][]string
+	// byBase has the files by their base names.
+	byBase       map[string][]string
 	sharedListed bool
 	size         int // of what was read
 }
@@ -37,7 +39,7 @@ func (a *analysis) open() (err error) {
 	if a.root, err = os.OpenRoot(a.skill.Dir); err != nil {
 		return regular.Cause(err)
 	}
-	a.exists, a.holders = map[string]bool{}, map[string][]string{}
+	a.exists, a.holders, a.byBase = map[string]bool{}, map[string][]string{}, map[string][]string{}
 	for _, name := range slices.Concat([]string{path.Base(a.skill.Location)}, files.Scripts, files.Resources) {
 		a.own = append(a.own, path.Join(a.skill.ContainerDir, name))
 		a.index(a.own[len(a.own)-1], a.skill.ContainerDir)
@@ -49,6 +51,7 @@ func (a *analysis) open() (err error) {
 // index notes a file that lies beneath top.
 func (a *analysis) index(name, top string) {
 	a.exists[name] = true
+	a.byBase[path.Base(name)] = append(a.byBase[path.Base(name)], name)
 	module, isPython := strings.CutSuffix(name, ".py")
 	for isPython && subpath.Within(module, top) {
 		dir, base := path.Dir(module), path.Base(module)
@@ -83,6 +86,11 @@ func (a *analysis) listShared() {
 			return nil
 		})
 	}
+}
+
+func (a *analysis) isScript(name string) bool {
+	_, found := slices.BinarySearch(a.scripts, name)
+	return found
 }
 
 func (a *analysis) isFile(name string) bool {

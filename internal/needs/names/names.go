@@ -22,6 +22,8 @@ var (
 	npmTable string
 	//go:embed programs.txt
 	programTable string
+	//go:embed implied.txt
+	impliedTable string
 )
 
 // rows splits a table into words, without its comments.
@@ -64,8 +66,11 @@ func PythonStandard(module string) Group { return standard()[[2]string{"python",
 // NodeStandard reports whether Node or Bun has a module built in.
 func NodeStandard(module string) bool { return standard()[[2]string{"node", module}] != "" }
 
-// BaseProgram reports whether a command is built into the shell, or is on any Debian system.
+// BaseProgram reports whether a command is on any Debian system, or is of no use in a sandbox.
 func BaseProgram(name string) bool { return standard()[[2]string{"shell", name}] != "" }
+
+// BaseVariable reports whether a variable is one that no operator has to set.
+func BaseVariable(name string) bool { return standard()[[2]string{"env", strings.ToUpper(name)}] != "" }
 
 // Normalize returns a distribution's name as indexes compare it (PEP 503).
 func Normalize(name string) string {
@@ -177,6 +182,25 @@ func LookProgram(name string) (Program, bool) {
 // ProgramOf returns the best-known program of a package of apt, Homebrew or conda, or "".
 func ProgramOf(pkg string) string { return programs().system[pkg] }
 
+// Implied is what a library uses by default. Any may be empty.
+type Implied struct{ Program, Variable, Host string }
+
+var implied = sync.OnceValue(func() map[string]Implied {
+	index := map[string]Implied{}
+	for _, row := range rows(impliedTable) {
+		fields := map[string]string{}
+		for _, field := range row[1:] {
+			key, value, _ := strings.Cut(field, "=")
+			fields[key] = value
+		}
+		index[row[0]] = Implied{Program: fields["program"], Variable: fields["env"], Host: fields["host"]}
+	}
+	return index
+})
+
+// ImpliedBy returns what a package uses by default. The installer is pip or npm.
+func ImpliedBy(installer, name string) Implied { return implied()[installer+":"+name] }
+
 // Secret reports whether a variable's name is like that of a credential.
 func Secret(variable string) bool {
 	words := strings.Split(strings.ToUpper(variable), "_")
@@ -185,8 +209,12 @@ func Secret(variable string) bool {
 	if slices.Contains([]string{"FILE", "PATH", "DIR", "URL", "URI", "ENDPOINT", "NAME", "TYPE", "LIMIT", "COUNT", "BUDGET", "TTL", "HEADER", "MODE", "ENV"}, last) {
 		return slices.Contains(words, "WEBHOOK") || slices.Contains([]string{"DATABASE_URL", "MONGODB_URI", "REDIS_URL"}, variable)
 	}
+	// PAT is a personal access token, or else a pattern.
+	if last == "PAT" {
+		return slices.Contains([]string{"GITHUB", "GH", "GITLAB", "AZURE", "ADO", "AIRTABLE", "ASANA", "JIRA"}, words[0])
+	}
 	return !slices.Contains(words, "PUBLIC") && slices.ContainsFunc(words, func(word string) bool {
-		return slices.Contains([]string{"KEY", "PASS", "PAT", "AUTH", "COOKIE", "COOKIES", "CREDENTIAL", "CREDENTIALS", "DSN", "JWT", "BEARER", "WEBHOOK"}, word) ||
+		return slices.Contains([]string{"KEY", "PASS", "AUTH", "COOKIE", "COOKIES", "CREDENTIAL", "CREDENTIALS", "DSN", "JWT", "BEARER", "WEBHOOK"}, word) ||
 			slices.ContainsFunc([]string{"TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE", "APIKEY"}, func(end string) bool { return strings.HasSuffix(word, end) })
 	})
 }

@@ -18,7 +18,11 @@ const (
 	Program
 	Variable
 	Host   // Name is host:port
-	Script // Name is the end of the path of a file that is run or sourced
+	Script // Name is the base name of a file that is run or sourced
+	// Definition is a shell function, or a variable that the code sets itself.
+	Definition
+	// Request shows that the code uses the network, whether or not the host can be told.
+	Request
 )
 
 // Time says when a line of code runs.
@@ -39,14 +43,30 @@ type Fact struct {
 	Time Time
 	// Optional is set if the code goes on without it.
 	Optional bool
-	// Guessed is set for a host whose URL was not seen to reach a request.
+	// Guessed is set for a host whose URL was not seen to reach a request, a package
+	// that is to come from an index of its own, and a program named only by its package.
 	Guessed bool
+	// Mention is set for a package that prose or a message says to install. That tells
+	// its name, but not that it is needed.
+	Mention bool
+	// Unprepared is set for what a manifest lists and `images prepare` leaves out.
+	Unprepared bool
 	// Members are the names after `from Name import`, any of which may be a module.
 	Members []string
 	// Alternatives are the modules that are imported if this one is missing.
 	Alternatives []string
-	// Spec is a package as it was written, if that has extras or a version.
+	// Spec is a package as it was written, if that has extras or a version. For an
+	// import, it is the one package that the handler of its failure says to install.
 	Spec string
+}
+
+// embedded returns the facts of code that stands in another file, from a line on.
+func embedded(facts []Fact, line int, optional bool) []Fact {
+	for i := range facts {
+		f := &facts[i]
+		f.Line, f.Time, f.Optional = f.Line+line-1, Later, f.Optional || optional
+	}
+	return facts
 }
 
 // maxNesting bounds the recursion into strings inside strings.

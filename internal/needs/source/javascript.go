@@ -15,7 +15,7 @@ func JavaScript(src string) []Fact {
 			}
 		}
 	}
-	return facts
+	return append(facts, uses(ts)...)
 }
 
 // specifier returns the index of the module that the word at i loads, or 0.

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"maps"
@@ -106,7 +107,7 @@ func Pyproject(src string) (facts []Fact, err error) {
 	}
 	delete(file.Tool.Poetry.Dependencies, "python")
 	specs := slices.Concat(file.Dependencies, file.Project.Dependencies, slices.Sorted(maps.Keys(file.Tool.Poetry.Dependencies)))
-	required := len(specs)
+	required, prepared := len(specs), len(file.Dependencies)+len(file.Project.Dependencies)
 	for _, extra := range slices.Sorted(maps.Keys(file.Project.Extras)) {
 		specs = append(specs, file.Project.Extras[extra]...)
 	}
@@ -115,7 +116,7 @@ func Pyproject(src string) (facts []Fact, err error) {
 	}
 	for i, spec := range specs {
 		if f, ok := pipPackage(spec, lineOf(src, "dependencies", spec)); ok {
-			f.Optional = f.Optional || i >= required
+			f.Optional, f.Unprepared = f.Optional || i >= required, i >= prepared
 			facts = append(facts, f)
 		}
 	}
@@ -143,30 +144,53 @@ func InlineMetadata(src string) ([]Fact, error) {
 	return nil, nil
 }
 
-// PackageJSON reads a package.json. Own are the package's name, and those of its
-// dependencies that do not come from a registry.
-func PackageJSON(src string) (facts []Fact, own []string, err error) {
+// Package is a package.json.
+type Package struct {
+	Name string
+	// Main is the file that an import of Name loads, if the manifest says.
+	Main  string
+	Facts []Fact
+	// Foreign are the dependencies that come from no registry.
+	Foreign []string
+}
+
+// PackageJSON reads a package.json.
+func PackageJSON(src string) (p Package, err error) {
 	var file struct {
 		Name                                                string
+		Main, Exports                                       any
 		Dependencies, OptionalDependencies, DevDependencies map[string]string
 	}
 	if json.Unmarshal([]byte(src), &file) != nil {
-		return nil, nil, errors.New("it is not valid JSON, or its dependencies are not names with versions")
+		return p, errors.New("it is not valid JSON, or its dependencies are not names with versions")
 	}
-	own = append(own, file.Name)
+	p.Name, p.Main = file.Name, cmp.Or(mainExport(file.Exports), mainExport(file.Main))
 	lists := []map[string]string{file.Dependencies, file.OptionalDependencies, file.DevDependencies}
 	for i, key := range []string{`"dependencies"`, `"optionalDependencies"`, `"devDependencies"`} {
 		if len(lists[i]) > maxDeclared {
-			return nil, nil, errTooMany
+			return p, errTooMany
 		}
 		for _, name := range slices.Sorted(maps.Keys(lists[i])) {
 			f, ok := npmPackage(name+"@"+lists[i][name], lineOf(src, key, name))
-			if f.Optional = i > 0; ok {
-				facts = append(facts, f)
-			} else {
-				own = append(own, name)
+			if !ok || f.Name != name {
+				p.Foreign = append(p.Foreign, name)
+				continue
 			}
+			f.Optional, f.Unprepared = i > 0, i > 1 && name != "tsx"
+			p.Facts = append(p.Facts, f)
 		}
 	}
-	return facts, own, nil
+	return p, nil
+}
+
+// mainExport follows the conditions of `exports` to a file.
+func mainExport(value any) string {
+	conditions, _ := value.(map[string]any)
+	for _, condition := range []string{".", "bun", "import", "require", "default"} {
+		if next, found := conditions[condition]; found {
+			return mainExport(next)
+		}
+	}
+	file, _ := value.(string)
+	return file
 }

@@ -5,24 +5,34 @@ import "strings"
 // Python reads a module, whose lines end in LF.
 func Python(src string) []Fact {
 	p := &pythonFile{tokens: lexPython(src)}
-	p.block(statements(p.tokens), scope{})
+	p.module()
 	for i, t := range p.tokens {
 		if t.kind != word || t.dead || !p.is(i+1, "(") {
 			continue
 		}
-		if name, ok := p.literal(i + 2); ok && (t.text == "import_module" || t.text == "__import__") && p.isAny(i+3, ")", ",") {
-			p.facts = append(p.facts, p.fact(PythonImport, name, i))
+		if name, ok := p.literal(i + 2); ok && p.isAny(i, "import_module", "__import__", "importorskip") && p.isAny(i+3, ")", ",") && isModule(name) {
+			f := p.fact(PythonImport, name, i)
+			f.Optional = f.Optional || t.text == "importorskip"
+			p.facts = append(p.facts, f)
 		}
 	}
-	return p.facts
+	return append(p.facts, uses(p.tokens)...)
 }
+
+func isModule(name string) bool { return name != "" && strings.Trim(name, alnum+"_.") == "" }
 
 func (p *pythonFile) imports(s *statement, sc scope) {
 	if sc.dead {
 		return
 	}
 	for _, f := range p.imported(s) {
-		f.Alternatives = sc.alternatives
+		if !isModule(f.Name) {
+			continue
+		}
+		f.Alternatives, f.Spec = sc.alternatives, sc.advice
+		for _, flag := range sc.flags {
+			p.flagged[flag] = append(p.flagged[flag], len(p.facts))
+		}
 		p.facts = append(p.facts, f)
 	}
 }

@@ -1,69 +1,83 @@
 package source
 
-import "slices"
-
-// statement is a Python statement, whose own tokens are those from start to end.
-type statement struct {
-	start, end int
-	body       []*statement
-}
-
-// last returns the index after the statement and its body.
-func (s *statement) last() int {
-	for len(s.body) > 0 {
-		s = s.body[len(s.body)-1]
-	}
-	return s.end
-}
-
-// maxIndents is Python's own limit.
-const maxIndents = 100
-
-// statements nests the statements by their indentation.
-func statements(ts tokens) []*statement {
-	type level struct {
-		indent int32
-		*statement
-	}
-	stack := []level{{-1, &statement{}}}
-	for i := 0; i < len(ts); {
-		indent := max(ts[i].indent, 0)
-		for stack[len(stack)-1].indent >= indent {
-			stack = stack[:len(stack)-1]
-		}
-		// One line can hold a header, and statements between semicolons.
-		for first := true; i < len(ts) && (first || ts[i].indent < 0); first = false {
-			s := &statement{start: i}
-			header := first && ts.isAny(i, "if", "elif", "else", "try", "except", "finally", "for", "while", "with", "def", "async", "class", "match", "case")
-			for i = ts.next(i); i < len(ts) && ts[i].indent < 0 && !ts.is(i, ";") && (!header || !ts.is(i, ":")); {
-				i = ts.next(i)
-			}
-			s.end = i
-			parent := stack[len(stack)-1]
-			parent.body = append(parent.body, s)
-			if ts.is(i, ":") && header && len(stack) < maxIndents {
-				stack = append(stack, level{indent, s})
-			}
-			if ts.isAny(i, ";", ":") && ts[i].indent < 0 {
-				i++
-			}
-		}
-	}
-	return stack[0].body
-}
+import (
+	"slices"
+	"strings"
+)
 
 // scope is what holds for all the statements of a block.
 type scope struct {
 	time           Time
 	optional, dead bool
-	// alternatives are what a handler imports if an import here fails.
-	alternatives []string
+	// The rest tells what a handler does if an import here fails: the modules that
+	// it imports instead, the names that it sets, and the package that it says to install.
+	alternatives, flags []string
+	advice              string
 }
+
+// maxFallbacks bounds a scope's alternatives and flags.
+const maxFallbacks = 8
 
 // pythonFile gathers a file's imports, and gives each token its scope.
 type pythonFile struct {
 	tokens
 	facts []Fact
+	// functions are those of the top level that have no decorator.
+	functions map[string]*function
+	called    []*function
+	// flagged has the imports whose failure a name records, as indexes of facts. Checked
+	// has the earliest time at which the code gives up because such a name is false.
+	flagged map[string][]int
+	checked map[string]Time
+}
+
+type function struct {
+	*statement
+	time    Time // of its earliest call
+	givesUp bool
+}
+
+func (p *pythonFile) module() {
+	top := statements(p.tokens)
+	p.functions, p.flagged, p.checked = map[string]*function{}, map[string][]int{}, map[string]Time{}
+	for n, s := range top {
+		name := s.start + 1
+		if p.is(s.start, "async") {
+			name++
+		}
+		if p.is(name-1, "def") && (n == 0 || !p.is(top[n-1].start, "@")) {
+			p.functions[p.at(name).text] = &function{statement: s, time: Later, givesUp: p.givesUp(s)}
+		}
+	}
+	p.block(top, scope{})
+	// What is called at the start is read again, and the earlier time counts.
+	for ; len(p.called) > 0; p.called = p.called[1:] {
+		p.untilArguments(p.called[0].body, scope{time: p.called[0].time})
+	}
+	for flag, time := range p.checked {
+		for _, i := range p.flagged[flag] {
+			p.facts[i].Optional, p.facts[i].Time = false, max(p.facts[i].Time, time)
+		}
+	}
+}
+
+// untilArguments takes a block of which only the start is sure to run: once a script
+// has looked at its arguments, it may print its help and end.
+func (p *pythonFile) untilArguments(block []*statement, sc scope) {
+	end := slices.IndexFunc(block, func(s *statement) bool {
+		return slices.ContainsFunc(p.tokens[s.start:s.last()], func(t token) bool {
+			return t.kind == word && (t.text == "argv" || t.text == "return" || strings.HasSuffix(t.text, "_args") || strings.HasSuffix(t.text, "_arguments"))
+		})
+	}) + 1
+	if end == 0 {
+		end = len(block)
+	}
+	for end < len(block) && p.isAny(block[end].start, "elif", "else", "except", "finally") {
+		end++
+	}
+	p.block(block[:end], sc)
+	sc.time = Later
+	p.block(block[end:], sc)
 }
 
 func (p *pythonFile) block(block []*statement, outer scope) {
@@ -79,6 +93,7 @@ func (p *pythonFile) block(block []*statement, outer scope) {
 			inner = scope{time: Later, optional: outer.optional, dead: outer.dead}
 		case p.is(i, "if"):
 			inner, chain = p.branches(s, outer)
+			p.noteCheck(s, outer.time)
 		case p.is(i, "elif"):
 			inner, chain = p.branches(s, chain)
 		case p.is(i, "try"):
@@ -94,10 +109,15 @@ func (p *pythonFile) block(block []*statement, outer scope) {
 			inner.time = Later
 			chain = inner
 		}
-		p.block(s.body, inner)
+		if inner.time == AsMain {
+			p.untilArguments(s.body, inner)
+		} else {
+			p.block(s.body, inner)
+		}
 	}
 }
 
+// enter gives a statement's own tokens their scope, and notes what it calls at the start.
 func (p *pythonFile) enter(s *statement, sc scope) {
 	for i := s.start; i < s.end; i++ {
 		t := &p.tokens[i]
@@ -105,16 +125,17 @@ func (p *pythonFile) enter(s *statement, sc scope) {
 			sc.time = Later
 		}
 		t.time, t.optional, t.dead = sc.time, sc.optional, sc.dead
+		if sc.time == Later || sc.optional || sc.dead || t.kind != word || !p.is(i+1, "(") || p.isAny(i-1, ".", "def") {
+			continue
+		}
+		if f := p.functions[t.text]; f != nil && sc.time < f.time {
+			f.time, p.called = sc.time, append(p.called, f)
+		}
 	}
 	// A string that stands alone is documentation.
 	if p.tokens[s.start].kind == str && s.end == s.start+1 {
 		p.tokens[s.start].dead = true
 	}
-}
-
-// has reports whether any token in a range, be it a string, has one of these texts.
-func (ts tokens) has(from, to int, texts ...string) bool {
-	return slices.ContainsFunc(ts[from:to], func(t token) bool { return slices.Contains(texts, t.text) })
 }
 
 // branches returns the scopes in which a condition is true and false.
@@ -127,7 +148,8 @@ func (p *pythonFile) branches(s *statement, outer scope) (then, otherwise scope)
 	case p.has(s.start, s.end, "or", "and"):
 		then.time, otherwise.time = Later, Later
 	case p.has(s.start, s.end, "TYPE_CHECKING"),
-		p.has(s.start, s.end, "platform", "os", "system") && p.has(s.start, s.end, "win32", "win", "nt", "Windows", "windows", "darwin", "Darwin"):
+		p.has(s.start, s.end, "platform", "os", "system") && p.has(s.start, s.end, "win32", "win", "nt", "Windows", "windows", "darwin", "Darwin") &&
+			!p.has(s.start, s.end, "linux", "Linux"):
 		// Scripts run on Linux, and under no type checker.
 		then.dead, otherwise.dead = outer.dead || !negated, outer.dead || negated
 	case p.has(s.start, s.end, "version_info", "find_spec"):
@@ -136,6 +158,21 @@ func (p *pythonFile) branches(s *statement, outer scope) (then, otherwise scope)
 		then.time, otherwise.time = Later, Later
 	}
 	return then, otherwise
+}
+
+// noteCheck looks for `if not NAME` or `if NAME is None`, and a body that gives up.
+func (p *pythonFile) noteCheck(s *statement, time Time) {
+	if p.has(s.start, s.end, "and") || !p.givesUp(s) {
+		return
+	}
+	for i := s.start + 1; i < s.end; i++ {
+		if p.tokens[i].kind != word || !(p.is(i-1, "not") && p.isAny(i+1, ":", "or") || p.is(i+1, "is", "None")) {
+			continue
+		}
+		if earliest, seen := p.checked[p.tokens[i].text]; !seen || time < earliest {
+			p.checked[p.tokens[i].text] = time
+		}
+	}
 }
 
 // tried returns the scope of a try's body. Imports are optional there if a handler
@@ -148,31 +185,52 @@ func (p *pythonFile) tried(try *statement, after []*statement, sc scope) scope {
 		catchesAll := handler.end == handler.start+1 || p.has(handler.start, handler.end, "Exception", "BaseException")
 		// A long try in a function is there to report any error, not to do without a module.
 		deliberate := sc.time == OnLoad || len(try.body) <= 3
-		if !p.has(handler.start, handler.end, "ImportError", "ModuleNotFoundError") && (!catchesAll || !deliberate) {
-			continue
+		if p.has(handler.start, handler.end, "ImportError", "ModuleNotFoundError") || catchesAll && deliberate {
+			return p.handled(try, handler, sc)
 		}
-		if p.givesUp(handler) {
-			return sc
-		}
-		sc.alternatives = nil
-		for _, s := range handler.body {
-			if modules := p.imported(s); len(modules) > 0 && len(sc.alternatives) < maxAlternatives {
-				sc.alternatives = append(sc.alternatives, modules[0].Name)
-			}
-		}
-		sc.optional = sc.optional || sc.alternatives == nil
-		break
 	}
 	return sc
 }
 
-const maxAlternatives = 8
+func (p *pythonFile) handled(try, handler *statement, sc scope) scope {
+	sc.alternatives, sc.flags, sc.advice = nil, nil, ""
+	if len(try.body) == 1 {
+		var advised []Fact
+		for i := handler.end; i < handler.last(); i++ {
+			advised = append(advised, mentions(p.tokens[i].text, 0)...)
+		}
+		if len(advised) == 1 && advised[0].Kind == Pip {
+			sc.advice = advised[0].Name
+		}
+	}
+	if p.givesUp(handler) {
+		return sc
+	}
+	for _, s := range handler.body[:min(len(handler.body), maxFallbacks)] {
+		// A handler may try once more.
+		if p.is(s.start, "try") && len(s.body) > 0 {
+			s = s.body[0]
+		}
+		if modules := p.imported(s); len(modules) > 0 && isModule(modules[0].Name) {
+			sc.alternatives = append(sc.alternatives, modules[0].Name)
+		} else if p.is(s.start+1, "=") {
+			sc.flags = append(sc.flags, p.tokens[s.start].text)
+		}
+	}
+	// With alternatives, it depends on what those are.
+	sc.optional = sc.optional || sc.alternatives == nil
+	return sc
+}
 
-// givesUp reports whether a handler ends the program, or installs what was missing.
-func (p *pythonFile) givesUp(handler *statement) bool {
-	return slices.ContainsFunc(handler.body, func(s *statement) bool {
+// givesUp reports whether a block ends the program, or installs what was missing.
+func (p *pythonFile) givesUp(block *statement) bool {
+	return slices.ContainsFunc(block.body, func(s *statement) bool {
 		i := s.start
-		return p.isAny(i, "raise", "exit", "quit", "die", "_die", "fail", "_fail", "fatal", "abort") ||
-			p.is(i+1, ".") && p.isAny(i+2, "exit", "_exit") || p.isAny(i, "subprocess", "os") && p.has(i, s.end, "pip", "system")
+		if f := p.functions[p.tokens[i].text]; f != nil && f.givesUp && p.is(i+1, "(") {
+			return true
+		}
+		return p.isAny(i, "raise", "exit", "quit", "die", "fail", "fatal", "abort") || p.is(i, "return") && p.isAny(i+1, "1", "2") ||
+			p.is(i+1, ".") && p.isAny(i+2, "exit", "_exit") || p.is(i, "parser", ".", "error") ||
+			p.isAny(i, "subprocess", "os") && p.has(i, s.end, "pip", "system")
 	})
 }
