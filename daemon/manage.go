@@ -52,7 +52,16 @@ type PreparedPackages = deps.Outcome
 // skills and commands do. One failure does not stop the rest. The installers'
 // output goes to log.
 func (s *Session) PreparePackages(ctx context.Context, name string, log io.Writer) ([]PreparedPackages, error) {
-	return s.service.deps.Prepare(ctx, s.caller, name, log)
+	return s.PreparePackagesWith(ctx, PrepareOptions{Skill: name, Log: log})
+}
+
+// PrepareOptions say what [Session.PreparePackagesWith] does.
+type PrepareOptions = deps.Options
+
+// PreparePackagesWith is [Session.PreparePackages] with upgrades, a lock file and progress.
+// If only the lock file cannot be written, the error comes with the outcomes.
+func (s *Session) PreparePackagesWith(ctx context.Context, options PrepareOptions) ([]PreparedPackages, error) {
+	return s.service.deps.Prepare(ctx, s.caller, options)
 }
 
 // PrunePackages deletes the sets that no skill or command of any profile would

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"skilld/internal/disk"
 	"skilld/internal/lease"
 	"skilld/internal/regular"
 )
@@ -17,6 +18,7 @@ import (
 // Prepared packages lie beside the images, and come and go in the same way:
 //
 //	packages/ID  one set; whoever uses it has a shared lease on the folder
+//	files/HASH   a file that sets share
 //	work/ID      an empty folder, leased by the process that builds the set
 const (
 	packagesDir  = "packages"
@@ -109,9 +111,18 @@ func (s *Store) AddPackages(ctx context.Context, info PackagesInfo, build func(s
 	if info.Size, err = makePlain(filepath.Join(built, contentDir)); err != nil {
 		return nil, err
 	}
+	// What is deleted before the flush need never be written.
+	if err := disk.RemoveAll(building); err != nil {
+		return nil, err
+	}
+	fresh, err := s.shareFiles(filepath.Join(built, contentDir))
+	if err != nil {
+		return nil, err
+	}
 	if err := errors.Join(writeJSON(filepath.Join(built, packagesFile), info), flush(built)); err != nil {
 		return nil, err
 	}
+	s.keepFiles(fresh)
 	// Prune must not find the set before it is leased.
 	store, err := lease.Wait(ctx, s.dir, lease.Shared)
 	if err != nil {
@@ -169,7 +180,7 @@ func (s *Store) PrunePackages(unwanted func(PackagesInfo) bool) (deleted []Packa
 	if err != nil {
 		return nil, err
 	}
-	defer func() { err = errors.Join(err, done()) }()
+	defer func() { err = errors.Join(err, done(), s.pruneFiles()) }()
 	dirs, err := s.list(packagesDir)
 	for _, dir := range dirs {
 		info, damaged := readJSON[PackagesInfo](filepath.Join(dir, packagesFile))

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,7 +12,6 @@ import (
 
 	"skilld/daemon"
 	"skilld/images"
-	"skilld/internal/text"
 )
 
 func imagesCommand(f *flags) *cobra.Command {
@@ -89,63 +86,6 @@ func pruneCommand(f *flags) *cobra.Command {
 	}
 	f.addSandbox(cmd)
 	return cmd
-}
-
-func prepareCommand(f *flags) *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "prepare [SKILL]",
-		Short: "Install the pip and npm packages of a skill, or of all",
-		Long: "Install the pip and npm packages of a skill, or of all, in a sandbox that reaches only the\n" +
-			"package index. Later runs find them with no network. The exit status is 1 if any fails.",
-		Example:           "  skilld images prepare --skills ./skills",
-		Args:              arguments(0, 1),
-		ValidArgsFunction: f.completeSkill(false),
-		RunE: f.withSession(func(ctx context.Context, s *daemon.Session, args []string) error {
-			log := io.Discard
-			if term.IsTerminal(int(os.Stderr.Fd())) {
-				log = printableWriter{}
-			}
-			outcomes, err := s.PreparePackages(ctx, append(args, "")[0], log)
-			if err != nil {
-				return err
-			}
-			return f.printPrepared(outcomes)
-		}),
-	}
-	f.addProfile(cmd)
-	f.addSandbox(cmd)
-	return cmd
-}
-
-// printableWriter shows an installer's output, which must not drive the terminal.
-type printableWriter struct{}
-
-func (printableWriter) Write(p []byte) (int, error) {
-	_, err := io.WriteString(os.Stderr, text.Printable(string(p), "\n\t"))
-	return len(p), err
-}
-
-func (f *flags) printPrepared(outcomes []daemon.PreparedPackages) (err error) {
-	rows := [][]string{{"SKILL", "INSTALLER", "FROM", "IMAGE", "STATUS"}}
-	failed := false
-	for _, o := range outcomes {
-		rows = append(rows, []string{o.Skill, o.Installer, strings.Join(o.From, ", "), o.Image, o.Status})
-		failed = failed || o.Error != ""
-		for _, remark := range append(o.Notes, o.Error) {
-			if remark != "" && !f.json {
-				note("%s", remark)
-			}
-		}
-	}
-	switch {
-	case f.json:
-		err = printJSON(map[string]any{"ok": !failed, "packages": outcomes})
-	case len(outcomes) == 0:
-		note("there are no packages to prepare")
-	default:
-		err = printTable(rows)
-	}
-	return exitOnFailure(err, failed)
 }
 
 func (f *flags) printImages(list []images.Info) error {

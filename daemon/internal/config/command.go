@@ -50,7 +50,7 @@ func (s Settings) Beyond(command Settings) (names []string) {
 	note("allow rules", command.entryCommands == nil && slices.ContainsFunc(s.entryRules, func(r policy.Rule) bool { return r.Mode != policy.Deny }))
 	note("limits", capped(s.Limits, command.Limits) != s.Limits)
 	note("image", s.Image != command.Image)
-	note("packages", len(s.Packages.Pip)+len(s.Packages.NPM) > len(command.Packages.Pip)+len(command.Packages.NPM))
+	note("packages", s.Packages.count() > command.Packages.count())
 	note("variables", !slices.Equal(s.Env, command.Env))
 	return names
 }

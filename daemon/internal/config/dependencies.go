@@ -3,6 +3,7 @@ package config
 import (
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,13 +14,21 @@ import (
 )
 
 // Packages are what the operator adds to those that a skill names.
-type Packages struct{ Pip, NPM []string }
+type Packages struct{ Pip, NPM, Conda []string }
+
+func (p Packages) count() int { return len(p.Pip) + len(p.NPM) + len(p.Conda) }
+
+func (p Packages) with(more Packages) Packages {
+	return Packages{Pip: slices.Concat(p.Pip, more.Pip), NPM: slices.Concat(p.NPM, more.NPM), Conda: slices.Concat(p.Conda, more.Conda)}
+}
 
 // Dependencies says when and from where packages are installed.
 type Dependencies struct {
-	OnFirstUse  bool
-	PipIndex    *url.URL // nil for the installer's own
-	NPMRegistry *url.URL
+	OnFirstUse   bool
+	PipIndex     *url.URL // nil for the installer's own
+	NPMRegistry  *url.URL
+	CondaChannel *url.URL // nil for conda-forge
+	NoUV         bool
 	// Network is what an installer may reach besides its index.
 	Network Network
 	Limits  policy.Limits
@@ -44,8 +53,9 @@ func (d *decoder) packages(v value) (p Packages) {
 		}
 	}
 	d.fields(v, fields{
-		"pip": list(&p.Pip, `["requests", "pandas>=2"]`, manifest.CheckPip),
-		"npm": list(&p.NPM, `["tsx", "sharp@^0.34"]`, manifest.CheckNPM),
+		"pip":   list(&p.Pip, `["requests", "pandas>=2"]`, manifest.CheckPip),
+		"npm":   list(&p.NPM, `["tsx", "sharp@^0.34"]`, manifest.CheckNPM),
+		"conda": list(&p.Conda, `["ffmpeg", "pandas>=2"]`, manifest.CheckConda),
 	})
 	return p
 }
@@ -53,10 +63,12 @@ func (d *decoder) packages(v value) (p Packages) {
 func (d *decoder) dependencies(v value, into *Dependencies) {
 	known := d.networkFields(&into.Network)
 	maps.Copy(known, fields{
-		"prepare":      func(v value) { into.OnFirstUse = d.oneOf(v, "manual", "on_first_use") == "on_first_use" },
-		"pip_index":    func(v value) { into.PipIndex = d.index(v, "https://pypi.example.com/simple/") },
-		"npm_registry": func(v value) { into.NPMRegistry = d.index(v, "https://npm.example.com/") },
-		"limits":       func(v value) { into.Limits = into.Limits.Override(d.limits(v)) },
+		"prepare":       func(v value) { into.OnFirstUse = d.oneOf(v, "manual", "on_first_use") == "on_first_use" },
+		"pip_index":     func(v value) { into.PipIndex = d.index(v, "https://pypi.example.com/simple/") },
+		"npm_registry":  func(v value) { into.NPMRegistry = d.index(v, "https://npm.example.com/") },
+		"conda_channel": func(v value) { into.CondaChannel = d.index(v, "https://conda.example.com/conda-forge") },
+		"uv":            func(v value) { into.NoUV = !d.boolean(v) },
+		"limits":        func(v value) { into.Limits = into.Limits.Override(d.limits(v)) },
 	})
 	d.fields(v, known)
 }

@@ -155,5 +155,5 @@ func (d *decoder) upstreamProxy(v value) string {
 // HoldsPassword reports whether a URL in the file has credentials.
 func (c *Config) HoldsPassword() bool {
 	has := func(index *url.URL) bool { return index != nil && index.User != nil }
-	return strings.Contains(c.UpstreamProxy, "@") || has(c.Dependencies.PipIndex) || has(c.Dependencies.NPMRegistry)
+	return strings.Contains(c.UpstreamProxy, "@") || has(c.Dependencies.PipIndex) || has(c.Dependencies.NPMRegistry) || has(c.Dependencies.CondaChannel)
 }

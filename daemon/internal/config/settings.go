@@ -127,7 +127,7 @@ func (s *Settings) apply(l Layer) {
 	}
 	s.Permissions = slices.Concat(l.Permissions, s.Permissions)
 	s.Limits = s.Limits.Override(l.Limits)
-	s.Packages = Packages{slices.Concat(s.Packages.Pip, l.Packages.Pip), slices.Concat(s.Packages.NPM, l.Packages.NPM)}
+	s.Packages = s.Packages.with(l.Packages)
 }
 
 // capped lowers each limit of l to the one that ceiling sets.
@@ -165,6 +165,9 @@ func (s Settings) Hash() string {
 	}
 	if len(s.Packages.Pip)+len(s.Packages.NPM) > 0 {
 		fmt.Fprintf(h, "packages %q %q\n", s.Packages.Pip, s.Packages.NPM)
+	}
+	if len(s.Packages.Conda) > 0 {
+		fmt.Fprintf(h, "conda %q\n", s.Packages.Conda)
 	}
 	for _, v := range s.Env {
 		fmt.Fprintf(h, "env %q %q\n", v.Name, v.Value)

@@ -1,17 +1,17 @@
-// Package deps turns manifests into package sets: read-only folders that pip or
-// npm filled, which any run on the same image with the same manifest shares.
+// Package deps turns manifests into package sets: read-only folders that pip, npm or
+// micromamba filled, which any run on the same image with the same manifest shares.
 //
 // A missing set is made by an internal run of the installer, so this package is
 // a client of package run. A run asks it for its sets before its own sandbox is
-// provisioned, and the installer's sandbox needs none, so nothing recurses.
+// provisioned, and the installer's sandbox is handed the one that it may need, so
+// nothing recurses. That is the skill's conda set, if it brings Python or Node: the
+// pip or npm set is then built on it, and belongs to its exact versions.
 package deps
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"io"
-	"io/fs"
 	"sync"
 
 	"skilld/daemon/internal/config"
@@ -19,7 +19,6 @@ import (
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/run"
-	"skilld/images"
 	"skilld/skills"
 )
 
@@ -36,10 +35,10 @@ func (r *Resolver) Resolve(ctx context.Context, spec *resolve.Spec, base *provis
 	if !c.Snapshot.Config.Dependencies.OnFirstUse {
 		return Prepared(c, base, spec.Manifests)
 	}
-	return collect(spec.Manifests, base, func(m *manifest.Manifest) (*images.Packages, error) {
-		set, err := c.State.Images.Packages(setID(m, base.Image))
-		if errors.Is(err, fs.ErrNotExist) {
-			set, _, err = r.install(ctx, installation{c, base, spec.Skill, m}, io.Discard)
+	return collect(installation{caller: c, base: base, skill: spec.Skill}, spec.Manifests, func(in installation) (*provision.PackageSet, error) {
+		set, err := in.find()
+		if set == nil && err == nil {
+			set, _, err = r.install(ctx, in, io.Discard)
 		}
 		return set, err
 	})
@@ -47,39 +46,47 @@ func (r *Resolver) Resolve(ctx context.Context, spec *resolve.Spec, base *provis
 
 // Prepared returns the sets that are there, and installs nothing.
 func Prepared(c *resolve.Caller, base *provision.Base, manifests []*manifest.Manifest) (provision.Packages, error) {
-	return collect(manifests, base, func(m *manifest.Manifest) (*images.Packages, error) {
-		set, err := c.State.Images.Packages(setID(m, base.Image))
-		if errors.Is(err, fs.ErrNotExist) {
-			return nil, nil
-		}
-		return set, err
-	})
+	return collect(installation{caller: c, base: base}, manifests, installation.find)
 }
 
-func collect(manifests []*manifest.Manifest, base *provision.Base, open func(*manifest.Manifest) (*images.Packages, error)) (found provision.Packages, _ error) {
+// collect opens the sets of one skill's manifests, of which conda's is the first.
+func collect(in installation, manifests []*manifest.Manifest, open func(installation) (*provision.PackageSet, error)) (found provision.Packages, err error) {
+	var conda *provision.PackageSet
+	if len(manifests) > 0 && manifests[0].On != nil {
+		// It was not asked for, but it decides which sets the others have.
+		if conda, err = in.of(manifests[0].On, nil).find(); err != nil {
+			return found, err
+		} else if conda != nil {
+			defer conda.Close()
+		}
+	}
 	for _, m := range manifests {
-		if onImage(m, base.Image) {
+		if in = in.of(m, conda); in.needless() {
 			continue
 		}
-		switch set, err := open(m); {
+		switch set, err := open(in); {
 		case err != nil:
 			found.Close()
 			return provision.Packages{}, err
 		case set == nil:
 			found.Unprepared = append(found.Unprepared, m)
 		default:
-			found.Sets = append(found.Sets, provision.PackageSet{Packages: set, Installer: m.Installer, Runner: m.Runner})
+			if found.Sets = append(found.Sets, *set); m.Installer == manifest.Conda {
+				conda = set
+			}
 		}
 	}
 	return found, nil
 }
 
-func setID(m *manifest.Manifest, image *images.Image) string {
-	return image.PackagesID(installers[m.Installer].interpreter, m.Hash())
-}
-
 // Program returns the one that an image needs to install a manifest.
-func Program(m *manifest.Manifest) string { return installers[m.Installer].command[0] }
+func Program(m *manifest.Manifest) string {
+	// Conda's set may bring the others' installers, and the host may bring its own.
+	if _, fromHost := hostTool("micromamba"); m.On != nil || m.Installer == manifest.Conda && fromHost != nil {
+		return "sh"
+	}
+	return installers[m.Installer].program
+}
 
 // Manifests returns those of all of a skill's scripts and its commands, each once, or
 // of plain commands when skill is nil.

@@ -21,7 +21,7 @@ func TestTheDefaultIndexIsTheInstallersOwn(t *testing.T) {
 			if _, err := exec.LookPath(installer); err != nil {
 				t.Skip(err)
 			}
-			places, err := (&Resolver{Runner: runner}).indexOf(t.Context(), caller, base, installer)
+			places, err := (&Resolver{Runner: runner}).indexOf(t.Context(), installation{caller: caller, base: base, manifest: &manifest.Manifest{Installer: installer}})
 			if err != nil || len(places) != want || places[0].Scheme != "https" {
 				t.Errorf("got %v, %v", places, err)
 			}

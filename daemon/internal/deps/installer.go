@@ -1,80 +1,52 @@
 package deps
 
 import (
-	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
-	"os"
-	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"skilld/client"
 	"skilld/daemon/internal/audit"
-	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/provision"
-	"skilld/daemon/internal/proxy"
-	"skilld/daemon/internal/redact"
 	"skilld/daemon/internal/resolve"
-	"skilld/daemon/internal/run"
 	"skilld/daemon/internal/workspace"
 	"skilld/images"
 	"skilld/internal/refusal"
-	"skilld/internal/text"
-	"skilld/mounts"
-	"skilld/sandbox"
-	"skilld/skills"
 )
 
 // installer is how one ecosystem's own tool is run on a manifest.
 type installer struct {
-	interpreter string
-	command     []string
-	result      string // the folder that it fills
-	// settings returns the variables that point it to its index. Unlike
-	// arguments, they keep a password out of the process list.
-	settings func(index *url.URL) grants.Env
+	interpreter string // what the packages are built for, if anything
+	program     string
+	result      string // the folder that it fills, from the build's scratch folder
+	install     func(context.Context, *build) (*versions, error)
+	// lacks matches where a failed step names a package that the index does not have.
+	lacks string
 }
 
 var installers = map[string]installer{
 	manifest.Pip: {
-		interpreter: "python3", result: "python",
-		command: []string{
-			"python3", "-m", "pip", "install", "--target=python", "--requirement=" + manifest.Requirements, "--constraint=" + manifest.Constraints,
-			"--no-input", "--no-cache-dir", "--disable-pip-version-check", "--no-warn-script-location", "--no-warn-conflicts", "--progress-bar=off", "--retries=2",
-		},
-		settings: func(index *url.URL) grants.Env {
-			env := grants.Env{"PIP_INDEX_URL": index.String(), "PIP_EXTRA_INDEX_URL": "", "PIP_CONFIG_FILE": os.DevNull}
-			if index.Scheme == "http" {
-				env["PIP_TRUSTED_HOST"] = index.Host
-			}
-			return env
-		},
+		interpreter: "python3", program: "python3", result: "workspace/python", install: installPip,
+		lacks: `No matching distribution found for (\S+)|(\S+) was not found in the package registry|there is no version of (\S+)|` +
+			`only \S+ (?:is|are) available and you require ([^\s,]+)`,
 	},
 	manifest.NPM: {
-		interpreter: "node", result: "node_modules",
-		command: []string{"npm", "install", "--omit=dev", "--no-audit", "--no-fund", "--no-update-notifier", "--no-progress", "--fetch-retry-mintimeout=1000", "--fetch-retry-maxtimeout=5000"},
-		settings: func(index *url.URL) grants.Env {
-			env := grants.Env{"npm_config_registry": index.String()}
-			// npm sends the URL's password for metadata only, not for the packages' files.
-			if user := index.User; user != nil {
-				env["npm_config_//"+index.Host+"/:_auth"] = basicAuth(user)
-			}
-			return env
-		},
+		interpreter: "node", program: "npm", result: "workspace/node_modules", install: installNPM,
+		lacks: `'(\S+?)(?:@\*)?' (?:is not in this registry|could not be found)|No matching version found for (\S+)\.`,
+	},
+	manifest.Conda: {
+		program: "micromamba", result: condaFolder, install: installConda,
+		lacks: `(?m)^ *[├└]─ (\S+)(?: =\*| (\S+))?(?: \*)? does not exist`,
 	},
 }
 
-func basicAuth(user *url.Userinfo) string {
-	password, _ := user.Password()
-	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
-}
+// errUnchanged ends an upgrade that found nothing newer.
+var errUnchanged = errors.New("the versions are the same")
 
 // failedBuild is kept for the runs that waited for the build, which would
 // otherwise each repeat it in turn.
@@ -83,18 +55,23 @@ type failedBuild struct {
 	err error
 }
 
-// installation is a manifest that is to become a set on a base.
-type installation struct {
-	caller   *resolve.Caller
-	base     *provision.Base
-	skill    *skills.Skill // nil for commands
-	manifest *manifest.Manifest
+// lackError names the packages that a build failed for want of.
+type lackError struct {
+	error
+	packages []string
 }
 
+func (e lackError) Unwrap() error { return e.error }
+
 // install returns a set, and whether it had to be built.
-func (r *Resolver) install(ctx context.Context, in installation, log io.Writer) (set *images.Packages, built bool, err error) {
+func (r *Resolver) install(ctx context.Context, in installation, log io.Writer) (_ *provision.PackageSet, built bool, err error) {
+	if in.id == "" {
+		if in.id, err = currentID(in.caller, in.key()); err != nil {
+			return nil, false, err
+		}
+	}
 	image := in.base.Image
-	info := images.PackagesInfo{ID: setID(in.manifest, image), Installer: in.manifest.Installer, Image: image.Name}
+	info := images.PackagesInfo{ID: in.id, Installer: in.manifest.Installer, Image: image.Name}
 	record := audit.Record{
 		Event: audit.Prepare, RunID: workspace.NewRunID(), Caller: in.caller.Identity, Status: "ok",
 		Backend: in.base.Backend.Name, Image: image.Name, ImageDigest: image.Digest, Packages: []string{info.ID},
@@ -103,18 +80,20 @@ func (r *Resolver) install(ctx context.Context, in installation, log io.Writer) 
 		info.Skill, record.Skill = in.skill.Dir, in.skill.Name
 	}
 	asked, key := time.Now(), [2]string{info.ID, resolve.NameOf(in.skill)}
-	set, err = in.caller.State.Images.AddPackages(ctx, info, func(scratch string) (string, error) {
+	set, err := in.open(in.caller.State.Images.AddPackages(ctx, info, func(scratch string) (string, error) {
 		if last, ok := r.failedBuilds.Load(key); ok && last.(failedBuild).at.After(asked) {
 			return "", last.(failedBuild).err
 		}
 		built = true
-		err := r.runInstaller(ctx, in, scratch, log, &record)
+		err := r.build(ctx, &build{installation: in, runner: r.Runner, scratch: scratch, log: log, record: &record})
 		if err != nil && ctx.Err() == nil {
 			r.failedBuilds.Store(key, failedBuild{time.Now(), err})
 		}
-		return filepath.Join("workspace", installers[info.Installer].result), err
-	})
-	if err != nil {
+		return installers[info.Installer].result, err
+	}))
+	if errors.Is(err, errUnchanged) {
+		record.Packages = nil
+	} else if err != nil {
 		record.Status, record.Error, record.ErrorCode = "failed", err.Error(), refusal.Code(err)
 	}
 	if built {
@@ -123,86 +102,58 @@ func (r *Resolver) install(ctx context.Context, in installation, log io.Writer) 
 	return set, built, err
 }
 
-// runInstaller uses a sandbox that holds the manifest and nothing of the skill.
-// So the result depends on the manifest alone, and skills can share it.
-func (r *Resolver) runInstaller(ctx context.Context, in installation, scratch string, log io.Writer, record *audit.Record) error {
-	tool, cfg := installers[in.manifest.Installer], in.caller.Snapshot.Config
-	places, err := r.indexOf(ctx, in.caller, in.base, in.manifest.Installer)
+func (r *Resolver) build(ctx context.Context, b *build) (err error) {
+	tool, cfg := installers[b.manifest.Installer], b.caller.Snapshot.Config
+	if b.pinned == nil && !b.upgrade {
+		if b.pinned, err = recorded(b.caller, b.id); err != nil {
+			return err
+		}
+	}
+	places, err := r.indexOf(ctx, b.installation)
 	if err != nil {
 		return err
 	}
-	spec := &resolve.Spec{
-		Internal: true, Caller: in.caller, Record: *record, Commands: [][]string{tool.command}, Limits: cfg.Dependencies.Limits,
-		Env: tool.settings(places[0]), Secrets: grants.Secrets{Set: secretsOf(places[0].User)},
-		Layout: mounts.Layout{SkillsPath: cfg.SkillsPath},
-	}
-	if spec.Network, err = indexNetwork(places, cfg.Dependencies.Network, cfg.UpstreamProxy); err != nil {
+	b.index = places[0]
+	if b.network, err = indexNetwork(places, cfg.Dependencies.Network, cfg.UpstreamProxy); err != nil {
 		return err
 	}
-	if spec.Layout.Workspace, err = installerFolders(scratch, in.manifest.Files, tool.result); err != nil {
-		return refusal.HostError{Err: err}
-	}
-	tail := run.NewCapture(4 << 10)
-	both := &lockedWriter{Writer: io.MultiWriter(tail, log)}
-	end, err := r.Runner.RunInternal(ctx, spec, in.base, provision.Packages{}, client.Streams{Stdout: both, Stderr: both})
-	record.Connections, record.Denials = end.Connections, end.Denials
-	if err = cmp.Or(ctx.Err(), err); err != nil || end.Report.Outcome.Status == sandbox.OK {
+	if err := b.makeFolders(tool.result); err != nil {
 		return err
 	}
-
-	output := text.Printable(strings.TrimSpace(string(tail.Bytes())), "\n\t")
-	cause := installerCause(end.Report.Outcome, end.Report.Traffic) + "\n" + output
-	if end.Report.Missing != nil || end.Report.Outcome.Status == sandbox.Failed && strings.HasSuffix(output, "No module named pip") {
-		cause = fmt.Sprintf("the image %s has no %s; install it there", in.base.Image.Name, in.manifest.Installer)
+	got, err := tool.install(ctx, b)
+	if failed, ok := errors.AsType[*stepError](err); ok {
+		return b.explain(failed)
+	} else if err != nil {
+		return err
 	}
-	return refusal.Unavailable.Errorf("prepare_failed", "cannot install the %s packages of %s: %s", in.manifest.Installer, resolve.NameOf(in.skill), cause)
+	if got.same(b.previous) {
+		return errUnchanged
+	}
+	return record(b.caller, b.id, got)
 }
 
-// secretsOf returns the forms in which an installer may print an index's credentials.
-func secretsOf(user *url.Userinfo) (secrets redact.Set) {
-	if user == nil {
-		return secrets
+func (b *build) explain(failed *stepError) error {
+	name := b.manifest.Installer
+	var lacks []string
+	for _, match := range regexp.MustCompile(installers[name].lacks).FindAllStringSubmatch(failed.output, 20) {
+		if spec := strings.Join(match[1:], ""); failed.exited && !slices.Contains(lacks, spec) {
+			lacks = append(lacks, spec)
+		}
 	}
-	secret, ok := user.Password()
-	if !ok {
-		secret = user.Username()
-	}
-	return secrets.With(secret).With(basicAuth(user))
-}
-
-func installerCause(result sandbox.Result, report proxy.Report) string {
 	switch {
-	case result.Status != sandbox.Failed:
-		return fmt.Sprintf("the installer ended with %s; the operator's key is dependencies.limits", result.Status)
-	case len(report.Denials) > 0:
-		return fmt.Sprintf("the installer was refused %q (%s); the operator can add to dependencies.allow",
-			report.Denials[0].Target, strings.Replace(report.Denials[0].Cause, proxy.NotGranted, "not the index", 1))
-	case len(report.Failures) > 0:
-		return fmt.Sprintf("the installer could not reach %q: %s", report.Failures[0].Target, report.Failures[0].Cause)
+	case len(lacks) > 0:
+		failed.cause = "the index does not offer " + strings.Join(lacks, ", ")
+	case failed.absent && name == manifest.Conda:
+		failed.cause = fmt.Sprintf("the image %s has no sh", b.base.Image.Name)
+	case failed.absent || strings.HasSuffix(failed.output, "No module named pip"):
+		failed.cause, failed.output = fmt.Sprintf("the image %s has no %s; install it there, or add %s to packages.conda",
+			b.base.Image.Name, name, map[string]string{manifest.Pip: "python", manifest.NPM: "nodejs"}[name]), ""
 	}
-	return fmt.Sprintf("the installer exited with %d", result.ExitCode)
-}
-
-func installerFolders(scratch string, files map[string][]byte, result string) (w mounts.Workspace, err error) {
-	for name, into := range map[string]*string{"workspace": &w.Work, "uploads": &w.Uploads, "outputs": &w.Outputs, "tmp": &w.Tmp, "home": &w.Home} {
-		*into = filepath.Join(scratch, name)
-		err = errors.Join(err, os.Mkdir(*into, 0o700))
+	if b.pinned != nil && failed.exited {
+		failed.cause += "; it was asked for the recorded versions, and `skilld images prepare --upgrade` takes the newest"
 	}
-	for name, content := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(w.Work, name), content, 0o600))
+	return lackError{
+		error:    refusal.Unavailable.Errorf("prepare_failed", "cannot install the %s packages of %s: %s", name, resolve.NameOf(b.skill), failed),
+		packages: lacks,
 	}
-	// An installer that finds nothing to do for this platform makes no folder.
-	return w, errors.Join(err, os.Mkdir(filepath.Join(w.Work, result), 0o700))
-}
-
-// lockedWriter lets two streams share a writer.
-type lockedWriter struct {
-	io.Writer
-	mu sync.Mutex
-}
-
-func (w *lockedWriter) Write(p []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.Writer.Write(p)
 }

@@ -25,8 +25,9 @@ import (
 
 // The installers.
 const (
-	Pip = "pip"
-	NPM = "npm"
+	Pip   = "pip"
+	NPM   = "npm"
+	Conda = "conda"
 )
 
 const (
@@ -43,6 +44,9 @@ type Manifest struct {
 	From []string
 	// Notes tell of what was left out.
 	Notes []string
+	// On is the conda manifest of the same script, if it has one. Where that brings
+	// the installer's interpreter, the packages are installed for that one.
+	On *Manifest
 	// Runner is set if the manifest only brings that program, to run TypeScript. It
 	// is not needed on an image that has the runner, or one of its StandIns.
 	Runner   string

@@ -80,6 +80,10 @@ type PackageSet struct {
 	*images.Packages
 	Installer string
 	Runner    string // as in the manifest
+	// Digest stands for the versions in a conda set, and Env has the variables that
+	// its packages' activation scripts set.
+	Digest string
+	Env    map[string]string
 }
 
 // Close lets the sets be deleted again.

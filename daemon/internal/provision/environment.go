@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -26,6 +27,9 @@ const pythonPackages = "/.skilld-python"
 // environment returns a run's variables, and the mounts of skilld's own that they point to.
 func environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.Env, extras []sandbox.Mount, err error) {
 	env = grants.NewEnv(base.Image.Env)
+	if conda := packages.Conda(); conda != nil {
+		maps.Copy(env, conda.Env)
+	}
 	for _, v := range spec.Settings.Env {
 		env[v.Name] = v.Value
 	}
@@ -77,6 +81,10 @@ func mountPackages(env grants.Env, sets []PackageSet, skillsPath string) (extras
 			target := "/.skilld-" + set.Runner + "/node_modules"
 			extras = append(extras, sandbox.Mount{Source: set.Dir, Target: target})
 			env.Prepend("PATH", ":", target+"/.bin")
+		case set.Installer == manifest.Conda:
+			// It is the first set, so the programs of pip's and npm's come before its own.
+			extras = append(extras, sandbox.Mount{Source: set.Dir, Target: CondaPrefix})
+			env.Prepend("PATH", ":", CondaPrefix+"/bin")
 		case set.Installer == manifest.NPM:
 			// ES modules ignore NODE_PATH, but both kinds look in each folder above a script.
 			target := path.Join(path.Dir(skillsPath), "node_modules")

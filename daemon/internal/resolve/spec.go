@@ -200,7 +200,7 @@ func Manifests(skill *skills.Skill, script string, settings config.Settings) ([]
 	if skill != nil {
 		found = append(found, manifest.Runners(skill.Runners(settings.Scripts), found)...)
 	}
-	return found, err
+	return manifest.WithConda(found, settings.Packages.Conda), err
 }
 
 // NameOf returns a skill's source/folder, or "commands" for nil.

@@ -37,7 +37,7 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 		Stdin: spec.Stdin(streams.Stdin), Stdout: redactedOut, Stderr: redactedErr,
 		Limits: sandbox.Limits{Timeout: limits.Timeout, Memory: limits.Memory, CPUs: limits.CPUs, PIDs: limits.PIDs, Disk: limits.Disk},
 	}
-	for _, command := range spec.Commands {
+	for _, command := range r.packages.Commands(spec.Commands) {
 		process.Commands = append(process.Commands, slices.Concat(command, r.record.Args))
 	}
 	before := r.sandbox.Plan.Snapshot()
