@@ -37,21 +37,25 @@ func (o Options) load() (cfg *config.Config, err error) {
 			return nil, err
 		}
 	}
+	return cfg, o.override(cfg)
+}
+
+func (o Options) override(cfg *config.Config) (err error) {
 	for flag, into := range map[*string]*string{&o.State: &cfg.State, &o.Socket: &cfg.Socket} {
 		if *flag != "" {
 			if *into, err = filepath.Abs(*flag); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
 	cfg.Backend = cmp.Or(o.Backend, cfg.Backend)
 	cfg.LogLevel = cmp.Or(o.LogLevel, cfg.LogLevel)
 	if hclog.LevelFromString(cfg.LogLevel) == hclog.NoLevel {
-		return nil, refusal.Invalid.Errorf("invalid_config", "there is no log level %q; use trace, debug, info, warn, error or off", cfg.LogLevel)
+		return refusal.Invalid.Errorf("invalid_config", "there is no log level %q; use trace, debug, info, warn, error or off", cfg.LogLevel)
 	}
 	cfg.Overrides.Image = o.Image
 	cfg.Overrides.Limits, err = resolve.ParseLimits(o.Limits)
-	return cfg, err
+	return err
 }
 
 // sources returns those of --skills, or else those of the file.

@@ -58,6 +58,10 @@ func New(options Options) (*Service, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newService(options, cfg)
+}
+
+func newService(options Options, cfg *config.Config) (*Service, error) {
 	st, err := state.Open(cfg, options.LongLived, cmp.Or(options.Logger, hclog.NewNullLogger()))
 	if err != nil {
 		return nil, err

@@ -58,16 +58,18 @@ func rootCommand(f *flags) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "skilld",
 		Short: "Run the scripts of Agent Skills, each in a fresh sandbox",
-		Example: `  skilld run --skills ./skills --dir . csv-summary summarize sales.csv
+		Example: `  skilld init && skilld images prepare
+  skilld run --skills ./skills --dir . csv-summary summarize sales.csv
   skilld serve --skills ./skills --socket /tmp/skilld.sock
   skilld doctor`,
-		Version:       version.String(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Version:           version.String(),
+		PersistentPreRunE: f.findConfig,
+		SilenceErrors:     true,
+		SilenceUsage:      true,
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err) })
 	f.addCommon(root)
-	root.AddCommand(runCommand(f), execCommand(f), serveCommand(f), doctorCommand(f), pathCommand(f),
+	root.AddCommand(initCommand(f), runCommand(f), execCommand(f), serveCommand(f), doctorCommand(f), pathCommand(f),
 		skillsCommand(f), workspacesCommand(f), policyCommand(f), auditCommand(f), imagesCommand(f), mcpCommand(f), testCommand(f))
 	return root
 }

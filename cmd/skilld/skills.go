@@ -144,6 +144,7 @@ func (f *flags) completeSkill(scripts bool) cobra.CompletionFunc {
 		}
 		// Cobra parses the flags twice when it completes.
 		f.Skills = f.Skills[:len(f.Skills)/2]
+		_ = f.findConfig(cmd, nil)
 		_ = f.withAPI(func(ctx context.Context, a api, _ []string) error {
 			// Reading the skill would put a completion in the audit log.
 			list, err := a.Skills(ctx)

@@ -53,9 +53,9 @@ func (d *decoder) packages(v value) (p Packages) {
 		}
 	}
 	d.fields(v, fields{
-		"pip":   list(&p.Pip, `["requests", "pandas>=2"]`, manifest.CheckPip),
-		"npm":   list(&p.NPM, `["tsx", "sharp@^0.34"]`, manifest.CheckNPM),
-		"conda": list(&p.Conda, `["ffmpeg", "pandas>=2"]`, manifest.CheckConda),
+		"pip":   orNull(list(&p.Pip, `["requests", "pandas>=2"]`, manifest.CheckPip)),
+		"npm":   orNull(list(&p.NPM, `["tsx", "sharp@^0.34"]`, manifest.CheckNPM)),
+		"conda": orNull(list(&p.Conda, `["ffmpeg", "pandas>=2"]`, manifest.CheckConda)),
 	})
 	return p
 }

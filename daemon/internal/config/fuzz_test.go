@@ -39,7 +39,7 @@ func FuzzLoad(f *testing.F) {
 			return hashes + c.Resolve(DefaultProfile, "a", "public/a").Hash()
 		}
 		clean := settings(content)
-		if !utf8.ValidString(content) || strings.ContainsAny(content, "\r\ufeff") || len(content) > maxFileSize/4 {
+		if !utf8.ValidString(content) || strings.ContainsAny(content, "\r\ufeff") || len(content) > MaxFileSize/4 {
 			return
 		}
 		if saved := settings("\ufeff" + strings.ReplaceAll(content, "\n", "\r\n")); saved != clean {

@@ -7,19 +7,30 @@ import (
 
 	"gopkg.in/yaml.v3"
 
+	"skilld/internal/refusal"
 	"skilld/internal/regular"
 	"skilld/internal/text"
 	"skilld/internal/yamlfile"
 )
 
-const maxFileSize = 1 << 20
+// MaxFileSize is the limit on a configuration, in bytes.
+const MaxFileSize = 1 << 20
 
 // Load reads and checks a configuration file and the token files that it
 // names. The error lists what is wrong, one "file:line: problem" a line.
 func Load(path string) (*Config, error) {
+	content, err := ReadText(path, MaxFileSize)
+	if err != nil {
+		return nil, refusal.Invalid.Errorf("invalid_config", "%s: cannot read the configuration: %v", path, err)
+	}
+	return Parse(path, content)
+}
+
+// Parse is [Load] for content that is, or will be, at a path.
+func Parse(path, content string) (*Config, error) {
 	d := &decoder{file: path, budget: maxValues}
 	c := Default()
-	if root := d.parse(c); root != nil {
+	if root := d.parse(content, c); root != nil {
 		d.config(value{node: root}, c)
 	}
 	if err := d.err(); err != nil {
@@ -30,12 +41,9 @@ func Load(path string) (*Config, error) {
 }
 
 // parse returns the file's one document, or nil when there is none to decode.
-func (d *decoder) parse(c *Config) *yaml.Node {
-	content, err := ReadText(d.file, maxFileSize)
-	if err == nil {
-		d.dir, err = folderOf(d.file)
-	}
-	if err != nil {
+func (d *decoder) parse(content string, c *Config) *yaml.Node {
+	var err error
+	if d.dir, err = FolderOf(d.file); err != nil {
 		d.report(0, "cannot read the configuration: "+err.Error())
 		return nil
 	}
@@ -52,9 +60,9 @@ func (d *decoder) parse(c *Config) *yaml.Node {
 	return root
 }
 
-// folderOf returns the real folder of a file, so that ".." in a relative path
+// FolderOf returns the real folder of a file, so that ".." in a relative path
 // means what it would to a shell in that folder.
-func folderOf(file string) (string, error) {
+func FolderOf(file string) (string, error) {
 	dir, _ := filepath.Split(file)
 	if !filepath.IsAbs(dir) {
 		cwd, err := os.Getwd()

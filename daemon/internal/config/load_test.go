@@ -281,7 +281,7 @@ func TestBounds(t *testing.T) {
 	inFolder(t, map[string]string{
 		"merges": merges, "lists": lists, "loop": "limits: &l {<<: [*l, *l]}",
 		"deep":  "image: " + strings.Repeat("[", 100_000),
-		"large": strings.Repeat("#", maxFileSize+1),
+		"large": strings.Repeat("#", MaxFileSize+1),
 		"many":  "scripts: [" + strings.Repeat("[],", 1000) + "]",
 		"token": "profiles: {a: {token_file: fifo}}",
 	})

@@ -60,6 +60,12 @@ func (c *Config) SkillKeys() []SkillKey {
 	return keys
 }
 
+// Entry returns what the top level's `skills` has under a key.
+func (c *Config) Entry(key string) (Layer, bool) {
+	entry, ok := c.global.skills[key]
+	return entry.Layer, ok
+}
+
 // scope is what the top level and a profile have in common.
 type scope struct {
 	Layer
@@ -101,7 +107,7 @@ func (d *decoder) skills(v value, s *scope) {
 			}
 		}
 		entry := skillEntry{at: d.at(e.key)}
-		d.fields(e.value, d.skillFields(&entry.Layer))
+		orNull(func(v value) { d.fields(v, d.skillFields(&entry.Layer)) })(e.value)
 		s.skills[e.name] = entry
 	}
 	slices.SortStableFunc(s.patterns, func(a, b string) int {

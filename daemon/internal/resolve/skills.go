@@ -17,7 +17,7 @@ import (
 )
 
 // NoSources is the remedy for a configuration that has no skill at all.
-const NoSources = "no skill source is configured: give --skills DIR, or `sources` in the configuration"
+const NoSources = "no skill source is configured: run `skilld init`, or give --skills DIR, or `sources` in the configuration"
 
 // Skills returns the caller's skills as they are now, with a lease on their folders.
 func (c *Caller) Skills() (_ *state.View, release func()) {

@@ -11,6 +11,7 @@ import (
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/tools"
+	"skilld/daemon/internal/trust"
 	"skilld/images"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -34,6 +35,15 @@ type Snapshot struct {
 func (s *State) NewSnapshot(cfg *config.Config, sources []skills.Source, socket string) (_ *Snapshot, err error) {
 	snap := &Snapshot{Config: cfg, Sources: sources}
 	snap.Protected = snap.protections(s.Dir, socket)
+	// Later commands read these files unasked, whichever this one has.
+	states, _ := Folders(s.Dir) // it is absolute, so nothing can fail
+	trusted, err := trust.Files(states)
+	if err != nil {
+		return nil, refusal.HostError{Err: err}
+	}
+	for _, file := range trusted {
+		snap.Protected = append(snap.Protected, mounts.Protected{Host: file, As: mounts.ReadOnly, Optional: true})
+	}
 	snap.HostImage = sync.OnceValues(func() (*images.Image, error) { return images.Host(snap.outOfImage()) })
 	if err := cmp.Or(snap.checkRules(), snap.checkEnv()); err != nil {
 		return nil, err

@@ -56,6 +56,23 @@ func (s *State) Close() {
 	s.Workspaces.Close()
 }
 
+// Folders returns the state folder of a flag, if one is given, and then the default one, if there is one.
+func Folders(flag string) (folders []string, err error) {
+	if flag != "" {
+		if flag, err = filepath.Abs(flag); err != nil {
+			return nil, err
+		}
+		folders = append(folders, flag)
+	}
+	usual, err := folder("")
+	if err != nil && flag == "" {
+		return nil, err
+	} else if err == nil {
+		folders = append(folders, usual)
+	}
+	return folders, nil
+}
+
 func folder(given string) (string, error) {
 	if given != "" {
 		return given, nil

@@ -244,8 +244,8 @@ func (g placed) verdict(c check) (pending, found bool) {
 func PackageOf(installer string, kind Kind, name string) string {
 	switch program, _ := names.LookProgram(path.Base(name)); {
 	case kind == Program:
-		return map[string]string{manifest.Pip: program.Pip, manifest.NPM: program.NPM, "conda": program.Conda}[installer]
-	case kind == Pip && installer == "conda":
+		return map[string]string{manifest.Pip: program.Pip, manifest.NPM: program.NPM, manifest.Conda: program.Conda}[installer]
+	case kind == Pip && installer == manifest.Conda:
 		return names.CondaForPip(name)
 	case string(kind) == installer:
 		return name
@@ -256,7 +256,7 @@ func PackageOf(installer string, kind Kind, name string) string {
 // brings reports whether a manifest names the package that has a need. All its formats have names as words.
 func brings(m *manifest.Manifest, kind Kind, name string) bool {
 	wanted := names.Normalize(cmp.Or(PackageOf(m.Installer, kind, name), name))
-	if m.Installer != "conda" && kind != Program && string(kind) != m.Installer {
+	if m.Installer != manifest.Conda && kind != Program && string(kind) != m.Installer {
 		return false
 	}
 	apart := func(c rune) bool { return strings.ContainsRune(" \t\r\n\"',;:=<>!~[]{}()*", c) }
