@@ -31,6 +31,11 @@ func (e *ending) learnPackages(d *entryDraft) {
 		guess := client.Requirement{Name: match[1], Guessed: !names.KnownNPM(match[1])}
 		lacking[manifest.NPM] = e.lacking(known.NPM, match[1], guess, e.hasNodePackage)
 	}
+	if installer, packages := e.failedInstall(); !e.reachedIndex() {
+		for _, spec := range packages {
+			lacking[installer] = append(lacking[installer], client.Requirement{Name: packageName().FindString(spec), Spec: spec})
+		}
+	}
 	if name := e.lackingProgram(); name != "" {
 		switch program, _ := names.LookProgram(name); {
 		case program.NPM != "":

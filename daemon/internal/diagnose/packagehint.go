@@ -31,12 +31,8 @@ var (
 	noNodeModule = regex(
 		`^(?:Error(?: \[\w+\])?|error): (?:Cannot find (?:module|package)|Module not found) ['"]([^'"\n]+)['"]`,
 		`Cannot find (?:module|package) '([^'\n]+)'`+lastLines)
-	noTypeScript = regex(`Unknown file extension "\.(?:[cm]?ts|tsx)"`, `\.[cm]?ts:\d+\nSyntaxError: .*\n +at (?:wrapSafe|internalCompileFunction|Object\.compileFunction) `)
-	needsBun     = regex(`^ReferenceError: Bun is not defined`, `Received protocol 'bun:'`, `Cannot find (?:module|package) 'bun(?::\w+)?'`)
-	// installFailed captures a word only for pip.
-	installFailed = regex(
-		`^ERROR: No matching (distribution) found for `, `^error: externally-managed-(environment)`, `^WARNING: (Retrying) .*: /\S*simple/`,
-		`^npm (?:error|ERR!) code (?:ENOTFOUND|EAI_AGAIN|ENETUNREACH)`)
+	noTypeScript    = regex(`Unknown file extension "\.(?:[cm]?ts|tsx)"`, `\.[cm]?ts:\d+\nSyntaxError: .*\n +at (?:wrapSafe|internalCompileFunction|Object\.compileFunction) `)
+	needsBun        = regex(`^ReferenceError: Bun is not defined`, `Received protocol 'bun:'`, `Cannot find (?:module|package) 'bun(?::\w+)?'`)
 	asksForPackages = regex(`(?i:\b(?:pip3?|npm|bun|uv) (?:install|add)\b|\bnot installed\b|\bmissing (?:required )?(?:dependenc|packag|modul)|^ImportError: )` + lastLines)
 )
 
@@ -67,18 +63,6 @@ func prepareCommand(skill *skills.Skill) string {
 		return "`skilld images prepare`"
 	}
 	return "`skilld images prepare " + text.ShellWord(skill.ID()) + "`"
-}
-
-func (e *ending) cannotInstall(pip string) string {
-	if e.Network {
-		return "" // the proxy's denials tell
-	}
-	installer := manifest.NPM
-	if pip != "" {
-		installer = manifest.Pip
-	}
-	return "A run without network cannot fetch packages. Leave out the install, since the package may be there already. " +
-		cmp.Or(e.unprepared(installer), fmt.Sprintf("If not, the operator can name it in packages.%s and run %s.", installer, prepareCommand(e.Skill)))
 }
 
 // asksFor returns whether a manifest names a package.
@@ -140,7 +124,7 @@ func (e *ending) pythonModule(name string) string {
 		return ""
 	}
 	if name == "pip" {
-		return cmp.Or(e.cannotInstall(name), "This Python has no pip. "+e.missingPackage(manifest.Pip))
+		return "This Python has no pip. Leave out the install, since the package may be there already. If it is not: " + e.missingPackage(manifest.Pip)
 	}
 	for cause, names := range standardModules {
 		if slices.Contains(strings.Fields(names), name) {

@@ -23,6 +23,7 @@ var symptoms = []symptom{
 	{pattern: carriageReturn, explain: (*ending).crlf},
 	{pattern: needsRoot, explain: say(noRoot)},
 	{pattern: installFailed, explain: (*ending).cannotInstall, hangs: true},
+	{pattern: noRealUV, explain: (*ending).needsRealUV},
 	{pattern: chromiumSandbox, explain: say("Chromium cannot start its own sandbox inside this one. " +
 		"Pass --no-sandbox (Puppeteer: args: ['--no-sandbox']; Playwright: leave chromiumSandbox off).")},
 	{pattern: noBrowser, explain: (*ending).missingBrowser},

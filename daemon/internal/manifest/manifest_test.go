@@ -57,6 +57,13 @@ func TestRead(t *testing.T) {
 	}
 }
 
+func TestPackagesOfAShebang(t *testing.T) {
+	found, err := read(t, map[string]string{"scripts/x.py": "#!/usr/bin/env -S uv run --with a,b --with='c[x,y]>1,<3' --with-editable . --script\r\n# --with d"}, nil, nil)
+	if err != nil || string(found[0].Files[Requirements]) != "a\nb\nc[x,y]>1,<3\n" {
+		t.Errorf("got %+v, %v", found, err)
+	}
+}
+
 func TestFilesAsWindowsSavesThem(t *testing.T) {
 	clean, _ := read(t, sample(), nil, nil)
 	files := sample()

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -177,6 +178,9 @@ func (r *pipReader) scriptBlock(script string) error {
 		return nil
 	}
 	content, err := r.head(script, scriptHead)
+	if err == nil {
+		err = r.addAll(script, shebangPackages(content))
+	}
 	if err != nil || !strings.Contains(content, "# /// script") {
 		return err
 	}
@@ -205,6 +209,19 @@ func (r *pipReader) scriptBlock(script string) error {
 		return fmt.Errorf("%s: in the script block: %w", script, err)
 	}
 	return r.addAll(script, metadata.Dependencies)
+}
+
+// shebangPackages returns those that a #! line gives to `uv run --with`.
+func shebangPackages(content string) (lines []string) {
+	line, _, _ := strings.Cut(content, "\n")
+	if !strings.HasPrefix(line, "#!") || !strings.Contains(line, "uv run ") {
+		return nil
+	}
+	for _, option := range regexp.MustCompile(` (?:--with[= ]|-w ) *("[^"]*"|'[^']*'|\S+)`).FindAllStringSubmatch(line, -1) {
+		// A comma also stands between extras, and between bounds.
+		lines = append(lines, regexp.MustCompile(`(?:[^,\[]|\[[^\]]*\]|, *[<>=!~])+`).FindAllString(strings.Trim(option[1], `"'`), -1)...)
+	}
+	return lines
 }
 
 func decodeTOML(content string, into any) error {

@@ -17,6 +17,7 @@ import (
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/support"
 	"skilld/daemon/internal/workspace"
+	"skilld/images"
 	"skilld/internal/refusal"
 	"skilld/sandbox"
 )
@@ -24,8 +25,10 @@ import (
 // pythonPackages is also named in support's sitecustomize.py.
 const pythonPackages = "/.skilld-python"
 
+const rootModules = "/node_modules"
+
 // environment returns a run's variables, and the mounts of skilld's own that they point to.
-func environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.Env, extras []sandbox.Mount, err error) {
+func (p *Provisioner) environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.Env, extras []sandbox.Mount, err error) {
 	env = grants.NewEnv(base.Image.Env)
 	if conda := packages.Conda(); conda != nil {
 		maps.Copy(env, conda.Env)
@@ -41,7 +44,7 @@ func environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.
 		spec.Network.SetEnv(env)
 		authorities = spec.Network.Authorities
 	}
-	extras, pthFiles := mountPackages(env, packages.Sets, spec.Layout.SkillsPath)
+	extras, pthFiles := mountPackages(env, packages.Sets, base.Image, spec.Layout.SkillsPath)
 	if spec.Skill != nil {
 		env["SKILL_DIR"] = spec.Skill.ContainerDir
 		env["CLAUDE_SKILL_DIR"] = cmp.Or(env["CLAUDE_SKILL_DIR"], spec.Skill.ContainerDir)
@@ -60,19 +63,23 @@ func environment(spec *resolve.Spec, base *Base, packages Packages) (env grants.
 	if sitecustomize {
 		env.Prepend("PYTHONPATH", ":", support.Dir)
 	}
-	if !sitecustomize && spec.Network == nil && env["TSX_TSCONFIG_PATH"] != support.TSConfig {
+	if spec.Internal && !sitecustomize && spec.Network == nil {
 		return env, extras, nil
 	}
-	dir, err := support.Folder(filepath.Join(spec.Caller.State.Dir, "support"), authorities)
+	dir, err := p.supportFolder(spec, base.Image, env["PATH"], extras, authorities)
 	if err != nil {
 		return nil, nil, refusal.HostError{Err: err}
+	}
+	if !spec.Internal {
+		env.Prepend("PATH", ":", support.Bin)
+		setUpInstallers(env, spec)
 	}
 	return env, append(extras, sandbox.Mount{Source: dir, Target: support.Dir}), nil
 }
 
 // mountPackages mounts each installer's first set. Python reads a set's .pth
 // files only through support's sitecustomize.py.
-func mountPackages(env grants.Env, sets []PackageSet, skillsPath string) (extras []sandbox.Mount, pthFiles bool) {
+func mountPackages(env grants.Env, sets []PackageSet, image *images.Image, skillsPath string) (extras []sandbox.Mount, pthFiles bool) {
 	mounted := map[string]bool{}
 	for _, set := range sets {
 		switch {
@@ -90,6 +97,12 @@ func mountPackages(env grants.Env, sets []PackageSet, skillsPath string) (extras
 			target := path.Join(path.Dir(skillsPath), "node_modules")
 			extras = append(extras, sandbox.Mount{Source: set.Dir, Target: target})
 			env.Prepend("PATH", ":", target+"/.bin")
+			// The root is above /tmp and every mount too. An image's own packages there are not covered.
+			if _, err := ImageFiles(image).Stat(rootModules); err == nil {
+				env.Prepend("NODE_PATH", ":", target)
+			} else if target != rootModules {
+				extras = append(extras, sandbox.Mount{Source: set.Dir, Target: rootModules})
+			}
 		default:
 			extras = append(extras, sandbox.Mount{Source: set.Dir, Target: pythonPackages})
 			env.Prepend("PATH", ":", pythonPackages+"/bin")

@@ -34,11 +34,15 @@ type Files struct {
 
 // Files returns the sandbox's image, packages and mounts. It works until the sandbox is released.
 func (s *Sandbox) Files() Files {
-	entries := slices.Clip(s.recipe.base.Image.Root.Entries)
-	for _, m := range s.recipe.extras {
-		entries = append(entries, sandbox.Entry{Path: m.Target, Source: m.Source})
+	return Files{entries: s.recipe.base.Image.Root.Entries, plan: s.Plan, skillsPath: s.recipe.layout.SkillsPath}.with(s.recipe.extras)
+}
+
+func (f Files) with(extras []sandbox.Mount) Files {
+	f.entries = slices.Clip(f.entries)
+	for _, m := range extras {
+		f.entries = append(f.entries, sandbox.Entry{Path: m.Target, Source: m.Source})
 	}
-	return Files{entries: entries, plan: s.Plan, skillsPath: s.recipe.layout.SkillsPath}
+	return f
 }
 
 // ImageFiles returns those of an open image.

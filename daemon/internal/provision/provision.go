@@ -30,6 +30,8 @@ type Provisioner struct {
 	state      *state.State
 	pool       *pool.Pool[poolKey, *Sandbox]
 	background sync.WaitGroup
+	// supportFolders are host folders, by their supportKey.
+	supportFolders sync.Map
 }
 
 // New returns a provisioner, which has a pool only in a daemon.
@@ -79,7 +81,7 @@ type recipe struct {
 
 // Provision returns the sandbox of a run. Named is its workspace, if it named one.
 func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *Base, packages Packages, named *workspace.Workspace) (*Sandbox, error) {
-	env, extras, err := environment(spec, base, packages)
+	env, extras, err := p.environment(spec, base, packages)
 	if err != nil {
 		return nil, err
 	}

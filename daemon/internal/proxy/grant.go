@@ -92,6 +92,15 @@ func (g Grant) Loopback() bool {
 	return addr.IsLoopback()
 }
 
+// Allows reports whether the grant is for the server of a URL, which may be nil.
+func (g Grant) Allows(u *url.URL) bool {
+	if u == nil {
+		return false
+	}
+	t, err := targetOf(u)
+	return err == nil && g.matches(t)
+}
+
 func (g Grant) matches(t target) bool {
 	if g.port != anyPort && g.port != t.port && (g.port != webPorts || t.port != 80 && t.port != 443) {
 		return false

@@ -1,6 +1,6 @@
-// Package support provides the few files of skilld's own that some scripts need in
-// their sandbox: start-up code for their interpreter, and the certificate
-// authorities that they are to trust.
+// Package support provides the few files of skilld's own that a sandbox has: start-up
+// code for interpreters, the certificate authorities that they are to trust, and
+// wrappers that answer an installer's command from the packages that are there.
 //
 // [Folder] writes them once to a host folder that is named by a hash of its
 // content. Runs mount it read-only at [Dir], and it never changes beneath one.
@@ -9,17 +9,22 @@ package support
 import (
 	"crypto/sha256"
 	_ "embed"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
-// Container paths.
+// Container paths. The wrappers also name [Dir] and [Bin].
 const (
 	Dir         = "/.skilld-support"
 	NodePreload = Dir + "/proxy.cjs"
 	TSConfig    = Dir + "/tsconfig.json"
 	Authorities = Dir + "/ca.pem"
+	Bin         = Dir + "/bin"
 )
 
 var (
@@ -27,12 +32,53 @@ var (
 	nodePreload string
 	//go:embed sitecustomize.py
 	siteCustomize string
+	//go:embed npm-wrapper.sh
+	npmWrapper string
+	//go:embed npm-prepared.cjs
+	npmPrepared string
+	//go:embed uv_wrapper.py
+	uvWrapper string
 )
 
-// Folder returns the host folder to mount at [Dir]. It is kept in parent under a
-// hash of its content, so it never changes beneath a run.
-func Folder(parent string, authorities []byte) (string, error) {
-	dir := filepath.Join(parent, fmt.Sprintf("v1-%.12x", sha256.Sum256(append([]byte(nodePreload+siteCustomize), authorities...))))
+// Wrappers returns the programs that get a wrapper in a sandbox, given those that it has.
+// A wrapper stands for a missing program only where it can do that program's usual work.
+func Wrappers(has func(program string) bool) (programs []string) {
+	npm, bun := has("npm"), has("bun")
+	if npm {
+		programs = append(programs, "npm")
+	}
+	if npm || bun {
+		programs = append(programs, "npx")
+	}
+	if bun {
+		programs = append(programs, "bun", "bunx")
+	}
+	if has("python3") {
+		programs = append(programs, "uv", "uvx")
+		programs = append(programs, slices.DeleteFunc([]string{"pip", "pip3"}, has)...)
+	}
+	return programs
+}
+
+// WrapperNeeds returns the program with which a wrapper does a missing program's usual
+// work, or nothing. A probe's sandbox has no wrappers to ask about.
+func WrapperNeeds(program string) string {
+	return map[string]string{"uv": "python3", "uvx": "python3", "pip": "python3", "pip3": "python3", "npx": "bun", "bunx": "bun"}[program]
+}
+
+// Folder returns the host folder to mount at [Dir], with these [Wrappers] in [Bin]. It
+// is kept in parent under a hash of its content, so it never changes beneath a run.
+func Folder(parent string, authorities []byte, wrappers []string) (string, error) {
+	files := map[string]string{
+		"proxy.cjs": nodePreload, "tsconfig.json": "{}\n", "ca.pem": string(authorities), "sitecustomize.py": siteCustomize,
+		"npm-wrapper.sh": npmWrapper, "npm-prepared.cjs": npmPrepared, "uv_wrapper.py": uvWrapper,
+	}
+	hash := sha256.New()
+	fmt.Fprintln(hash, wrappers)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		fmt.Fprintln(hash, name, len(files[name]), files[name])
+	}
+	dir := filepath.Join(parent, fmt.Sprintf("v1-%.12x", hash.Sum(nil)))
 	if found, err := filepath.EvalSymlinks(dir); err == nil {
 		return found, nil
 	}
@@ -44,14 +90,7 @@ func Folder(parent string, authorities []byte) (string, error) {
 		return "", err
 	}
 	defer os.RemoveAll(draft)
-	for name, content := range map[string]string{
-		NodePreload: nodePreload, TSConfig: "{}\n", Authorities: string(authorities), "sitecustomize.py": siteCustomize,
-	} {
-		if err := write(filepath.Join(draft, filepath.Base(name)), content); err != nil {
-			return "", err
-		}
-	}
-	if err := os.Chmod(draft, 0o755); err != nil {
+	if err := fill(draft, files, wrappers); err != nil {
 		return "", err
 	}
 	// Another run may have been quicker.
@@ -59,6 +98,22 @@ func Folder(parent string, authorities []byte) (string, error) {
 		return "", err
 	}
 	return filepath.EvalSymlinks(dir)
+}
+
+func fill(dir string, files map[string]string, wrappers []string) error {
+	bin := filepath.Join(dir, "bin")
+	err := errors.Join(os.Mkdir(bin, 0o755), os.Chmod(bin, 0o755), os.Chmod(dir, 0o755))
+	for name, content := range files {
+		err = errors.Join(err, write(filepath.Join(dir, name), content))
+	}
+	for _, program := range wrappers {
+		wrapper := "../npm-wrapper.sh"
+		if strings.HasPrefix(program, "uv") || strings.HasPrefix(program, "pip") {
+			wrapper = "../uv_wrapper.py"
+		}
+		err = errors.Join(err, os.Symlink(wrapper, filepath.Join(bin, program)))
+	}
+	return err
 }
 
 func write(name, content string) error {
@@ -70,7 +125,11 @@ func write(name, content string) error {
 	if _, err := file.WriteString(content); err != nil {
 		return err
 	}
-	if err := file.Chmod(0o644); err != nil {
+	mode := os.FileMode(0o644)
+	if strings.HasPrefix(content, "#!") {
+		mode = 0o755
+	}
+	if err := file.Chmod(mode); err != nil {
 		return err
 	}
 	return file.Sync()

@@ -12,6 +12,7 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/run"
+	"skilld/daemon/internal/support"
 	"skilld/internal/needs/names"
 )
 
@@ -64,6 +65,9 @@ func waysOf(need Lack, pythons string) (ways [][]question) {
 			}
 		}
 		ways = append(ways, way)
+		if base := support.WrapperNeeds(name); need.Kind == Program && base != "" {
+			ways = append(ways, []question{{kind: Program, name: base}})
+		}
 	}
 	return ways
 }
