@@ -105,6 +105,7 @@ func Find(states []string, dir string) (file string, passed []string, err error)
 }
 
 // Files returns the paths that any of the state folders trusts. No script may write to them.
+// It forgets one whose file is gone, or a script that had read the mark could put its own there.
 func Files(states []string) (files []string, _ error) {
 	for _, state := range states {
 		// A folder that this user cannot read is not this user's.
@@ -117,10 +118,14 @@ func Files(states []string) (files []string, _ error) {
 			if regular.HostFault(err) {
 				return nil, err
 			}
-			if _, file, _ := strings.Cut(string(record), "\n"); filepath.IsAbs(file) {
-				if _, err := os.Stat(file); err == nil || regular.HostFault(err) {
-					files = append(files, file)
-				}
+			_, file, _ := strings.Cut(string(record), "\n")
+			if !filepath.IsAbs(file) {
+				continue
+			}
+			if _, err := os.Stat(file); err == nil || regular.HostFault(err) {
+				files = append(files, file)
+			} else if regular.Absent(err) {
+				_ = os.Remove(recordOf(state, file)) // it may be gone already
 			}
 		}
 	}
