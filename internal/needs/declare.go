@@ -80,7 +80,7 @@ func (a *analysis) readDeclarations() {
 	for _, name := range a.own {
 		f := a.load(name)
 		isCode := languageOf(path.Ext(name)) != markdown && !isExample(a.relative(name))
-		for _, fact := range slices.Concat(f.declared, f.facts) {
+		for _, fact := range append(slices.Clip(f.facts), f.declared...) {
 			switch {
 			case (fact.Kind == source.Pip || fact.Kind == source.NPM) && !fact.Guessed:
 				a.named[keyOf(fact.Kind, fact.Name)] = true

@@ -9,12 +9,18 @@ import (
 	"strings"
 )
 
+// maxURLStart is more than any scheme, user and host take.
+const maxURLStart = 1024
+
 // hostOf returns host:port for a string that starts with the URL of a real server, and else "".
 func hostOf(text string) string {
 	if len(text) < 8 || text[0] != 'h' && text[0] != 'w' {
 		return ""
 	}
-	scheme, rest, _ := strings.Cut(text, "://")
+	scheme, rest, isURL := strings.Cut(text[:min(len(text), maxURLStart)], "://")
+	if !isURL {
+		return ""
+	}
 	port := map[string]string{"http": "80", "ws": "80", "https": "443", "wss": "443"}[scheme]
 	if end := strings.IndexAny(rest, "/?#"); end >= 0 {
 		rest = rest[:end]
@@ -79,14 +85,13 @@ func hosts(ts tokens) (facts []Fact) {
 	sources := map[string][]string{}
 	requests, anyURL := false, slices.ContainsFunc(ts, func(t token) bool { return t.kind == str && hostOf(t.text) != "" })
 	flows(ts, func(i int, into string) {
-		switch t := &ts[i]; {
-		case t.dead:
-		case into == request && !requests && !ts.isAny(int(t.parent)-1, "read_csv", "read_json"):
-			requests = true
-		}
-		if t := &ts[i]; t.dead || !anyURL {
+		t := &ts[i]
+		if t.dead {
 			return
-		} else if t.kind == word && into != "" {
+		}
+		// pandas mostly reads files.
+		requests = requests || into == request && !ts.isAny(int(t.parent)-1, "read_csv", "read_json")
+		if anyURL && t.kind == word && into != "" {
 			sources[into] = append(sources[into], t.text)
 		} else if host := hostOf(t.text); t.kind == str && host != "" {
 			urls = append(urls, url{i, host, into})

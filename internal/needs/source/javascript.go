@@ -1,8 +1,9 @@
 package source
 
 // JavaScript reads JavaScript or TypeScript, whose lines end in LF.
-func JavaScript(src string) []Fact {
-	ts := lexJavaScript(src)
+func JavaScript(src string) []Fact { return lex(src, (*lexer).javaScriptFile, readJavaScript) }
+
+func readJavaScript(ts tokens) []Fact {
 	javaScriptScopes(ts)
 	var facts []Fact
 	for i, t := range ts {

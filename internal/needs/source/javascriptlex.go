@@ -2,13 +2,11 @@ package source
 
 import "strings"
 
-func lexJavaScript(src string) tokens {
-	l := newLexer(src)
-	if strings.HasPrefix(src, "#!") {
+func (l *lexer) javaScriptFile() {
+	if strings.HasPrefix(l.src, "#!") {
 		l.skipTo("\n")
 	}
 	l.javaScript(0)
-	return l.out
 }
 
 // javaScript takes the file or, if nested, what a template has in braces.

@@ -1,6 +1,9 @@
 package source
 
-import "strings"
+import (
+	"strings"
+	"sync"
+)
 
 // lexer is what the languages' lexers share.
 type lexer struct {
@@ -11,7 +14,18 @@ type lexer struct {
 	open []int32 // the brackets that are not closed yet
 }
 
-func newLexer(src string) lexer { return lexer{src: src, line: 1, out: make(tokens, 0, len(src)/8)} }
+// A file's tokens take ten times its size, so their memory is used again.
+var tokenBuffers = sync.Pool{New: func() any { return new(tokens) }}
+
+// lex has run turn src into tokens, which are valid only while read runs.
+func lex(src string, run func(*lexer), read func(tokens) []Fact) []Fact {
+	buffer := tokenBuffers.Get().(*tokens)
+	defer tokenBuffers.Put(buffer)
+	l := &lexer{src: src, line: 1, out: (*buffer)[:0]}
+	run(l)
+	*buffer = l.out
+	return read(l.out)
+}
 
 func (l *lexer) rest() string { return l.src[l.pos:] }
 

@@ -3,8 +3,10 @@ package source
 import "strings"
 
 // Python reads a module, whose lines end in LF.
-func Python(src string) []Fact {
-	p := &pythonFile{tokens: lexPython(src)}
+func Python(src string) []Fact { return lex(src, (*lexer).python, readPython) }
+
+func readPython(ts tokens) []Fact {
+	p := &pythonFile{tokens: ts}
 	p.module()
 	for i, t := range p.tokens {
 		if t.kind != word || t.dead || !p.is(i+1, "(") {

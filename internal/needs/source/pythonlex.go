@@ -2,8 +2,7 @@ package source
 
 import "strings"
 
-func lexPython(src string) tokens {
-	l := newLexer(src)
+func (l *lexer) python() {
 	column, atStart := int32(0), true
 	for l.pos < len(l.src) {
 		switch l.src[l.pos] {
@@ -30,7 +29,6 @@ func lexPython(src string) tokens {
 			}
 		}
 	}
-	return l.out
 }
 
 func (l *lexer) pythonToken(nesting int) {

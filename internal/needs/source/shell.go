@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 
@@ -13,6 +14,9 @@ import (
 
 // maxShell bounds a shell script, whose syntax tree can be hundreds of times larger than its text.
 const maxShell = 128 << 10
+
+// A parser allocates nodes in batches, which are large beside a page's short commands.
+var shellParsers = sync.Pool{New: func() any { return syntax.NewParser() }}
 
 // Shell reads a bash script, whose lines end in LF.
 func Shell(src string) ([]Fact, error) { return parseShell(src, 0) }
@@ -32,7 +36,9 @@ func parseShell(src string, nesting int) ([]Fact, error) {
 	if len(src) > maxShell {
 		return nil, errors.New("a shell script can have 128 KiB")
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(src), "")
+	parser := shellParsers.Get().(*syntax.Parser)
+	file, err := parser.Parse(strings.NewReader(src), "")
+	shellParsers.Put(parser)
 	if err != nil {
 		return nil, errors.New("skilld cannot read its syntax")
 	}
