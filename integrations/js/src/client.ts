@@ -62,6 +62,11 @@ export class Client {
     return this.#transport.json({ path: route("readiness", name), ...options });
   }
 
+  /** Reads from its files what a skill needs, or without a name what each skill does. */
+  async needs(name?: string, options?: api.CallOptions): Promise<api.NeedsList> {
+    return this.#transport.json({ path: name ? route("needs", name) : "/v1/needs", ...options });
+  }
+
   /** Returns the available_skills block for a system prompt. */
   async prompt(options?: api.CallOptions): Promise<string> {
     return (await this.#transport.bytes({ path: "/v1/prompt", ...options })).toString();

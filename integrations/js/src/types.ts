@@ -125,6 +125,42 @@ export interface Readiness {
   incomplete?: string[];
 }
 
+/** A package, program, variable or host that a skill's files show it to need. */
+export interface Requirement {
+  name: string;
+  /** file:line, relative to the skill's folder. */
+  evidence: string;
+  /** start, later, declared or instructions. */
+  when: string;
+  /** The scripts that cannot start without it. */
+  scripts?: string[];
+  optional?: boolean;
+  /** A guessed package's name may be somebody else's: check it before you install it. */
+  guessed?: boolean;
+  alternatives?: string[];
+  modules?: string[];
+  spec?: string;
+  manifest?: string;
+  conda?: string;
+  secret?: boolean;
+}
+
+export interface SkillNeeds {
+  name: string;
+  id: string;
+  pip: Requirement[];
+  npm: Requirement[];
+  programs: Requirement[];
+  env: Requirement[];
+  hosts: Requirement[];
+  /** Each reason why the lists may lack something. */
+  incomplete?: string[];
+}
+
+export interface NeedsList {
+  skills: SkillNeeds[];
+}
+
 export interface SkillList {
   skills: Skill[];
   problems: { severity: "warning" | "error"; path: string; line?: number; message: string }[];

@@ -70,6 +70,8 @@ test("skills", needs, async () => {
   assert.equal((await client.skills()).skills[0]?.location, `${SKILL}/SKILL.md`);
   assert.match((await client.skill("public/report")).instructions, /count\.sh FILE/);
   assert.equal((await client.readiness("report")).ready, true);
+  assert.deepEqual(await client.needs(), await client.needs("public/report"));
+  assert.ok((await client.needs()).skills[0]?.programs[0]?.scripts?.includes("scripts/count.sh"));
   const { name, rest } = await client.activate("/report count these");
   assert.deepEqual([name, rest], ["report", "count these"]);
   await assert.rejects(client.activate("hello"), { code: "not_an_activation" });

@@ -78,6 +78,8 @@ def test_skills(client: Client) -> None:
     assert client.health().backend == "native"
     assert [(s.name, s.location) for s in client.skills().skills] == [("report", f"{SKILL}/SKILL.md")]
     assert (client.readiness("report").ready, client.readiness("public/report").missing) == (True, [])
+    assert client.needs() == client.needs("public/report")
+    assert "scripts/count.sh" in client.needs().skills[0].programs[0].scripts
     assert "scripts/count.sh FILE" in client.skill("public/report").instructions
     assert "<name>report</name>" in client.prompt().replace("\n", "")
 
@@ -185,6 +187,7 @@ def test_async_client(socket: Path, workspace: str) -> None:
             assert (await client.skill("report")).id == (await client.skills()).skills[0].id
             assert (await client.activate("/report x")).rest == "x"
             assert (await client.readiness("report")).ready
+            assert (await client.needs("report")).skills[0].id == "public/report"
             await client.delete_file(workspace, "a")
             with pytest.raises(FileNotFoundError):
                 await client.read_file(workspace, "a")

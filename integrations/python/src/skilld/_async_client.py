@@ -13,6 +13,7 @@ from ._types import (
     FileList,
     Health,
     MatchList,
+    NeedsList,
     Options,
     Output,
     Readiness,
@@ -77,6 +78,9 @@ class AsyncClient:
 
     async def readiness(self, name: str) -> Readiness:
         return await self._call(Readiness, "GET", wire.route("readiness", name))
+
+    async def needs(self, name: str = "") -> NeedsList:
+        return await self._call(NeedsList, "GET", wire.route("needs", name) if name else "/v1/needs")
 
     async def prompt(self) -> str:
         answer = await self._send("GET", "/v1/prompt")

@@ -14,6 +14,7 @@ from ._types import (
     FileList,
     Health,
     MatchList,
+    NeedsList,
     Options,
     Output,
     Readiness,
@@ -92,6 +93,10 @@ class Client:
     def readiness(self, name: str) -> Readiness:
         """Asks whether a skill has the programs, packages and grants that its files ask for."""
         return self._call(Readiness, "GET", wire.route("readiness", name))
+
+    def needs(self, name: str = "") -> NeedsList:
+        """Reads from its files what a skill needs, or without a name what each skill does."""
+        return self._call(NeedsList, "GET", wire.route("needs", name) if name else "/v1/needs")
 
     def prompt(self) -> str:
         """Returns the available_skills block for a system prompt."""

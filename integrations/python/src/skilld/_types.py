@@ -175,6 +175,46 @@ class Readiness:
 
 
 @dataclass(frozen=True)
+class Requirement:
+    """A package, program, variable or host. `when` is start, later, declared or instructions.
+
+    A `guessed` package's name may be somebody else's: check it before you install it.
+    """
+
+    name: str
+    evidence: str
+    when: str
+    scripts: list[str] = field(default_factory=list)
+    optional: bool = False
+    guessed: bool = False
+    alternatives: list[str] = field(default_factory=list)
+    modules: list[str] = field(default_factory=list)
+    spec: str = ""
+    manifest: str = ""
+    conda: str = ""
+    secret: bool = False
+
+
+@dataclass(frozen=True)
+class SkillNeeds:
+    """`incomplete` gives each reason why the lists may lack something."""
+
+    name: str
+    id: str
+    pip: list[Requirement]
+    npm: list[Requirement]
+    programs: list[Requirement]
+    env: list[Requirement]
+    hosts: list[Requirement]
+    incomplete: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class NeedsList:
+    skills: list[SkillNeeds]
+
+
+@dataclass(frozen=True)
 class Problem:
     severity: str
     path: str
