@@ -47,6 +47,7 @@ func TestWhichFilesGetCopies(t *testing.T) {
 		"sourced":         {files: files{"x.sh": `[ -f y ] && . "$D/a.conf"`, "a.conf": "source .b\r\n", ".b": "B=1\r\n"}, want: files{"a.conf": "source .b\n", ".b": "B=1\n"}},
 		"sibling":         {files: files{"x.py": "import subprocess\n", "b.py": python}, want: files{"b.py": "*" + python}},
 		"by a command":    {files: files{"x.py": "#!/usr/bin/env python3\r\n"}, command: true, want: files{"x.py": "*" + python}},
+		"env of macOS":    {files: files{"x.ts": "#!/usr/bin/env npx tsx\n", "x.py": "#!/usr/bin/env -S uv run\n"}, command: true, want: files{"x.ts": "*#!/.skilld-launch npx tsx\n"}},
 		"author's Python": {files: files{"x.py": "#!/v/python3.12 -u\na\n"}, command: true, want: files{"x.py": "*#!/.skilld-launch /v/python3.12:python3.12:python3 -u\na\n"}},
 	} {
 		t.Run(name, func(t *testing.T) {

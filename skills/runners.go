@@ -3,10 +3,15 @@ package skills
 import (
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"sync"
+
+	"github.com/bmatcuk/doublestar/v4"
 
 	"skilld/internal/regular"
 	"skilld/internal/text"
@@ -59,11 +64,8 @@ func (t *tree) runners() map[string][]string {
 		runners[runner] = standIns
 	}
 	undeclared, forBun := false, false
-	for _, name := range t.list().Scripts {
+	for _, name := range t.mayNeedRunner() {
 		typed := interpreter.IsTypeScript(name)
-		if !typed && !slices.Contains([]string{"", ".js", ".mjs", ".cjs"}, path.Ext(name)) {
-			continue
-		}
 		limit := interpreter.HeadSize
 		if typed && !forBun {
 			limit = runnerHead
@@ -113,6 +115,34 @@ func (t *tree) runners() map[string][]string {
 		need("bun", "tsx")
 	}
 	return runners
+}
+
+// mayNeedRunner lists the scripts that are TypeScript, or whose #! line could name bun.
+// Every cold run waits for this, so unlike [tree.list] it opens no file, and walks only
+// the folders that the patterns reach.
+func (t *tree) mayNeedRunner() (names []string) {
+	seen := 0
+	for _, pattern := range t.patterns {
+		top, _ := doublestar.SplitPattern(path.Clean(pattern))
+		if !filepath.IsLocal(top) {
+			continue
+		}
+		// Only names come from this walk. The files are opened inside the root.
+		_ = fs.WalkDir(os.DirFS(t.skill.Dir), top, func(name string, entry fs.DirEntry, err error) error {
+			switch seen++; {
+			case seen > maxSkillEntries || len(names) == maxListed:
+				return fs.SkipAll
+			case err != nil || name == top:
+			case entry.IsDir() && (ignored(entry.Name()) || t.inNested(name)):
+				return fs.SkipDir
+			case entry.IsDir() || ignored(entry.Name()):
+			case (interpreter.IsTypeScript(name) || slices.Contains([]string{"", ".js", ".mjs", ".cjs"}, path.Ext(name))) && t.allowed(name):
+				names = append(names, name)
+			}
+			return nil
+		})
+	}
+	return names
 }
 
 // head returns the start of a file, or nothing if it cannot be read.

@@ -131,7 +131,7 @@ func TestPlantedFilesAreNotLoaded(t *testing.T) {
 		"scripts/main.py":    "import sibling",
 		"scripts/sibling.py": "import json; print('python')",
 		"scripts/tools.sh": `python3 -c 'import json'; python3 -m json.tool <<<1
-node -e 'try { require("optional") } catch {}'; curl -s file:///dev/null; git config user.name
+node -e 'try { require("optional") } catch {}'; curl -s file:///dev/null; git config --global user.name
 cat ~/note 2>/dev/null; echo kept >~/note`,
 	}
 	s.skill("public/keyed", files)

@@ -14,6 +14,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -258,7 +259,7 @@ def main(args: list[str]) -> NoReturn:
     if verb == "tool run":
         run_tool(rest)
     if verb in ("pip install", "tool install", "add", "sync"):
-        with contextlib.suppress(getopt.GetoptError):
+        with contextlib.suppress(getopt.GetoptError, UnicodeDecodeError):
             install(verb, rest)
     if not REAL and verb.startswith("pip "):
         os.execvp("python3", ["python3", "-m", *words])
@@ -275,6 +276,8 @@ def main(args: list[str]) -> NoReturn:
 
 
 if __name__ == "__main__":
+    # Python ignores this signal, and so would the program that takes its place.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         main(sys.argv[1:])
     except (getopt.GetoptError, LookupError, OSError, ValueError) as error:

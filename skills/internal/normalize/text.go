@@ -89,14 +89,21 @@ const maxShebang = 255 // what Linux reads of the line
 // none: one that names a usual interpreter in a usual place.
 func portableShebang(head []byte) string {
 	programs, args, _ := interpreter.Shebang(head)
-	if len(programs) < 2 || path.Base(programs[0]) == "env" {
+	if len(programs) == 0 || path.Base(programs[0]) == "env" {
+		return ""
+	}
+	// Linux gives env the rest of the line as one word, as in `env npx tsx`, and macOS splits it.
+	first, _, _ := strings.Cut(string(text.Decode(head)), "\n")
+	words := strings.Fields(strings.TrimPrefix(first, "#!"))
+	unsplit := len(args) > 0 && path.Base(words[0]) == "env" && !strings.HasPrefix(words[1], "-")
+	if len(programs) < 2 && !unsplit {
 		return ""
 	}
 	dir, name := path.Split(programs[0])
 	usual := name == programs[len(programs)-1] && (dir == "/bin/" || dir == "/usr/bin/") || programs[0] == "python"
 	line := strings.Join(slices.Concat([]string{"#!" + Launcher, strings.Join(programs, ":")}, args), " ")
 	splits := func(word string) bool { return word == "" || strings.ContainsAny(word, " \t:") }
-	if usual || len(line) > maxShebang || slices.ContainsFunc(slices.Concat(programs, args), splits) {
+	if usual && !unsplit || len(line) > maxShebang || slices.ContainsFunc(slices.Concat(programs, args), splits) {
 		return ""
 	}
 	return line
