@@ -187,7 +187,7 @@ func defaults(noGate error) []yamledit.Item {
 	return []yamledit.Item{
 		{Key: "limits", Value: "{timeout: 5m, memory: 1GiB, cpus: 1, disk: 1GiB}", Above: []string{"For each run. A skill's entry can have its own."}},
 		rules,
-		{Key: "commands", Value: "true", Off: true, Above: []string{"For skills that have the agent write its own code. Run \"skilld init\" again for their packages."}},
+		{Key: "commands", Value: "true", Off: true, Above: []string{"For skills that have the agent write its own code. Accept their packages too, and run \"skilld init\" again."}},
 	}
 }
 

@@ -78,7 +78,7 @@ func settingsOf(cfg *config.Config, folder string) config.Settings {
 
 func TestPlaces(t *testing.T) {
 	for want, files := range map[string][]string{
-		"public=skills":                             {"skills/a/SKILL.md", "template/SKILL.md", ".claude-plugin/marketplace.json"},
+		"public=skills": {"skills/a/SKILL.md", "template/SKILL.md", ".claude-plugin/marketplace.json"},
 		"public=skills/public custom=skills/custom": {"skills/public/a/SKILL.md", "skills/custom/b/SKILL.md"},
 		"agents=.agents/skills public=.":            {"writing/a/SKILL.md", ".agents/skills/b/SKILL.md", ".claude/skills/none"},
 		"claude=.claude/skills public=.":            {"skills/a/SKILL.md", ".claude-plugin/plugin.json", ".claude/skills/b/SKILL.md"},

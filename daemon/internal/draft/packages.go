@@ -39,7 +39,7 @@ func (d *drafter) packages(report unmet.Report, settings config.Settings) (list 
 		lacks = slices.DeleteFunc(slices.Clone(lacks), unimported)
 	}
 	add := func(lack unmet.Lack) (ownPython bool) {
-		p, ok := d.packageFor(lack, report.Skill.ID())
+		p, ok := d.packageFor(lack, report.Skill.ID(), settings.Commands)
 		if !ok || isConfigured(lack, settings.Packages) {
 			return false
 		}
@@ -50,7 +50,11 @@ func (d *drafter) packages(report unmet.Report, settings config.Settings) (list 
 		}
 		return p.installer == manifest.Conda && !p.off && unmet.PackageOf(manifest.Pip, lack.Kind, lack.Name) != ""
 	}
-	ownPython := slices.ContainsFunc(report.Needs.Pip, func(r client.Requirement) bool { return lists(settings.Packages.Conda, r.Conda) })
+	ownPython := slices.ContainsFunc(report.Needs.Pip, func(r client.Requirement) bool {
+		// With a conda set that meets it, a skill's manifest fetches nothing.
+		fromManifest := r.Manifest != "" && r.Conda != "" && slices.ContainsFunc(report.Unprepared, func(m *manifest.Manifest) bool { return m.Installer == manifest.Pip })
+		return fromManifest || lists(settings.Packages.Conda, r.Conda)
+	})
 	for _, lack := range lacks {
 		ownPython = add(lack) || ownPython
 	}
@@ -72,7 +76,7 @@ func unmanifested(kind unmet.Kind, needs []client.Requirement) (lacks []unmet.La
 }
 
 // packageFor chooses the package that meets a need, and whether to install it unasked.
-func (d *drafter) packageFor(lack unmet.Lack, skill string) (p pkg, ok bool) {
+func (d *drafter) packageFor(lack unmet.Lack, skill string, commands bool) (p pkg, ok bool) {
 	onlyNamed := lack.When == client.NeededByInstructions
 	if lack.Kind == unmet.Variable || lack.Evidence == "" || onlyNamed && (lack.Optional || lack.Guessed) {
 		return p, false
@@ -97,8 +101,9 @@ func (d *drafter) packageFor(lack unmet.Lack, skill string) (p pkg, ok bool) {
 	switch known := conda != "" || names.KnownPip(pip) || names.KnownNPM(npm); {
 	case lack.Guessed && lack.Kind != unmet.Program:
 		p.off, p.note = true, evidence(lack.Requirement, "a guessed name: check whose it is")
-	case onlyNamed && (lack.Kind == unmet.Program || !known):
-		// One wrong name fails a whole set, and programs are large.
+	case onlyNamed && (!known || !commands && (lack.Kind == unmet.Program || len(lack.Modules) > 0)):
+		// One name that the index lacks fails a whole set. What the instructions import or
+		// start is for commands; what they only install may be what a library loads.
 		p.off, p.note = true, evidence(lack.Requirement, "no script uses it")
 	case d.Conda && p.installer == manifest.Pip:
 		p.off, p.note = p.off || onlyNamed, evidence(lack.Requirement, "not known on conda-forge")

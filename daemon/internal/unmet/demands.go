@@ -14,6 +14,7 @@ import (
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/manifest"
+	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
 	"skilld/internal/needs"
 	"skilld/skills"
@@ -42,7 +43,10 @@ type group struct {
 type check struct {
 	Lack
 	script string // which cannot start without it, if any
-	ways   [][]question
+	// commands are that script's, and interpreter is set if the need is for their program.
+	commands    [][]string
+	interpreter bool
+	ways        [][]question // they depend on the prepared sets, so only a survey's copy has them
 }
 
 func (s *survey) demandsOf(skill *skills.Skill) *demands {
@@ -71,7 +75,7 @@ func (s *survey) demandsOf(skill *skills.Skill) *demands {
 	for _, g := range d.groups {
 		for _, need := range slices.Concat(d.declared(skill), d.wanted()) {
 			if len(need.Scripts) == 0 {
-				g.checks = append(g.checks, check{Lack: need, ways: waysOf(need, defaultPython)})
+				g.checks = append(g.checks, check{Lack: need})
 			}
 		}
 	}
@@ -140,21 +144,37 @@ func (d *demands) groupOf(skill *skills.Skill, script string) *group {
 
 // addScript adds the checks of what a script needs in order to start.
 func (g *group) addScript(skill *skills.Skill, name string, settings config.Settings, atStart []Lack) {
-	var interpreters, pythons []string
+	var commands [][]string
 	if script, err := skill.Script(name, settings.Scripts); err == nil && script.Commands[0][0] != script.Location {
-		for _, command := range script.Commands {
-			if interpreters = append(interpreters, command[0]); isPython.MatchString(command[0]) {
-				pythons = append(pythons, command[0])
-			}
-		}
-		need := programNeed(interpreters, name+":1")
+		commands = script.Commands
+		need := programNeed(programsOf(commands), name+":1")
 		need.When = client.NeededAtStart
-		g.checks = append(g.checks, check{Lack: need, script: name, ways: waysOf(need, "")})
+		g.checks = append(g.checks, check{Lack: need, script: name, commands: commands, interpreter: true})
 	}
 	for _, need := range atStart {
-		isInterpreter := func(program string) bool { return path.Base(program) == path.Base(need.Name) }
-		if need.Kind != Program || !slices.ContainsFunc(interpreters, isInterpreter) {
-			g.checks = append(g.checks, check{Lack: need, script: name, ways: waysOf(need, cmp.Or(strings.Join(pythons, " "), defaultPython))})
+		isInterpreter := func(command []string) bool { return path.Base(command[0]) == path.Base(need.Name) }
+		if need.Kind != Program || !slices.ContainsFunc(commands, isInterpreter) {
+			g.checks = append(g.checks, check{Lack: need, script: name, commands: commands})
 		}
 	}
+}
+
+func programsOf(commands [][]string) (programs []string) {
+	for _, command := range commands {
+		programs = append(programs, command[0])
+	}
+	return programs
+}
+
+// waysWith returns the ways to meet a need. A conda set can replace a script's interpreter.
+func (c check) waysWith(packages provision.Packages) [][]question {
+	if c.commands == nil {
+		return waysOf(c.Lack, defaultPython)
+	}
+	programs := programsOf(packages.Commands(c.commands))
+	if c.interpreter {
+		return waysOf(programNeed(programs, ""), "")
+	}
+	pythons := slices.DeleteFunc(programs, func(program string) bool { return !isPython.MatchString(program) })
+	return waysOf(c.Lack, cmp.Or(strings.Join(pythons, " "), defaultPython))
 }

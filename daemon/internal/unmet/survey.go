@@ -110,7 +110,7 @@ func (s *survey) place(base *provision.Base, d *demands, environments map[[sha25
 		if environments[key] == nil {
 			environments[key] = &environment{settings: settings, manifests: g.manifests, questions: map[question]bool{}}
 		}
-		p := placed{environment: environments[key], checks: slices.Clip(g.checks)}
+		p := placed{environment: environments[key], checks: slices.Clone(g.checks)}
 		if !g.idle {
 			p.unprepared = packages.Unprepared
 		}
@@ -118,11 +118,12 @@ func (s *survey) place(base *provision.Base, d *demands, environments map[[sha25
 			if program := deps.Program(m); program != "" {
 				need := programNeed([]string{program}, "")
 				need.Declared = true
-				p.checks = append(p.checks, check{Lack: need, ways: waysOf(need, "")})
+				p.checks = append(p.checks, check{Lack: need})
 			}
 		}
-		for _, c := range p.checks {
-			for _, q := range slices.Concat(c.ways...) {
+		for i, c := range p.checks {
+			p.checks[i].ways = c.waysWith(packages)
+			for _, q := range slices.Concat(p.checks[i].ways...) {
 				p.questions[q] = false
 			}
 		}
@@ -256,7 +257,7 @@ func PackageOf(installer string, kind Kind, name string) string {
 // brings reports whether a manifest names the package that has a need. All its formats have names as words.
 func brings(m *manifest.Manifest, kind Kind, name string) bool {
 	wanted := names.Normalize(cmp.Or(PackageOf(m.Installer, kind, name), name))
-	if m.Installer != manifest.Conda && kind != Program && string(kind) != m.Installer {
+	if kind != Program && (kind == NPM) != (m.Installer == manifest.NPM) {
 		return false
 	}
 	apart := func(c rune) bool { return strings.ContainsRune(" \t\r\n\"',;:=<>!~[]{}()*", c) }
