@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -71,7 +70,7 @@ func readEvents(answer io.Reader, streams Streams) (*Result, error) {
 		case e.Result != nil:
 			return e.Result, nil
 		}
-		if err := errors.Join(pass(streams.Stdout, e.Stdout, e.StdoutBase64), pass(streams.Stderr, e.Stderr, e.StderrBase64)); err != nil {
+		if err := streams.Pass(e); err != nil {
 			return nil, err
 		}
 	}

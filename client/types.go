@@ -64,6 +64,8 @@ const (
 	StatusOutOfMemory = "out_of_memory"
 	StatusDiskLimit   = "disk_limit"
 	StatusCanceled    = "canceled"
+	// StatusInterrupted is that of a submitted run whose daemon stopped.
+	StatusInterrupted = "interrupted"
 )
 
 // Result is the outcome of a run that was not refused.
@@ -126,6 +128,8 @@ type Event struct {
 	StderrBase64 []byte  `json:"stderr_base64,omitempty"`
 	Result       *Result `json:"result,omitempty"`
 	Error        *Error  `json:"error,omitempty"`
+	// Offset, for a submitted run, counts the bytes of both streams up to the end of this event.
+	Offset int64 `json:"offset,omitempty"`
 }
 
 // Error is a refusal: an RFC 9457 problem document.

@@ -9,10 +9,11 @@ import (
 	"skilld/skills"
 )
 
-// KeepHouse removes idle workspaces at once. Then it tidies the state and the
+// KeepHouse removes idle workspaces and old results at once. Then it tidies the state and the
 // installed skills each minute, until the context ends.
 func (s *Service) KeepHouse(ctx context.Context) {
 	s.expireWorkspaces()
+	s.jobs.PruneAll()
 	for tick := time.Tick(time.Minute); ; {
 		select {
 		case <-ctx.Done():
@@ -21,6 +22,7 @@ func (s *Service) KeepHouse(ctx context.Context) {
 			s.tidy()
 			s.sweepSkills()
 			s.expireWorkspaces()
+			s.jobs.PruneAll()
 		}
 	}
 }

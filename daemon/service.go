@@ -8,6 +8,7 @@ package daemon
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"io/fs"
 	"net/http"
@@ -21,6 +22,7 @@ import (
 	"skilld/daemon/internal/deps"
 	"skilld/daemon/internal/diagnose"
 	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/job"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/run"
 	"skilld/daemon/internal/state"
@@ -38,6 +40,7 @@ type Service struct {
 	runner     run.Runner
 	deps       deps.Resolver
 	unmet      unmet.Finder
+	jobs       job.Store
 	metrics    http.Handler // nil unless long-lived
 	background sync.WaitGroup
 }
@@ -79,6 +82,7 @@ func newService(options Options, cfg *config.Config) (*Service, error) {
 	s.deps.Runner, s.runner.Packages = &s.runner, s.deps.Resolve
 	s.runner.Hint, s.runner.Learn = diagnose.Hint, diagnose.Learn
 	s.unmet.Runner = &s.runner
+	s.jobs.State, s.jobs.Runner = st, &s.runner
 	st.Events.Subscribers = []func(event.Event){s.log}
 	if options.LongLived {
 		s.metrics = s.newMetrics()
@@ -108,8 +112,11 @@ func (s *Service) ScanExceptions() []string {
 	return slices.Clone(s.snapshot().Config.Manage.ScanExceptions)
 }
 
-// Close releases the service once no request is under way.
+// Close releases the service once no request is under way. It interrupts submitted runs.
 func (s *Service) Close() error {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	s.Drain(now)
 	s.background.Wait()
 	err := errors.Join(s.runner.Provisioner.Close(), s.snapshot().Catalog.Close())
 	if s.state.LongLived {

@@ -81,6 +81,8 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 	secrets := cmd.Flags().StringArray("secret", nil, "pass your variable `NAME` to a script as a secret, which is kept out of output and records")
 	cwd := cmd.Flags().String("cwd", "", "start in this container `PATH`; a relative one starts at the working folder")
 	learn := cmd.Flags().Bool("learn", false, "afterwards, print on stderr what the run lacked, as an entry for the configuration")
+	detach := cmd.Flags().Bool("detach", false, "leave the run to the daemon of --socket, and print its id for 'skilld runs'")
+	key := cmd.Flags().String("idempotency-key", "", "with --detach, get the same run again for the same `KEY`")
 	cmd.Flags().SetInterspersed(false)
 	// A short run then ends before the first collection.
 	cmd.PreRun = func(*cobra.Command, []string) { debug.SetGCPercent(400) }
@@ -93,7 +95,14 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 		if r.Secrets, err = readSecrets(*secrets); err != nil {
 			return usageError(cmd, err)
 		}
-		err = f.run(ctx, a, r)
+		switch {
+		case *detach:
+			err = f.detach(ctx, a, r, *key)
+		case *key != "":
+			return usageError(cmd, errors.New("--idempotency-key needs --detach"))
+		default:
+			err = f.run(ctx, a, r)
+		}
 		if _, code := refusal.Of(err); code == "skill_not_found" && slices.ContainsFunc(r.Args, isSourceFlag) {
 			return fmt.Errorf("%w; skilld's flags go before SKILL", err)
 		}
@@ -203,7 +212,7 @@ func exitStatusOf(result *client.Result) exitStatus {
 		return exitOutOfMemory
 	case client.StatusDiskLimit:
 		return exitDiskLimit
-	case client.StatusCanceled:
+	case client.StatusCanceled, client.StatusInterrupted:
 		return exitCanceled
 	}
 	return exitStatus(result.ExitCode)

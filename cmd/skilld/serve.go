@@ -25,7 +25,8 @@ func serveCommand(f *flags) *cobra.Command {
 listen adds a TCP listener.
 
 SIGHUP reloads the configuration. SIGTERM or Ctrl-C stops taking requests and
-waits for the runs under way; a second one cancels them.`,
+waits for the runs under way, and 10 seconds for detached ones; a second one
+cancels them.`,
 		Example: `  skilld serve --skills ./skills --socket /tmp/skilld.sock &
   curl --unix-socket /tmp/skilld.sock http://skilld/v1/skills`,
 		Args:   arguments(0, 0),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"strings"
 
@@ -22,6 +23,11 @@ type api interface {
 	Readiness(ctx context.Context, name string) (*client.Readiness, error)
 	Needs(ctx context.Context, name string) (*client.NeedsList, error)
 	SkillsWithReadiness(context.Context) (*client.SkillList, error)
+	Submit(ctx context.Context, request client.Request, idempotencyKey string) (*client.Run, error)
+	Runs(context.Context) (*client.RunList, error)
+	Run(ctx context.Context, id string, options client.RunOptions) (*client.Run, error)
+	Output(ctx context.Context, id string, options client.OutputOptions) iter.Seq2[client.Event, error]
+	Cancel(ctx context.Context, id string) (*client.Run, error)
 	Workspaces(context.Context) (*client.WorkspaceList, error)
 	InstallSkill(context.Context, io.Reader, client.InstallOptions) (*client.ManagedSkill, error)
 	InstalledSkills(context.Context) (*client.InstalledList, error)

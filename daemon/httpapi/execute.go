@@ -44,7 +44,7 @@ func (c call) execute() (err error) {
 		defer func() { _ = control.SetReadDeadline(time.Now()) }()
 		go watchHangUp(ctx, connOf(c.r).Conn, cancel)
 	}
-	if strings.Contains(strings.ToLower(strings.Join(c.r.Header.Values("Accept"), ",")), ndjson) {
+	if c.wantsEvents() {
 		return c.stream(ctx, request, streams)
 	}
 	stdout, stderr := c.exchange.Capture(), c.exchange.Capture()
@@ -57,6 +57,10 @@ func (c call) execute() (err error) {
 		return c.session.Refused(err)
 	}
 	return c.result(result, stdout.Reader(), stderr.Reader())
+}
+
+func (c call) wantsEvents() bool {
+	return strings.Contains(strings.ToLower(strings.Join(c.r.Header.Values("Accept"), ",")), ndjson)
 }
 
 // watchHangUp cancels a run whose client has gone. net/http notices that only

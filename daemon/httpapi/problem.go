@@ -5,28 +5,16 @@ import (
 	"net/http"
 
 	"skilld/client"
+	"skilld/daemon/internal/job"
 	"skilld/internal/refusal"
 )
-
-var statuses = map[refusal.Class]int{
-	refusal.Internal:        http.StatusInternalServerError,
-	refusal.Invalid:         http.StatusBadRequest,
-	refusal.Unauthenticated: http.StatusUnauthorized,
-	refusal.Forbidden:       http.StatusForbidden,
-	refusal.NotFound:        http.StatusNotFound,
-	refusal.Conflict:        http.StatusConflict,
-	refusal.TooLarge:        http.StatusRequestEntityTooLarge,
-	refusal.Unavailable:     http.StatusServiceUnavailable,
-	refusal.Busy:            http.StatusTooManyRequests,
-}
 
 // Problem returns the document that the API answers an error with.
 func Problem(err error) *client.Error {
 	if refused, ok := errors.AsType[*client.Error](err); ok {
 		return refused
 	}
-	class, code := refusal.Of(err)
-	return newProblem(statuses[class], code, err.Error())
+	return job.Problem(err)
 }
 
 func newProblem(status int, code, detail string) *client.Error {

@@ -6,6 +6,8 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"skilld/internal/suggest"
 )
@@ -38,20 +40,39 @@ func (q *query) required(key string) string {
 	return value
 }
 
-func (q *query) flag(key string) bool {
-	value, err := strconv.ParseBool(q.text(key, "false"))
+func (q *query) flag(key string) bool { return q.flagOr(key, false) }
+
+func (q *query) flagOr(key string, otherwise bool) bool {
+	value, err := strconv.ParseBool(q.text(key, strconv.FormatBool(otherwise)))
 	if err != nil {
 		q.err = cmp.Or(q.err, invalid("%s must be true or false", key))
 	}
 	return value
 }
 
-func (q *query) count(key string) int {
-	value, err := strconv.ParseUint(q.text(key, "0"), 10, 31)
+func (q *query) count(key string) int { return int(q.number(key, 31)) }
+
+func (q *query) offset(key string) int64 { return q.number(key, 63) }
+
+// duration takes a bare number for seconds, as a limit does.
+func (q *query) duration(key string) time.Duration {
+	text := q.text(key, "0")
+	if strings.Trim(text, "0123456789.") == "" {
+		text += "s"
+	}
+	value, err := time.ParseDuration(text)
+	if err != nil || value < 0 {
+		q.err = cmp.Or(q.err, invalid("%s must be a time such as 10s", key))
+	}
+	return value
+}
+
+func (q *query) number(key string, bits int) int64 {
+	value, err := strconv.ParseUint(q.text(key, "0"), 10, bits)
 	if err != nil {
 		q.err = cmp.Or(q.err, invalid("%s must be a whole number", key))
 	}
-	return int(value)
+	return int64(value)
 }
 
 // check returns the first error. It must come last, since it refuses the

@@ -7,13 +7,12 @@ import (
 	"io"
 	"unicode/utf8"
 
-	"skilld/client"
 	"skilld/daemon/internal/spool"
 )
 
-// result answers with a run's result. Its output is encoded in chunks: JSON
+// result answers with a run's result, or a value that has one. Its output is encoded in chunks: JSON
 // takes six bytes for a NUL, and an encoder builds all of a value in memory.
-func (c call) result(result *client.Result, stdout, stderr *io.SectionReader) error {
+func (c call) result(result any, stdout, stderr *io.SectionReader) error {
 	var frame bytes.Buffer
 	_ = writeJSON(&frame, result)
 	head, tail, _ := bytes.Cut(frame.Bytes(), []byte(`,"stdout":"","stderr":""`))

@@ -28,6 +28,11 @@ type call struct {
 // routes has the handlers of all routes but /mcp and /v1/health.
 var routes = map[string]func(call) error{
 	"POST /v1/execute":                   call.execute,
+	"POST /v1/runs":                      call.submit,
+	"GET /v1/runs":                       inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Runs(c.r.Context())) }),
+	"GET /v1/runs/{id}":                  call.run,
+	"GET /v1/runs/{id}/output":           call.output,
+	"DELETE /v1/runs/{id}":               func(c call) error { return c.reply(c.session.Cancel(c.r.Context(), c.id())) },
 	"POST /v1/activate":                  call.activate,
 	"GET /v1/skills":                     call.listSkills,
 	"GET /v1/skills/{name...}":           inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skill(c.r.Context(), c.name())) }),
@@ -136,6 +141,8 @@ func peer(r *http.Request) daemon.Peer {
 }
 
 func (c call) name() string { return c.r.PathValue("name") }
+
+func (c call) id() string { return c.r.PathValue("id") }
 
 func (c call) reply(value any, err error) error {
 	if err != nil {

@@ -15,6 +15,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -54,5 +55,9 @@ func Serve(drain, abort context.Context, listener net.Listener, service *daemon.
 		stop()
 	case <-drain.Done():
 	}
+	// A request may be waiting for a submitted run, so those end meanwhile.
+	var draining sync.WaitGroup
+	defer draining.Wait()
+	draining.Go(func() { service.Drain(abort) })
 	return errors.Join(err, server.Shutdown(context.WithoutCancel(drain)))
 }

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"skilld/client"
+	"skilld/daemon/internal/job"
 	"skilld/internal/text"
 )
 
@@ -81,18 +82,8 @@ func (o *outputWriter) Write(p []byte) (int, error) {
 }
 
 func (o *outputWriter) send(data []byte) error {
-	var event client.Event
-	switch valid := utf8.Valid(data); {
-	case len(data) == 0:
+	if len(data) == 0 {
 		return nil
-	case valid && o.stderr:
-		event.Stderr = string(data)
-	case valid:
-		event.Stdout = string(data)
-	case o.stderr:
-		event.StderrBase64 = data
-	default:
-		event.StdoutBase64 = data
 	}
-	return o.events.write(&event)
+	return o.events.write(new(job.Event(data, o.stderr)))
 }

@@ -21,6 +21,23 @@ type Workspaces struct {
 	IdleExpiry time.Duration
 }
 
+// Results bounds the finished runs that each profile has submitted.
+type Results struct {
+	Keep  time.Duration
+	Count int
+	Size  int64
+}
+
+func defaultResults() Results { return Results{Keep: 24 * time.Hour, Count: 1000, Size: 4 * units.GiB} }
+
+func (d *decoder) results(v value, r *Results) {
+	d.fields(v, fields{
+		"keep":  func(v value) { r.Keep = d.duration(v) },
+		"count": func(v value) { r.Count = d.count(v, 1, 100_000) },
+		"size":  func(v value) { r.Size = d.size(v, units.KiB, units.PiB) },
+	})
+}
+
 func defaultCapacity() Capacity { return Capacity{Runs: 64, Queue: 256, Wait: time.Minute, Pool: 16} }
 
 func (d *decoder) capacity(v value, c *Capacity) {

@@ -37,6 +37,7 @@ type Config struct {
 	Audit            Audit
 	Capacity         Capacity
 	Workspaces       Workspaces
+	Results          Results
 	UpstreamProxy    string // a URL or NoProxy; empty for the environment's
 	Dependencies     Dependencies
 	Expect           []Expectation
@@ -105,6 +106,7 @@ func Default() *Config {
 		LogLevel:   "info",
 		Audit:      Audit{MaxSize: 64 << 20, Keep: 8},
 		Capacity:   defaultCapacity(),
+		Results:    defaultResults(),
 
 		Dependencies: defaultDependencies(),
 	}

@@ -46,6 +46,7 @@ func (d *decoder) config(v value, c *Config) {
 		"audit":             orNull(func(v value) { d.audit(v, &c.Audit) }),
 		"capacity":          orNull(func(v value) { d.capacity(v, &c.Capacity) }),
 		"workspaces":        orNull(func(v value) { d.workspaces(v, &c.Workspaces) }),
+		"results":           orNull(func(v value) { d.results(v, &c.Results) }),
 		"upstream_proxy":    func(v value) { c.UpstreamProxy = d.upstreamProxy(v) },
 		"dependencies":      orNull(func(v value) { d.dependencies(v, &c.Dependencies) }),
 		"profiles":          func(v value) { d.profiles(v, c) },

@@ -20,6 +20,7 @@ import (
 	"io"
 	"math"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -204,6 +205,16 @@ func (x *Exchange) onClose(release func()) {
 	} else {
 		x.releases = append(x.releases, release)
 	}
+}
+
+// Keep leaves what the request is charged with until release is called, for a run that outlives it.
+func (x *Exchange) Keep() (release func()) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	const buffers = 2 // the first that Open adds
+	kept := &Exchange{releases: slices.Clone(x.releases[buffers:])}
+	x.releases = x.releases[:buffers]
+	return kept.Close
 }
 
 // Close gives back all that the request holds.

@@ -8,6 +8,7 @@ package queue
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -82,10 +83,37 @@ func (c Capacity) check(memory int64) error {
 
 // Enter waits for a run's turn, and returns the function that ends it.
 func (q *Queue) Enter(ctx context.Context, profile string, memory int64) (leave func(), err error) {
+	await, err := q.Join(profile, memory, false)
+	if err != nil {
+		return nil, err
+	}
+	return await(ctx)
+}
+
+// Turn waits for the turn of a run that is in the queue. It must be called, once.
+type Turn func(context.Context) (leave func(), err error)
+
+// Join is the part of Enter that does not wait. A patient run waits for any time.
+func (q *Queue) Join(profile string, memory int64, patient bool) (Turn, error) {
 	t, wait, err := q.join(profile, memory)
 	if err != nil {
 		return nil, err
 	}
+	select {
+	case err := <-t.verdict:
+		if err != nil {
+			return nil, err
+		}
+		t.verdict <- nil
+	default:
+	}
+	if patient {
+		wait = math.MaxInt64
+	}
+	return func(ctx context.Context) (func(), error) { return q.await(ctx, t, wait) }, nil
+}
+
+func (q *Queue) await(ctx context.Context, t *ticket, wait time.Duration) (leave func(), err error) {
 	timeout := time.NewTimer(wait)
 	defer timeout.Stop()
 	select {

@@ -64,5 +64,7 @@ func (r *run) authorize(e event.Event) error {
 
 func (r *run) publish(e event.Event) {
 	r.spec.Caller.State.Events.Publish(e)
-	r.handle.add(e)
+	if r.handle != nil {
+		r.handle.add(e)
+	}
 }

@@ -44,6 +44,8 @@ type run struct {
 	report    event.Report
 	submitted time.Time
 	handle    *Handle // nil for an internal run
+	patient   bool
+	turn      queue.Turn // nil unless it is in the queue already
 
 	workspace *workspace.Workspace // a named one
 	room      int64                // within its quota
@@ -71,9 +73,33 @@ func (r *run) adopt(spec *resolve.Spec) {
 
 // Start submits a run, which ends with ctx at the latest. Output that has no writer goes in the result.
 func (rn *Runner) Start(ctx context.Context, spec *resolve.Spec, streams client.Streams) *Handle {
-	ctx, cancel := context.WithCancel(ctx)
+	return rn.start(ctx, newRun(spec), streams)
+}
+
+// Detach is Start for a run whose caller does not wait, and which waits for its turn for
+// any time. Accept is called once it is in the queue, and it starts only if that succeeds.
+func (rn *Runner) Detach(ctx context.Context, spec *resolve.Spec, streams client.Streams, accept func() error) (_ *Handle, err error) {
 	r := newRun(spec)
-	r.handle = &Handle{id: spec.Record.RunID, cancel: cancel, done: make(chan struct{}), more: make(chan struct{})}
+	r.patient = true
+	if r.turn, err = r.join(&rn.Queue); err != nil {
+		spec.Release()
+		return nil, r.refuse(err)
+	}
+	if err := accept(); err != nil {
+		ended, cancel := context.WithCancel(ctx)
+		cancel()
+		if leave, err := r.turn(ended); err == nil {
+			leave()
+		}
+		spec.Release()
+		return nil, err
+	}
+	return rn.start(ctx, r, streams), nil
+}
+
+func (rn *Runner) start(ctx context.Context, r *run, streams client.Streams) *Handle {
+	ctx, cancel := context.WithCancel(ctx)
+	r.handle = &Handle{id: r.record.RunID, cancel: cancel, done: make(chan struct{}), more: make(chan struct{})}
 	go func() {
 		defer close(r.handle.done)
 		defer cancel()
@@ -130,12 +156,21 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) erro
 func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err error) {
 	for {
 		queued := r.spec
-		leave, err = q.Enter(ctx, queued.Caller.Identity.Profile, queued.Limits.Memory)
+		if r.turn == nil {
+			if r.turn, err = r.join(q); err != nil {
+				return nil, err
+			}
+		}
+		leave, err = r.turn(ctx)
+		r.turn = nil
 		// A turn that came at once leaves nothing time to change.
 		if err != nil || time.Since(r.submitted) < time.Millisecond {
 			return leave, err
 		}
 		caller, err := queued.Caller.Now()
+		if err == nil && r.patient && caller.Identity != queued.Caller.Identity {
+			err = refusal.Forbidden.Errorf("unknown_caller", "the caller was given another profile while the run waited")
+		}
 		if err == nil {
 			err = r.resolveAgain(caller)
 		}
@@ -146,6 +181,10 @@ func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err erro
 			return nil, err
 		}
 	}
+}
+
+func (r *run) join(q *queue.Queue) (queue.Turn, error) {
+	return q.Join(r.spec.Caller.Identity.Profile, r.spec.Limits.Memory, r.patient)
 }
 
 func (r *run) resolveAgain(caller *resolve.Caller) error {

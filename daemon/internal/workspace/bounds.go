@@ -56,8 +56,8 @@ func (s *Store) Expire(keptFor func(name string) time.Duration) (expired []Info,
 			dir := filepath.Join(s.dir, namedArea, owner, name)
 			var info Info
 			var ownerOK, nameOK bool
-			info.Profile, ownerOK = decodeName(owner)
-			info.Name, nameOK = decodeName(name)
+			info.Profile, ownerOK = DecodeName(owner)
+			info.Name, nameOK = DecodeName(name)
 			due := func() bool {
 				if keptFor(info.Name) == 0 {
 					return false

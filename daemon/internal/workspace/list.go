@@ -27,8 +27,8 @@ func (s *Store) List(profile string) ([]Info, error) {
 	var list []Info
 	var failed error
 	add := func(dir, profileFolder, nameFolder string, expires time.Time) {
-		owner, ownerOK := decodeName(profileFolder)
-		name, nameOK := decodeName(nameFolder)
+		owner, ownerOK := DecodeName(profileFolder)
+		name, nameOK := DecodeName(nameFolder)
 		if !ownerOK || !nameOK || (profile != "" && owner != profile) {
 			return
 		}

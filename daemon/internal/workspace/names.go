@@ -31,10 +31,10 @@ func CheckName(name string) error {
 
 func validName(name string) bool { return text.IsName(name, maxName) }
 
-// encodeName returns a folder name that differs from every other name's even
+// EncodeName returns a folder name that differs from every other name's even
 // where the file system ignores case: "MyJob" becomes "myjob+5", the number
 // being a mask of the capitals.
-func encodeName(name string) string {
+func EncodeName(name string) string {
 	lower := strings.ToLower(name)
 	if lower == name {
 		return name
@@ -48,8 +48,8 @@ func encodeName(name string) string {
 	return lower + "+" + mask.Text(16)
 }
 
-// decodeName undoes encodeName, and fails for what the store did not make.
-func decodeName(folder string) (string, bool) {
+// DecodeName undoes EncodeName, and fails for what the store did not make.
+func DecodeName(folder string) (string, bool) {
 	lower, hex, _ := strings.Cut(folder, "+")
 	var mask big.Int
 	if _, ok := mask.SetString("0"+hex, 16); !ok {
@@ -62,7 +62,7 @@ func decodeName(folder string) (string, bool) {
 		}
 	}
 	name := string(letters)
-	return name, validName(name) && encodeName(name) == folder
+	return name, validName(name) && EncodeName(name) == folder
 }
 
 // NewRunID returns "run-" and 26 characters: the time in milliseconds, then 80

@@ -237,9 +237,9 @@ func (s *Store) locate(profile, name string) (string, error) {
 		return "", err
 	}
 	if IsRunID(name) {
-		return filepath.Join(s.dir, keptArea, name+"."+encodeName(profile)), nil
+		return filepath.Join(s.dir, keptArea, name+"."+EncodeName(profile)), nil
 	}
-	return filepath.Join(s.dir, namedArea, encodeName(profile), encodeName(name)), nil
+	return filepath.Join(s.dir, namedArea, EncodeName(profile), EncodeName(name)), nil
 }
 
 func notFound(profile, name string) error {

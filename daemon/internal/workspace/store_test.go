@@ -121,7 +121,7 @@ func TestNames(t *testing.T) {
 	for _, name := range []string{"job", "Job", "jOb", "JOB", "run-1", "_a.b", "0f8fad5b-d9cb-469f-a165-70867728950e", strings.Repeat("A", 128)} {
 		w := must(s.Open("p", name))
 		check(w.Release())
-		if decoded, _ := decodeName(filepath.Base(w.Dir)); decoded != name || seen[strings.ToLower(w.Dir)] {
+		if decoded, _ := DecodeName(filepath.Base(w.Dir)); decoded != name || seen[strings.ToLower(w.Dir)] {
 			t.Errorf("%s is stored as %s", name, w.Dir)
 		}
 		seen[strings.ToLower(w.Dir)] = true

@@ -67,6 +67,18 @@ func expiry(dir string) (time.Time, error) {
 	return info.ModTime().Add(KeptFor), nil
 }
 
+// KeepUntil changes when the kept outputs of a run expire.
+func (s *Store) KeepUntil(profile, runID string, until time.Time) error {
+	dir, err := s.locate(profile, runID)
+	if err != nil {
+		return err
+	}
+	if err = os.Chtimes(filepath.Join(dir, releasedFile), time.Time{}, until.Add(-KeptFor)); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
 func expired(dir string) (bool, error) {
 	expires, err := expiry(dir)
 	return err == nil && !time.Now().Before(expires), err
