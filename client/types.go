@@ -30,6 +30,8 @@ type Request struct {
 	// Workspace names the files to run in. Without one, the run gets an ephemeral one.
 	Workspace string `json:"workspace,omitempty"`
 	Limits    Limits `json:"limits,omitzero"`
+	// Session runs it in that session's sandbox or, if its grants differ, on that session's workspace.
+	Session string `json:"session,omitempty"`
 	// Learn asks for the result's Entry. The run is allowed no more for it.
 	Learn bool `json:"learn,omitempty"`
 }

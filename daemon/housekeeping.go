@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/run"
 	"skilld/skills"
 )
 
@@ -14,10 +15,13 @@ import (
 func (s *Service) KeepHouse(ctx context.Context) {
 	s.expireWorkspaces()
 	s.jobs.PruneAll()
-	for tick := time.Tick(time.Minute); ; {
+	// A skill can be disabled by another process, or by hand.
+	for tick, often := time.Tick(time.Minute), time.Tick(2*time.Second); ; {
 		select {
 		case <-ctx.Done():
 			return
+		case <-often:
+			s.runner.Sessions.Check()
 		case <-tick:
 			s.tidy()
 			s.sweepSkills()
@@ -30,7 +34,7 @@ func (s *Service) KeepHouse(ctx context.Context) {
 // tidy removes expired outputs and what a skilld that died left behind. New
 // does it once; a daemon repeats it.
 func (s *Service) tidy() {
-	if err := errors.Join(s.state.Workspaces.Sweep(), s.state.Events.Audit.Recover()); err != nil {
+	if err := errors.Join(s.state.Workspaces.Sweep(), s.state.Events.Audit.Recover(), run.SweepSessions(s.state)); err != nil {
 		s.state.Log.Warn("cannot tidy the state folder", "error", err)
 	}
 }

@@ -33,6 +33,7 @@ func (s *Service) newMetrics() http.Handler {
 	gauge("runs_active", "Runs under way.", func() int64 { return int64(s.runner.Queue.Load().Running) })
 	gauge("queue_length", "Runs that wait for their turn.", func() int64 { return int64(s.runner.Queue.Load().Waiting) })
 	gauge("reserved_memory_bytes", "Sum of the memory limits of the runs under way.", func() int64 { return s.runner.Queue.Load().Memory })
+	gauge("sessions_open", "Sessions, each of which is also a run under way.", func() int64 { return int64(s.runner.Sessions.Count()) })
 	gauge("pool_ready", "Sandboxes that are prepared and wait for a run.", func() int64 { return int64(s.runner.Provisioner.Warm()) })
 	var (
 		runs     = counter("runs_total", "status", "Runs that ended.")
@@ -51,8 +52,10 @@ func (s *Service) newMetrics() http.Handler {
 		case e.Claim != "":
 			claims.WithLabelValues(e.Claim).Inc()
 		case e.Event == audit.RunEnd:
-			runs.WithLabelValues(e.Status).Inc()
-			latency.Observe(e.Elapsed.Seconds())
+			if e.Ended == "" {
+				runs.WithLabelValues(e.Status).Inc()
+				latency.Observe(e.Elapsed.Seconds())
+			}
 			for _, denial := range e.Denials {
 				denials.WithLabelValues(denial.Operation).Inc()
 			}

@@ -15,12 +15,14 @@ import (
 // drainGrace is how long submitted runs get to end by themselves when the daemon stops.
 const drainGrace = 10 * time.Second
 
-// Drain takes no more submitted runs, and returns when all have ended. It interrupts
-// them after a short time, or when the context ends.
+// Drain takes no more submitted runs and sessions, and returns when all have ended. It
+// interrupts those runs after a short time, and ends a session once it has no run. Ending
+// the context cuts both short.
 func (s *Service) Drain(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, drainGrace)
+	grace, cancel := context.WithTimeout(ctx, drainGrace)
 	defer cancel()
-	s.jobs.Stop(ctx)
+	s.jobs.Stop(grace)
+	s.runner.Sessions.Stop(ctx)
 }
 
 // Submit starts a run that outlives the call.

@@ -83,7 +83,7 @@ func newService(options Options, cfg *config.Config) (*Service, error) {
 	s.runner.Hint, s.runner.Learn = diagnose.Hint, diagnose.Learn
 	s.unmet.Runner = &s.runner
 	s.jobs.State, s.jobs.Runner = st, &s.runner
-	st.Events.Subscribers = []func(event.Event){s.log}
+	st.Events.Subscribers = []func(event.Event){s.log, s.checkSessions}
 	if options.LongLived {
 		s.metrics = s.newMetrics()
 	}

@@ -82,7 +82,7 @@ func (s *Session) Refused(err error) error { return s.caller.Refuse(audit.Record
 
 // Stream runs a script or command. Output that has no writer goes in the result.
 func (s *Session) Stream(ctx context.Context, request client.Request, streams client.Streams) (*client.Result, error) {
-	spec, err := resolve.Request(s.caller, request)
+	spec, err := s.service.runner.Resolve(s.caller, request)
 	if err != nil {
 		return nil, err
 	}

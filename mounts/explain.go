@@ -19,6 +19,9 @@ type Denial = guard.Denial
 // once, and whether there was more than is kept. A plain mount reports nothing.
 func (p *Plan) Denials() (denials []Denial, more bool) { return p.denials.Denials() }
 
+// TakeDenials is [Plan.Denials] for a sandbox of many commands: it forgets what it returns.
+func (p *Plan) TakeDenials() (denials []Denial, more bool) { return p.denials.Take() }
+
 // ReadOnlyCauses names each mount that was asked for as writable and is not, with
 // the cause. A write there fails with EROFS, which no gate reports.
 func (p *Plan) ReadOnlyCauses() (causes []string) {

@@ -40,7 +40,7 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	}
 	var destroyed atomic.Bool
 	run := supervise.Run{
-		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked)}, Views: s.views,
+		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked)}, Views: s.views, Idle: p.Idle,
 		Wait: func(outlived func()) (sandbox.Result, error) {
 			return s.wait(p, disk.FileSizeLimit(), outlived, &destroyed)
 		},

@@ -64,6 +64,8 @@ type Record struct {
 	Time         time.Time    `json:"time"`
 	Event        Event        `json:"event"`
 	RunID        string       `json:"run_id,omitempty"`
+	Session      string       `json:"session,omitempty"` // of a session's own run, and of each run in it
+	Ended        string       `json:"ended,omitempty"`   // why a session ended
 	Caller       Caller       `json:"caller,omitzero"`
 	Workspace    string       `json:"workspace,omitempty"`
 	Skill        string       `json:"skill,omitempty"`

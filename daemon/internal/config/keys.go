@@ -92,6 +92,7 @@ func (d *decoder) layerFields(l *Layer) fields {
 // scopeFields are the keys of both the top level and a profile.
 func (d *decoder) scopeFields(s *scope) fields {
 	known := d.layerFields(&s.Layer)
+	known["sessions"] = orNull(func(v value) { d.sessions(v, &s.sessions) })
 	known["skills"] = orNull(func(v value) { d.skills(v, s) })
 	return known
 }

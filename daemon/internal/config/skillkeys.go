@@ -69,6 +69,7 @@ func (c *Config) Entry(key string) (Layer, bool) {
 // scope is what the top level and a profile have in common.
 type scope struct {
 	Layer
+	sessions sessionKeys
 	skills   map[string]skillEntry
 	patterns []string // the keys of skills that are patterns, the less specific first
 }

@@ -23,7 +23,7 @@ import (
 // [symptom], which counts if it is in the last error and the sandbox's files bear it out.
 func Hint(r *event.Report, spec *resolve.Spec, s *provision.Sandbox) string {
 	e := &ending{Report: r, spec: spec, sandbox: s}
-	hints := slices.Concat(e.limitHints(), e.observed(), e.proxyHints(), e.inferred(), []string{e.lostBuffer()})
+	hints := slices.Concat(e.limitHints(), e.observed(), e.sessionHints(), e.proxyHints(), e.inferred(), []string{e.lostBuffer()})
 	hints = slices.DeleteFunc(hints, func(hint string) bool { return hint == "" })
 	return r.Secrets.String(strings.Join(hints, " "))
 }
@@ -122,6 +122,6 @@ var cannotFork = regex(
 	`(?:fork(?:_exec)?\(|_execute_child).*\n(?: .*\n){0,3}BlockingIOError`, `unable to create native thread`, `failed to create new OS thread`)
 
 func (e *ending) atProcessLimit() bool {
-	// A watchdog sees the process limit only while the script stays at it.
-	return e.Outcome.HitPIDs || e.Outcome.Usage.EnforcedBy == "watchdog" && e.Outcome.Status != sandbox.OK && cannotFork().Match(e.Stderr)
+	// A watchdog sees the process limit only while the script stays at it, and a session does not ask.
+	return e.Outcome.HitPIDs || (e.InSession || e.Outcome.Usage.EnforcedBy == "watchdog") && e.Outcome.Status != sandbox.OK && cannotFork().Match(e.Stderr)
 }

@@ -184,6 +184,9 @@ func (e *ending) noServer(port string) string {
 		return ""
 	}
 	where := strings.TrimSuffix("localhost:"+port, ":")
+	if e.InSession {
+		return "Nothing was listening at " + where + ", on the session's own loopback. Start the server in the session, and wait until it answers."
+	}
 	return "Nothing was listening at " + where + ". That is this run's own loopback, where neither the host's servers nor an earlier run's are. " +
 		"Start the server in the same command, and wait until it answers."
 }

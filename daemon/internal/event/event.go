@@ -64,6 +64,11 @@ type Report struct {
 	// The workspace's quota set the disk limit; skilld's cgroup set the memory limit.
 	AtQuota, AtCgroup      bool
 	MoreFiles, MoreDenials bool // than the result lists
+
+	InSession bool // in a session's own sandbox
+	// A background process still has its output; its folder and variables could not be kept.
+	Detached, StateTooLarge bool
+	SessionEnded            string // why, if that ended the run
 }
 
 // Refusal completes the record of a request that is turned down.

@@ -79,12 +79,12 @@ func (n *Network) SetEnv(env Env) {
 	}
 }
 
-// Serve gives a process its proxy, and returns the function that stops it. The
+// Serve gives a process its proxy, which must be stopped. The
 // proxy uses a new destination only if onConnect returns nil for it. No host
 // name that it reports holds one of the secrets. A nil Network serves nothing.
-func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secrets, onConnect func(proxy.Connection) error) (stop func() proxy.Report) {
+func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secrets, onConnect func(proxy.Connection) error) *Proxy {
 	if n == nil {
-		return func() proxy.Report { return proxy.Report{} }
+		return nil
 	}
 	redactHost := func(host string) string { return secrets.Lower().String(secrets.String(host)) }
 	options := proxy.Options{Allow: n.allow, Tenant: profile, Connections: sandbox.ProxyConnections, Upstream: upstreamProxy(n.upstream)}
@@ -97,18 +97,35 @@ func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secret
 	}
 	p := proxy.New(options)
 	process.Proxy = p.Serve
-	return func() proxy.Report {
-		report := p.Close()
-		for i, c := range report.Connections {
-			report.Connections[i].Target = redactHost(c.Target)
-		}
-		for _, notes := range [][]proxy.Note{report.Denials, report.Failures} {
-			for i, note := range notes {
-				notes[i].Target = redactHost(note.Target)
-			}
-		}
-		return report
+	return &Proxy{p, redactHost}
+}
+
+// Proxy is one sandbox's. A nil one has nothing to report.
+type Proxy struct {
+	proxy      *proxy.Proxy
+	redactHost func(string) string
+}
+
+// Stop ends all connections, and tells what happened.
+func (p *Proxy) Stop() proxy.Report { return p.report((*proxy.Proxy).Close) }
+
+// TakeNotes returns the denials and failures since the last call.
+func (p *Proxy) TakeNotes() proxy.Report { return p.report((*proxy.Proxy).TakeNotes) }
+
+func (p *Proxy) report(get func(*proxy.Proxy) proxy.Report) proxy.Report {
+	if p == nil {
+		return proxy.Report{}
 	}
+	report := get(p.proxy)
+	for i, c := range report.Connections {
+		report.Connections[i].Target = p.redactHost(c.Target)
+	}
+	for _, notes := range [][]proxy.Note{report.Denials, report.Failures} {
+		for i, note := range notes {
+			notes[i].Target = p.redactHost(note.Target)
+		}
+	}
+	return report
 }
 
 func upstreamProxy(configured string) func(*url.URL) (*url.URL, error) {

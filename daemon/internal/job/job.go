@@ -84,7 +84,7 @@ func (s *Store) Submit(c *resolve.Caller, request client.Request, key string, st
 }
 
 func (s *Store) start(c *resolve.Caller, request client.Request, claim claim, input *spool.Buffer, done func()) (*client.Run, error) {
-	spec, err := resolve.Request(c, request)
+	spec, err := s.Runner.Resolve(c, request)
 	if err != nil {
 		return nil, err
 	}

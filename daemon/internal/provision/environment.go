@@ -151,10 +151,13 @@ func ignoreStartupFiles(env grants.Env, spec *resolve.Spec) {
 // homeOf gives a guarded skill a HOME of its own in a named workspace. Too many
 // programs load what they find there to tell each of them not to.
 func homeOf(spec *resolve.Spec, w *workspace.Workspace) (string, error) {
-	if !spec.Guarded() {
+	owner := resolve.NameOf(spec.Skill)
+	if spec.Lasts && spec.Settings.Granted() {
+		owner = "/session/" + owner // its commands must not reach the HOME of scripts with secrets
+	} else if !spec.Guarded() {
 		return w.Home, nil
 	}
-	home := filepath.Join(w.Dir, fmt.Sprintf("home-%.12x", sha256.Sum256([]byte(spec.Skill.ID()))))
+	home := filepath.Join(w.Dir, fmt.Sprintf("home-%.12x", sha256.Sum256([]byte(owner))))
 	if err := os.MkdirAll(home, 0o700); err != nil {
 		return "", err
 	}

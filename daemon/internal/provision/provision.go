@@ -19,6 +19,7 @@ import (
 	"skilld/daemon/internal/state"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/refusal"
+	"skilld/internal/selfcopy"
 	"skilld/mounts"
 	"skilld/sandbox"
 )
@@ -32,6 +33,8 @@ type Provisioner struct {
 	background sync.WaitGroup
 	// supportFolders are host folders, by their supportKey.
 	supportFolders sync.Map
+	copying        sync.Mutex
+	self           *selfcopy.Program // nil until the first session
 }
 
 // New returns a provisioner, which has a pool only in a daemon.
@@ -50,6 +53,9 @@ func New(st *state.State, cfg *config.Config) (_ *Provisioner, err error) {
 func (p *Provisioner) Close() error {
 	p.pool.Close()
 	p.background.Wait()
+	if p.self != nil {
+		p.self.Lease.Release()
+	}
 	return p.Backends.close()
 }
 
@@ -96,6 +102,11 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 	}
 	if err := r.addCopies(spec); err != nil {
 		return nil, err
+	}
+	if spec.Lasts {
+		if err := p.addAgent(&r); err != nil {
+			return nil, err
+		}
 	}
 	r.key = keyOf(spec, r)
 	s, claim := p.claim(ctx, r, spec.Record.RunID)

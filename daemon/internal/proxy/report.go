@@ -107,6 +107,14 @@ func (p *Proxy) usageOf(to Connection) (*usage, error) {
 	return u, nil
 }
 
+// TakeNotes returns the denials and failures so far, which no later report repeats.
+func (p *Proxy) TakeNotes() (report Report) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	report, p.report = p.report, Report{}
+	return report
+}
+
 func (p *Proxy) summary() Report {
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -40,6 +40,11 @@ func (s *Spec) resolveCommand() (err error) {
 	if skill == nil && s.Request.DetectSkill {
 		skill = s.mentionedSkill(parsed.Paths)
 	}
+	if skill == nil && s.context != "" {
+		if skill, err = s.Caller.Lookup(s.View, s.context); err != nil {
+			return err
+		}
+	}
 	return s.takeCommand(skill, parsed, notScript)
 }
 

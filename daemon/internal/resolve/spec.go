@@ -63,7 +63,11 @@ type Spec struct {
 	BadManifest error
 	// Internal marks a probe or an installer, which skilld runs for itself.
 	Internal bool
+	// Lasts marks a session's own run.
+	Lasts bool
 
+	// context is the id of the skill whose context a command has if it names none.
+	context string
 	// input comes before the request's stdin or, with onlyInput, in its place.
 	input     string
 	onlyInput bool
@@ -85,8 +89,9 @@ func (s *Spec) Stdin(stream io.Reader) io.Reader {
 }
 
 // Request gives a run its id and its spec, or records a refusal.
-func Request(c *Caller, request client.Request) (*Spec, error) {
-	s, err := newSpec(c, request, workspace.NewRunID())
+// Context, which may be empty, is the skill of the session that the request names.
+func Request(c *Caller, request client.Request, context string) (*Spec, error) {
+	s, err := newSpec(c, request, context, workspace.NewRunID())
 	if err != nil {
 		s.Release()
 		return nil, c.Refuse(s.Secrets.RedactRecord(s.Record), s.Secrets.RedactError(err))
@@ -95,12 +100,17 @@ func Request(c *Caller, request client.Request) (*Spec, error) {
 }
 
 // Again resolves the same run anew, since the skills or the configuration may have changed.
-func (s *Spec) Again(c *Caller) (*Spec, error) { return newSpec(c, s.Request, s.Record.RunID) }
+func (s *Spec) Again(c *Caller) (*Spec, error) {
+	if s.Lasts {
+		return newSessionSpec(c, s.Request, s.Record.RunID)
+	}
+	return newSpec(c, s.Request, s.context, s.Record.RunID)
+}
 
 // newSpec returns a spec with an error too, for the record of the refusal.
-func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
-	s := &Spec{Caller: c, Request: request, Env: request.Env, Dir: startDir(request.Cwd), Record: audit.Record{
-		RunID: id, Caller: c.Identity, Workspace: request.Workspace,
+func newSpec(c *Caller, request client.Request, context, id string) (*Spec, error) {
+	s := &Spec{context: context, Caller: c, Request: request, Env: request.Env, Dir: startDir(request.Cwd), Record: audit.Record{
+		RunID: id, Session: request.Session, Caller: c.Identity, Workspace: request.Workspace,
 		Skill: request.Skill, Script: request.Script, Command: request.Command, Args: request.Args,
 		EnvNames: slices.Sorted(maps.Keys(request.Env)),
 	}}
@@ -125,17 +135,22 @@ func newSpec(c *Caller, request client.Request, id string) (*Spec, error) {
 	if s.BadManifest != nil && c.Snapshot.Config.Dependencies.OnFirstUse && (s.Skill == nil || s.Script != "") {
 		return s, s.BadManifest
 	}
+	return s, s.takeLimits(s.Settings.Limits)
+}
+
+// takeLimits completes a spec that has its settings.
+func (s *Spec) takeLimits(allowed policy.Limits) error {
 	s.Record.PolicyHash = s.Settings.Hash()
-	asked, err := ParseLimits(request.Limits)
+	asked, err := ParseLimits(s.Request.Limits)
 	if err != nil {
-		return s, err
+		return err
 	}
 	s.AskedMemory = asked.Memory != 0
-	if s.Limits, err = s.Settings.Limits.Lower(asked); err != nil {
-		return s, err
+	if s.Limits, err = allowed.Lower(asked); err != nil {
+		return err
 	}
-	s.Layout, err = c.Snapshot.Layout(s.View, s.Settings, nil, c.Dir)
-	return s, err
+	s.Layout, err = s.Caller.Snapshot.Layout(s.View, s.Settings, nil, s.Caller.Dir)
+	return err
 }
 
 func startDir(cwd string) string {

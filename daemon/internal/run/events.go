@@ -39,7 +39,7 @@ func (r *run) end(err error) event.Event {
 func (r *run) connect(c proxy.Connection) error {
 	e := r.event(audit.Connect)
 	e.Record = audit.Record{
-		Event: e.Event, RunID: e.RunID, Caller: e.Caller, Skill: e.Skill, Workspace: e.Workspace,
+		Event: e.Event, RunID: e.RunID, Session: e.Session, Caller: e.Caller, Skill: e.Skill, Workspace: e.Workspace,
 		Connections: []audit.Connection{audit.Connection(c)},
 	}
 	return r.authorize(e)

@@ -19,7 +19,7 @@ import (
 
 func start(t *testing.T, runner *run.Runner, caller *resolve.Caller, command string) *run.Handle {
 	t.Helper()
-	spec, err := resolve.Request(caller, client.Request{Command: command})
+	spec, err := resolve.Request(caller, client.Request{Command: command}, "")
 	if err != nil {
 		t.Fatal(err)
 	}

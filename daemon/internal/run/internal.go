@@ -32,7 +32,7 @@ func (rn *Runner) RunInternal(ctx context.Context, spec *resolve.Spec, base *pro
 		return event.Event{}, err
 	}
 	defer spec.Caller.State.Release(r.sandbox.Ephemeral)
-	err = errors.Join(r.exec(ctx, streams), r.sandbox.Close())
+	err = errors.Join(r.exec(ctx, rn, streams), r.sandbox.Close())
 	return r.end(err), err
 }
 

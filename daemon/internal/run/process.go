@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"skilld/client"
+	"skilld/daemon/internal/agent"
 	"skilld/internal/diskusage"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -20,7 +21,7 @@ import (
 const hintWindow = 16 << 10
 
 // exec runs the process in the sandbox, and completes the report.
-func (r *run) exec(ctx context.Context, streams client.Streams) error {
+func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) error {
 	spec, report, limits := r.spec, &r.report, r.report.Limits // the spec's, as fitLimits lowered them
 	stdout, stderr, clues := captureFor(streams.Stdout, limits.Output), captureFor(streams.Stderr, limits.Output), NewCapture(hintWindow)
 	out, mergedClues := cmp.Or[io.Writer](streams.Stdout, stdout), NewCapture(hintWindow)
@@ -29,7 +30,9 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	}
 	redactedOut := spec.Secrets.Writer(out)
 	redactedErr := spec.Secrets.Writer(io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)))
-	report.Env = r.sandbox.Env
+	if report.Env = r.sandbox.Env; r.guestOf != nil {
+		r.guestOf.applyExported(report.Env, r.inside)
+	}
 	report.Env["PWD"] = report.Dir
 	maps.Copy(report.Env, spec.Env)
 	process := sandbox.Process{
@@ -41,11 +44,9 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 		process.Commands = append(process.Commands, slices.Concat(command, r.record.Args))
 	}
 	before := r.sandbox.Plan.Snapshot()
-	stopProxy := spec.Network.Serve(&process, spec.Caller.Identity.Profile, spec.Secrets, r.connect)
 
-	outcome, err := r.sandbox.Run(diskusage.WithOwner(ctx, spec.Caller.Identity.Profile), process)
+	outcome, err := r.runProcess(ctx, rn, process)
 
-	report.Traffic = stopProxy()
 	// As during the run, a reader that has gone is no error of the run's.
 	_, _ = redactedOut.Flush(), redactedErr.Flush()
 	result := &report.Result
@@ -53,9 +54,15 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	if errors.As(err, &report.Missing) {
 		outcome = sandbox.Result{Status: sandbox.Failed, ExitCode: 127, Usage: sandbox.Usage{EnforcedBy: r.base.Features.EnforcedBy}}
 	} else if dir, ok := errors.AsType[*sandbox.DirError](err); ok && report.Dir != mounts.WorkspaceDir {
+		if r.guestOf != nil && r.guestOf.lostDir(dir.Dir) {
+			return refusal.Invalid.Errorf("invalid_cwd", "nothing ran, since the session's folder %q cannot be entered: %v; the next command starts in %s", dir.Dir, dir.Err, mounts.WorkspaceDir)
+		}
 		return refusal.Invalid.Errorf("invalid_cwd", "the run cannot start in %q: %v; give a folder of the sandbox that exists", dir.Dir, dir.Err)
 	} else if err != nil {
 		return err
+	}
+	if r.guestOf != nil {
+		r.moveSession(spec.Dir) // a detected script's cd
 	}
 	report.Outcome, report.Stderr, report.Plan = outcome, slices.Concat(mergedClues.Bytes(), clues.Bytes()), r.sandbox.Plan
 	result.ID, result.Workspace, result.Backend = r.record.RunID, cmp.Or(spec.Request.Workspace, r.record.RunID), r.base.Backend.Name
@@ -75,9 +82,29 @@ func (r *run) exec(ctx context.Context, streams client.Streams) error {
 	return nil
 }
 
+// runProcess gives the process its sandbox and its proxy, and reports that one's traffic.
+func (r *run) runProcess(ctx context.Context, rn *Runner, process sandbox.Process) (sandbox.Result, error) {
+	if r.inside {
+		defer func() { r.report.Traffic = r.guestOf.proxy.TakeNotes() }()
+		return r.runInside(ctx, process)
+	}
+	profile := r.spec.Caller.Identity.Profile
+	proxy := r.spec.Network.Serve(&process, profile, r.spec.Secrets, r.connect)
+	defer func() { r.report.Traffic = proxy.Stop() }()
+	if r.hosts != nil {
+		command, err := rn.Provisioner.Agent()
+		if err != nil {
+			return sandbox.Result{}, err
+		}
+		process.Commands, process.Env = [][]string{command}, []string{agent.Variable + "=1", "GOMAXPROCS=1"}
+		process.Idle, r.hosts.proxy = r.hosts.idle, proxy
+	}
+	return r.sandbox.Run(diskusage.WithOwner(ctx, profile), process)
+}
+
 func (r *run) denials() (_ []client.Denial, more bool) {
 	list := []client.Denial{}
-	denials, more := r.sandbox.Plan.Denials()
+	denials, more := r.sandbox.Plan.TakeDenials()
 	for _, d := range denials {
 		list = append(list, client.Denial{Operation: string(d.Operation), Path: r.spec.Secrets.String(d.Path), Rule: d.Rule})
 	}

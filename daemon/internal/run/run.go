@@ -29,6 +29,7 @@ import (
 // Runner is safe for concurrent use, once its fields are set.
 type Runner struct {
 	Queue       queue.Queue
+	Sessions    Sessions
 	Provisioner *provision.Provisioner
 	// Packages is deps.Resolver.Resolve, which finds or installs the sets that a spec's
 	// manifests ask for. It is a field because an installer is a run itself.
@@ -46,6 +47,11 @@ type run struct {
 	handle    *Handle // nil for an internal run
 	patient   bool
 	turn      queue.Turn // nil unless it is in the queue already
+
+	// At most one is set: the session whose own run this is, or the one that its request names.
+	hosts, guestOf *Session
+	inside         bool   // it has that session's sandbox
+	depart         func() // ends the visit; nil before it
 
 	workspace *workspace.Workspace // a named one
 	room      int64                // within its quota
@@ -81,20 +87,29 @@ func (rn *Runner) Start(ctx context.Context, spec *resolve.Spec, streams client.
 func (rn *Runner) Detach(ctx context.Context, spec *resolve.Spec, streams client.Streams, accept func() error) (_ *Handle, err error) {
 	r := newRun(spec)
 	r.patient = true
-	if r.turn, err = r.join(&rn.Queue); err != nil {
-		spec.Release()
-		return nil, r.refuse(err)
+	if r.depart, err = r.visit(rn); err == nil && !r.inside {
+		r.turn, err = r.join(&rn.Queue)
 	}
-	if err := accept(); err != nil {
+	if err != nil {
+		err = r.refuse(err)
+	} else if err = accept(); err == nil {
+		return rn.start(ctx, r, streams), nil
+	}
+	if r.turn != nil {
 		ended, cancel := context.WithCancel(ctx)
 		cancel()
 		if leave, err := r.turn(ended); err == nil {
 			leave()
 		}
-		spec.Release()
-		return nil, err
 	}
-	return rn.start(ctx, r, streams), nil
+	r.release()
+	return nil, err
+}
+
+func (r *run) release() {
+	if r.spec.Release(); r.depart != nil {
+		r.depart()
+	}
 }
 
 func (rn *Runner) start(ctx context.Context, r *run, streams client.Streams) *Handle {
@@ -115,8 +130,17 @@ func (rn *Runner) start(ctx context.Context, r *run, streams client.Streams) *Ha
 }
 
 // live is the whole life of a run.
-func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) error {
-	defer func() { r.spec.Release() }()
+func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) (err error) {
+	defer r.release()
+	if r.depart == nil {
+		if r.depart, err = r.visit(rn); err != nil {
+			return r.refuse(err)
+		}
+	}
+	if r.inside {
+		r.publish(r.event(event.Provisioned))
+		return r.execute(ctx, rn, streams)
+	}
 	leave, err := r.admit(ctx, &rn.Queue)
 	if err != nil {
 		return r.refuse(err)
@@ -134,13 +158,19 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) erro
 	}
 	defer rn.Provisioner.Release(r.sandbox, r.closeBase)
 	r.publish(r.event(event.Provisioned))
+	return r.execute(ctx, rn, streams)
+}
 
+// execute is the part of a run's life in which it has a sandbox.
+func (r *run) execute(ctx context.Context, rn *Runner, streams client.Streams) error {
 	r.translateArgs()
 	if err := r.authorize(r.event(audit.RunStart)); err != nil {
 		return r.spec.Caller.Public(refusal.HostError{Err: err})
 	}
-	err = r.spec.Secrets.RedactError(r.exec(ctx, streams))
-	if err == nil && rn.Hint != nil {
+	err := r.spec.Secrets.RedactError(r.exec(ctx, rn, streams))
+	if r.hosts != nil {
+		r.hosts.hostExited(err)
+	} else if err == nil && rn.Hint != nil {
 		r.report.Result.Hint = rn.Hint(&r.report, r.spec, r.sandbox)
 	}
 	if err == nil && rn.Learn != nil && r.spec.Request.Learn {
@@ -168,7 +198,7 @@ func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err erro
 			return leave, err
 		}
 		caller, err := queued.Caller.Now()
-		if err == nil && r.patient && caller.Identity != queued.Caller.Identity {
+		if err == nil && (r.patient || r.record.Session != "") && caller.Identity != queued.Caller.Identity {
 			err = refusal.Forbidden.Errorf("unknown_caller", "the caller was given another profile while the run waited")
 		}
 		if err == nil {
@@ -254,12 +284,16 @@ func (r *run) provisionOn(ctx context.Context, rn *Runner, b *provision.Backend)
 		return err
 	}
 	rn.Provisioner.Backends.Choose(b)
-	r.record.Backend, r.record.Image, r.record.ImageDigest = b.Name, r.base.Image.Name, r.base.Image.Digest
+	r.noteSandbox()
+	return nil
+}
+
+func (r *run) noteSandbox() {
+	r.record.Backend, r.record.Image, r.record.ImageDigest = r.base.Backend.Name, r.base.Image.Name, r.base.Image.Digest
 	for _, set := range r.packages.Sets {
 		r.record.Packages = append(r.record.Packages, set.ID)
 	}
 	r.report.Unprepared = r.packages.Unprepared
-	return nil
 }
 
 func (r *run) closeBase() {

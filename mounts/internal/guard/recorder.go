@@ -46,6 +46,14 @@ func (r *Recorder) Record(d Denial) {
 	}
 }
 
+// Take is Denials, after which the recorder starts anew.
+func (r *Recorder) Take() (denials []Denial, more bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	denials, more, r.denials, r.more = r.denials, r.more, nil, false
+	return denials, more
+}
+
 // Denials returns what was kept, oldest first, and whether there were more.
 func (r *Recorder) Denials() (denials []Denial, more bool) {
 	if r == nil {

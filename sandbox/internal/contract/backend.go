@@ -93,6 +93,9 @@ type Process struct {
 	// [ProxyPort] of its own 127.0.0.1. The connections have a CloseWrite method,
 	// and are Proxy's to close. The backend closes the listener as Run returns.
 	Proxy func(net.Listener)
+	// Idle, if set, gets true when the process is the only one and will do nothing until
+	// false has been sent. Its limits are measured seldom in between.
+	Idle <-chan bool
 }
 
 const (

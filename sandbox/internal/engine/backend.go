@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"skilld/internal/refusal"
+	"skilld/internal/selfcopy"
 	"skilld/sandbox/internal/contract"
 	_ "skilld/sandbox/internal/engine/initproc" // this binary is a container's init process
 	"skilld/sandbox/internal/engine/wire"
@@ -45,7 +46,7 @@ type backend struct {
 	// These are set once, while settingUp is locked.
 	host   *host
 	owner  *owner
-	binary *binary
+	binary *selfcopy.Program
 
 	mu       sync.Mutex
 	features contract.Features
@@ -139,7 +140,7 @@ func (b *backend) setUpHost(ctx context.Context) (err error) {
 		}
 	}
 	if b.binary == nil {
-		b.binary, err = installBinary(b.owner.root)
+		b.binary, err = selfcopy.Install(b.owner.root, binaryTarget)
 	}
 	return err
 }
@@ -180,7 +181,7 @@ func (b *backend) Close() error {
 		b.host.close()
 	}
 	if b.binary != nil {
-		b.binary.lease.Release()
+		b.binary.Lease.Release()
 	}
 	if b.owner != nil {
 		b.owner.close()

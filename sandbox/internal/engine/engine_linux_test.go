@@ -3,8 +3,6 @@ package engine
 import (
 	"context"
 	"os"
-	"path/filepath"
-	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -64,15 +62,6 @@ func TestWhichContainersAreAbandoned(t *testing.T) {
 	defer testfault.Descriptors(t, 0)()
 	if self.abandoned(Listed{Created: old, Labels: map[string]string{ownerLabel: sibling.dir}}) {
 		t.Error("an owner that could not be checked was taken for dead")
-	}
-}
-
-func TestOtherSystemsNeedALinuxBuildBeside(t *testing.T) {
-	t.Setenv(BinaryVariable, "")
-	self, _ := os.Executable()
-	want := filepath.Join(filepath.Dir(self), "skilld-linux-"+runtime.GOARCH)
-	if _, err := linuxBinary("darwin"); err == nil || !strings.Contains(err.Error(), "go build -o "+want) {
-		t.Errorf("got %v", err)
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/internal/gitconfig"
+	"skilld/internal/selfcopy"
 	"skilld/internal/subpath"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
@@ -44,8 +45,11 @@ type bind struct {
 	file wire.File
 }
 
-func (l *layout) build(binary *binary, spec contract.Spec) error {
-	if err := l.bind(Bind{Source: binary.dir, Target: binaryTarget}); err != nil {
+// binaryTarget is where a container has its init.
+const binaryTarget = "/.skilld"
+
+func (l *layout) build(binary *selfcopy.Program, spec contract.Spec) error {
+	if err := l.bind(Bind{Source: binary.Dir, Target: binaryTarget}); err != nil {
 		return err
 	}
 	if err := l.addNames(); err != nil {

@@ -63,9 +63,11 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 		go p.Proxy(listener)
 		go s.conn.Import(listener.dial)
 	}
+	idle, stopIdle := r.shareIdle()
+	defer stopIdle()
 	awaitOutput := s.copyOutput(p)
 	result, err := supervise.Run{
-		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(r.unlinked)}, Views: s.layout.views,
+		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(r.unlinked)}, Views: s.layout.views, Idle: idle,
 		Start: r.start, Wait: r.wait, Kill: r.kill, Destroy: r.destroy, Grace: answerGrace,
 	}.Supervise(ctx)
 	result.Usage.EnforcedBy = s.enforcedBy
@@ -138,6 +140,29 @@ func (r *run) start() error {
 		}
 	}()
 	return nil
+}
+
+// shareIdle tells init's supervisor, and returns the channel for ours.
+func (r *run) shareIdle() (ours chan bool, stop func()) {
+	if r.process.Idle == nil {
+		return nil, func() {}
+	}
+	ours, stopped := make(chan bool), make(chan struct{})
+	go func() {
+		for {
+			select {
+			case idle := <-r.process.Idle:
+				_ = r.conn.Send(wire.Message{Idle: &idle})
+				select {
+				case ours <- idle:
+				case <-stopped:
+				}
+			case <-stopped:
+				return
+			}
+		}
+	}()
+	return ours, func() { close(stopped) }
 }
 
 func (r *run) kill() { _ = r.conn.Send(wire.Message{Kill: true}) }

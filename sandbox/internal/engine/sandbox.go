@@ -65,7 +65,7 @@ func (s *engineSandbox) start(ctx context.Context, spec contract.Spec) error {
 	s.mu.Unlock()
 	c := Container{
 		Name: s.container, Image: spec.Image.Ref, Labels: map[string]string{ownerLabel: s.owner.dir},
-		Args: s.binary.args, UID: s.host.uid, GID: s.host.gid, Groups: s.host.groups,
+		Args: s.binary.Args, UID: s.host.uid, GID: s.host.gid, Groups: s.host.groups,
 		Env:       []string{wire.Variable + "=1", "GOMAXPROCS=1", "GOGC=25", "GODEBUG=asyncpreemptoff=1,containermaxprocs=0,updatemaxprocs=0"},
 		Resources: s.resources, Stderr: &s.stderr, Dir: s.layout.dir,
 	}

@@ -58,7 +58,8 @@ type Run struct {
 	// Calls may overlap.
 	Meter    func() (watch.Stats, error)
 	Monitors []Monitor
-	Views    *Views // the run fails with any of them; may be nil
+	Views    *Views      // the run fails with any of them; may be nil
+	Idle     <-chan bool // as in [contract.Process]
 }
 
 // Monitor keeps one limit. Its functions return a status if that is exceeded. They
@@ -92,13 +93,14 @@ func (r Run) Supervise(ctx context.Context) (contract.Result, error) {
 	if r.Views != nil {
 		defer context.AfterFunc(r.Views.ended, func() { end(verdict{err: r.Views.Err()}) })()
 	}
+	rest := followIdle(running, r.Idle)
 	polling := make([]sync.Mutex, len(r.Monitors))
 	defer time.AfterFunc(checkEvery, func() {
 		for i, m := range r.Monitors {
-			go poll(running, m.Check, &polling[i], end)
+			go poll(running, rest, m.Check, &polling[i], end)
 		}
 		if r.Meter != nil {
-			poll(running, r.checkMemory, new(sync.Mutex), end)
+			poll(running, rest, r.checkMemory, new(sync.Mutex), end)
 		}
 	}).Stop()
 
@@ -162,18 +164,27 @@ func (r Run) wait(running context.Context, outlived func()) (contract.Result, er
 	return r.Wait(outlived)
 }
 
-func poll(running context.Context, check func(context.Context) (contract.Status, error), polling *sync.Mutex, end context.CancelCauseFunc) {
+func poll(running context.Context, rest *rest, check func(context.Context) (contract.Status, error), polling *sync.Mutex, end context.CancelCauseFunc) {
 	polling.Lock()
 	defer polling.Unlock()
 	tick := time.NewTicker(checkEvery)
 	defer tick.Stop()
 	for running.Err() == nil {
+		// A check that began at rest has seen all that there will be.
+		woken := rest.woken()
 		if status, err := check(running); status != "" || err != nil {
 			end(verdict{status: status, err: Unenforceable(err)})
 		}
+		if woken != nil {
+			tick.Reset(checkAtRestEvery)
+		}
 		select {
 		case <-tick.C:
+		case <-woken:
 		case <-running.Done():
+		}
+		if woken != nil {
+			tick.Reset(checkEvery)
 		}
 	}
 }

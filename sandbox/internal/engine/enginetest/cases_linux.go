@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"skilld/internal/selfcopy"
 	"skilld/internal/testengine"
 	"skilld/sandbox"
-	"skilld/sandbox/internal/engine"
 )
 
 type onWrite func()
@@ -110,7 +110,7 @@ func (b *Bench) images(t *testing.T) {
 // run and that then disappears.
 func (b *Bench) otherBinary(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "skilld-linux")
-	t.Setenv(engine.BinaryVariable, program)
+	t.Setenv(selfcopy.Variable, program)
 	backend := b.Open(t.TempDir())
 	defer backend.Close()
 	check(t, os.WriteFile(program, []byte("\xcf\xfa\xed\xfe a macOS program"), 0o700))

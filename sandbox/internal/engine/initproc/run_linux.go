@@ -53,11 +53,12 @@ func (p *process) run(start wire.Start) {
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	go p.answer(cancel)
+	idle := make(chan bool, 1)
+	go p.answer(cancel, idle)
 	var script int
 	// The timeout is kept here too, so that it holds when skilld or the engine is stopped.
 	result, err := supervise.Run{
-		Timeout: start.Limits.Timeout, Meter: p.cgroup.stats, Kill: killAll,
+		Timeout: start.Limits.Timeout, Meter: p.cgroup.stats, Kill: killAll, Idle: idle,
 		Monitors:  supervise.SocketMemory(p.cgroup.Cgroup, p.procs, start.Limits.Memory),
 		Leftovers: supervise.LeftoversIn(p.procs, streams.stdinInode, &streams.stdout, &streams.stderr),
 		Start: func() (err error) {
@@ -91,10 +92,17 @@ func (p *process) run(start wire.Start) {
 }
 
 // answer serves skilld's requests during the run.
-func (p *process) answer(kill func()) {
+func (p *process) answer(kill func(), idle chan bool) {
 	for m := range p.conn.Messages {
 		if m.Kill {
 			kill()
+		}
+		if m.Idle != nil {
+			select {
+			case <-idle: // only the latest counts
+			default:
+			}
+			idle <- *m.Idle
 		}
 		if m.AskUnlinked {
 			go p.countUnlinked()

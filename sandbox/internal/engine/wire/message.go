@@ -34,6 +34,9 @@ type Message struct {
 	// Kill ends the script, which leads to Exited.
 	Kill bool `json:",omitempty"`
 
+	// Idle passes on what [contract.Process] has of that name.
+	Idle *bool `json:",omitempty"`
+
 	AskUnlinked bool      `json:",omitempty"`
 	Unlinked    *Unlinked `json:",omitempty"`
 

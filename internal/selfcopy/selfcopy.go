@@ -1,4 +1,7 @@
-package engine
+// Package selfcopy makes a copy of skilld that any user can run in any image, as a
+// container's init and a session's agent must. The original may be private, may be
+// replaced while we run, and may need the host's C library, which is then copied too.
+package selfcopy
 
 import (
 	"crypto/sha256"
@@ -10,6 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -17,26 +21,23 @@ import (
 )
 
 const (
-	// BinaryVariable names a Linux build of skilld to use as init.
-	BinaryVariable = "SKILLD_LINUX_BINARY"
+	// Variable names a Linux build of skilld to use as init.
+	Variable = "SKILLD_LINUX_BINARY"
 
-	binaryTarget = "/.skilld"
-	programName  = "skilld-init"
-	loaderName   = "ld.so"
+	programName = "skilld-init"
+	loaderName  = "ld.so"
 )
 
-// binary is a copy of skilld that any user can run in any image. The original
-// may be private, may be replaced while we run, and may need the host's C
-// library, which is then copied too.
-type binary struct {
-	dir   string
-	args  []string
-	lease *lease.Lease
+// Program is a copy in the state folder.
+type Program struct {
+	Dir   string       // on the host
+	Args  []string     // that start it in a sandbox
+	Lease *lease.Lease // keeps sweeps from it
 }
 
 // linuxBinary returns the path of the program to copy.
 func linuxBinary(system string) (string, error) {
-	if path := os.Getenv(BinaryVariable); path != "" {
+	if path := os.Getenv(Variable); path != "" {
 		return path, nil
 	}
 	if system == "linux" {
@@ -52,12 +53,19 @@ func linuxBinary(system string) (string, error) {
 	path := filepath.Join(filepath.Dir(self), "skilld-linux-"+runtime.GOARCH)
 	if _, err := os.Stat(path); err != nil {
 		return "", fmt.Errorf("containers need a Linux build of skilld at %[1]s, or named by %[2]s; make it with "+
-			"`CGO_ENABLED=0 GOOS=linux go build -o %[1]s ./cmd/skilld`", path, BinaryVariable)
+			"`CGO_ENABLED=0 GOOS=linux go build -o %[1]s ./cmd/skilld`", path, Variable)
 	}
 	return path, nil
 }
 
-func installBinary(root string) (_ *binary, err error) {
+// Install makes or finds the copy in a folder of root's. Target is where sandboxes will mount it.
+func Install(root, target string) (_ *Program, err error) {
+	if err := os.MkdirAll(root, 0o700); err != nil {
+		return nil, err
+	}
+	if root, err = filepath.EvalSymlinks(root); err != nil {
+		return nil, err
+	}
 	path, err := linuxBinary(runtime.GOOS)
 	if err != nil {
 		return nil, err
@@ -68,21 +76,36 @@ func installBinary(root string) (_ *binary, err error) {
 	}
 	identity := sha256.Sum256(fmt.Append(nil, st.Ino, st.Size, st.Mtim, st.Ctim))
 	name := fmt.Sprintf("binary-%x", identity[:8])
-	held, err := leaseFolder(root, name)
+	held, err := lease.WaitFor(time.Minute, filepath.Join(root, name), lease.Shared|lease.Create)
 	if err != nil {
 		return nil, err
 	}
-	b := &binary{dir: filepath.Join(root, name, "files"), args: []string{binaryTarget + "/" + programName}, lease: held}
-	if _, err := os.Stat(b.dir); err != nil {
-		if err := copyProgram(path, b.dir); err != nil {
+	b := &Program{Dir: filepath.Join(root, name, "files"), Args: []string{target + "/" + programName}, Lease: held}
+	if _, err := os.Stat(b.Dir); err != nil {
+		if err := copyProgram(path, b.Dir); err != nil {
 			held.Release()
 			return nil, fmt.Errorf("copy %s for containers: %w", path, err)
 		}
 	}
-	if _, err := os.Stat(filepath.Join(b.dir, loaderName)); err == nil {
-		b.args = append([]string{binaryTarget + "/" + loaderName, "--library-path", binaryTarget}, b.args...)
+	if _, err := os.Stat(filepath.Join(b.Dir, loaderName)); err == nil {
+		b.Args = append([]string{target + "/" + loaderName, "--library-path", target}, b.Args...)
 	}
 	return b, nil
+}
+
+// Sweep deletes the copies that nobody uses, in a root that holds nothing else.
+func Sweep(root string) {
+	entries, _ := os.ReadDir(root)
+	for _, entry := range entries {
+		if held, err := lease.Try(filepath.Join(root, entry.Name()), lease.Exclusive); err == nil {
+			// The files go first and at once, so that half of them never pass for a copy.
+			dir := filepath.Join(root, entry.Name())
+			if err := os.Rename(filepath.Join(dir, "files"), filepath.Join(dir, "partial")); err == nil || errors.Is(err, os.ErrNotExist) {
+				_ = os.RemoveAll(dir)
+			}
+			held.Release()
+		}
+	}
 }
 
 // copyProgram makes dir, whole or not at all.

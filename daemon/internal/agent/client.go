@@ -1,0 +1,202 @@
+package agent
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/libp2p/go-yamux/v5"
+
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+)
+
+// answerTime is how long the agent, which shares the session's CPU limit, gets to kill a command.
+const answerTime = 10 * time.Second
+
+// ErrGone means that the agent has ended, or has stopped answering.
+var ErrGone = errors.New("the session's agent does not answer")
+
+// Client is the daemon's end. It is safe for concurrent use.
+type Client struct {
+	mux     *yamux.Session
+	started atomic.Int64
+	alone   atomic.Int64
+}
+
+// NewClient talks to the agent whose stdin and stdout are the other end of conn.
+func NewClient(conn net.Conn) *Client {
+	mux, err := yamux.Client(conn, muxConfig(), nil)
+	if err != nil {
+		panic(err) // only for a bad configuration
+	}
+	return &Client{mux: mux}
+}
+
+// Close fails all calls under way. The agent exits when it notices.
+func (c *Client) Close() { c.mux.Close() }
+
+// Alone reports whether the agent is known to have no process beside it.
+func (c *Client) Alone() bool { return c.alone.Load() == c.started.Load() }
+
+// Conn is a stream to the agent.
+type Conn struct {
+	*yamux.Stream
+	buffered *bufio.Reader
+}
+
+func (c Conn) Read(p []byte) (int, error) { return c.buffered.Read(p) }
+
+// Close also tells the other end to stop sending.
+func (c Conn) Close() error { return c.Reset() }
+
+// ask opens a stream, and reads the first reply.
+func (c *Client) ask(ctx context.Context, r request) (conn Conn, first reply, err error) {
+	if conn.Stream, err = c.mux.OpenStream(ctx); err != nil {
+		return conn, first, ErrGone
+	}
+	conn.buffered = bufio.NewReader(conn.Stream)
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if writeControl(conn, r) != nil || readControl(conn.buffered, &first) != nil {
+		conn.Close()
+		return conn, first, ErrGone
+	}
+	return conn, first, nil
+}
+
+// Ping waits until the agent is up.
+func (c *Client) Ping(ctx context.Context) error { return c.tell(ctx, request{}) }
+
+func (c *Client) tell(ctx context.Context, r request) error {
+	conn, _, err := c.ask(ctx, r)
+	if err == nil {
+		conn.Close()
+	}
+	return err
+}
+
+// Dial connects to a port of the sandbox's loopback.
+func (c *Client) Dial(ctx context.Context, port int) (Conn, error) {
+	conn, first, err := c.ask(ctx, request{Dial: port})
+	if err == nil && first.Errno != 0 {
+		conn.Close()
+		return conn, first.Errno
+	}
+	return conn, err
+}
+
+// Exit is how a command ended.
+type Exit struct {
+	sandbox.Result
+	// Dir and Env are those that bash had at its exit. Dir is empty if they are not known.
+	Dir string
+	Env map[string]string
+	// TooLarge says that they are unknown because they pass [MaxState].
+	TooLarge bool
+	// Detached says that a background process still has the command's stdout or stderr.
+	Detached bool
+}
+
+// Run starts a process, and keeps its timeout. With save it is bash, and is asked for its
+// folder and variables. After [ErrGone] it may still run, and the session must be ended.
+func (c *Client) Run(ctx context.Context, p sandbox.Process, save bool) (exit Exit, err error) {
+	s := &start{Env: convert[[]byte](p.Env), Dir: []byte(p.Dir), MergeStderr: p.MergeStderr, Save: save}
+	for _, command := range p.Commands {
+		s.Commands = append(s.Commands, convert[[]byte](command))
+	}
+	began := time.Now()
+	// Once it is asked for, a command may start, and only its pid can end it.
+	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 6*answerTime)
+	defer cancel()
+	c.started.Add(1)
+	conn, first, err := c.ask(starting, request{Start: s})
+	if err != nil {
+		return exit, err
+	}
+	defer conn.Close()
+	if first.PID == 0 {
+		c.noteAlone(first)
+		return exit, startError(first, p)
+	}
+	go func() {
+		if p.Stdin != nil {
+			_, _ = io.Copy(conn.Stream, p.Stdin)
+		}
+		_ = conn.CloseWrite()
+	}()
+	running, cancel := context.WithDeadline(ctx, began.Add(p.Limits.Timeout))
+	defer cancel()
+	var exited atomic.Bool
+	killed := make(chan bool, 1)
+	stop := context.AfterFunc(running, func() {
+		killing, cancel := context.WithTimeout(context.Background(), answerTime)
+		defer cancel()
+		kill, answer, err := c.ask(killing, request{Kill: first.PID})
+		if killed <- answer.PID != 0; err == nil {
+			kill.Close()
+		} else if !exited.Load() {
+			c.Close()
+		}
+	})
+	var last reply
+	err = readControl(conn.buffered, &last, p.Stdout, p.Stderr)
+	if exited.Store(true); err != nil {
+		stop()
+		return exit, ErrGone
+	}
+	c.noteAlone(last)
+	exit = exitOf(last)
+	exit.Usage.Wall = time.Since(began)
+	if !stop() && <-killed {
+		if exit.Status = sandbox.Timeout; ctx.Err() != nil {
+			exit.Status = sandbox.Canceled
+		}
+	}
+	return exit, nil
+}
+
+func (c *Client) noteAlone(r reply) {
+	if r.AloneAfter != 0 {
+		c.alone.Store(int64(r.AloneAfter))
+	}
+}
+
+func startError(r reply, p sandbox.Process) error {
+	switch {
+	case r.Missing:
+		missing := &sandbox.MissingProgramError{}
+		for _, command := range p.Commands {
+			missing.Programs = append(missing.Programs, command[0])
+		}
+		return missing
+	case r.BadDir != 0:
+		return refusal.Unavailable.Errorf("start_failed", "%w", &sandbox.DirError{Dir: p.Dir, Err: r.BadDir})
+	}
+	return refusal.Unavailable.Errorf("start_failed", "the session cannot start a process: %w; it may be at its limit of processes", r.Errno)
+}
+
+func exitOf(r reply) Exit {
+	exit := Exit{Detached: r.Detached, TooLarge: len(r.State) > MaxState}
+	exit.Usage.CPU, exit.Usage.PeakMemory = r.CPU, r.PeakMemory
+	if exit.ExitCode = r.Status.ExitStatus(); r.Status.Signaled() {
+		exit.ExitCode = 128 + int(r.Status.Signal())
+	}
+	if exit.Status = sandbox.OK; exit.ExitCode != 0 {
+		exit.Status = sandbox.Failed
+	}
+	// An empty field ends it, so that one which was cut short does not count.
+	if state, whole := strings.CutSuffix(string(r.State), "\x00\x00"); whole && !exit.TooLarge {
+		fields := strings.Split(state, "\x00")
+		exit.Dir, exit.Env = fields[0], map[string]string{}
+		for _, variable := range fields[1:] {
+			name, value, _ := strings.Cut(variable, "=")
+			exit.Env[name] = value
+		}
+	}
+	return exit
+}

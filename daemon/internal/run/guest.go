@@ -1,0 +1,184 @@
+package run
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"path"
+	"slices"
+	"time"
+
+	"skilld/daemon/internal/agent"
+	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/resolve"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/sandbox"
+)
+
+// visit makes the run a guest of the session that its request names, until leave is called.
+// It runs inside if that sandbox is just what it would get anyway, and has r.sandbox set then.
+// Otherwise it gets a fresh one like any run, and shares only the workspace and the folder.
+func (r *run) visit(rn *Runner) (leave func(), err error) {
+	if r.spec.Request.Session == "" {
+		return func() {}, nil
+	}
+	s, done, err := rn.Sessions.Use(r.spec.Caller.Identity.Profile, r.spec.Request.Session)
+	if err != nil {
+		return nil, err
+	}
+	host := s.run
+	if r.guestOf = s; r.spec.Shares(host.spec) {
+		r.sandbox = rn.Provisioner.Share(host.sandbox, r.spec, host.packages)
+	}
+	if r.inside = r.sandbox != nil; r.inside {
+		err = r.takeSessionLimits(host)
+	}
+	if err == nil {
+		err = s.enter(r.inside)
+	}
+	if err != nil {
+		done()
+		return nil, err
+	}
+	if r.inside {
+		r.base, r.packages, r.report.InSession = host.base, host.packages, true
+		r.noteSandbox()
+	}
+	return func() {
+		s.leave(r.inside)
+		done()
+	}, nil
+}
+
+// takeSessionLimits refuses a limit that could not be kept for one process of many.
+func (r *run) takeSessionLimits(host *run) error {
+	asked, err := resolve.ParseLimits(r.spec.Request.Limits)
+	limits := host.report.Limits
+	limits.Timeout, limits.Output = r.spec.Limits.Timeout, r.spec.Limits.Output
+	if wanted := limits.Override(asked); wanted.Memory < limits.Memory || wanted.CPUs < limits.CPUs || wanted.PIDs < limits.PIDs || wanted.Disk < limits.Disk {
+		return refusal.Invalid.Errorf("invalid_limit", "memory, cpus, pids and disk are limited for the whole session; lower them when you open it")
+	}
+	r.report.Limits, r.report.AtQuota, r.report.AtCgroup = limits, host.report.AtQuota, host.report.AtCgroup
+	return err
+}
+
+func (s *Session) enter(inside bool) error {
+	s.mu.Lock()
+	if s.reason != "" {
+		defer s.mu.Unlock()
+		return ended(s.reason)
+	}
+	if s.runs++; inside {
+		s.inside.Add(1)
+	}
+	s.mu.Unlock()
+	s.wake()
+	return nil
+}
+
+func (s *Session) leave(inside bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.runs--; inside {
+		s.inside.Done()
+	}
+	if s.runs == 0 && s.stopping {
+		s.endLocked(daemonStops)
+	} else if s.reason == "" {
+		s.restTimer.Reset(restAfter)
+	}
+}
+
+// applyExported lays the variables of earlier commands over a guest's. A sandbox with other
+// grants gets only those that a request could set, and that take the place of none of its own.
+func (s *Session) applyExported(env grants.Env, inside bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, value := range s.exported {
+		if _, own := env[name]; !inside && (own || grants.CheckVariable(name) != nil) {
+			continue
+		}
+		if delete(env, name); value != nil {
+			env[name] = *value
+		}
+	}
+}
+
+// runInside has the session's agent run the process, and keeps what a command changed.
+func (r *run) runInside(ctx context.Context, process sandbox.Process) (sandbox.Result, error) {
+	s, began := r.guestOf, time.Now()
+	exit, err := s.agent.Run(ctx, process, r.spec.Script == "")
+	if errors.Is(err, agent.ErrGone) {
+		// A limit may be about to explain it.
+		defer time.AfterFunc(time.Second, func() { s.end("the process that starts its commands stopped answering") }).Stop()
+		<-s.exited
+		exit.Status, exit.ExitCode, exit.Usage.Wall, err = sandbox.Canceled, 137, time.Since(began), nil
+		if status := s.outcome.Status; status == sandbox.OutOfMemory || status == sandbox.DiskLimit {
+			exit.Status = status
+		}
+		r.report.SessionEnded = s.why()
+	}
+	exit.Usage.EnforcedBy = r.base.Features.EnforcedBy
+	r.report.Detached, r.report.StateTooLarge = exit.Detached, exit.TooLarge
+	if exit.Dir != "" {
+		r.report.StateTooLarge = !s.keepExported(r.report.Env, exit.Env)
+		r.moveSession(exit.Dir)
+	}
+	return exit.Result, err
+}
+
+// moveSession takes the session to where a guest went with cd. A request's own cwd is for that guest alone.
+func (r *run) moveSession(dir string) {
+	if s := r.guestOf; dir != path.Clean(r.spec.Request.Cwd) && path.IsAbs(dir) && len(dir) <= 4096 {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.dir = path.Clean(dir)
+	}
+}
+
+// lostDir takes the session back to the working folder if its own is gone, and reports whether it did.
+func (s *Session) lostDir(dir string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lost := s.dir == dir
+	if lost {
+		s.dir = mounts.WorkspaceDir
+	}
+	return lost
+}
+
+// maxExported leaves room beneath the kernel's limits for a run's own variables and arguments.
+const maxExported, maxVariable = agent.MaxState / 2, 128<<10 - 2
+
+// keepExported applies only what differs, so that commands which overlap undo nothing of
+// each other's. It keeps none of it if the next command could then not be started.
+func (s *Session) keepExported(before, after map[string]string) (fits bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	exported := maps.Clone(s.exported)
+	for name := range before {
+		if _, kept := after[name]; !kept {
+			exported[name] = nil
+		}
+	}
+	for name, value := range after {
+		if old, had := before[name]; !had || old != value {
+			exported[name] = &value
+		}
+	}
+	size := 0
+	for name, value := range exported {
+		if size += len(name); slices.Contains([]string{"PWD", "SHLVL", "_"}, name) {
+			delete(exported, name)
+		} else if value != nil && len(name)+len(*value) > maxVariable {
+			return false
+		} else if value != nil {
+			size += len(*value)
+		}
+	}
+	if size <= maxExported {
+		s.exported = exported
+	}
+	return size <= maxExported
+}

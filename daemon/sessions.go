@@ -1,0 +1,63 @@
+package daemon
+
+import (
+	"context"
+	"net"
+
+	"skilld/client"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/event"
+	"skilld/internal/refusal"
+)
+
+// OpenSession starts a sandbox that lasts.
+func (s *Session) OpenSession(ctx context.Context, request client.SessionRequest) (*client.Session, error) {
+	if !s.service.options.LongLived {
+		return nil, refusal.Invalid.Errorf("daemon_required", "a session lives in a daemon; start `skilld serve`, and give its --socket")
+	}
+	return s.service.runner.OpenSession(ctx, s.caller, request)
+}
+
+// Sessions lists the profile's sandboxes that last.
+func (s *Session) Sessions(context.Context) (*client.SessionList, error) {
+	return &client.SessionList{Sessions: s.service.runner.Sessions.List(s.Profile()), Max: s.caller.Snapshot.Config.Sessions(s.Profile()).Max}, nil
+}
+
+// EndSession ends a sandbox that lasts, with all its processes.
+func (s *Session) EndSession(ctx context.Context, id string) error {
+	return s.service.runner.Sessions.End(ctx, s.Profile(), id)
+}
+
+// DialPort connects to a port of a session's loopback. The session is in use until the connection is closed.
+func (s *Session) DialPort(ctx context.Context, id string, port int) (net.Conn, error) {
+	session, done, err := s.service.runner.Sessions.Use(s.Profile(), id)
+	if err != nil {
+		return nil, s.Refused(err)
+	}
+	conn, err := session.Dial(ctx, port)
+	if err != nil {
+		done()
+		return nil, err
+	}
+	return portConn{conn, done}, nil
+}
+
+type portConn struct {
+	net.Conn
+	done func()
+}
+
+func (c portConn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }
+
+func (c portConn) Close() error {
+	defer c.done()
+	return c.Conn.Close()
+}
+
+// checkSessions follows the events by which a session can lose something.
+func (s *Service) checkSessions(e event.Event) {
+	switch e.Event {
+	case audit.Reload, audit.SkillInstall, audit.SkillRollback, audit.SkillRemove, audit.SkillDisable:
+		s.background.Go(s.runner.Sessions.Check)
+	}
+}

@@ -1,0 +1,3 @@
+// Package lasting tests what outlives a request, through the built binary: submitted
+// runs and sessions.
+package lasting
