@@ -69,6 +69,8 @@ func (c refusableConn) Write(p []byte) (int, error) {
 	return n, err
 }
 
+func (c refusableConn) CloseWrite() error { return c.Conn.(*net.UnixConn).CloseWrite() }
+
 // Close closes idle connections.
 func (c *Client) Close() error {
 	c.http.CloseIdleConnections()

@@ -2,6 +2,9 @@ package client
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"time"
@@ -54,6 +57,21 @@ func (c *Client) Sessions(ctx context.Context) (*SessionList, error) {
 // EndSession ends a session with all its processes. One that has ended already is no error.
 func (c *Client) EndSession(ctx context.Context, id string) error {
 	return c.remove(ctx, sessionPath(id))
+}
+
+// DialPort connects to a port of a session's loopback. The connection has a CloseWrite method.
+func (c *Client) DialPort(ctx context.Context, id string, port int) (io.ReadWriteCloser, error) {
+	header := map[string]string{"Connection": "Upgrade", "Upgrade": "skilld-tcp"}
+	answer, err := c.do(ctx, http.MethodGet, fmt.Sprintf("%s/ports/%d/", sessionPath(id), port), header, nil)
+	if err != nil {
+		return nil, err
+	}
+	conn, ok := answer.(io.ReadWriteCloser)
+	if !ok {
+		answer.Close()
+		return nil, errors.New("the connection was not upgraded; a proxy before the daemon must pass on the header Upgrade")
+	}
+	return conn, nil
 }
 
 func sessionPath(id string) string { return "/v1/sessions/" + url.PathEscape(id) }

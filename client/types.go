@@ -32,8 +32,16 @@ type Request struct {
 	Limits    Limits `json:"limits,omitzero"`
 	// Session runs it in that session's sandbox or, if its grants differ, on that session's workspace.
 	Session string `json:"session,omitempty"`
+	// Terminal gives a command a terminal of the sandbox's own, joined to stdin and stdout.
+	Terminal *Terminal `json:"terminal,omitempty"`
 	// Learn asks for the result's Entry. The run is allowed no more for it.
 	Learn bool `json:"learn,omitempty"`
+}
+
+// Terminal is a window's size, 24 by 80 unless set. "\x1b[8;ROWS;COLUMNSt" in stdin changes it.
+type Terminal struct {
+	Rows    int `json:"rows,omitempty"`
+	Columns int `json:"columns,omitempty"`
 }
 
 // Limits lower the operator's limits for one run.

@@ -30,28 +30,11 @@ func (s *Session) EndSession(ctx context.Context, id string) error {
 
 // DialPort connects to a port of a session's loopback. The session is in use until the connection is closed.
 func (s *Session) DialPort(ctx context.Context, id string, port int) (net.Conn, error) {
-	session, done, err := s.service.runner.Sessions.Use(s.Profile(), id)
-	if err != nil {
+	conn, err := s.service.runner.Sessions.Dial(ctx, s.Profile(), id, port)
+	if code := refusal.Code(err); err != nil && code != "port_unreachable" && ctx.Err() == nil {
 		return nil, s.Refused(err)
 	}
-	conn, err := session.Dial(ctx, port)
-	if err != nil {
-		done()
-		return nil, err
-	}
-	return portConn{conn, done}, nil
-}
-
-type portConn struct {
-	net.Conn
-	done func()
-}
-
-func (c portConn) CloseWrite() error { return c.Conn.(interface{ CloseWrite() error }).CloseWrite() }
-
-func (c portConn) Close() error {
-	defer c.done()
-	return c.Conn.Close()
+	return conn, err
 }
 
 // checkSessions follows the events by which a session can lose something.

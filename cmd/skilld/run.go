@@ -81,6 +81,7 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 	secrets := cmd.Flags().StringArray("secret", nil, "pass your variable `NAME` to a script as a secret, which is kept out of output and records")
 	cwd := cmd.Flags().String("cwd", "", "start in this container `PATH`; a relative one starts at the working folder")
 	learn := cmd.Flags().Bool("learn", false, "afterwards, print on stderr what the run lacked, as an entry for the configuration")
+	session := cmd.Flags().String("session", "", "run in the session with this `ID`, of the daemon of --socket")
 	detach := cmd.Flags().Bool("detach", false, "leave the run to the daemon of --socket, and print its id for 'skilld runs'")
 	key := cmd.Flags().String("idempotency-key", "", "with --detach, get the same run again for the same `KEY`")
 	cmd.Flags().SetInterspersed(false)
@@ -89,6 +90,7 @@ func (f *flags) addRun(cmd *cobra.Command, request func(args []string) client.Re
 	cmd.RunE = f.withAPI(func(ctx context.Context, a api, args []string) (err error) {
 		r := request(args)
 		r.Workspace, r.Limits, r.Cwd, r.Learn = f.workspace, f.Limits, *cwd, *learn
+		r.Session = *session
 		if r.Env, err = parseEnv(*env); err != nil {
 			return usageError(cmd, err)
 		}
@@ -191,7 +193,7 @@ func (f *flags) explain(request client.Request, result *client.Result) {
 	if result.Hint != "" {
 		note("hint: %s", result.Hint)
 	}
-	if request.Workspace != "" || len(result.Files) == 0 {
+	if request.Workspace != "" || request.Session != "" || len(result.Files) == 0 {
 		return
 	}
 	where := ""

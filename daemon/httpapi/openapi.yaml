@@ -34,6 +34,124 @@ paths:
             application/x-ndjson:
               schema: {$ref: "#/components/schemas/Event"}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/runs:
+    post:
+      operationId: submitRun
+      summary: Start a run that outlives the request
+      parameters:
+        - {name: Idempotency-Key, in: header, description: The same key and body give the same run., schema: {type: string, maxLength: 255}}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Request"}
+      responses:
+        "202":
+          description: The run, which is stored.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Run"}
+        default: {$ref: "#/components/responses/Refusal"}
+    get:
+      operationId: listRuns
+      summary: List the caller's submitted runs
+      responses:
+        "200":
+          description: The runs, the newest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/RunList"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/runs/{id}:
+    get:
+      operationId: getRun
+      summary: Get a submitted run, or wait for it
+      parameters:
+        - {$ref: "#/components/parameters/ID"}
+        - {name: wait, in: query, description: "Such as 10s.", schema: {type: string}}
+        - {name: output, in: query, description: False leaves out stdout and stderr., schema: {type: boolean, default: true}}
+      responses:
+        "200":
+          description: The run, once it is done or the wait is over.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Run"}
+        default: {$ref: "#/components/responses/Refusal"}
+    delete:
+      operationId: cancelRun
+      summary: Cancel a submitted run
+      parameters:
+        - {$ref: "#/components/parameters/ID"}
+      responses:
+        "200":
+          description: The run, without its output.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Run"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/runs/{id}/output:
+    get:
+      operationId: getRunOutput
+      summary: Follow a submitted run's output
+      parameters:
+        - {$ref: "#/components/parameters/ID"}
+        - {name: offset, in: query, description: Bytes of both streams to skip., schema: {type: integer, format: int64, minimum: 0}}
+        - {name: follow, in: query, description: False stops at what there is., schema: {type: boolean, default: true}}
+      responses:
+        "200":
+          description: The bytes of both streams, or with `Accept application/x-ndjson` one Event a line.
+          content:
+            application/octet-stream:
+              schema: {type: string, format: binary}
+            application/x-ndjson:
+              schema: {$ref: "#/components/schemas/Event"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/sessions:
+    post:
+      operationId: openSession
+      summary: Start a sandbox that lasts
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SessionRequest"}
+      responses:
+        "201":
+          description: The session.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Session"}
+        default: {$ref: "#/components/responses/Refusal"}
+    get:
+      operationId: listSessions
+      summary: List the caller's open sessions
+      responses:
+        "200":
+          description: The sessions, the oldest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SessionList"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/sessions/{id}:
+    delete:
+      operationId: endSession
+      summary: End a session with all its processes
+      parameters:
+        - {$ref: "#/components/parameters/ID"}
+      responses:
+        "204":
+          description: It has ended.
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/sessions/{id}/ports/{port}/{path}:
+    get:
+      operationId: sessionPort
+      summary: Pass a request of any method, or a WebSocket, to a port of a session's loopback
+      parameters:
+        - {$ref: "#/components/parameters/ID"}
+        - {name: port, in: path, required: true, schema: {type: integer, minimum: 1, maximum: 65535}}
+        - {name: path, in: path, required: true, schema: {type: string}}
+      responses:
+        "200":
+          description: Whatever the server answers. With `Upgrade skilld-tcp`, the bare connection.
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/skills:
     get:
       operationId: listSkills
@@ -341,6 +459,7 @@ components:
   securitySchemes:
     token: {type: http, scheme: bearer, description: "A profile's token. Without one, the caller is known by its uid."}
   parameters:
+    ID: {name: id, in: path, required: true, schema: {type: string}}
     Workspace: {name: name, in: path, required: true, description: "A workspace, or a run's id for its kept outputs.", schema: {type: string}}
     Path: {name: path, in: query, required: true, description: A relative path starts at /mnt/user-data/workspace., schema: {type: string}}
     Start: {name: path, in: query, schema: {type: string, default: /mnt/user-data/workspace}}
@@ -381,6 +500,8 @@ components:
             Run a command that only starts one skill's script as that script, with all its grants, also where commands
             are off. Run any other that names one skill's folder as if that skill were given.
         cwd: {type: string, description: "The container path to start in. A relative one starts at /mnt/user-data/workspace."}
+        session: {type: string, description: "Run in this session's sandbox or, if the grants differ, on its workspace."}
+        terminal: {$ref: "#/components/schemas/Terminal"}
         learn: {type: boolean, description: "Ask for the result's entry. The run is allowed no more for it."}
         stdin: {type: string, description: "At most 8 MiB. Like every string, it must be UTF-8, with no lone surrogate."}
         stdin_base64: {type: string, format: byte}
@@ -411,7 +532,7 @@ components:
       required: [id, status, exit_code, stdout, stderr, truncated, backend, hint, workspace, files, denials, usage]
       properties:
         id: {type: string}
-        status: {type: string, enum: [ok, failed, timeout, out_of_memory, disk_limit, canceled]}
+        status: {type: string, enum: [ok, failed, timeout, out_of_memory, disk_limit, canceled, interrupted]}
         exit_code: {type: integer, description: "The script's own, or 128 plus the signal that ended it."}
         stdout: {type: string, description: Empty when streamed.}
         stderr: {type: string, description: Empty when streamed.}
@@ -427,6 +548,55 @@ components:
         skill: {type: string, description: "The skill whose script or command ran: its name or, if another skill wins that, its source/folder."}
         script: {type: string, description: "The script's path inside the skill. Absent for a command."}
         entry: {type: string, description: "After a request with learn, what the run lacked, as YAML for the configuration."}
+    Terminal:
+      type: object
+      description: Gives a command a terminal of the sandbox's own. `ESC [ 8 ; ROWS ; COLUMNS t` in stdin resizes it.
+      properties:
+        rows: {type: integer, default: 24}
+        columns: {type: integer, default: 80}
+    Run:
+      type: object
+      required: [id, state, submitted]
+      properties:
+        id: {type: string}
+        state: {type: string, enum: [queued, running, done]}
+        skill: {type: string}
+        script: {type: string}
+        command: {type: string, description: Its first 200 bytes.}
+        submitted: {type: string, format: date-time}
+        finished: {type: string, format: date-time}
+        status: {type: string, description: "The result's, or error."}
+        result: {$ref: "#/components/schemas/Result"}
+        error: {$ref: "#/components/schemas/Error"}
+    RunList:
+      type: object
+      required: [runs]
+      properties:
+        runs: {type: array, items: {$ref: "#/components/schemas/Run"}}
+    SessionRequest:
+      type: object
+      additionalProperties: false
+      properties:
+        workspace: {type: string, description: "Without one, it gets a workspace that ends with it."}
+        skill: {type: string, description: Gives it what a command in that skill's context has.}
+        limits: {$ref: "#/components/schemas/Limits"}
+    Session:
+      type: object
+      required: [id, workspace, cwd, started, last_used, expires]
+      properties:
+        id: {type: string}
+        workspace: {type: string}
+        skill: {type: string}
+        cwd: {type: string, description: Where the next command starts.}
+        started: {type: string, format: date-time}
+        last_used: {type: string, format: date-time}
+        expires: {type: string, format: date-time, description: The end of its lifetime.}
+    SessionList:
+      type: object
+      required: [sessions, max]
+      properties:
+        sessions: {type: array, items: {$ref: "#/components/schemas/Session"}}
+        max: {type: integer, description: "How many the caller may have; 0 means that sessions are off."}
     File:
       type: object
       required: [path, size]
@@ -512,8 +682,9 @@ components:
         enforced_by: {type: string, description: "cgroup-v2, cgroup-v1 or watchdog."}
     Event:
       type: object
-      description: One field is set. The last line has result or error.
+      description: One field is set, besides offset. The last line has result or error.
       properties:
+        offset: {type: integer, format: int64, description: "For a submitted run, the bytes of both streams up to the end of this event."}
         stdout: {type: string}
         stderr: {type: string}
         stdout_base64: {type: string, format: byte}

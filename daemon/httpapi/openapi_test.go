@@ -32,6 +32,9 @@ func TestOpenAPIHasExactlyTheRoutes(t *testing.T) {
 	}
 	served := []string{"GET /v1/health"}
 	for pattern := range routes {
+		if pattern == portRoute {
+			pattern = "GET " + pattern // which stands for all methods
+		}
 		served = append(served, strings.ReplaceAll(pattern, "...", ""))
 	}
 	slices.Sort(described)

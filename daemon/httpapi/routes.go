@@ -36,6 +36,7 @@ var routes = map[string]func(call) error{
 	"POST /v1/sessions":                  call.openSession,
 	"GET /v1/sessions":                   func(c call) error { return c.reply(c.session.Sessions(c.r.Context())) },
 	"DELETE /v1/sessions/{id}":           func(c call) error { return c.done(c.session.EndSession(c.r.Context(), c.id())) },
+	portRoute:                            call.port,
 	"POST /v1/activate":                  call.activate,
 	"GET /v1/skills":                     call.listSkills,
 	"GET /v1/skills/{name...}":           inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skill(c.r.Context(), c.name())) }),

@@ -2,6 +2,8 @@ package lasting
 
 import (
 	"errors"
+	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -55,6 +57,16 @@ func (s *site) contains(text string, parts ...string) {
 }
 
 func errorOf[T any](_ T, err error) error { return err }
+
+// remote returns a command that goes through the daemon.
+func (s *site) remote(command string, args ...string) *exec.Cmd {
+	cmd := exec.Command(testdaemon.Binary(s.t), append([]string{command, "--socket", s.Socket}, args...)...)
+	if command == "runs" || command == "sessions" {
+		cmd.Args = append([]string{cmd.Path, command, args[0], "--socket", s.Socket}, args[1:]...)
+	}
+	cmd.Env = append(os.Environ(), s.Env...)
+	return cmd
+}
 
 func (s *site) kill() {
 	_ = s.Process.Kill()

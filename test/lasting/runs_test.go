@@ -43,11 +43,11 @@ func (s *site) letGo() { must(s.WriteFile(s.t.Context(), "w", "go", strings.NewR
 func TestAKilledClientReadsEveryByteOnce(t *testing.T) {
 	s := serve(t, "", nil)
 	const half = `python3 -c 'import os; [os.write(1 + i % 2, "é%d\n".encode() % i + b"\xff" * (i % 7 == 0)) for i in range(20000)]'; `
-	id := strings.TrimSpace(string(must(s.Command("exec", "--socket", s.Socket, "--workspace", "w", "--detach", half+untilGo+half+"exit 3").Output())(t)))
+	id := strings.TrimSpace(string(must(s.remote("exec", "--workspace", "w", "--detach", half+untilGo+half+"exit 3").Output())(t)))
 	var stdout, stderr strings.Builder
 	var offset int64
 	follow := func(until int64) (last client.Event) {
-		logs := s.Command("runs", "logs", "--socket", s.Socket, "--json", "--follow", "--offset", fmt.Sprint(offset), id)
+		logs := s.remote("runs", "logs", "--json", "--follow", "--offset", fmt.Sprint(offset), id)
 		events := json.NewDecoder(bufio.NewReader(must(logs.StdoutPipe())(t)))
 		must(0, logs.Start())(t)
 		defer func() { _, _ = logs.Process.Kill(), logs.Wait() }()

@@ -138,10 +138,12 @@ func TestLimitsHoldForTheWholeSession(t *testing.T) {
 
 func TestTheLimitOfProcessesEndsNoSession(t *testing.T) {
 	s := serve(t, sessionsOn, nil).open(client.SessionRequest{Limits: client.Limits{PIDs: "24"}})
-	result := s.do(`exec python3 -c '
+	result := s.do(`cat > forks.py <<END
 import os, time
 for _ in range(50):
-    if os.fork() == 0: time.sleep(.5); os._exit(0)'`)
+    if os.fork() == 0: time.sleep(.5); os._exit(0)
+END
+python3 forks.py`)
 	s.contains(result.Hint, "limit of 24 processes")
 	s.Eventually("a command starts again", func() bool {
 		result, err := s.try(client.Request{Command: "/bin/true"})
@@ -235,7 +237,7 @@ func TestSessionsAreBoundedAndPrivate(t *testing.T) {
 		return as(token).OpenSession(context.Background(), client.SessionRequest{})
 	}
 	id := must(open("a"))(t).ID
-	s.refused(errorOf(open("a")), "too_many_sessions")
+	s.refused(errorOf(open("a")), "session_limit")
 	s.refused(errorOf(open("c")), "sessions_disabled")
 	s.refused(errorOf(as("b").Execute(t.Context(), client.Request{Session: id, Command: "true"})), "session_not_found")
 	s.refused(as("b").EndSession(t.Context(), id), "session_not_found")

@@ -9,6 +9,8 @@
 // its memory or descriptors, but can stop or kill it, which only ends the session. So the
 // daemon keeps each timeout, and ends a session whose agent does not answer.
 //
+// A command that asks for a terminal gets the same binary in front of it, in a session or not.
+//
 // The package imports little: the agent starts in an init function, and has in its memory
 // whatever was initialised before it.
 package agent
@@ -25,8 +27,12 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 )
 
-// Variable, in its environment, makes skilld's binary an agent.
-const Variable = "_SKILLD_AGENT"
+// In its environment, these make skilld's binary an agent, or have it run its
+// arguments on a terminal of the size ROWS;COLUMNS.
+const (
+	Variable         = "_SKILLD_AGENT"
+	TerminalVariable = "_SKILLD_TERMINAL"
+)
 
 // request is the first frame of a stream. One field is set.
 type request struct {

@@ -193,14 +193,12 @@ func (c *command) forward(pipe *os.File, kind byte, ended chan<- bool) {
 
 // inspect returns how many bytes are in a pipe, and whether its writers are gone.
 func inspect(pipe *os.File) (waiting int, closed bool) {
-	if raw, err := pipe.SyscallConn(); err == nil {
-		_ = raw.Control(func(fd uintptr) {
-			state := []unix.PollFd{{Fd: int32(fd)}}
-			_, _ = unix.Poll(state, 0)
-			closed = state[0].Revents&unix.POLLHUP != 0
-			waiting, _ = unix.IoctlGetInt(int(fd), unix.TIOCINQ)
-		})
-	}
+	onFile(pipe, func(fd int) {
+		state := []unix.PollFd{{Fd: int32(fd)}}
+		_, _ = unix.Poll(state, 0)
+		closed = state[0].Revents&unix.POLLHUP != 0
+		waiting, _ = unix.IoctlGetInt(fd, unix.TIOCINQ)
+	})
 	return waiting, closed
 }
 

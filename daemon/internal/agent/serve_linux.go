@@ -19,6 +19,14 @@ import (
 )
 
 func init() {
+	if size := os.Getenv(TerminalVariable); size != "" && len(os.Args) > 1 {
+		code, err := runOnTerminal(size, os.Args[1:])
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "skilld-init:", err)
+			code = 127
+		}
+		unix.Exit(code)
+	}
 	if os.Getenv(Variable) == "" {
 		return
 	}

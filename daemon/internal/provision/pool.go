@@ -36,7 +36,7 @@ type poolKey struct {
 }
 
 func keyOf(spec *resolve.Spec, r recipe) poolKey {
-	if spec.Internal || spec.Lasts || r.layout.Dir != "" || len(r.layout.Skills) != len(spec.View.Folders) {
+	if spec.Internal || spec.Lasts || spec.Request.Terminal != nil || r.layout.Dir != "" || len(r.layout.Skills) != len(spec.View.Folders) {
 		return poolKey{}
 	}
 	key := poolKey{

@@ -103,7 +103,7 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 	if err := r.addCopies(spec); err != nil {
 		return nil, err
 	}
-	if spec.Lasts {
+	if spec.Lasts || spec.Request.Terminal != nil {
 		if err := p.addAgent(&r); err != nil {
 			return nil, err
 		}

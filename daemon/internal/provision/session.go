@@ -13,7 +13,7 @@ import (
 
 const agentDir = "/.skilld-agent"
 
-// Agent returns the command of a session's agent, which is a copy of this binary.
+// Agent returns the command of package agent's process, which is a copy of this binary.
 func (p *Provisioner) Agent() ([]string, error) {
 	program, err := p.agent()
 	if err != nil {
@@ -28,7 +28,7 @@ func (p *Provisioner) agent() (_ *selfcopy.Program, err error) {
 	if p.self == nil {
 		root := filepath.Join(p.state.Dir, "agent")
 		if p.self, err = selfcopy.Install(root, agentDir); err != nil {
-			return nil, refusal.HostError{Err: refusal.Unavailable.Errorf("start_failed", "a session has no agent: %w", err)}
+			return nil, refusal.HostError{Err: refusal.Unavailable.Errorf("start_failed", "cannot copy skilld for the sandbox: %w", err)}
 		}
 		selfcopy.Sweep(root)
 	}

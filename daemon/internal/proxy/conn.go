@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"skilld/internal/budget"
+	"skilld/internal/relay"
 )
 
 // conn is a connection that ends with the proxy.
@@ -27,14 +28,7 @@ func (c *conn) Close() error {
 	return c.Conn.Close()
 }
 
-func (c *conn) CloseWrite() error { return closeWrite(c.Conn) }
-
-func closeWrite(c net.Conn) error {
-	if half, ok := c.(interface{ CloseWrite() error }); ok {
-		return half.CloseWrite()
-	}
-	return c.Close()
-}
+func (c *conn) CloseWrite() error { return relay.CloseWrite(c.Conn) }
 
 // connDescriptors is the most that one connection takes: the script's side, and
 // either two lookups or the server's side and an engine's relay.

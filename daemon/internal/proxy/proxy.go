@@ -26,6 +26,7 @@ import (
 	"time"
 
 	"skilld/internal/budget"
+	"skilld/internal/relay"
 )
 
 const maxHeader = 64 << 10
@@ -198,15 +199,6 @@ func (p *Proxy) tunnel(w http.ResponseWriter, _ *http.Request, r *route) error {
 	}
 	defer script.Close()
 	_, _ = io.WriteString(script, "HTTP/1.1 200 Connection established\r\n\r\n")
-	pass := func(to net.Conn, from io.Reader) {
-		if _, err := io.Copy(to, from); err != nil || closeWrite(to) != nil {
-			script.Close()
-			server.Close()
-		}
-	}
-	var sending sync.WaitGroup
-	sending.Go(func() { pass(server, buffered.Reader) })
-	pass(script, fromServer)
-	sending.Wait()
+	relay.Join(script, buffered.Reader, server, fromServer)
 	return nil
 }

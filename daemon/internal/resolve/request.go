@@ -40,6 +40,10 @@ func checkRequest(r client.Request) error {
 		return invalidRequest("give either command, or skill with script and args")
 	case r.Command == "" && (r.Skill == "" || r.Script == ""):
 		return invalidRequest("give skill and script, or command")
+	case r.Terminal != nil && (r.Command == "" || r.DetectSkill || len(r.Command) > maxArgument):
+		return invalidRequest("a terminal is for a command of under 128 KiB, without detect_skill")
+	case r.Terminal != nil && (min(r.Terminal.Rows, r.Terminal.Columns) < 0 || max(r.Terminal.Rows, r.Terminal.Columns) > 65535):
+		return invalidRequest("a terminal has from 1 to 65535 rows and columns")
 	case r.Stdin != "" && len(r.StdinBase64) > 0:
 		return invalidRequest("give stdin or stdin_base64, not both")
 	case max(len(r.Skill), len(r.Script), len(r.Cwd)) > maxName:

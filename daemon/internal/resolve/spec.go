@@ -135,7 +135,12 @@ func newSpec(c *Caller, request client.Request, context, id string) (*Spec, erro
 	if s.BadManifest != nil && c.Snapshot.Config.Dependencies.OnFirstUse && (s.Skill == nil || s.Script != "") {
 		return s, s.BadManifest
 	}
-	return s, s.takeLimits(s.Settings.Limits)
+	limits := s.Settings.Limits
+	// Such a caller could keep a shell for that long anyway.
+	if sessions := c.Snapshot.Config.Sessions(c.Identity.Profile); request.Terminal != nil && sessions.Max > 0 {
+		limits.Timeout = max(limits.Timeout, sessions.Lifetime)
+	}
+	return s, s.takeLimits(limits)
 }
 
 // takeLimits completes a spec that has its settings.

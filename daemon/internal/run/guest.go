@@ -23,7 +23,7 @@ func (r *run) visit(rn *Runner) (leave func(), err error) {
 	if r.spec.Request.Session == "" {
 		return func() {}, nil
 	}
-	s, done, err := rn.Sessions.Use(r.spec.Caller.Identity.Profile, r.spec.Request.Session)
+	s, done, err := rn.Sessions.use(r.spec.Caller.Identity.Profile, r.spec.Request.Session)
 	if err != nil {
 		return nil, err
 	}
@@ -108,7 +108,7 @@ func (s *Session) applyExported(env grants.Env, inside bool) {
 // runInside has the session's agent run the process, and keeps what a command changed.
 func (r *run) runInside(ctx context.Context, process sandbox.Process) (sandbox.Result, error) {
 	s, began := r.guestOf, time.Now()
-	exit, err := s.agent.Run(ctx, process, r.spec.Script == "")
+	exit, err := s.agent.Run(ctx, process, r.spec.Script == "" && r.spec.Request.Terminal == nil)
 	if errors.Is(err, agent.ErrGone) {
 		// A limit may be about to explain it.
 		defer time.AfterFunc(time.Second, func() { s.end("the process that starts its commands stopped answering") }).Stop()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -84,6 +85,14 @@ func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) erro
 
 // runProcess gives the process its sandbox and its proxy, and reports that one's traffic.
 func (r *run) runProcess(ctx context.Context, rn *Runner, process sandbox.Process) (sandbox.Result, error) {
+	if size := r.spec.Request.Terminal; size != nil {
+		command, err := rn.Provisioner.Agent()
+		if err != nil {
+			return sandbox.Result{}, err
+		}
+		process.Commands = [][]string{slices.Concat(command, process.Commands[0])}
+		process.Env = append(process.Env, fmt.Sprintf("%s=%d;%d", agent.TerminalVariable, cmp.Or(size.Rows, 24), cmp.Or(size.Columns, 80)))
+	}
 	if r.inside {
 		defer func() { r.report.Traffic = r.guestOf.proxy.TakeNotes() }()
 		return r.runInside(ctx, process)

@@ -3,11 +3,9 @@ package run
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/docker/go-units"
@@ -36,6 +34,7 @@ type Session struct {
 	agent                *agent.Client
 	proxy                *grants.Proxy
 	idle                 chan bool
+	lifetime             context.Context
 	cancel               context.CancelFunc
 
 	// These are closed in turn: the agent answers, the processes are gone, and all is.
@@ -65,7 +64,7 @@ func (rn *Runner) OpenSession(ctx context.Context, c *resolve.Caller, request cl
 	}
 	lifetime, cancel := context.WithCancel(context.Background())
 	s := &Session{
-		id: spec.Record.Session, profile: c.Identity.Profile, run: newRun(spec), cancel: cancel, dir: spec.Dir, exported: map[string]*string{},
+		id: spec.Record.Session, profile: c.Identity.Profile, run: newRun(spec), lifetime: lifetime, cancel: cancel, dir: spec.Dir, exported: map[string]*string{},
 		idle: make(chan bool), ready: make(chan struct{}), exited: make(chan struct{}), gone: make(chan struct{}),
 	}
 	if s.run.hosts = s; spec.Skill != nil {
@@ -79,7 +78,7 @@ func (rn *Runner) OpenSession(ctx context.Context, c *resolve.Caller, request cl
 	ours, theirs := net.Pipe()
 	s.agent = agent.NewClient(ours)
 	failed := make(chan error, 1)
-	go s.live(lifetime, rn, theirs, failed)
+	go s.live(rn, theirs, failed)
 	if s.agent.Ping(ctx) != nil {
 		s.end("it did not start")
 		return nil, <-failed
@@ -94,7 +93,7 @@ func (rn *Runner) OpenSession(ctx context.Context, c *resolve.Caller, request cl
 }
 
 // live runs the session's own run, and clears up after it. Failed gets what to tell a caller who still waits for the start.
-func (s *Session) live(ctx context.Context, rn *Runner, conn net.Conn, failed chan<- error) {
+func (s *Session) live(rn *Runner, conn net.Conn, failed chan<- error) {
 	defer rn.Sessions.running.Done()
 	caller := s.run.spec.Caller
 	var marker *lease.Lease
@@ -103,7 +102,7 @@ func (s *Session) live(ctx context.Context, rn *Runner, conn net.Conn, failed ch
 		marker, err = leaseWorkspace(caller.State, s.profile, s.id)
 	}
 	if err == nil {
-		_, err = rn.start(ctx, s.run, client.Streams{Stdin: conn, Stdout: conn}).Wait()
+		_, err = rn.start(s.lifetime, s.run, client.Streams{Stdin: conn, Stdout: conn}).Wait()
 	} else {
 		s.run.spec.Release()
 		err = s.run.refuse(refusal.HostError{Err: err})
@@ -278,18 +277,4 @@ func (s *Session) tellSupervisor(atRest bool) {
 		case <-s.exited:
 		}
 	}
-}
-
-// Dial connects to a port of the session's loopback. The connection has a CloseWrite method.
-func (s *Session) Dial(ctx context.Context, port int) (net.Conn, error) {
-	if port < 1 || port > 65535 || port == sandbox.ProxyPort {
-		return nil, refusal.Invalid.Errorf("invalid_request", "a session's port is a number from 1 to 65535, other than its proxy's %d", sandbox.ProxyPort)
-	}
-	conn, err := s.agent.Dial(ctx, port)
-	if errno, refused := errors.AsType[syscall.Errno](err); refused {
-		return nil, refusal.Unavailable.Errorf("port_unreachable", "nothing in the session takes connections at port %d (%w); start the server first", port, errno)
-	} else if err != nil {
-		return nil, cmp.Or(ctx.Err(), ended(cmp.Or(s.why(), err.Error())))
-	}
-	return conn, nil
 }

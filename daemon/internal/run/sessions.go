@@ -55,7 +55,7 @@ func (all *Sessions) add(s *Session, limit int) error {
 		}
 	}
 	if count >= limit {
-		return refusal.Busy.Errorf("too_many_sessions", "the profile has %d sessions open, which is its sessions.max; end one first", count)
+		return refusal.Busy.Errorf("session_limit", "the profile has %d sessions open, which is its sessions.max; end one first", count)
 	}
 	all.open[s.id] = s
 	all.running.Add(1)
@@ -85,9 +85,9 @@ func (all *Sessions) find(profile, id string) (*Session, error) {
 	return nil, refusal.NotFound.Errorf("session_not_found", "the caller has no session %.80q; a session ends with its daemon, so open a new one", id)
 }
 
-// Use returns a session that still has all that it was started with, and counts as
+// use returns a session that still has all that it was started with, and counts as
 // a use of it until done is called.
-func (all *Sessions) Use(profile, id string) (_ *Session, done func(), err error) {
+func (all *Sessions) use(profile, id string) (_ *Session, done func(), err error) {
 	s, err := all.find(profile, id)
 	if err != nil {
 		return nil, nil, err

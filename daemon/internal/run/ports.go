@@ -1,0 +1,46 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"syscall"
+
+	"skilld/daemon/internal/agent"
+	"skilld/internal/refusal"
+	"skilld/sandbox"
+)
+
+// Dial connects to a port of a session's loopback. The session is in use until the
+// connection, which has a CloseWrite method, is closed.
+func (all *Sessions) Dial(ctx context.Context, profile, id string, port int) (net.Conn, error) {
+	// Through the proxy's port, the caller would have the session's network without a command.
+	if port < 1 || port > 65535 || port == sandbox.ProxyPort {
+		return nil, refusal.Invalid.Errorf("invalid_request", "a session's port is a number from 1 to 65535, other than its proxy's %d", sandbox.ProxyPort)
+	}
+	s, done, err := all.use(profile, id)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := s.agent.Dial(ctx, port)
+	if err == nil {
+		stop := context.AfterFunc(s.lifetime, done)
+		return portConn{conn, func() { stop(); done() }}, nil
+	}
+	done()
+	if errno, refused := errors.AsType[syscall.Errno](err); refused {
+		return nil, refusal.Unavailable.Errorf("port_unreachable", "nothing in the session takes connections at port %d (%w); start the server first", port, errno)
+	}
+	return nil, cmp.Or(ctx.Err(), ended(cmp.Or(s.why(), err.Error())))
+}
+
+type portConn struct {
+	agent.Conn
+	done func()
+}
+
+func (c portConn) Close() error {
+	defer c.done()
+	return c.Conn.Close()
+}
