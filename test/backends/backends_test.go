@@ -16,6 +16,7 @@ import (
 
 const config = `version: 1
 commands: true
+sessions: {max: 1}
 image: %s
 permissions:
   - {operations: [write], paths: ["/mnt/user-data/workspace/**/*.key"], mode: deny}
@@ -62,6 +63,7 @@ func TestSameResultOnEveryBackend(t *testing.T) {
 			d, digest := pulled(t, engine)
 			d.Start("--backend", backend)
 			checkRuns(t, d, backend)
+			checkSession(t, d)
 			checkPluginFromWindows(t, d)
 
 			if out, _ := d.Command("audit", "--json", "--event", "run_start").Output(); !strings.Contains(string(out), `"image_digest":"`+digest) {

@@ -22,7 +22,7 @@ func content(name string) string { return strings.Repeat(name, 2000) }
 func TestKills(t *testing.T) {
 	d := start(t)
 	random := rand.New(rand.NewPCG(1, 2))
-	var written, ran []string // what the daemon acknowledged
+	var written, ran, jobs []string // what the daemon acknowledged
 	for round := range *kills {
 		var working sync.WaitGroup
 		working.Go(func() {
@@ -44,6 +44,20 @@ func TestKills(t *testing.T) {
 			}
 		})
 		working.Go(func() { _, _ = d.Execute(t.Context(), client.Request{Command: "sleep 60 & sleep 60"}) })
+		working.Go(func() {
+			request := client.Request{Command: "sleep 60 >/dev/null 2>&1 & echo done"}
+			if session, err := d.OpenSession(t.Context(), client.SessionRequest{}); err == nil && round%2 == 0 {
+				request.Session = session.ID
+			}
+			for {
+				run, err := d.Submit(t.Context(), request, "")
+				if err != nil {
+					return
+				}
+				jobs = append(jobs, run.ID)
+				_, _ = d.Run(t.Context(), run.ID, client.RunOptions{Wait: time.Second})
+			}
+		})
 
 		span := 300 * time.Millisecond
 		if d.engine != nil {
@@ -79,6 +93,13 @@ func TestKills(t *testing.T) {
 		}
 		file.Close()
 	}
+	for _, id := range jobs {
+		run, err := d.Run(t.Context(), id, client.RunOptions{})
+		if err != nil || run.Status != client.StatusInterrupted && (run.Status != client.StatusOK || run.Result.Stdout != "done\n") {
+			t.Errorf("the acknowledged run %s is %+v, %v", id, run, err)
+		}
+	}
+	t.Logf("%d submitted runs acknowledged", len(jobs))
 	checkAudit(t, d, written, ran)
 	d.stop(t)
 }

@@ -16,7 +16,7 @@ import (
 
 var backend = flag.String("backend", "native", "native, docker or containerd")
 
-const config = "version: 1\ncommands: true\nlimits: {memory: 128MiB, output: 16KiB}\ncapacity: {runs: 16}\n"
+const config = "version: 1\ncommands: true\nlimits: {memory: 128MiB, output: 16KiB}\ncapacity: {runs: 16}\nsessions: {max: 4096}\nresults: {count: 100000}\n"
 
 // daemon runs on the backend that the flag names.
 type daemon struct {
@@ -64,6 +64,7 @@ func (d daemon) leftBy(pid int) (h resources) {
 		h.containers = len(d.engine.Containers())
 	}
 	live, _ := os.ReadDir(filepath.Join(d.Dir, "state/workspaces/live"))
-	h.ephemeralWorkspaces = len(live)
+	ofSessions, _ := filepath.Glob(filepath.Join(d.Dir, "state/sessions/*/*"))
+	h.ephemeralWorkspaces = len(live) + len(ofSessions)
 	return h
 }

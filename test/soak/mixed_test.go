@@ -42,6 +42,31 @@ type cancelOnWrite func()
 
 func (cancel cancelOnWrite) Write(p []byte) (int, error) { cancel(); return len(p), nil }
 
+// extraRuns counts the commands that set sessions up.
+var extraRuns atomic.Int64
+
+// submitted is Execute by way of /v1/runs. With cancel, it ends the run at its first output.
+func submitted(ctx context.Context, d daemon, request client.Request, cancel bool) (*client.Result, error) {
+	run, err := d.Submit(ctx, request, request.Stdin)
+	if err != nil {
+		return nil, err
+	}
+	for _, err := range d.Output(ctx, run.ID, client.OutputOptions{}) {
+		if err == nil && cancel {
+			_, err = d.Cancel(ctx, run.ID)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if run, err = d.Run(ctx, run.ID, client.RunOptions{}); err != nil {
+		return nil, err
+	} else if run.Error != nil {
+		return nil, run.Error
+	}
+	return run.Result, nil
+}
+
 func mixedRun(ctx context.Context, d daemon, n int) error {
 	random := rand.New(rand.NewPCG(uint64(n), 0))
 	kind := kinds[0]
@@ -55,7 +80,26 @@ func mixedRun(ctx context.Context, d daemon, n int) error {
 		request.Workspace = fmt.Sprint("w", w)
 		request.Command = fmt.Sprintf(": >%[1]s; [ %[1]s = * ] || exit 99; %s", request.Workspace, request.Command)
 	}
-	if kind.status == client.StatusCanceled {
+	// The agent takes some of a session's memory and processes, so those limits are for plain runs.
+	if random.IntN(5) == 0 && kind.limits.Memory+kind.limits.PIDs == "" {
+		session, err := d.OpenSession(ctx, client.SessionRequest{Workspace: request.Workspace})
+		if err == nil {
+			defer d.EndSession(ctx, session.ID) //nolint:errcheck // the counts at the end tell
+			request.Session = session.ID
+			_, err = d.Execute(ctx, client.Request{Session: session.ID, Command: "export TOKEN='" + token + "'; sleep 60 &"})
+			extraRuns.Add(1)
+		}
+		if err != nil {
+			return fmt.Errorf("the session of run %d: %w", n, err)
+		}
+		request.Command = `[ "$TOKEN" = '` + token + `' ] || exit 98; ` + request.Command
+	}
+	execute := d.Execute
+	if random.IntN(4) == 0 {
+		execute = func(ctx context.Context, request client.Request) (*client.Result, error) {
+			return submitted(ctx, d, request, kind.status == client.StatusCanceled)
+		}
+	} else if kind.status == client.StatusCanceled {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		if _, err := d.Stream(ctx, request, client.Streams{Stdout: cancelOnWrite(cancel)}); !errors.Is(err, context.Canceled) {
@@ -63,7 +107,7 @@ func mixedRun(ctx context.Context, d daemon, n int) error {
 		}
 		return nil
 	}
-	result, err := d.Execute(ctx, request)
+	result, err := execute(ctx, request)
 	if err != nil {
 		return fmt.Errorf("run %d: %w", n, err)
 	}
@@ -78,6 +122,10 @@ func mixedRun(ctx context.Context, d daemon, n int) error {
 func TestMixedRuns(t *testing.T) {
 	d := start(t)
 	if err := mixedRun(t.Context(), d, 0); err != nil {
+		t.Fatal(err)
+	}
+	// The first session leaves a lease on the agent's copy.
+	if session, err := d.OpenSession(t.Context(), client.SessionRequest{}); err != nil || d.EndSession(t.Context(), session.ID) != nil {
 		t.Fatal(err)
 	}
 	before := settled(d, 1)
@@ -104,8 +152,8 @@ func TestMixedRuns(t *testing.T) {
 	if after != before {
 		t.Errorf("it held %+v before, and %+v after", before, after)
 	}
-	if ended := d.Metric("skilld_runs_total"); ended != *runs+1 {
-		t.Errorf("%d runs ended, not %d", ended, *runs+1)
+	if ended := d.Metric("skilld_runs_total"); ended != *runs+1+int(extraRuns.Swap(0)) {
+		t.Errorf("%d runs ended, which is not all that began", ended)
 	}
 	t.Logf("%d runs; at rest: %+v; resident: %d MiB", *runs, before, d.Metric("process_resident_memory_bytes")>>20)
 	d.stop(t)
