@@ -59,6 +59,9 @@ func TestKills(t *testing.T) {
 			}
 		})
 
+		if round == 0 {
+			d.Eventually("a kill has something to meet", func() bool { return d.Metric("skilld_runs_total") > 2 })
+		}
 		span := 300 * time.Millisecond
 		if d.engine != nil {
 			span *= 10

@@ -11,7 +11,7 @@
 //
 // A command that asks for a terminal gets the same binary in front of it, in a session or not.
 //
-// The package imports little: the agent starts in an init function, and has in its memory
+// The package imports little, and nothing of skilld's: the agent starts in an init function, and has in its memory
 // whatever was initialised before it.
 package agent
 
@@ -27,14 +27,15 @@ import (
 	"github.com/libp2p/go-yamux/v5"
 )
 
-// In its environment, these make skilld's binary an agent, or have it run its
-// arguments on a terminal of the size ROWS;COLUMNS.
-const (
-	Variable         = "_SKILLD_AGENT"
-	TerminalVariable = "_SKILLD_TERMINAL"
-)
+const variable = "_SKILLD_AGENT"
 
-// request is the first frame of a stream. One field is set.
+// Env makes skilld's binary an agent. The memory profiler would take a fifth of its memory.
+var Env = []string{variable + "=1", "GOMAXPROCS=1", "GODEBUG=memprofilerate=0"}
+
+// TerminalVariable has the binary run its arguments on a terminal of the size ROWS;COLUMNS.
+const TerminalVariable = "_SKILLD_TERMINAL"
+
+// request is the first frame of a stream. With no field set, it has the agent free what memory it can.
 type request struct {
 	Start *start `json:",omitempty"` // the rest of the stream is the command's stdin
 	Kill  int    `json:",omitempty"` // a command's pid

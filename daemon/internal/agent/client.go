@@ -8,12 +8,10 @@ import (
 	"net"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/libp2p/go-yamux/v5"
-
-	"skilld/internal/refusal"
-	"skilld/sandbox"
 )
 
 // answerTime is how long the agent, which shares the session's CPU limit, gets to kill a command.
@@ -69,11 +67,9 @@ func (c *Client) ask(ctx context.Context, r request) (conn Conn, first reply, er
 	return conn, first, nil
 }
 
-// Ping waits until the agent is up.
-func (c *Client) Ping(ctx context.Context) error { return c.tell(ctx, request{}) }
-
-func (c *Client) tell(ctx context.Context, r request) error {
-	conn, _, err := c.ask(ctx, r)
+// Ping waits until the agent answers, after which that frees the memory it has no use for.
+func (c *Client) Ping(ctx context.Context) error {
+	conn, _, err := c.ask(ctx, request{})
 	if err == nil {
 		conn.Close()
 	}
@@ -90,9 +86,33 @@ func (c *Client) Dial(ctx context.Context, port int) (Conn, error) {
 	return conn, err
 }
 
+// Command is what the sandbox's Process has of the same names.
+type Command struct {
+	Commands       [][]string
+	Env            []string
+	Dir            string
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	MergeStderr    bool
+	Timeout        time.Duration
+	// Save says that it is bash, which is to be asked for its folder and variables.
+	Save bool
+}
+
+// StartError is why a command did not start. One field is set.
+type StartError struct {
+	Missing       bool // none of the programs exists
+	BadDir, Errno syscall.Errno
+}
+
+func (e *StartError) Error() string { return "the command did not start" }
+
 // Exit is how a command ended.
 type Exit struct {
-	sandbox.Result
+	Code       int
+	Killed     bool // at its timeout, or at the context's end
+	CPU        time.Duration
+	PeakMemory int64
 	// Dir and Env are those that bash had at its exit. Dir is empty if they are not known.
 	Dir string
 	Env map[string]string
@@ -102,10 +122,10 @@ type Exit struct {
 	Detached bool
 }
 
-// Run starts a process, and keeps its timeout. With save it is bash, and is asked for its
-// folder and variables. After [ErrGone] it may still run, and the session must be ended.
-func (c *Client) Run(ctx context.Context, p sandbox.Process, save bool) (exit Exit, err error) {
-	s := &start{Env: convert[[]byte](p.Env), Dir: []byte(p.Dir), MergeStderr: p.MergeStderr, Save: save}
+// Run starts a command, and keeps its timeout. After [ErrGone] it may still run, and the
+// session must be ended.
+func (c *Client) Run(ctx context.Context, p Command) (exit Exit, err error) {
+	s := &start{Env: convert[[]byte](p.Env), Dir: []byte(p.Dir), MergeStderr: p.MergeStderr, Save: p.Save}
 	for _, command := range p.Commands {
 		s.Commands = append(s.Commands, convert[[]byte](command))
 	}
@@ -121,7 +141,7 @@ func (c *Client) Run(ctx context.Context, p sandbox.Process, save bool) (exit Ex
 	defer conn.Close()
 	if first.PID == 0 {
 		c.noteAlone(first)
-		return exit, startError(first, p)
+		return exit, &StartError{first.Missing, first.BadDir, first.Errno}
 	}
 	go func() {
 		if p.Stdin != nil {
@@ -129,7 +149,7 @@ func (c *Client) Run(ctx context.Context, p sandbox.Process, save bool) (exit Ex
 		}
 		_ = conn.CloseWrite()
 	}()
-	running, cancel := context.WithDeadline(ctx, began.Add(p.Limits.Timeout))
+	running, cancel := context.WithDeadline(ctx, began.Add(p.Timeout))
 	defer cancel()
 	var exited atomic.Bool
 	killed := make(chan bool, 1)
@@ -151,12 +171,7 @@ func (c *Client) Run(ctx context.Context, p sandbox.Process, save bool) (exit Ex
 	}
 	c.noteAlone(last)
 	exit = exitOf(last)
-	exit.Usage.Wall = time.Since(began)
-	if !stop() && <-killed {
-		if exit.Status = sandbox.Timeout; ctx.Err() != nil {
-			exit.Status = sandbox.Canceled
-		}
-	}
+	exit.Killed = !stop() && <-killed
 	return exit, nil
 }
 
@@ -166,28 +181,10 @@ func (c *Client) noteAlone(r reply) {
 	}
 }
 
-func startError(r reply, p sandbox.Process) error {
-	switch {
-	case r.Missing:
-		missing := &sandbox.MissingProgramError{}
-		for _, command := range p.Commands {
-			missing.Programs = append(missing.Programs, command[0])
-		}
-		return missing
-	case r.BadDir != 0:
-		return refusal.Unavailable.Errorf("start_failed", "%w", &sandbox.DirError{Dir: p.Dir, Err: r.BadDir})
-	}
-	return refusal.Unavailable.Errorf("start_failed", "the session cannot start a process: %w; it may be at its limit of processes", r.Errno)
-}
-
 func exitOf(r reply) Exit {
-	exit := Exit{Detached: r.Detached, TooLarge: len(r.State) > MaxState}
-	exit.Usage.CPU, exit.Usage.PeakMemory = r.CPU, r.PeakMemory
-	if exit.ExitCode = r.Status.ExitStatus(); r.Status.Signaled() {
-		exit.ExitCode = 128 + int(r.Status.Signal())
-	}
-	if exit.Status = sandbox.OK; exit.ExitCode != 0 {
-		exit.Status = sandbox.Failed
+	exit := Exit{Code: r.Status.ExitStatus(), CPU: r.CPU, PeakMemory: r.PeakMemory, Detached: r.Detached, TooLarge: len(r.State) > MaxState}
+	if r.Status.Signaled() {
+		exit.Code = 128 + int(r.Status.Signal())
 	}
 	// An empty field ends it, so that one which was cut short does not count.
 	if state, whole := strings.CutSuffix(string(r.State), "\x00\x00"); whole && !exit.TooLarge {

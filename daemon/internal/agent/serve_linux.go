@@ -27,7 +27,7 @@ func init() {
 		}
 		unix.Exit(code)
 	}
-	if os.Getenv(Variable) == "" {
+	if os.Getenv(variable) == "" {
 		return
 	}
 	// Init functions have the main thread to themselves, which would cost each wake-up a switch.
@@ -49,7 +49,6 @@ func serve() error {
 	}
 	// A signal that is caught, unlike one that is ignored, is back to normal in a child.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGPIPE, unix.SIGTSTP)
-	debug.SetMemoryLimit(8 << 20)
 	reserveThreads()
 	mux, err := yamux.Server(stdio{in: os.NewFile(0, "stdin"), out: os.NewFile(1, "stdout")}, muxConfig(), nil)
 	if err != nil {
@@ -96,7 +95,10 @@ func handle(conn Conn, children *children) {
 		run(conn, r.Start, children)
 	case r.Dial != 0:
 		dial(conn, r.Dial)
-	case r.Kill != 0 && children.kill(r.Kill):
+	case r.Kill == 0:
+		_ = writeControl(conn, reply{})
+		debug.FreeOSMemory()
+	case children.kill(r.Kill):
 		_ = writeControl(conn, reply{PID: r.Kill})
 	default:
 		_ = writeControl(conn, reply{})

@@ -46,7 +46,7 @@ func runOnTerminal(size string, args []string) (int, error) {
 	}()
 	_, _ = io.Copy(struct{ io.Writer }{os.Stdout}, struct{ io.Reader }{master})
 	<-exited
-	return exitOf(reply{Status: cmd.ProcessState.Sys().(syscall.WaitStatus)}).ExitCode, nil
+	return exitOf(reply{Status: cmd.ProcessState.Sys().(syscall.WaitStatus)}).Code, nil
 }
 
 func openSlave(master *os.File) (_ *os.File, err error) {

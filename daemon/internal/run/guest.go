@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"syscall"
 	"time"
 
 	"skilld/daemon/internal/agent"
@@ -106,26 +107,54 @@ func (s *Session) applyExported(env grants.Env, inside bool) {
 }
 
 // runInside has the session's agent run the process, and keeps what a command changed.
-func (r *run) runInside(ctx context.Context, process sandbox.Process) (sandbox.Result, error) {
+func (r *run) runInside(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
 	s, began := r.guestOf, time.Now()
-	exit, err := s.agent.Run(ctx, process, r.spec.Script == "" && r.spec.Request.Terminal == nil)
-	if errors.Is(err, agent.ErrGone) {
+	exit, err := s.agent.Run(ctx, agent.Command{
+		Commands: p.Commands, Env: p.Env, Dir: p.Dir, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, MergeStderr: p.MergeStderr,
+		Timeout: p.Limits.Timeout, Save: r.spec.Script == "" && r.spec.Request.Terminal == nil,
+	})
+	if failed, ok := errors.AsType[*agent.StartError](err); ok {
+		return sandbox.Result{}, startError(failed, p)
+	}
+	result := sandbox.Result{Status: sandbox.OK, ExitCode: exit.Code}
+	result.Usage = sandbox.Usage{Wall: time.Since(began), CPU: exit.CPU, PeakMemory: exit.PeakMemory, EnforcedBy: r.base.Features.EnforcedBy}
+	switch {
+	case err != nil:
 		// A limit may be about to explain it.
 		defer time.AfterFunc(time.Second, func() { s.end("the process that starts its commands stopped answering") }).Stop()
 		<-s.exited
-		exit.Status, exit.ExitCode, exit.Usage.Wall, err = sandbox.Canceled, 137, time.Since(began), nil
+		result.Status, result.ExitCode, r.report.SessionEnded = sandbox.Canceled, 128+int(syscall.SIGKILL), s.why()
 		if status := s.outcome.Status; status == sandbox.OutOfMemory || status == sandbox.DiskLimit {
-			exit.Status = status
+			result.Status = status
 		}
-		r.report.SessionEnded = s.why()
+	case exit.Killed && ctx.Err() != nil:
+		result.Status = sandbox.Canceled
+	case exit.Killed:
+		result.Status = sandbox.Timeout
+	case exit.Code != 0:
+		result.Status = sandbox.Failed
 	}
-	exit.Usage.EnforcedBy = r.base.Features.EnforcedBy
 	r.report.Detached, r.report.StateTooLarge = exit.Detached, exit.TooLarge
 	if exit.Dir != "" {
 		r.report.StateTooLarge = !s.keepExported(r.report.Env, exit.Env)
 		r.moveSession(exit.Dir)
 	}
-	return exit.Result, err
+	return result, nil
+}
+
+// startError is the error that a backend would have given.
+func startError(e *agent.StartError, p sandbox.Process) error {
+	switch {
+	case e.Missing:
+		missing := &sandbox.MissingProgramError{}
+		for _, command := range p.Commands {
+			missing.Programs = append(missing.Programs, command[0])
+		}
+		return missing
+	case e.BadDir != 0:
+		return refusal.Unavailable.Errorf("start_failed", "%w", &sandbox.DirError{Dir: p.Dir, Err: e.BadDir})
+	}
+	return refusal.Unavailable.Errorf("start_failed", "the session cannot start a process: %w; it may be at its limit of processes", e.Errno)
 }
 
 // moveSession takes the session to where a guest went with cd. A request's own cwd is for that guest alone.

@@ -105,7 +105,7 @@ func (r *run) runProcess(ctx context.Context, rn *Runner, process sandbox.Proces
 		if err != nil {
 			return sandbox.Result{}, err
 		}
-		process.Commands, process.Env = [][]string{command}, []string{agent.Variable + "=1", "GOMAXPROCS=1"}
+		process.Commands, process.Env = [][]string{command}, agent.Env
 		process.Idle, r.hosts.proxy = r.hosts.idle, proxy
 	}
 	return r.sandbox.Run(diskusage.WithOwner(ctx, profile), process)

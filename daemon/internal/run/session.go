@@ -253,6 +253,7 @@ func (s *Session) endIfIdle() {
 
 // rest lets the supervisor measure seldom, if the agent is the only process and has no work.
 func (s *Session) rest() {
+	_ = s.agent.Ping(s.lifetime)
 	s.resting.Lock()
 	defer s.resting.Unlock()
 	s.mu.Lock()

@@ -7,7 +7,7 @@ import (
 )
 
 // checkAtRestEvery is how often a process that does nothing is still measured.
-const checkAtRestEvery = 10 * time.Second
+const checkAtRestEvery = time.Minute
 
 // rest tells the monitors whether the process is idle. A nil one never is.
 type rest struct{ until atomic.Pointer[chan struct{}] }
