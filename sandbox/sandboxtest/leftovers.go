@@ -2,6 +2,7 @@ package sandboxtest
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,8 +35,10 @@ var leftoverTests = []test{
 	}},
 	{"leftovers write through a view", func(f *fixture) {
 		f.plan(deny(policy.Write, "/**/*.key"))
-		f.wantLeft(`for i in {1..50}; do echo $i >>log; done &`, "", "")
-		if lines := strings.Count(f.read(f.work+"/log"), "\n"); lines != 50 {
+		// The grace does not stretch on a slow machine, so the work shrinks.
+		want := max(int(25*time.Second/slow(time.Second)), 1)
+		f.wantLeft(`for i in {1..`+strconv.Itoa(want)+`}; do echo $i >>log; done &`, "", "")
+		if lines := strings.Count(f.read(f.work+"/log"), "\n"); lines != want {
 			f.Errorf("the log has %d lines", lines)
 		}
 	}},
