@@ -51,16 +51,16 @@ func prepareCommand(f *flags) *cobra.Command {
 }
 
 func showProgress() func(n, of int, o daemon.PreparedPackages) {
-	var began time.Time
+	began := map[string]time.Time{}
 	return func(n, of int, o daemon.PreparedPackages) {
 		switch {
 		case o.Status == "":
-			began = time.Now()
+			began[o.Skill] = time.Now()
 			note("[%d/%d] %s: installing the %s packages", n, of, o.Skill, o.Installer)
 		case o.Error != "":
 			note("[%d/%d] %s: failed", n, of, o.Skill)
 		default:
-			note("[%d/%d] %s: done in %.0fs", n, of, o.Skill, time.Since(began).Seconds())
+			note("[%d/%d] %s: done in %.0fs", n, of, o.Skill, time.Since(began[o.Skill]).Seconds())
 		}
 	}
 }
