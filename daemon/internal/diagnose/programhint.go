@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/daemon/internal/manifest"
 	"skilld/internal/subpath"
 	"skilld/policy"
 )
@@ -87,7 +88,15 @@ func (e *ending) missingProgram(name string) string {
 	if slices.ContainsFunc(e.Unprepared, asksFor(name)) {
 		return missing + e.unprepared("")
 	}
-	return missing + "Use another, or have the operator add it to the image."
+	return missing + e.anotherProgram()
+}
+
+// anotherProgram says what to do about a missing one. A conda package need not be named as its programs are.
+func (e *ending) anotherProgram() string {
+	if slices.ContainsFunc(e.Unprepared, func(m *manifest.Manifest) bool { return m.Installer == manifest.Conda }) {
+		return e.unprepared(manifest.Conda)
+	}
+	return "Use another, or have the operator add it to the image."
 }
 
 var shebang = regex(`\A#! *(/[\w./+-]{1,100})(.*\r$)?`)
@@ -107,7 +116,7 @@ func (e *ending) missingInterpreter(name string) string {
 	} else if e.onPath(name) != "" {
 		return ""
 	}
-	return "The interpreter " + name + " is missing. Use another, or have the operator add it to the image."
+	return "The interpreter " + name + " is missing. " + e.anotherProgram()
 }
 
 func (e *ending) notExecutable(name string) string {
