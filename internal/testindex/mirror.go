@@ -16,6 +16,7 @@ import (
 	"path"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/klauspost/compress/zstd"
@@ -25,6 +26,7 @@ import (
 // publishes. As the public ones do, it states hashes and lets files be cached.
 type Mirror struct {
 	*httptest.Server
+	Password atomic.Value // wanted for every request, once set
 
 	mu        sync.Mutex
 	pages     map[string][]byte         // by path
@@ -59,6 +61,10 @@ func NewMirror(t testing.TB) *Mirror {
 func (m *Mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if _, given, _ := r.BasicAuth(); m.Password.Load() != nil && given != m.Password.Load() {
+		w.WriteHeader(http.StatusUnauthorized)
+		return
+	}
 	page, ok := m.pages[r.URL.Path]
 	if !ok {
 		http.NotFound(w, r)
@@ -75,7 +81,11 @@ func (m *Mirror) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // Config returns the configuration key that points all installers here, with more of its entries.
 func (m *Mirror) Config(more string) string {
-	return fmt.Sprintf("dependencies: {pip_index: %s/simple/, npm_registry: %[1]s/npm/, conda_channel: %[1]s/conda, %s}\n", m.URL, more)
+	url := m.URL
+	if password, ok := m.Password.Load().(string); ok {
+		url = strings.Replace(url, "//", "//me:"+password+"@", 1)
+	}
+	return fmt.Sprintf("dependencies: {pip_index: %s/simple/, npm_registry: %[1]s/npm/, conda_channel: %[1]s/conda, %s}\n", url, more)
 }
 
 // Downloads counts those of the files whose names start so.

@@ -16,6 +16,7 @@ func testBackend(t *testing.T, newSite func(testing.TB) *site) {
 	t.Run("examples run offline after one prepare", func(t *testing.T) { testExamplesOffline(newSite(t)) })
 	t.Run("TypeScript is prepared with its runner", func(t *testing.T) { testTypeScript(newSite(t)) })
 	t.Run("installers find the prepared packages", func(t *testing.T) { testInstallers(newSite(t)) })
+	t.Run("conda brings programs", func(t *testing.T) { testConda(newSite(t)) })
 	t.Run("an example calls its API and no other", func(t *testing.T) { testExampleAPI(newSite(t)) })
 	t.Run("common clients use the proxy", func(t *testing.T) { testClients(newSite(t)) })
 }

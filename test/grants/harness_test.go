@@ -45,7 +45,7 @@ func newSite(t testing.TB) *site {
 
 func (s *site) configure(text string) {
 	if !strings.Contains(text, "dependencies:") {
-		text += "\ndependencies: {pip_index: 'http://127.0.0.1:1/', npm_registry: 'http://127.0.0.1:1/'}\n"
+		text += "\ndependencies: {pip_index: 'http://127.0.0.1:1/', npm_registry: 'http://127.0.0.1:1/', conda_channel: 'http://127.0.0.1:1/'}\n"
 	}
 	s.Write("skilld.yaml", s.base+text)
 }

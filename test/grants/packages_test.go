@@ -76,7 +76,7 @@ func TestAFailedBuildLeavesNothing(t *testing.T) {
 	})
 	s.skill("public/broken", map[string]string{"package.json": "{", "scripts/x.sh": "echo 1"})
 	s.contains(s.cli(1, "images", "prepare"),
-		"No matching distribution found for alhpa", `"--extra-index-url" is ignored`,
+		"the index does not offer alhpa", `"--extra-index-url" is ignored`,
 		`was refused "`+elsewhere.Listener.Addr().String(), "dependencies.allow", "package.json: line 1: not valid JSON")
 	if left := slices.Concat(s.stored("packages"), s.stored("work")); len(left) > 0 || elsewhere.Downloads.Load() > 0 {
 		t.Errorf("left behind: %v; downloads from the other index: %d", left, elsewhere.Downloads.Load())
@@ -106,7 +106,7 @@ func TestRunsThatWaitedShareAFailedBuild(t *testing.T) {
 	for range 3 {
 		runs.Go(func() {
 			_, err := s.Execute(t.Context(), client.Request{Skill: "typo", Script: "x"})
-			s.contains(fmt.Sprint(err), "No matching distribution")
+			s.contains(fmt.Sprint(err), "the index does not offer alhpa")
 		})
 	}
 	runs.Wait()

@@ -60,6 +60,7 @@ func TestVersionsAreKeptUntilAnUpgrade(t *testing.T) {
 		files := map[string]string{"scripts/x.sh": e.cat("deep"), "scripts/slow.sh": `touch started; until [ -e go ]; do sleep 0.05; done; ` + e.cat("deep")}
 		mirror := testindex.NewMirror(t)
 		mirror.Publish(e.installer, e.release("top", "1.0.0", "deep"), e.release("deep", "1.0.0"))
+		mirror.Password.Store("open-sesame")
 		s := newSite(mirror, skills)
 		s.skill("public/uses", files)
 		s.contains(s.cli(0, "images", "prepare", "--json", "--lock", "packages.lock"), `"deep": "1.0.0"`)
@@ -68,17 +69,17 @@ func TestVersionsAreKeptUntilAnUpgrade(t *testing.T) {
 		// Another machine, with another mirror, gets what the file says, however it was saved.
 		other := testindex.NewMirror(t)
 		other.Copy(mirror)
+		other.Password.Store("open-sesame")
 		elsewhere := newSite(other, skills)
 		elsewhere.skill("public/uses", files)
 		lock, _ := os.ReadFile(filepath.Join(s.Dir, "packages.lock"))
 		elsewhere.Write("packages.lock", "\ufeff"+strings.ReplaceAll(string(lock), "\n", "\r\n"))
-		elsewhere.lacks(string(lock), "127.0.0.1")
+		elsewhere.lacks(string(lock), "127.0.0.1", "sesame")
 		elsewhere.cli(0, "images", "prepare", "--lock", "packages.lock")
 		elsewhere.wantOutput(elsewhere.run("", "uses", "x"), "deep 1.0.0\n")
 		elsewhere.contains(elsewhere.cli(0, "images", "prepare", "--lock", "packages.lock"), "1 cached")
 
 		// So does this one, with no file, after the set was pruned.
-		s.cli(0, "skills", "disable", "uses")
 		config, _ := os.ReadFile(filepath.Join(s.Dir, "skilld.yaml"))
 		s.configure("")
 		s.contains(s.cli(0, "images", "prune"), "deleted the "+e.installer)
@@ -86,7 +87,6 @@ func TestVersionsAreKeptUntilAnUpgrade(t *testing.T) {
 			t.Errorf("pruning left %v", left)
 		}
 		s.Write("skilld.yaml", string(config))
-		s.cli(0, "skills", "enable", "uses")
 		s.contains(s.cli(0, "images", "prepare"), "1 installed")
 
 		// A run keeps its set through an upgrade and a prune.

@@ -159,7 +159,7 @@ func linkConda(ctx context.Context, b *build, cache *downloads, got *versions) (
 	err := b.run(ctx, step{
 		command: []string{"sh", "-c", linkScript, program, provision.CondaPrefix, condaExplicit},
 		env:     grants.Env{"MAMBA_ROOT_PREFIX": "/tmp/mamba", "CONDA_PKGS_DIRS": "/tmp/pkgs," + downloadsPath},
-		mounts:  append(tool, cache.mount(false), prefix), offline: true, quiet: true,
+		mounts:  append(tool, cache.mount(false), prefix), offline: true,
 	})
 	if err != nil {
 		return nil, err

@@ -80,12 +80,13 @@ func (b *build) npmEnv() grants.Env {
 		env["npm_config_//"+b.index.Host+"/:_auth"] = basicAuth(user)
 	}
 	// To compile an addon, node-gyp would fetch headers that lie beside Node.
+	const nodeDir = "npm_package_config_node_gyp_nodedir"
 	if b.on != nil {
-		env["npm_config_nodedir"] = provision.CondaPrefix
+		env[nodeDir], env["CPATH"] = provision.CondaPrefix, provision.CondaPrefix+"/include"
 	} else if node := b.imageProgram("node"); node != "" {
 		prefix := path.Join(node, "../..")
-		if _, err := provision.ImageFiles(b.base.Image).Stat(prefix + "/include/node/common.gypi"); err == nil {
-			env["npm_config_nodedir"] = prefix
+		if _, err := provision.ImageFiles(b.base.Image).Stat(prefix + "/include/node/uv.h"); err == nil {
+			env[nodeDir] = prefix
 		}
 	}
 	return env

@@ -45,10 +45,11 @@ func (e *ending) missingPackage(installer string) string {
 }
 
 // unprepared tells of the packages that the run asked for and did not get. An empty installer means any.
+// What pip has, conda may have too.
 func (e *ending) unprepared(installer string) string {
 	var hints []string
 	for _, m := range e.Unprepared {
-		if installer == "" || installer == m.Installer {
+		if installer == "" || installer == m.Installer || installer == manifest.Pip && m.Installer == manifest.Conda {
 			hints = append(hints, fmt.Sprintf("The %s packages of %s are not prepared; the operator can run %s.", m.Installer, strings.Join(m.From, ", "), prepareCommand(e.Skill)))
 		}
 	}
@@ -70,7 +71,7 @@ func asksFor(name string) func(*manifest.Manifest) bool {
 	name = strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(name, "?")), "_", "[-_]")
 	named := regex(`(?i)^(?:py|python-)?`+name+`(?:$|[^\w.-])`, `"`+name+`":"`)
 	return func(m *manifest.Manifest) bool {
-		return named().Match(m.Files[manifest.Requirements]) || named().Match(m.Files["package.json"])
+		return named().Match(m.Files[manifest.Requirements]) || named().Match(m.Files["package.json"]) || named().Match(m.Files[manifest.CondaSpecs])
 	}
 }
 

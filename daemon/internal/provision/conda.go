@@ -36,15 +36,19 @@ func (s *PackageSet) HasProgram(name string) bool {
 // its version, such as /usr/bin/python3.11, which could not load conda's libraries.
 func (p Packages) Commands(commands [][]string) [][]string {
 	conda := p.Conda()
-	if conda == nil || len(commands[0]) < 2 { // a compiled program has no interpreter
+	if conda == nil {
 		return commands
 	}
-	name := path.Base(commands[0][0])
-	if !conda.HasProgram(name) && strings.HasPrefix(name, "python3.") {
-		name = "python3"
+	commands = slices.Clone(commands)
+	for i, command := range commands {
+		name := path.Base(command[0])
+		if !conda.HasProgram(name) && strings.HasPrefix(name, "python3.") {
+			name = "python3"
+		}
+		// A compiled program has no interpreter, and PATH finds a plain name.
+		if len(command) > 1 && name != command[0] && conda.HasProgram(name) {
+			commands[i] = slices.Concat([]string{CondaPrefix + "/bin/" + name}, command[1:])
+		}
 	}
-	if name == commands[0][0] || !conda.HasProgram(name) {
-		return commands
-	}
-	return [][]string{slices.Concat([]string{CondaPrefix + "/bin/" + name}, commands[0][1:])}
+	return commands
 }
