@@ -53,17 +53,26 @@ func (a *analysis) readManifest(name, content string) ([]source.Fact, error) {
 
 // frontmatter returns what SKILL.md's requirements ask for, each with the line that first names it.
 func (a *analysis) frontmatter(content string) (facts []source.Fact) {
-	from := max(strings.Index(content, "require"), 0)
-	add := func(kind source.Kind, name string, alternatives []string) {
-		at := from + max(strings.Index(content[from:], name), 0)
-		facts = append(facts, source.Fact{Kind: kind, Name: name, Line: strings.Count(content[:at], "\n") + 1, Alternatives: alternatives})
+	add := func(key string, f source.Fact) {
+		from := max(strings.Index(content, key), 0)
+		f.Line = strings.Count(content[:from+max(strings.Index(content[from:], f.Name), 0)], "\n") + 1
+		facts = append(facts, f)
 	}
 	required := a.skill.Requirements()
 	for _, programs := range required.Programs {
-		add(source.Program, programs[0], programs[1:])
+		add("require", source.Fact{Kind: source.Program, Name: programs[0], Alternatives: programs[1:]})
 	}
 	for _, name := range required.Variables {
-		add(source.Variable, name, nil)
+		add("require", source.Fact{Kind: source.Variable, Name: name})
+	}
+	// `dependencies` follows no convention, and can also list other skills.
+	listed, _ := a.skill.Extra["dependencies"].([]any)
+	for _, item := range listed[:min(len(listed), maxListed)] {
+		spec, _ := item.(string)
+		if found := source.Requirements(spec); len(found) == 1 {
+			found[0].Mention = !names.KnownPip(found[0].Name)
+			add("dependencies", found[0])
+		}
 	}
 	return facts
 }
@@ -104,6 +113,9 @@ func (a *analysis) addDeclared() {
 		f, relative := a.load(name), a.relative(name)
 		isPrepared := slices.Contains([]string{"requirements.txt", "pyproject.toml", "package.json"}, path.Base(name)) || len(f.interpreters) > 0
 		for _, fact := range f.declared {
+			if fact.Mention {
+				continue
+			}
 			r, u := client.Requirement{Name: fact.Name, Spec: fact.Spec, Alternatives: fact.Alternatives}, use{declared, fact.Optional}
 			if isExample(relative) && !f.reached && !strings.HasPrefix(relative, "scripts/") {
 				u = use{inInstructions, true}

@@ -83,6 +83,12 @@ func (a *analysis) load(name string) *file {
 		f.declared, err = a.readManifest(name, content)
 	}
 	f.facts = append(f.facts, launcher...)
+	if room := maxFacts - a.facts; len(f.facts)+len(f.declared) > room {
+		a.incomplete("it has more than %d imports, packages and other uses", maxFacts)
+		f.declared = slices.Clone(f.declared[:min(len(f.declared), room)])
+		f.facts = slices.Clone(f.facts[:room-len(f.declared)])
+	}
+	a.facts += len(f.facts) + len(f.declared)
 	if err != nil {
 		a.incomplete("%s was not read whole: %v", a.relative(name), err)
 	}

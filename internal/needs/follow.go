@@ -73,11 +73,11 @@ func (a *analysis) follow(entry string, u use) {
 		f := a.load(v.name)
 		w.main = v.main
 		f.reached = f.reached || u.when == atStart
-		if a.steps += len(f.facts); a.steps > maxSteps {
-			a.incomplete("only the first %d imports and other uses were followed", maxSteps)
-			return
-		}
 		for _, fact := range f.facts {
+			if a.steps++; a.steps > maxSteps {
+				a.incomplete("its imports were followed for only %d steps", maxSteps)
+				return
+			}
 			line := use{v.when, v.optional || fact.Optional}
 			if line.optional || fact.Time == source.Later || fact.Time == source.AsMain && v.name != entry {
 				line.when = max(line.when, later)

@@ -28,19 +28,27 @@ import (
 const (
 	maxFileSize  = 1 << 20
 	maxSkillSize = 16 << 20
-	maxShared    = 2000      // entries listed of a plugin's shared folders
-	maxSteps     = 1_000_000 // facts visited, over all scripts
+	maxShared    = 2000 // entries listed of a plugin's shared folders
+	maxFacts     = 200_000
+	maxSteps     = 1_000_000 // facts visited and files looked for, over all scripts
 	maxListed    = 200       // needs of one kind
 	maxNameSize  = 214       // npm's limit, and the longest of any kind
 	maxReasons   = 10
 )
 
 // Of returns what a skill needs. Patterns are the operator's `scripts`, as for [skills.Skill.Files].
-func Of(skill *skills.Skill, patterns []string) client.SkillNeeds {
+func Of(skill *skills.Skill, patterns []string) (needs client.SkillNeeds) {
 	a := &analysis{skill: skill, patterns: patterns, files: map[string]*file{}, found: map[key]*need{}}
+	defer func() {
+		// The parsers read strangers' files, and a fault in one must not end a daemon.
+		if fault := recover(); fault != nil {
+			a.incomplete("skilld failed to read it: %.200v", fault)
+		}
+		needs = a.result()
+	}()
 	if err := a.open(); err != nil {
 		a.incomplete("%v", err)
-		return a.result()
+		return needs
 	}
 	defer a.root.Close()
 	a.readDeclarations()
@@ -48,7 +56,7 @@ func Of(skill *skills.Skill, patterns []string) client.SkillNeeds {
 	a.followOtherFiles()
 	a.addDeclared()
 	a.addImplied()
-	return a.result()
+	return needs
 }
 
 // OfAll is [Of] for many skills at once, in their order. It fails only if ctx ends.
@@ -75,9 +83,9 @@ type analysis struct {
 	tree
 	files map[string]*file // those that were read
 	declarations
-	found   map[key]*need
-	steps   int
-	reasons []string
+	found        map[key]*need
+	facts, steps int
+	reasons      []string
 }
 
 func (a *analysis) incomplete(format string, args ...any) {

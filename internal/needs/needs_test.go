@@ -103,7 +103,7 @@ func TestImportsAreFollowedThroughHelpers(t *testing.T) {
 
 func TestOwnModulesAreNoPackages(t *testing.T) {
 	n := files{
-		"scripts/a.py":          "import docx, utils, scripts.b, pptx\nfrom checks.xml import run\nimport openai\n",
+		"scripts/a.py":          "import docx, utils, scripts.b, pptx, s\nfrom checks.xml import run\nimport openai\n",
 		"scripts/b.py":          "",
 		"scripts/openai.py":     "",
 		"scripts/checks/xml.py": "import lxml\n",
@@ -116,7 +116,8 @@ func TestOwnModulesAreNoPackages(t *testing.T) {
 		"lxml start scripts/checks/xml.py:1 [scripts/a.py scripts/checks/xml.py]",
 		"numpy start lib/utils.py:1 [scripts/a.py]",
 		"python-docx start scripts/a.py:1 [scripts/a.py]",
-		"python-pptx start scripts/a.py:1 [scripts/a.py]")
+		"python-pptx start scripts/a.py:1 [scripts/a.py]",
+		"s start scripts/a.py:1 guessed [scripts/a.py]")
 }
 
 func TestTheSkillsOwnWordNamesAPackage(t *testing.T) {
@@ -141,6 +142,14 @@ func TestTheSkillsOwnWordNamesAPackage(t *testing.T) {
 	if r := n.Pip[3]; r.Manifest != "requirements.txt" || r.Spec != "opencv-python-headless==4.9" {
 		t.Errorf("got %+v", r)
 	}
+}
+
+func TestDependenciesInTheFrontmatter(t *testing.T) {
+	n := files{
+		"SKILL.md":     "---\nname: s\ndescription: On torch.\ndependencies: [torch>=2, acme, other-skill]\n---\n",
+		"scripts/a.py": "import acme\n",
+	}.needs(t)
+	expect(t, n.Pip, "acme start scripts/a.py:1 [scripts/a.py]", "torch declared SKILL.md:4")
 }
 
 func TestManifestIsGivenOnlyWhereItPreparesEveryScript(t *testing.T) {
@@ -265,8 +274,9 @@ func TestLimitsAreReported(t *testing.T) {
 	}
 	for want, tree := range map[string]files{
 		"only 200 of 201 pip packages":               many,
+		"more than 200000 imports":                   {"scripts/a.py": "import os" + strings.Repeat(",os", maxFacts)},
 		"only the first 16 MiB":                      large,
-		"only the first 1000000 imports":             chain,
+		"followed for only 1000000 steps":            chain,
 		"scripts/a.py was not read: it is larger":    {"scripts/a.py": strings.Repeat("#", maxFileSize+1)},
 		"a shell script can have 128 KiB":            {"scripts/a.sh": strings.Repeat("(", 200_000)},
 		"package.json was not read whole: it is not": {"package.json": "{"},

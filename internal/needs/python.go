@@ -92,8 +92,12 @@ func (w *walk) pythonFiles(importer, module string, members []string) (files []s
 	for _, member := range members {
 		add(dir + "/" + member)
 	}
-	w.steps += len(members)
+	w.steps += len(members) + strings.Count(absolute, ".")
 	return files, true
+}
+
+func (a *analysis) isModule(name string) bool {
+	return a.exists[name+".py"] || a.exists[name+"/__init__.py"]
 }
 
 // holder returns the folder of the skill or its plugin from which a module is imported, or "".
@@ -101,7 +105,7 @@ func (w *walk) holder(importer, module string, members []string) string {
 	top, _, _ := strings.Cut(module, ".")
 	// Python looks beside the script, and skilld adds the skill's folder.
 	for _, dir := range []string{path.Dir(w.main), w.skill.ContainerDir} {
-		if w.exists[dir+"/"+top+".py"] && dir+"/"+top+".py" != importer || w.exists[dir+"/"+top+"/__init__.py"] {
+		if w.isModule(dir+"/"+top) && dir+"/"+top+".py" != importer {
 			return dir
 		}
 	}
@@ -114,10 +118,9 @@ func (w *walk) holder(importer, module string, members []string) string {
 	var found []string
 	for _, dir := range w.holders[top][:min(len(w.holders[top]), maxListed)] {
 		file := dir + "/" + strings.ReplaceAll(module, ".", "/")
-		fits := module != top && w.exists[file+".py"] || len(members) > 0 && w.exists[file+"/"+members[0]+".py"]
-		// A folder that only shares the name, such as the skill's own, is no package of its.
-		isModule := w.exists[dir+"/"+top+".py"] || w.exists[dir+"/"+top+"/__init__.py"]
-		if fits || guessed || isModule && !names.KnownPip(name) {
+		fits := module != top && w.isModule(file) || len(members) > 0 && w.isModule(file+"/"+members[0])
+		// A skill about a library is often named after it.
+		if fits || w.isModule(dir+"/"+top) && !names.KnownPip(name) || guessed && dir+"/"+top != w.skill.ContainerDir && dir+"/"+top != w.skill.Plugin {
 			found = append(found, dir+"/")
 		}
 	}

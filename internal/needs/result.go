@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"skilld/client"
 	"skilld/internal/needs/names"
@@ -137,6 +138,8 @@ func (a *analysis) list(kind source.Kind, plural string) []client.Requirement {
 		r := n.Requirement
 		r.Evidence, r.When, r.Optional = fmt.Sprintf("%s:%d", a.relative(n.at.file), n.at.line), n.when.String(), n.optional
 		r.Manifest = n.manifest()
+		// A name that is a piece of a file would keep all of that in memory.
+		r.Name, r.Spec, r.Modules, r.Alternatives = strings.Clone(r.Name), strings.Clone(r.Spec), clones(r.Modules), clones(r.Alternatives)
 		switch kind {
 		case source.Pip:
 			r.Conda = names.CondaForPip(r.Name)
@@ -150,4 +153,11 @@ func (a *analysis) list(kind source.Kind, plural string) []client.Requirement {
 	}
 	slices.SortFunc(list, func(a, b client.Requirement) int { return cmp.Compare(a.Name, b.Name) })
 	return list
+}
+
+func clones(texts []string) (copies []string) {
+	for _, s := range texts {
+		copies = append(copies, strings.Clone(s))
+	}
+	return copies
 }

@@ -24,6 +24,7 @@ type tree struct {
 	holders map[string][]string
 	// byBase has the files by their base names.
 	byBase       map[string][]string
+	unlisted     map[string]bool // what stat has answered
 	sharedListed bool
 	size         int // of what was read
 }
@@ -40,6 +41,7 @@ func (a *analysis) open() (err error) {
 		return regular.Cause(err)
 	}
 	a.exists, a.holders, a.byBase = map[string]bool{}, map[string][]string{}, map[string][]string{}
+	a.unlisted = map[string]bool{}
 	for _, name := range slices.Concat([]string{path.Base(a.skill.Location)}, files.Scripts, files.Resources) {
 		a.own = append(a.own, path.Join(a.skill.ContainerDir, name))
 		a.index(a.own[len(a.own)-1], a.skill.ContainerDir)
@@ -153,12 +155,22 @@ func (a *analysis) read(name string) (content string, ok bool) {
 // ships reports whether a node_modules of the skill or its plugin has a package for a file.
 func (a *analysis) ships(importer, pkg string) bool {
 	for dir := path.Dir(importer); dir != "/"; dir = path.Dir(dir) {
-		if a.inFolder(path.Join(dir, "node_modules", pkg), func(root *os.Root, name string) error {
-			_, err := root.Stat(name)
-			return err
-		}) == nil {
+		if a.steps++; a.stat(dir+"/node_modules") && a.stat(dir+"/node_modules/"+pkg) {
 			return true
 		}
 	}
 	return false
+}
+
+// stat reports whether a path that listings leave out is there.
+func (a *analysis) stat(name string) bool {
+	found, known := a.unlisted[name]
+	if !known {
+		found = a.inFolder(name, func(root *os.Root, name string) error {
+			_, err := root.Stat(name)
+			return err
+		}) == nil
+		a.unlisted[name] = found
+	}
+	return found
 }

@@ -12,7 +12,11 @@ func readJavaScript(ts tokens) []Fact {
 		}
 		if at := specifier(ts, i); at > 0 {
 			if name, ok := ts.literal(at); ok {
-				facts = append(facts, ts.fact(NodeImport, name, i))
+				f := ts.fact(NodeImport, name, i)
+				if !ts.is(at-1, "(") {
+					f.Time, f.Optional = OnLoad, false // a declaration is hoisted
+				}
+				facts = append(facts, f)
 			}
 		}
 	}
@@ -71,7 +75,7 @@ func javaScriptScopes(ts tokens) {
 			stack = stack[:len(stack)-1]
 		}
 		top := &stack[len(stack)-1]
-		if ts.isAny(i, ";", ",") || t.kind == word && t.line > ts.at(i-1).line && ts.isAny(i, "const", "let", "var", "import", "export", "try") {
+		if ts.isAny(i, ";", ",") || startsStatement(ts, i) {
 			top.current = top.block
 		}
 		t.time, t.optional = top.current.time, top.current.optional
@@ -94,6 +98,15 @@ func javaScriptScopes(ts tokens) {
 		}
 		stack = append(stack, frame{inner, inner})
 	}
+}
+
+// startsStatement reports whether a line starts at i, after one that needs no semicolon to end.
+func startsStatement(ts tokens, i int) bool {
+	before := ts.at(i - 1)
+	if ts[i].kind != word || ts[i].line == before.line || ts.is(i-1, "else") || ts.is(i, "else") {
+		return false
+	}
+	return before.kind != punct || ts.isAny(i-1, "]", "}") || before.text == ")" && !ts.is(int(before.pair)-1, "if")
 }
 
 // goesOn reports whether a catch clause stands at i, and neither throws nor exits.

@@ -18,16 +18,15 @@ const alnum = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 func pipPackage(spec string, line int) (Fact, bool) {
 	spec, marker, _ := strings.Cut(strings.TrimSpace(spec), ";")
 	spec, _, _ = strings.Cut(spec, " --")
-	spec = strings.ReplaceAll(strings.TrimRight(spec, ` \`), " ", "")
-	rest := strings.TrimLeft(spec, alnum+"._-")
-	name := spec[:len(spec)-len(rest)]
+	name := spec[:len(spec)-len(strings.TrimLeft(spec, alnum+"._-"))]
+	rest := strings.ReplaceAll(strings.TrimRight(spec[len(name):], ` \`), " ", "")
 	isFile := slices.ContainsFunc([]string{".whl", ".zip", ".gz", ".txt", ".py", ".toml"}, func(end string) bool { return strings.HasSuffix(name, end) })
 	if name == "" || strings.Trim(name, "._-") != name || isFile || rest != "" && !strings.Contains("[(<>=!~", rest[:1]) || strings.Trim(rest, alnum+"[]()<>=!~,.*+_-") != "" {
 		return Fact{}, false
 	}
 	f := Fact{Kind: Pip, Name: name, Line: line, Time: Later, Optional: marker != ""}
 	if rest != "" {
-		f.Spec = spec
+		f.Spec = name + rest
 	}
 	return f, true
 }

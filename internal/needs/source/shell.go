@@ -114,7 +114,7 @@ func (s *shellFile) assignment(n *syntax.Assign) {
 		}
 		first, ok := parts[0].(*syntax.ParamExp)
 		keeps = ok && first.Param != nil && first.Param.Value == name && first.Exp != nil
-		if value := s.text(n.Value.Parts); len(value) < 1024 && (hostOf(value) != "" || isScript(value)) {
+		if value := s.text(n.Value.Parts); len(value) <= maxConstant && (hostOf(value) != "" || isScript(value)) {
 			s.values[name] = value
 		}
 	}

@@ -100,6 +100,7 @@ var nodeImports = [][2]string{
 	{"const r = /['\"`]/g, q = x / 2, w = y[0] / 3\nif (x) /'/.test(y); require('a')", "a!"},
 	{"function f() { require('a') }\nconst g = () => import('b')\nconst c = require('c')\nclass K { m(): void { require('d') } }", "a b c! d"},
 	{"try { require('a') } catch {}\ntry { require('b') } catch (e) { process.exit(1) }\nimport('c').catch(() => null)", "a!? b! c!?"},
+	{"const x = y ?? 1\nrequire('a')\nconst f = () =>\n  import('b')\nif (x)\n  require('c')\nrequire('d')", "a! b c d!"},
 	{"x.require('no'); require(name); require('no' + x); import(`./${x}`)", ""},
 	{"const el = <p>It's {x}</p>\nrequire('a')", "a!"},
 }
@@ -182,6 +183,13 @@ var pages = [][2]string{
 
 func TestMarkdown(t *testing.T) {
 	check(t, Markdown, []Kind{Pip, NPM, Program, PythonImport, NodeImport}, pages)
+}
+
+func TestRequirements(t *testing.T) {
+	check(t, Requirements, []Kind{Pip}, [][2]string{
+		{"a >= 1, < 2 # why\nb[x]==1 \\\n  --hash=sha256:00\nc; sys_platform == 'win32'", "a<a>=1,<2> b<b[x]==1> c?"},
+		{"These are words\n-r no.txt\n./no\nno.whl\nno @ https://no.io/no.zip", ""},
+	})
 }
 
 func TestLinesAreThoseOfTheFile(t *testing.T) {

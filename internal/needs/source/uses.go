@@ -17,8 +17,10 @@ type reader struct {
 	taken map[int]bool
 }
 
-// maxValues bounds the assignments that are kept for one name.
-const maxValues = 32
+const (
+	maxValues   = 32 // assignments that are kept for one name
+	maxConstant = 1024
+)
 
 func uses(ts tokens) []Fact {
 	r := &reader{tokens: ts, values: map[string][]int{}, taken: map[int]bool{}}
@@ -52,6 +54,10 @@ func uses(ts tokens) []Fact {
 func (r *reader) constant(i int) (string, bool) {
 	if t := r.at(i); t.kind == word && len(r.values[t.text]) == 1 {
 		i = r.values[t.text][0]
+	}
+	// A long string could be named, and so be read, many times.
+	if len(r.at(i).text) > maxConstant {
+		return "", false
 	}
 	return r.literal(i)
 }
