@@ -488,11 +488,11 @@ components:
         when: {type: string, description: "start, later, declared or instructions."}
         scripts: {type: array, items: {type: string}, description: The scripts that cannot start without it.}
         optional: {type: boolean, description: The skill has a way to do without it.}
-        guessed: {type: boolean, description: "A package's name was only derived from an import, or a host's URL was not seen to be requested."}
+        guessed: {type: boolean, description: "A package's name was only derived from an import, or anything else was not seen to be used by that name."}
         alternatives: {type: array, items: {type: string}, description: What can stand in for it.}
         modules: {type: array, items: {type: string}, description: The names by which the skill imports the package.}
         spec: {type: string, description: The package with the extras and version that the skill asks for.}
-        manifest: {type: string, description: The first of the skill's manifests that names the package.}
+        manifest: {type: string, description: The skill's file from which the package is prepared for all of those scripts.}
         conda: {type: string, description: The package of conda-forge that has this pip package or program.}
         secret: {type: boolean, description: The variable's name is like that of a credential.}
     Denial:

@@ -88,7 +88,7 @@ func (a *analysis) readDeclarations() {
 	}
 	for _, name := range a.own {
 		f := a.load(name)
-		isCode := languageOf(path.Ext(name)) != markdown && !isExample(a.relative(name))
+		isCode := languageOf(path.Ext(name)) != markdown && !IsExample(a.relative(name))
 		for _, fact := range append(slices.Clip(f.facts), f.declared...) {
 			switch {
 			case (fact.Kind == source.Pip || fact.Kind == source.NPM) && !fact.Guessed:
@@ -117,7 +117,7 @@ func (a *analysis) addDeclared() {
 				continue
 			}
 			r, u := client.Requirement{Name: fact.Name, Spec: fact.Spec, Alternatives: fact.Alternatives}, use{declared, fact.Optional}
-			if isExample(relative) && !f.reached && !strings.HasPrefix(relative, "scripts/") {
+			if IsExample(relative) && !f.reached && !strings.HasPrefix(relative, "scripts/") {
 				u = use{inInstructions, true}
 			} else if isPrepared && !fact.Unprepared {
 				r.Manifest = relative

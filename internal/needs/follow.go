@@ -48,7 +48,7 @@ func (a *analysis) followOtherFiles() {
 		case f.reached || len(f.facts) == 0:
 		case name == a.own[0]:
 			a.follow(name, use{when: inInstructions})
-		case isExample(a.relative(name)) || languageOf(path.Ext(name)) == markdown:
+		case IsExample(a.relative(name)) || languageOf(path.Ext(name)) == markdown:
 			a.follow(name, use{inInstructions, true})
 		default:
 			a.follow(name, use{when: later})
@@ -56,8 +56,8 @@ func (a *analysis) followOtherFiles() {
 	}
 }
 
-// isExample reports whether a file is there to be read, copied or tested with, not run.
-func isExample(name string) bool {
+// IsExample reports whether a file is there to be read, copied or tested with, not run.
+func IsExample(name string) bool {
 	parts := strings.Split(strings.ToLower(name), "/")
 	base := parts[len(parts)-1]
 	return strings.HasPrefix(base, "test_") || strings.Contains(base, ".test.") || strings.Contains(base, "example") || strings.Contains(base, "-dev.") ||

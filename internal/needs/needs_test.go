@@ -287,7 +287,7 @@ func TestLimitsAreReported(t *testing.T) {
 	}
 }
 
-// BenchmarkCatalog reads 2,000 skills, each with 24 KiB of pages and 37 KiB of code in six files.
+// BenchmarkCatalog reads 2,000 skills, each with two pages and four scripts: about 60 KiB.
 func BenchmarkCatalog(b *testing.B) {
 	page := strings.Repeat(strings.Repeat("Some words about the `format` of a report, and what to do with it.\n", 8)+"```bash\npip install pandas\npython scripts/a.py in.csv\n```\n", 20)
 	python := "import os, helper\nfrom PIL import Image\n" + strings.Repeat("def load(path, size=3):\n    \"\"\"Read it.\"\"\"\n    data = requests.get(f'https://a.io/{path}').json()\n    return [row['x'] for row in data if row]\n", 85)
