@@ -9,13 +9,13 @@ import (
 func testTypeScript(s *site) {
 	index := testindex.New(s.t)
 	s.configure(index.Config(""))
-	if strings.Contains(s.cli(0, "exec", "command -v bun tsx; true"), "/") {
+	s.skill("public/plain", map[string]string{"scripts/look.sh": "command -v bun tsx || echo none", "example.ts": ""})
+	if strings.Contains(s.run("", "plain", "look").Stdout, "/") {
 		s.t.Skip("the image has a runner")
 	}
 	s.skill("public/one", map[string]string{"scripts/main.ts": "const a: string = Bun.version", "scripts/start.sh": "bun x.ts"})
 	s.skill("public/two", map[string]string{"scripts/main.mts": "#!/usr/bin/env -S npx -y bun\n"})
 	s.skill("public/typed", map[string]string{"scripts/main.tsx": "#!/usr/bin/env npx tsx\n"})
-	s.skill("public/plain", map[string]string{"scripts/look.sh": "command -v bun tsx || echo none", "example.ts": ""})
 	show := s.cli(0, "skills", "show", "two")
 	s.contains(show, "no, on the image", "the runner bun", "skilld images prepare public/two")
 	s.lacks(show, "IMAGE-WITH")
