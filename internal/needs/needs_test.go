@@ -256,7 +256,7 @@ func TestSavedFormsGiveTheSameNeeds(t *testing.T) {
 	}
 	saved := files{}
 	for name, content := range clean {
-		saved[name] = "\ufeff" + strings.ReplaceAll(content, "\n", "\r\n")
+		saved[name] = "\ufeff" + strings.NewReplacer("\n", "\r\n", "install ", "install\u00a0").Replace(content)
 	}
 	if got := saved.needs(t); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)

@@ -143,7 +143,8 @@ func (a *analysis) read(name string) (content string, ok bool) {
 	err := a.inFolder(name, func(root *os.Root, name string) error {
 		data, err := regular.Read(root.OpenFile, name, maxFileSize)
 		a.size += len(data)
-		content = text.DecodeLines(data)
+		// Text that was pasted from a web page has no-break spaces.
+		content = strings.ReplaceAll(text.DecodeLines(data), "\u00a0", " ")
 		return err
 	})
 	if err != nil {

@@ -117,12 +117,13 @@ func (in installer) read(program string, args []string) (facts []Fact, rest []st
 func IsPlaceholder(name string) bool {
 	name = strings.TrimRight(strings.ToLower(strings.TrimPrefix(name, "@")), "0123456789")
 	first := name[:len(name)-len(strings.TrimLeft(name, alnum))]
-	return name == "x" || name == "y" || strings.HasSuffix(name, "-module") && !strings.Contains(name, "/") || strings.HasPrefix(name, "my") && containsAny(name, "project", "package", "lib", "app", "tool") ||
+	return name == "" || name == "x" || name == "y" || strings.HasSuffix(name, "-module") && !strings.Contains(name, "/") || strings.HasPrefix(name, "my") && containsAny(name, "project", "package", "lib", "app", "tool") ||
 		slices.Contains([]string{"package", "packages", "pkg", "packagename", "foo", "bar", "baz", "name", "your", "my", "some", "example", "xxx", "scope", "dependency"}, first)
 }
 
 func (in installer) pkg(program, spec string) []Fact {
-	f, ok := Fact{Kind: Program, Line: 1, Time: Later}, true
+	f := Fact{Kind: Program, Line: 1, Time: Later}
+	var ok bool
 	switch in.kind {
 	case Pip:
 		if in.runsPackage {

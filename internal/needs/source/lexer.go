@@ -101,7 +101,7 @@ func (l *lexer) quoted(quote, opener string, multiline bool, expression func()) 
 	for l.pos < len(l.src) {
 		rest := l.rest()
 		switch c := rest[0]; {
-		case c == '\\' && !(opener == "{" && strings.HasPrefix(rest, `\{`)), opener == "{" && strings.HasPrefix(rest, "{{"):
+		case c == '\\' && (opener != "{" || !strings.HasPrefix(rest, `\{`)), opener == "{" && strings.HasPrefix(rest, "{{"):
 			l.skip(2)
 		case c == quote[0] && strings.HasPrefix(rest, quote), c == '\n' && !multiline:
 			l.out[i].text = strings.Join(append(text, l.src[start:l.pos]), hole)

@@ -166,7 +166,8 @@ func (p *pythonFile) noteCheck(s *statement, time Time) {
 		return
 	}
 	for i := s.start + 1; i < s.end; i++ {
-		if p.tokens[i].kind != word || !(p.is(i-1, "not") && p.isAny(i+1, ":", "or") || p.is(i+1, "is", "None")) {
+		isCheck := p.is(i-1, "not") && p.isAny(i+1, ":", "or") || p.is(i+1, "is", "None")
+		if p.tokens[i].kind != word || !isCheck {
 			continue
 		}
 		if earliest, seen := p.checked[p.tokens[i].text]; !seen || time < earliest {
