@@ -14,6 +14,7 @@ import (
 	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
+	"skilld/internal/needs/names"
 	"skilld/internal/subpath"
 	"skilld/internal/text"
 	"skilld/mounts"
@@ -104,15 +105,12 @@ func (e *ending) skillsWithPackage(installer, name string, files ...string) []*s
 	})
 }
 
-// standardModules are those of Python's own that a Python can lack, by the cause.
-var standardModules = map[string]string{
-	"is only in Python for Windows.": "winreg _winreg _winapi msvcrt winsound nt",
-	"is Python 2's. Use its counterpart in Python 3.": "urllib2 urlparse httplib cookielib ConfigParser StringIO cStringIO cPickle Queue " +
-		"Tkinter HTMLParser SocketServer BaseHTTPServer SimpleHTTPServer __builtin__",
-	"was removed from the standard library before this version of Python. Use what replaced it.": "imp asyncore asynchat smtpd aifc audioop cgi cgitb " +
-		"chunk crypt imghdr mailcap nntplib pipes sndhdr sunau telnetlib uu xdrlib",
-	"is part of the standard library, but not of this image's Python. Do without it, or have the operator give the image a newer or fuller Python.": "tkinter _tkinter " +
-		"turtle ensurepip distutils lib2to3 tomllib zoneinfo graphlib _sqlite3 _ssl _ctypes _bz2 _lzma _curses _dbm _gdbm readline zlib",
+// standardCauses say why a Python can lack one of its own modules.
+var standardCauses = map[names.Group]string{
+	names.Windows: "is only in Python for Windows.",
+	names.Python2: "is Python 2's. Use its counterpart in Python 3.",
+	names.Removed: "was removed from the standard library before this version of Python. Use what replaced it.",
+	names.Partial: "is part of the standard library, but not of this image's Python. Do without it, or have the operator give the image a newer or fuller Python.",
 }
 
 func (e *ending) pythonModule(name string) string {
@@ -127,10 +125,8 @@ func (e *ending) pythonModule(name string) string {
 	if name == "pip" {
 		return "This Python has no pip. Leave out the install, since the package may be there already. If it is not: " + e.missingPackage(manifest.Pip)
 	}
-	for cause, names := range standardModules {
-		if slices.Contains(strings.Fields(names), name) {
-			return "The module " + name + " " + cause
-		}
+	if cause := standardCauses[names.PythonStandard(name)]; cause != "" {
+		return "The module " + name + " " + cause
 	}
 	if hint := e.moduleInFiles(name); hint != "" {
 		return hint
