@@ -55,7 +55,8 @@ func (rn *Runner) Probe(ctx context.Context, p Probe, args ...string) (_ string,
 	spec := &resolve.Spec{
 		Internal: true, Caller: p.Caller, Record: audit.Record{RunID: workspace.NewRunID()}, Commands: [][]string{args},
 		Settings: config.Settings{Env: p.Settings.Env},
-		Limits:   policy.Limits{Timeout: 30 * time.Second, Memory: ProbeMemory, CPUs: 1, PIDs: 64, Disk: 1 << 20, Output: 16 << 10},
+		// A probe writes nothing, but on a starved engine what others write to the volume counts against it.
+		Limits: policy.Limits{Timeout: 30 * time.Second, Memory: ProbeMemory, CPUs: 1, PIDs: 64, Disk: 1 << 30, Output: 16 << 10},
 	}
 	v, release := p.Caller.Skills()
 	defer release()
