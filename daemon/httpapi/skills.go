@@ -35,14 +35,15 @@ func (c call) installSkill() error {
 func (c call) listSkills() error {
 	// This route ignores the parameters that it does not know.
 	q := &query{values: c.r.URL.Query()}
-	if withReadiness := q.flag("readiness"); q.err != nil {
-		return q.err
-	} else if withReadiness {
-		// It may wait in the queue of runs, and must not hold up lookups meanwhile.
-		return c.reply(c.session.SkillsWithReadiness(c.r.Context()))
+	work, list := exchange.Lookup, c.session.Skills
+	if q.flag("readiness") {
+		work, list = exchange.Search, c.session.SkillsWithReadiness
 	}
-	if err := c.exchange.TakeTurn(c.r.Context(), exchange.Lookup); err != nil {
+	if q.err != nil {
+		return q.err
+	}
+	if err := c.exchange.TakeTurn(c.r.Context(), work); err != nil {
 		return c.session.Refused(err)
 	}
-	return c.reply(c.session.Skills(c.r.Context()))
+	return c.reply(list(c.r.Context()))
 }

@@ -8,10 +8,10 @@ package unmet
 
 import (
 	"context"
-	"runtime"
 	"slices"
+	"sync"
 
-	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"skilld/client"
 	"skilld/daemon/internal/manifest"
@@ -57,6 +57,9 @@ type Report struct {
 	BadManifest error
 }
 
+// reading bounds the skills that all callers together have in memory, and leaves a large machine to the runs.
+var reading = semaphore.NewWeighted(4)
+
 // Finder is safe for concurrent use.
 type Finder struct {
 	Runner *run.Runner
@@ -80,18 +83,18 @@ func (f *Finder) find(ctx context.Context, s *survey, list []*skills.Skill) ([]R
 	f.demands.dropExpired()
 	f.answers.dropExpired()
 	all := make([]*demands, len(list))
-	var group errgroup.Group
-	group.SetLimit(min(runtime.GOMAXPROCS(0), 4)) // a daemon's runs keep most of a large machine
+	var group sync.WaitGroup
 	for i, skill := range list {
-		group.Go(func() error {
-			if ctx.Err() == nil {
-				all[i] = s.demandsOf(skill)
-			}
-			return ctx.Err()
+		if reading.Acquire(ctx, 1) != nil {
+			break
+		}
+		group.Go(func() {
+			defer reading.Release(1)
+			all[i] = s.demandsOf(skill)
 		})
 	}
-	if err := group.Wait(); err != nil {
-		return nil, err
+	if group.Wait(); ctx.Err() != nil {
+		return nil, ctx.Err()
 	}
 	var reports []Report
 	err := f.Runner.Provisioner.Backends.Try(func(b *provision.Backend) error {
