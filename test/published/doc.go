@@ -1,3 +1,3 @@
 // Package published measures how many scripts of published collections start, before and
-// after `skilld init` and `skilld images prepare`. docs/init.md has the command and the figures.
+// after `skilld init` and `skilld images prepare`. docs/init.md has the method.
 package published
