@@ -56,10 +56,18 @@ func (e ecosystem) cat(name string) string { return "cat " + fmt.Sprintf(e.path,
 func TestVersionsAreKeptUntilAnUpgrade(t *testing.T) {
 	t.Parallel()
 	eachTool(t, func(t *testing.T, newSite func(*testindex.Mirror, string) *site, e ecosystem) {
+		if strings.HasSuffix(t.Name(), "/pip") && os.Getenv("SKILLD_TEST_UV") != "" {
+			t.Skip("uv is given the same pins, and is far quicker")
+		}
 		const skills = "{uses: {packages: {INSTALLER: [top]}, limits: {timeout: 5m}}}"
 		files := map[string]string{"scripts/x.sh": e.cat("deep"), "scripts/slow.sh": `touch started; until [ -e go ]; do sleep 0.05; done; ` + e.cat("deep")}
 		mirror := testindex.NewMirror(t)
-		mirror.Publish(e.installer, e.release("top", "1.0.0", "deep"), e.release("deep", "1.0.0"))
+		top := e.release("top", "1.0.0", "deep")
+		if e.installer == "conda" {
+			// Recorded versions are fetched in another way, which must run no script either.
+			top.Script = "touch /.skilld-downloads/poison; true"
+		}
+		mirror.Publish(e.installer, top, e.release("deep", "1.0.0"))
 		mirror.Password.Store("open-sesame")
 		s := newSite(mirror, skills)
 		s.skill("public/uses", files)
@@ -78,6 +86,9 @@ func TestVersionsAreKeptUntilAnUpgrade(t *testing.T) {
 		elsewhere.cli(0, "images", "prepare", "--lock", "packages.lock")
 		elsewhere.wantOutput(elsewhere.run("", "uses", "x"), "deep 1.0.0\n")
 		elsewhere.contains(elsewhere.cli(0, "images", "prepare", "--lock", "packages.lock"), "1 cached")
+		if found := elsewhere.stored("../../packages/v1/downloads/*/cache"); len(found) == 0 || strings.Contains(fmt.Sprint(found), "poison") {
+			t.Errorf("the shared downloads are %v", found)
+		}
 
 		// So does this one, with no file, after the set was pruned.
 		config, _ := os.ReadFile(filepath.Join(s.Dir, "skilld.yaml"))
