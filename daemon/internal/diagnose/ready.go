@@ -170,7 +170,9 @@ func (c *checkup) describe(lack unmet.Lack) client.Need {
 		need.Kind, need.Message = "secret", fmt.Sprintf(notGranted, lack.Name)
 	case unmet.Program:
 		remedy := "install it there, or give the skill an image that has it"
-		if lack.Conda != "" {
+		if lack.Name == "micromamba" {
+			remedy = "conda packages need it, so install it on skilld's PATH (https://mamba.readthedocs.io)"
+		} else if lack.Conda != "" {
 			remedy = fmt.Sprintf("add %s to packages.conda, as `skilld init` does", lack.Conda)
 		}
 		need.Kind, need.Name = "program", path.Base(lack.Name)
@@ -190,6 +192,7 @@ func (c *checkup) remedy(lack unmet.Lack) {
 	switch {
 	case lack.Kind == unmet.Variable:
 		c.addSecret(lack.Name)
+	case lack.Kind == unmet.Program && lack.Name == "micromamba": // the host's serves every image
 	case lack.Kind == unmet.Program && lack.Conda != "":
 		c.addPackage("conda", lack.Conda)
 	case lack.Kind == unmet.Program:
