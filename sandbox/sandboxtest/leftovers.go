@@ -45,7 +45,8 @@ var leftoverTests = []test{
 	{"leftovers that sleep are killed and named", func(f *fixture) {
 		mark := marker()
 		// A wait of either grace would let the first one speak.
-		f.wantLeft(`(sleep 0.9; echo late) & sleep `+mark+` & setsid sleep `+mark+` & echo hi`, "hi\n", "bash, sleep")
+		late := strconv.Itoa(int(slow(900*time.Millisecond).Milliseconds())) + "e-3"
+		f.wantLeft(`(sleep `+late+`; echo late) & sleep `+mark+` & setsid sleep `+mark+` & echo hi`, "hi\n", "bash, sleep")
 		f.wantNoProcess(mark)
 		f.wantLeft(`for name in $'/bin/a,\e\xff' {b..m}; do (exec -a "$name" sleep 300) & done`, "", "a??\uFFFD, b, c, d, e, f, g, h")
 	}},

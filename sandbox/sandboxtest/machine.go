@@ -49,8 +49,13 @@ ls /sys/devices /sys/devices/system`), sandbox.OK, "/sys/devices:\nsystem\n\n/sy
 	}},
 	{"git has an identity, and the user's own wins", func(f *fixture) {
 		f.process.Env = append(f.process.Env, "HOME=/work", "GIT_CONFIG_SYSTEM="+gitconfig.Path)
-		f.want(f.bash(`git init -q; git commit -q --allow-empty -m a; git config --global user.name Own; git commit -q --allow-empty -m b
-git log --format='%an %ae'`), sandbox.OK, "Own skill@skilld.invalid\nskill skill@skilld.invalid\n")
+		out := f.bash(`type git >/dev/null || exit 99
+git init -q; git commit -q --allow-empty -m a; git config --global user.name Own; git commit -q --allow-empty -m b
+git log --format='%an %ae'`)
+		if out.ExitCode == 99 {
+			f.Skip("the image has no git")
+		}
+		f.want(out, sandbox.OK, "Own skill@skilld.invalid\nskill skill@skilld.invalid\n")
 	}},
 	{"a terminal that the script makes is its /dev/tty", func(f *fixture) {
 		f.want(f.python(`
