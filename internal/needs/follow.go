@@ -48,7 +48,7 @@ func (a *analysis) followOtherFiles() {
 		case f.reached || len(f.facts) == 0:
 		case name == a.own[0]:
 			a.follow(name, use{when: inInstructions})
-		case isExample(a.relative(name)) || languageOf(path.Ext(name)) == markdown:
+		case IsExample(a.relative(name)) || languageOf(path.Ext(name)) == markdown:
 			a.follow(name, use{inInstructions, true})
 		default:
 			a.follow(name, use{when: later})
@@ -56,8 +56,8 @@ func (a *analysis) followOtherFiles() {
 	}
 }
 
-// isExample reports whether a file is there to be read, copied or tested with, not run.
-func isExample(name string) bool {
+// IsExample reports whether a file is there to be read, copied or tested with, not run.
+func IsExample(name string) bool {
 	parts := strings.Split(strings.ToLower(name), "/")
 	base := parts[len(parts)-1]
 	return strings.HasPrefix(base, "test_") || strings.Contains(base, ".test.") || strings.Contains(base, "example") || strings.Contains(base, "-dev.") ||
@@ -73,11 +73,11 @@ func (a *analysis) follow(entry string, u use) {
 		f := a.load(v.name)
 		w.main = v.main
 		f.reached = f.reached || u.when == atStart
-		if a.steps += len(f.facts); a.steps > maxSteps {
-			a.incomplete("only the first %d imports and other uses were followed", maxSteps)
-			return
-		}
 		for _, fact := range f.facts {
+			if a.steps++; a.steps > maxSteps {
+				a.incomplete("its imports were followed for only %d steps", maxSteps)
+				return
+			}
 			line := use{v.when, v.optional || fact.Optional}
 			if line.optional || fact.Time == source.Later || fact.Time == source.AsMain && v.name != entry {
 				line.when = max(line.when, later)

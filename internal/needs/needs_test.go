@@ -103,7 +103,7 @@ func TestImportsAreFollowedThroughHelpers(t *testing.T) {
 
 func TestOwnModulesAreNoPackages(t *testing.T) {
 	n := files{
-		"scripts/a.py":          "import docx, utils, scripts.b, pptx\nfrom checks.xml import run\nimport openai\n",
+		"scripts/a.py":          "import docx, utils, scripts.b, pptx, s\nfrom checks.xml import run\nimport openai\n",
 		"scripts/b.py":          "",
 		"scripts/openai.py":     "",
 		"scripts/checks/xml.py": "import lxml\n",
@@ -116,7 +116,8 @@ func TestOwnModulesAreNoPackages(t *testing.T) {
 		"lxml start scripts/checks/xml.py:1 [scripts/a.py scripts/checks/xml.py]",
 		"numpy start lib/utils.py:1 [scripts/a.py]",
 		"python-docx start scripts/a.py:1 [scripts/a.py]",
-		"python-pptx start scripts/a.py:1 [scripts/a.py]")
+		"python-pptx start scripts/a.py:1 [scripts/a.py]",
+		"s start scripts/a.py:1 guessed [scripts/a.py]")
 }
 
 func TestTheSkillsOwnWordNamesAPackage(t *testing.T) {
@@ -141,6 +142,14 @@ func TestTheSkillsOwnWordNamesAPackage(t *testing.T) {
 	if r := n.Pip[3]; r.Manifest != "requirements.txt" || r.Spec != "opencv-python-headless==4.9" {
 		t.Errorf("got %+v", r)
 	}
+}
+
+func TestDependenciesInTheFrontmatter(t *testing.T) {
+	n := files{
+		"SKILL.md":     "---\nname: s\ndescription: On torch.\ndependencies: [torch>=2, acme, other-skill]\n---\n",
+		"scripts/a.py": "import acme\n",
+	}.needs(t)
+	expect(t, n.Pip, "acme start scripts/a.py:1 [scripts/a.py]", "torch declared SKILL.md:4")
 }
 
 func TestManifestIsGivenOnlyWhereItPreparesEveryScript(t *testing.T) {
@@ -247,7 +256,7 @@ func TestSavedFormsGiveTheSameNeeds(t *testing.T) {
 	}
 	saved := files{}
 	for name, content := range clean {
-		saved[name] = "\ufeff" + strings.ReplaceAll(content, "\n", "\r\n")
+		saved[name] = "\ufeff" + strings.NewReplacer("\n", "\r\n", "install ", "install\u00a0").Replace(content)
 	}
 	if got := saved.needs(t); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v\nwant %+v", got, want)
@@ -265,8 +274,9 @@ func TestLimitsAreReported(t *testing.T) {
 	}
 	for want, tree := range map[string]files{
 		"only 200 of 201 pip packages":               many,
+		"more than 200000 imports":                   {"scripts/a.py": "import os" + strings.Repeat(",os", maxFacts)},
 		"only the first 16 MiB":                      large,
-		"only the first 1000000 imports":             chain,
+		"followed for only 1000000 steps":            chain,
 		"scripts/a.py was not read: it is larger":    {"scripts/a.py": strings.Repeat("#", maxFileSize+1)},
 		"a shell script can have 128 KiB":            {"scripts/a.sh": strings.Repeat("(", 200_000)},
 		"package.json was not read whole: it is not": {"package.json": "{"},
@@ -277,7 +287,7 @@ func TestLimitsAreReported(t *testing.T) {
 	}
 }
 
-// BenchmarkCatalog reads 2,000 skills, each with 24 KiB of pages and 37 KiB of code in six files.
+// BenchmarkCatalog reads 2,000 skills, each with two pages and four scripts: about 60 KiB.
 func BenchmarkCatalog(b *testing.B) {
 	page := strings.Repeat(strings.Repeat("Some words about the `format` of a report, and what to do with it.\n", 8)+"```bash\npip install pandas\npython scripts/a.py in.csv\n```\n", 20)
 	python := "import os, helper\nfrom PIL import Image\n" + strings.Repeat("def load(path, size=3):\n    \"\"\"Read it.\"\"\"\n    data = requests.get(f'https://a.io/{path}').json()\n    return [row['x'] for row in data if row]\n", 85)

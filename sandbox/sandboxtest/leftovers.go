@@ -2,6 +2,7 @@ package sandboxtest
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"time"
 
@@ -34,15 +35,18 @@ var leftoverTests = []test{
 	}},
 	{"leftovers write through a view", func(f *fixture) {
 		f.plan(deny(policy.Write, "/**/*.key"))
-		f.wantLeft(`for i in {1..50}; do echo $i >>log; done &`, "", "")
-		if lines := strings.Count(f.read(f.work+"/log"), "\n"); lines != 50 {
+		// The grace does not stretch on a slow machine, so the work shrinks.
+		want := max(int(25*time.Second/slow(time.Second)), 1)
+		f.wantLeft(`for i in {1..`+strconv.Itoa(want)+`}; do echo $i >>log; done &`, "", "")
+		if lines := strings.Count(f.read(f.work+"/log"), "\n"); lines != want {
 			f.Errorf("the log has %d lines", lines)
 		}
 	}},
 	{"leftovers that sleep are killed and named", func(f *fixture) {
 		mark := marker()
 		// A wait of either grace would let the first one speak.
-		f.wantLeft(`(sleep 0.9; echo late) & sleep `+mark+` & setsid sleep `+mark+` & echo hi`, "hi\n", "bash, sleep")
+		late := strconv.Itoa(int(slow(900*time.Millisecond).Milliseconds())) + "e-3"
+		f.wantLeft(`(sleep `+late+`; echo late) & sleep `+mark+` & setsid sleep `+mark+` & echo hi`, "hi\n", "bash, sleep")
 		f.wantNoProcess(mark)
 		f.wantLeft(`for name in $'/bin/a,\e\xff' {b..m}; do (exec -a "$name" sleep 300) & done`, "", "a??\uFFFD, b, c, d, e, f, g, h")
 	}},
