@@ -18,6 +18,8 @@ type Streams struct {
 	// Stdin is read after the request's own stdin, and has no size limit.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
+	// KeepOutput has the output in the result too, cut to the run's limit.
+	KeepOutput bool
 }
 
 // Execute runs a script or command, and returns its output in the result.
@@ -27,7 +29,7 @@ func (c *Client) Execute(ctx context.Context, request Request) (*Result, error) 
 }
 
 // Stream is Execute with streams. With a writer for either, the exact and uncut
-// output is written as it comes, and the result has none.
+// output is written as it comes, and the result has none unless KeepOutput is set.
 func (c *Client) Stream(ctx context.Context, request Request, streams Streams) (*Result, error) {
 	body, err := encode(request)
 	if err != nil {
@@ -50,6 +52,9 @@ func (c *Client) Stream(ctx context.Context, request Request, streams Streams) (
 		return decode[Result](c.do(ctx, http.MethodPost, "/v1/execute", header, body))
 	}
 	header["Accept"] = "application/x-ndjson"
+	if streams.KeepOutput {
+		header["Accept"] += ";output=keep"
+	}
 	answer, err := c.do(ctx, http.MethodPost, "/v1/execute", header, body)
 	if err != nil {
 		return nil, err

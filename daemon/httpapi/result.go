@@ -19,7 +19,9 @@ func (c call) result(result any, stdout, stderr *io.SectionReader) error {
 	if _, err := c.exchange.Answer().Write(tail); err != nil {
 		return err
 	}
-	c.w.Header().Set("Content-Type", "application/json")
+	if c.w.Header().Get("Content-Type") != ndjson {
+		c.w.Header().Set("Content-Type", "application/json")
+	}
 	w := bufio.NewWriter(c.w)
 	_, _ = w.Write(head)
 	abortOn(writeOutput(w, "stdout", stdout))

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"cmp"
 	"context"
+	"mime"
 	"net/http"
 	"sync"
 	"unicode/utf8"
@@ -23,10 +24,20 @@ func (c call) stream(ctx context.Context, request client.Request, streams client
 	stdout := &outputWriter{events: events}
 	stderr := &outputWriter{events: events, stderr: true}
 	streams.Stdout, streams.Stderr = stdout, stderr
+	keptOut, keptErr := c.exchange.Capture(), c.exchange.Capture()
+	_, parameters, _ := mime.ParseMediaType(c.r.Header.Get("Accept"))
+	keep := parameters["output"] == "keep"
+	if keep {
+		keptOut.Tee, keptErr.Tee = stdout, stderr
+		streams.Stdout, streams.Stderr = keptOut, keptErr
+	}
 	result, err := c.session.Stream(ctx, request, streams)
-	err = cmp.Or(err, c.exchange.Err())
+	err = cmp.Or(err, c.exchange.Err(), keptOut.Err(), keptErr.Err())
 	_, _ = stdout.send(stdout.partial), stderr.send(stderr.partial)
 	switch {
+	case err == nil && keep:
+		c.w.Header().Set("Content-Type", ndjson)
+		return c.result(client.Event{Result: result}, keptOut.Reader(), keptErr.Reader())
 	case err == nil:
 		_ = writeJSON(c.exchange.Answer(), client.Event{Result: result})
 		return c.send(ndjson)

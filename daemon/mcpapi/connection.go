@@ -5,6 +5,10 @@
 // caller's skills and one workspace. The SDK checks a tool call against its
 // schema in tools.go. The tool's handler then calls the [API], and cuts the
 // answer to a size that suits a model.
+//
+// A run belongs to the connection, as a job, and not to the call that started it. A
+// call that has waited long enough answers with the job's handle, so a short run needs
+// nothing on disk. Where the operator allows sessions, the jobs run in the connection's.
 package mcpapi
 
 import (
@@ -70,6 +74,14 @@ type connection struct {
 
 	ctx    context.Context // its end cancels every call
 	cancel context.CancelFunc
+	drain  context.Context // ends when the daemon begins to stop
+
+	handles  *handles
+	starting sync.RWMutex // orders the start of a job with close
+	jobs     sync.WaitGroup
+	running  atomic.Int64 // counts the jobs
+	sandbox  sandboxSession
+	editing  sync.Mutex // models send several edits of one file at once
 
 	refreshing sync.Mutex
 	catalog    string            // the <available_skills> block that prompts was made from
@@ -78,7 +90,8 @@ type connection struct {
 
 // newConnection generates a workspace's name unless one is given.
 func newConnection(open func() (API, error), named, sessionID string) (*connection, error) {
-	c := &connection{open: open, workspace: named}
+	c := &connection{open: open, workspace: named, drain: context.Background(), handles: new(handles)}
+	c.sandbox.turn = make(chan struct{}, 1)
 	if named == "" {
 		c.workspace, c.ownsWorkspace = daemon.ConnectionWorkspace(), true
 	}
@@ -89,8 +102,9 @@ func newConnection(open func() (API, error), named, sessionID string) (*connecti
 	c.server = mcp.NewServer(&mcp.Implementation{Name: "skilld", Version: version.String()}, &mcp.ServerOptions{
 		Instructions: instructions,
 		Capabilities: &mcp.ServerCapabilities{
-			Tools:   &mcp.ToolCapabilities{ListChanged: true},
-			Prompts: &mcp.PromptCapabilities{ListChanged: true},
+			Tools:      &mcp.ToolCapabilities{ListChanged: true},
+			Prompts:    &mcp.PromptCapabilities{ListChanged: true},
+			Extensions: map[string]any{tasksExtension: struct{}{}},
 		},
 		SchemaCache:  schemaCache,
 		GetSessionID: func() string { return sessionID },
@@ -98,8 +112,8 @@ func newConnection(open func() (API, error), named, sessionID string) (*connecti
 		SetCacheable: func(_ context.Context, _ mcp.Request, cache *mcp.Cacheable) { cache.CacheScope = "private" },
 	})
 	c.addTools()
-	c.server.AddReceivingMiddleware(c.receive, dropNulls)
-	return c, nil
+	c.server.AddReceivingMiddleware(c.receive, dropNulls, answerWithTask)
+	return c, c.addTasks()
 }
 
 // receive cancels a call when the connection ends, and refreshes the lists that
@@ -134,11 +148,18 @@ func (c *connection) keepWorkspace() {
 	}
 }
 
-// close cancels the calls under way, and waits for them.
+// close cancels the calls and runs under way, waits for them, and ends the session.
 func (c *connection) close() {
+	c.starting.Lock()
 	c.cancel()
+	c.starting.Unlock()
 	for session := range c.server.Sessions() {
 		_ = session.Close()
+	}
+	c.jobs.Wait()
+	c.handles.forget(c)
+	if api, err := c.open(); err == nil {
+		c.sandbox.end(api)
 	}
 }
 
@@ -197,6 +218,14 @@ func Serve(ctx context.Context, in io.ReadCloser, out io.WriteCloser, open func(
 			}
 		}
 	}
+}
+
+// codeOf returns the code of a refusal, by this process or by a daemon.
+func codeOf(err error) string {
+	if refused, ok := errors.AsType[*client.Error](err); ok {
+		return refused.Code
+	}
+	return refusal.Code(err)
 }
 
 // withCode adds a refusal's stable code to its text.

@@ -1,8 +1,6 @@
 package mcpapi
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -11,24 +9,15 @@ import (
 	"strings"
 	"sync"
 	"time"
-	"unicode/utf8"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"skilld/client"
-	"skilld/daemon"
 	"skilld/daemon/internal/exchange"
-	"skilld/daemon/internal/spool"
-	"skilld/mounts"
 )
 
-// Cut output goes to /tmp: it stays with the workspace, no rule governs it, and
-// it is neither among a run's outputs nor in the folder of --dir.
-const (
-	savedDir     = "/tmp"
-	savedPattern = "run-*.{stdout,stderr}"
-	maxSaved     = 20
-)
+// maxWait is how long a call waits for a run. The TypeScript SDK gives up after 60 s.
+const maxWait = 45 * time.Second
 
 // executeInput is the part of a request that a model may choose. It is no
 // client.Request, so that a field added there is not offered by accident.
@@ -43,6 +32,7 @@ type executeInput struct {
 	StdinBase64 []byte            `json:"stdin_base64"`
 	Env         map[string]string `json:"env"`
 	Limits      client.Limits     `json:"limits"`
+	Wait        *float64          `json:"wait"`
 }
 
 func (c *connection) execute(ctx context.Context, call call, in executeInput) (*mcp.CallToolResult, error) {
@@ -55,24 +45,69 @@ func (c *connection) execute(ctx context.Context, call call, in executeInput) (*
 	if err := call.exchange.TakeStdin(&request, &streams); err != nil {
 		return nil, err
 	}
-	stdout, stderr := call.exchange.Capture(), call.exchange.Capture()
-	// A remote daemon would not cut output that has a writer, so that comes in the result.
-	if _, local := call.API.(*daemon.Session); local {
-		streams.Stdout, streams.Stderr = stdout, stderr
-	}
-	stop := call.reportProgress(ctx)
-	result, err := call.Stream(ctx, request, streams)
-	stop()
-	if err := cmp.Or(err, ctx.Err(), call.exchange.Err(), stdout.Err(), stderr.Err()); err != nil {
+	j, err := c.start(call, request, streams)
+	if err != nil {
 		return nil, err
 	}
-	result.Stdout, result.StdoutBase64 = call.shorten(ctx, result, "stdout", output(stdout, result.Stdout, result.StdoutBase64), maxStdout)
-	result.Stderr, result.StderrBase64 = call.shorten(ctx, result, "stderr", output(stderr, result.Stderr, result.StderrBase64), maxStderr)
-	if len(result.Files) > maxItems {
-		addHint(result, "Only %d of the %d new files are listed; list_files shows all in %s.", maxItems, len(result.Files), mounts.OutputsDir)
-		result.Files = result.Files[:maxItems]
+	stopCanceling := context.AfterFunc(ctx, j.cancel)
+	defer stopCanceling()
+	defer call.reportProgress(ctx)()
+	// A stopping daemon finishes its calls, and would take no call for a handle.
+	if !j.wait(ctx, waitTime(in.Wait)) && c.drain.Err() == nil && stopCanceling() {
+		c.keep(j)
+		if offersTasks(call.request) {
+			// A task has all the output in its result, so none is taken here.
+			return &mcp.CallToolResult{StructuredContent: j}, nil
+		}
+		return structuredResult(j.progress())
 	}
-	images := call.images(ctx, result)
+	if <-j.done; ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return call.answer(ctx, j)
+}
+
+type waitInput struct {
+	Handle string   `json:"handle"`
+	Wait   *float64 `json:"wait"`
+	Cancel bool     `json:"cancel"`
+}
+
+// wait leaves the run alone when its own call is canceled, and keeps the output for the next.
+func (c *connection) wait(ctx context.Context, call call, in waitInput) (*mcp.CallToolResult, error) {
+	j, err := c.handles.find(c, in.Handle)
+	if err != nil {
+		return nil, err
+	}
+	if in.Cancel {
+		j.cancel()
+	}
+	defer call.reportProgress(ctx)()
+	done := j.wait(ctx, waitTime(in.Wait))
+	switch {
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case !done:
+		return structuredResult(j.progress())
+	}
+	return call.answer(ctx, j)
+}
+
+// waitTime lowers a longer time, since a model does not know its client's timeout.
+func waitTime(seconds *float64) time.Duration {
+	if seconds == nil {
+		return maxWait
+	}
+	return time.Duration(min(*seconds, maxWait.Seconds()) * float64(time.Second))
+}
+
+// answer gives the result of a job that is done, and its images.
+func (c call) answer(ctx context.Context, j *job) (*mcp.CallToolResult, error) {
+	if j.err != nil {
+		return nil, j.err
+	}
+	result := j.result
+	images := c.images(ctx, &result)
 	answer, err := structuredResult(result)
 	if err != nil {
 		return nil, err
@@ -107,50 +142,6 @@ func (c call) reportProgress(ctx context.Context) (stop func()) {
 	return func() {
 		close(stopped)
 		reporting.Wait()
-	}
-}
-
-// output returns a stream from the one place that has it.
-func output(captured *spool.Capture, text string, exact []byte) *io.SectionReader {
-	if exact == nil {
-		exact = []byte(text)
-	}
-	if len(exact) == 0 {
-		return captured.Reader()
-	}
-	return io.NewSectionReader(bytes.NewReader(exact), 0, int64(len(exact)))
-}
-
-// shorten returns the two ends of a long stream, and saves all of it.
-func (c call) shorten(ctx context.Context, result *client.Result, stream string, data *io.SectionReader, limit int64) (shown string, exact []byte) {
-	// Each byte of binary output takes several in JSON, and then comes as base64 too.
-	if !spool.All(data, func(chunk []byte) bool { return utf8.Valid(chunk) && !slices.Contains(chunk, 0) }) {
-		limit /= 8
-	}
-	if data.Size() <= limit {
-		return spool.Text(data)
-	}
-	head, tail := spool.Bytes(spool.Head(data, limit/2)), spool.Bytes(spool.Tail(data, limit/2))
-	result.Truncated = true
-	file := path.Join(savedDir, result.ID+"."+stream)
-	if _, err := c.WriteFile(ctx, result.Workspace, file, data); err != nil {
-		addHint(result, "The middle of %s was cut, and could not be saved: %v.", stream, err)
-	} else {
-		addHint(result, "The middle of %s was cut. All %d bytes are in %s for read_file; the cut starts at offset %d.", stream, data.Size(), file, len(head))
-		c.dropOldOutput(ctx, result.Workspace)
-	}
-	return fmt.Sprintf("%s\n[... %d bytes cut ...]\n%s", head, data.Size()-int64(len(head)+len(tail)), tail), nil
-}
-
-// dropOldOutput bounds what a long-lived workspace gathers.
-func (c call) dropOldOutput(ctx context.Context, workspace string) {
-	saved, err := c.Glob(ctx, workspace, savedDir, savedPattern)
-	if err != nil || len(saved.Files) <= maxSaved {
-		return
-	}
-	slices.SortFunc(saved.Files, func(a, b client.FileInfo) int { return b.Modified.Compare(a.Modified) })
-	for _, file := range saved.Files[maxSaved:] {
-		_ = c.DeleteFile(ctx, workspace, file.Path, false)
 	}
 }
 

@@ -178,3 +178,40 @@ func (c *connection) listFiles(ctx context.Context, call call, in listFilesInput
 	}
 	return structuredResult(list)
 }
+
+// searcher is an [API] that can search in files.
+type searcher interface {
+	Grep(ctx context.Context, workspace string, search client.Search) (*client.MatchList, error)
+}
+
+type grepInput struct {
+	Pattern    string `json:"pattern"`
+	Path       string `json:"path"`
+	Include    string `json:"include"`
+	Literal    bool   `json:"literal"`
+	IgnoreCase bool   `json:"ignore_case"`
+	Offset     int    `json:"offset"`
+}
+
+func (c *connection) grep(ctx context.Context, call call, in grepInput) (*mcp.CallToolResult, error) {
+	api, ok := call.API.(searcher)
+	if !ok {
+		return nil, errors.New("this server cannot search in files; use list_files and read_file")
+	}
+	found, err := api.Grep(ctx, c.useWorkspace(), client.Search{
+		Path: cmp.Or(in.Path, mounts.WorkspaceDir), Pattern: in.Pattern, Regexp: !in.Literal, IgnoreCase: in.IgnoreCase, Include: in.Include,
+	})
+	if err != nil {
+		return nil, err
+	}
+	var list struct {
+		Matches    []client.Match `json:"matches"`
+		NextOffset int            `json:"next_offset,omitempty"`
+		Hint       string         `json:"hint,omitempty"`
+	}
+	list.Matches, list.NextOffset = page(found.Matches, in.Offset, func(m client.Match) int { return len(m.Path) + len(m.Text) })
+	if found.Truncated {
+		list.Hint = "The search stopped early, so there may be more matches; narrow the path or the pattern."
+	}
+	return structuredResult(list)
+}

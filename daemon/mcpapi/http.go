@@ -2,6 +2,7 @@ package mcpapi
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"io"
@@ -36,16 +37,19 @@ type Sessions struct {
 	requests sync.Map // a *carrier for each request under way, by requestHeader
 	watching sync.WaitGroup
 
-	mu   sync.Mutex
-	byID map[string]*session
+	mu      sync.Mutex
+	byID    map[string]*session
+	handles map[string]*handles // by profile
 }
 
-// session is a connection over HTTP. A stateless request has one to itself.
+// session is a connection over HTTP. A caller's stateless requests share one for
+// each workspace, which has their runs and sandbox.
 type session struct {
 	*connection
-	id      string
-	owner   owner
-	handler http.Handler
+	id        string
+	owner     owner
+	handler   http.Handler
+	stateless bool
 
 	// Sessions.mu guards these.
 	active   int // requests and streams
@@ -61,7 +65,7 @@ type owner struct {
 // NewSessions returns the MCP handler of one listener. The end of drain ends the
 // streams that only wait for notifications; calls go on.
 func NewSessions(drain context.Context, service *daemon.Service) *Sessions {
-	return &Sessions{service: service, drain: drain, byID: map[string]*session{}}
+	return &Sessions{service: service, drain: drain, byID: map[string]*session{}, handles: map[string]*handles{}}
 }
 
 // Serve answers one request. If it returns an error, it has written nothing.
@@ -108,7 +112,7 @@ func (h *Sessions) Serve(w http.ResponseWriter, r *http.Request, peer daemon.Pee
 	}
 	h.pass(w, r, s, request)
 	// Only the answer to `initialize` tells the client of a session.
-	if id == "" && w.Header().Get(sessionHeader) == "" {
+	if id == "" && !s.stateless && w.Header().Get(sessionHeader) == "" {
 		h.remove(s)
 	}
 	return nil
@@ -149,15 +153,24 @@ func (h *Sessions) start(r *http.Request, peer daemon.Peer, who owner) (*session
 	if err != nil {
 		return nil, err
 	}
-	s := &session{id: rand.Text(), owner: who, active: 1}
+	// Without a session, only a name can tie one call's files to the next. So with
+	// no name the SDK offers just the versions that have sessions.
+	stateless := named != "" && r.Header.Get("Mcp-Protocol-Version") >= firstStateless
+	if stateless {
+		h.mu.Lock()
+		shared := h.join(who, named)
+		h.mu.Unlock()
+		if shared != nil {
+			return shared, nil
+		}
+	}
+	s := &session{id: rand.Text(), owner: who, stateless: stateless, active: 1}
 	open := func() (API, error) { return h.service.Identify(peer) }
 	if s.connection, err = newConnection(open, named, s.id); err != nil {
 		return nil, err
 	}
+	s.drain = h.drain
 	s.server.AddReceivingMiddleware(h.receiveOnHTTP)
-	// Without a session, only a name can tie one call's files to the next. So with
-	// no name the SDK offers just the versions that have sessions.
-	stateless := named != "" && r.Header.Get("Mcp-Protocol-Version") >= firstStateless
 	s.handler = mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.server }, &mcp.StreamableHTTPOptions{
 		Stateless:           stateless,
 		MaxRequestBodyBytes: exchange.MaxBody,
@@ -168,16 +181,31 @@ func (h *Sessions) start(r *http.Request, peer daemon.Peer, who owner) (*session
 	if r.Header.Get("Mcp-Method") != "tools/call" {
 		err = s.refresh(r.Context())
 	}
+	var admitted *session
 	if err == nil {
-		err = h.admit(s)
+		admitted, err = h.admit(s)
 	}
-	if err != nil {
+	if admitted != s {
 		s.cancel()
-		return nil, err
+		return admitted, err
 	}
 	h.watching.Go(func() { h.watch(s) })
 	return s, nil
 }
+
+// join takes up the session of a caller's stateless requests, if there is one. It needs h.mu.
+func (h *Sessions) join(who owner, workspace string) *session {
+	for _, s := range h.byID {
+		if s.stateless && s.owner == who && s.workspace == workspace {
+			s.active++
+			return s
+		}
+	}
+	return nil
+}
+
+// busy reports whether the session has a request or a run. It needs Sessions.mu.
+func (s *session) busy() bool { return s.active > 0 || s.running.Load() > 0 }
 
 // namedWorkspace reads the query. It refuses a misspelling, which would cost the caller its files.
 func namedWorkspace(r *http.Request) (string, error) {
@@ -190,10 +218,15 @@ func namedWorkspace(r *http.Request) (string, error) {
 }
 
 // admit makes room at the cost of the profile's longest idle session, since many
-// clients never end theirs.
-func (h *Sessions) admit(s *session) error {
+// clients never end theirs. It returns s, or the one that a like request has just made.
+func (h *Sessions) admit(s *session) (*session, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if s.stateless {
+		if shared := h.join(s.owner, s.workspace); shared != nil {
+			return shared, nil
+		}
+	}
 	var oldest *session
 	total := 0
 	for _, other := range h.byID {
@@ -201,19 +234,20 @@ func (h *Sessions) admit(s *session) error {
 			continue
 		}
 		total++
-		if other.active == 0 && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
+		if !other.busy() && (oldest == nil || other.lastUsed.Before(oldest.lastUsed)) {
 			oldest = other
 		}
 	}
 	if total >= maxSessions {
 		if oldest == nil {
-			return refusal.Unavailable.Errorf("too_many_sessions", "the profile has %d MCP sessions in use, which is the limit; end one first", maxSessions)
+			return nil, refusal.Unavailable.Errorf("too_many_sessions", "the profile has %d MCP sessions in use, which is the limit; end one first", maxSessions)
 		}
 		delete(h.byID, oldest.id)
 		oldest.cancel()
 	}
-	h.byID[s.id] = s
-	return nil
+	s.handles = cmp.Or(h.handles[s.owner.profile], s.handles)
+	h.byID[s.id], h.handles[s.owner.profile] = s, s.handles
+	return s, nil
 }
 
 func (h *Sessions) release(s *session) {
@@ -242,7 +276,11 @@ func (h *Sessions) watch(s *session) {
 		}
 		s.keepWorkspace()
 		h.mu.Lock()
-		active, idle := s.active > 0, time.Since(s.lastUsed)
+		active := s.busy()
+		if active {
+			s.lastUsed = time.Now()
+		}
+		idle := time.Since(s.lastUsed)
 		h.mu.Unlock()
 		if active {
 			if class, _ := refusal.Of(s.refresh(s.ctx)); class == refusal.Unauthenticated {

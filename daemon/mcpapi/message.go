@@ -100,13 +100,13 @@ func (h *Sessions) receiveOnHTTP(next mcp.MethodHandler) mcp.MethodHandler {
 	}
 }
 
-// workOf returns the turn that a call needs from its start. execute takes one for its images.
+// workOf returns the turn that a call needs from its start. A run's result takes one for its images.
 func workOf(method string, message mcp.Request) (_ exchange.Work, needed bool) {
 	if call, ok := message.(*mcp.CallToolRequest); ok && call.Params != nil {
 		switch t := tools(); call.Params.Name {
-		case t.execute.Name, t.writeFile.Name:
+		case t.execute.Name, t.wait.Name, t.writeFile.Name:
 			return exchange.Work{}, false
-		case t.listFiles.Name:
+		case t.listFiles.Name, t.grep.Name:
 			return exchange.Search, true
 		}
 	}

@@ -106,7 +106,7 @@ func render(skill *client.SkillDetail) string {
 	return b.String()
 }
 
-// refresh brings the prompts and read_skill's description up to date. The SDK
+// refresh brings the prompts and the tools' descriptions up to date. The SDK
 // tells the client of a change.
 func (c *connection) refresh(ctx context.Context) error {
 	c.refreshing.Lock()
@@ -114,6 +114,11 @@ func (c *connection) refresh(ctx context.Context) error {
 	api, err := c.open()
 	if err != nil {
 		return err
+	}
+	if allowed := c.sandbox.allowed.Load(); c.sandbox.checkAllowed(ctx, api) != allowed {
+		tool := *tools().execute
+		tool.Description = executeDescription(!allowed)
+		addTool(c, &tool, c.execute)
 	}
 	// Unlike the list, this looks into no skill's folder.
 	catalog, err := api.Prompt(ctx)

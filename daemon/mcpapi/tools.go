@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
 	"reflect"
 	"sync"
@@ -11,7 +12,6 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"skilld/client"
 	"skilld/daemon/internal/exchange"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -31,7 +31,7 @@ const (
 )
 
 type toolSet struct {
-	listSkills, readSkill, execute, readFile, writeFile, listFiles *mcp.Tool
+	listSkills, readSkill, execute, wait, readFile, writeFile, editFile, listFiles, grep *mcp.Tool
 }
 
 var schemaCache = mcp.NewSchemaCache()
@@ -60,16 +60,20 @@ var tools = sync.OnceValue(func() toolSet {
 		},
 		execute: &mcp.Tool{
 			Name: "execute", Title: "Run a script or command",
-			Description: "Run a skill's script or a bash command in a fresh sandbox. " +
-				"Send command as the skill's instructions give it, with the full path of the script; or send skill, script and args. " +
-				"A command that only starts one script, with no pipe, variable or second command, gets that skill's network and secrets, and is always allowed. " +
-				"Other commands need the operator's leave. Add skill to run your own code with that skill's packages. " +
-				"The working folder is " + mounts.WorkspaceDir + "; have results for the user written to " + mounts.OutputsDir + ", " +
-				"whose new files are listed in the result, and shown if they are images. " +
-				"Files stay from call to call; processes do not, so nothing can be left running. " +
-				"There is no network unless the operator granted it, and nothing can be installed. " +
-				"After a failure, read hint and denials: they say what to change.",
+			Description:  executeDescription(false),
 			InputSchema:  executeSchema(),
+			OutputSchema: resultSchema(),
+		},
+		wait: &mcp.Tool{
+			Name: "wait", Title: "Wait for a run, or cancel it",
+			Annotations: &mcp.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)},
+			Description: "Wait for a run whose status was running, or cancel it. The answer has only the output that is new. " +
+				"It is the run's result, as from execute, unless its status is still running; then call again.",
+			InputSchema: objectSchema(properties{
+				"handle": stringSchema("The handle that execute gave."),
+				"wait":   waitSchema(),
+				"cancel": {Type: "boolean", Description: "True ends the run now."},
+			}, "handle"),
 			OutputSchema: resultSchema(),
 		},
 		readFile: &mcp.Tool{
@@ -91,6 +95,29 @@ var tools = sync.OnceValue(func() toolSet {
 				"encoding": encodingSchema("base64 if content is encoded so."),
 			}, "path", "content"),
 		},
+		editFile: &mcp.Tool{
+			Name: "edit_file", Title: "Edit a file",
+			Annotations: &mcp.ToolAnnotations{OpenWorldHint: new(false)},
+			Description: "Replace exact text in a file, and leave the rest as it is. A line break matches LF and CRLF, and the file keeps its own. " + whereFilesAre,
+			InputSchema: objectSchema(properties{
+				"path":        stringSchema("The file."),
+				"old_text":    stringSchema("The text to replace, with its indentation, and with enough around it to occur only once."),
+				"new_text":    stringSchema("What takes its place; empty to delete it."),
+				"replace_all": {Type: "boolean", Description: "True replaces every occurrence."},
+			}, "path", "old_text", "new_text"),
+		},
+		grep: &mcp.Tool{
+			Name: "grep", Title: "Search in files", Annotations: reads,
+			Description: "Find the lines that match a pattern, in the text files of the workspace or of a skill. " + whereFilesAre,
+			InputSchema: objectSchema(properties{
+				"pattern":     stringSchema("A regular expression (RE2), for one line."),
+				"path":        stringSchema("A file, or a folder to search throughout; the working folder if left out."),
+				"include":     stringSchema("A glob for the files' names, such as *.py."),
+				"literal":     {Type: "boolean", Description: "True takes pattern as plain text."},
+				"ignore_case": {Type: "boolean", Description: "True ignores letter case."},
+				"offset":      countSchema("The next_offset of an earlier answer, to go on with a long list."),
+			}, "pattern"),
+		},
 		listFiles: &mcp.Tool{
 			Name: "list_files", Title: "List files", Annotations: reads,
 			Description: "List a folder, or find files beneath it. The user's files are in " + mounts.WorkspaceDir + " and " + mounts.UploadsDir +
@@ -103,6 +130,23 @@ var tools = sync.OnceValue(func() toolSet {
 		},
 	}
 })
+
+func executeDescription(sessions bool) string {
+	lasts := "Each call gets a fresh sandbox: files stay from call to call, but no process outlasts its run. "
+	if sessions {
+		lasts = "Calls share a session: files, the folder after cd, exported variables and background processes stay, unless hint says otherwise. " +
+			"A run with a skill's own packages, network or secrets gets a fresh sandbox on the same files, and leaves no process behind. "
+	}
+	return "Run a skill's script or a bash command in a sandbox. " +
+		"Send command as the skill's instructions give it, with the full path of the script; or send skill, script and args. " +
+		"A command that only starts one script, with no pipe, variable or second command, gets that skill's network and secrets, and is always allowed. " +
+		"Other commands need the operator's leave. Add skill to run your own code with that skill's packages. " +
+		"The working folder is " + mounts.WorkspaceDir + "; have results for the user written to " + mounts.OutputsDir + ", " +
+		"whose new files are listed in the result, and shown if they are images. " + lasts +
+		"A long run answers with the status running, its output so far, and a handle for the tool wait. " +
+		"There is no network unless the operator granted it, and nothing can be installed. " +
+		"After a failure, read hint and denials: they say what to change."
+}
 
 func executeSchema() *jsonschema.Schema {
 	amount := func(example string) *jsonschema.Schema {
@@ -124,11 +168,17 @@ func executeSchema() *jsonschema.Schema {
 		"stdin_base64": stringSchema("In place of stdin, for input that is not text."),
 		"env":          {Type: "object", AdditionalProperties: stringSchema(""), Description: "Environment variables to add."},
 		"limits":       limits,
+		"wait":         waitSchema(),
 	})
 }
 
+func waitSchema() *jsonschema.Schema {
+	return &jsonschema.Schema{Type: "number", Minimum: new(0.0), Description: fmt.Sprintf(
+		"Seconds to wait for the run's end before answering with the status running: %.0f if left out, and at most. It is no timeout.", maxWait.Seconds())}
+}
+
 func resultSchema() *jsonschema.Schema {
-	schema, err := jsonschema.For[client.Result](&jsonschema.ForOptions{
+	schema, err := jsonschema.For[runResult](&jsonschema.ForOptions{
 		TypeSchemas: map[reflect.Type]*jsonschema.Schema{reflect.TypeFor[[]byte](): {Type: "string"}},
 	})
 	if err != nil {
@@ -161,6 +211,9 @@ func (c *connection) addTools() {
 	addTool(c, t.listSkills, c.listSkills)
 	addTool(c, t.readSkill, c.readSkill)
 	addTool(c, t.execute, c.execute)
+	addTool(c, t.wait, c.wait)
+	addTool(c, t.editFile, c.editFile)
+	addTool(c, t.grep, c.grep)
 	addTool(c, t.readFile, c.readFile)
 	addTool(c, t.writeFile, c.writeFile)
 	addTool(c, t.listFiles, c.listFiles)

@@ -82,7 +82,9 @@ type Exchange struct {
 	cost        int // the bytes charged
 
 	mu       sync.Mutex
-	closed   bool
+	answered bool // Close was called
+	closed   bool // and no hold is left
+	holds    int
 	releases []func()
 	turns    []func()
 }
@@ -167,7 +169,9 @@ func (x *Exchange) TakeTurn(ctx context.Context, work Work) error {
 	x.onClose(leave)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.turns = append(x.turns, leave)
+	if x.turns = append(x.turns, leave); x.answered {
+		leave()
+	}
 	return nil
 }
 
@@ -217,10 +221,36 @@ func (x *Exchange) Keep() (release func()) {
 	return kept.Close
 }
 
+// Hold keeps the request's input, captures and charges past Close, until release is called.
+// Unlike [Exchange.Keep], it serves each of the calls in a batch.
+func (x *Exchange) Hold() (release func()) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.holds++
+	return func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		if x.holds--; x.holds == 0 && x.answered {
+			x.release()
+		}
+	}
+}
+
 // Close gives back all that the request holds.
 func (x *Exchange) Close() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.answered = true
+	x.answer.Close()
+	for _, leave := range x.turns {
+		leave()
+	}
+	if x.holds == 0 {
+		x.release()
+	}
+}
+
+func (x *Exchange) release() {
 	for _, release := range x.releases {
 		release()
 	}

@@ -26,6 +26,14 @@ func captureFor(w io.Writer, limit int64) Capture {
 	return NewCapture(limit)
 }
 
+// before returns a writer that fills the capture on the way to w.
+func (c Capture) before(w io.Writer) io.Writer {
+	if !c.given {
+		c.Tee = w
+	}
+	return c
+}
+
 // result returns the output as text, and exactly as well if it is not UTF-8.
 func (c Capture) result() (string, []byte) {
 	if c.given {

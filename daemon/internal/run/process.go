@@ -25,6 +25,9 @@ const hintWindow = 16 << 10
 func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) error {
 	spec, report, limits := r.spec, &r.report, r.report.Limits // the spec's, as fitLimits lowered them
 	stdout, stderr, clues := captureFor(streams.Stdout, limits.Output), captureFor(streams.Stderr, limits.Output), NewCapture(hintWindow)
+	if streams.KeepOutput {
+		streams.Stdout, streams.Stderr = stdout.before(streams.Stdout), stderr.before(streams.Stderr)
+	}
 	out, mergedClues := cmp.Or[io.Writer](streams.Stdout, stdout), NewCapture(hintWindow)
 	if strings.Contains(spec.Request.Command, "2>&1") {
 		out = io.MultiWriter(mergedClues, out)

@@ -15,6 +15,8 @@ import (
 type Capture struct {
 	// Limit is how many bytes are kept. It is set before the first write.
 	Limit int64
+	// Tee, if set, gets all of the stream as it comes. Its errors are dropped.
+	Tee io.Writer
 
 	buffer Buffer
 	total  int64
@@ -26,6 +28,9 @@ func NewCapture(dir Dir) *Capture { return &Capture{buffer: Buffer{Dir: dir}} }
 
 // Write never fails, so that a script is not disturbed. See [Capture.Err].
 func (c *Capture) Write(p []byte) (int, error) {
+	if c.Tee != nil {
+		_, _ = c.Tee.Write(p)
+	}
 	for rest := p; len(rest) > 0 && c.Limit > 0; {
 		at := c.position(c.total)
 		n := min(int64(len(rest)), c.Limit-at)

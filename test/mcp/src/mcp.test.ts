@@ -2,83 +2,12 @@ import assert from "node:assert/strict";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, describe, it } from "node:test";
-import { Client, type ClientOptions, StreamableHTTPClientTransport, type VersionNegotiationMode } from "@modelcontextprotocol/client";
-import { StdioClientTransport } from "@modelcontextprotocol/client/stdio";
+import { Client, type ClientOptions, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { Client as ClientV1 } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport as StdioV1 } from "@modelcontextprotocol/sdk/client/stdio.js";
 import { StreamableHTTPClientTransport as HttpV1 } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
-import { binary, eventually, Host, pixel, skillFile, token } from "./host.js";
-
-const info = { name: "skilld-test", version: "1" };
-const newest = "2026-07-28";
-const authorized = { requestInit: { headers: { Authorization: `Bearer ${token}` } } };
-
-const alone = (host: Host) => ({ command: binary, args: ["mcp", ...host.flags, "--profile", "agent", "--log-level", "warn"] });
-const inFront = (host: Host) => ({ command: binary, args: ["mcp", "--socket", host.socket], env: { SKILLD_TOKEN: token } });
-
-interface Setup {
-  name: string;
-  mode: VersionNegotiationMode;
-  version: string;
-  /** The transport, as the audit record's field `door` names it. */
-  auditedAs: string;
-  daemon: boolean;
-  namedWorkspace?: boolean;
-  transport(host: Host): StdioClientTransport | StreamableHTTPClientTransport;
-}
-
-const setups: Setup[] = [
-  {
-    name: "stdio, alone",
-    mode: "legacy",
-    version: "2025-11-25",
-    auditedAs: "mcp",
-    daemon: false,
-    transport: (host) => new StdioClientTransport(alone(host)),
-  },
-  {
-    name: "stdio, with --socket",
-    mode: "auto",
-    version: newest,
-    auditedAs: "http",
-    daemon: true,
-    transport: (host) => new StdioClientTransport(inFront(host)),
-  },
-  {
-    name: "HTTP, with a session",
-    mode: "auto",
-    version: "2025-11-25",
-    auditedAs: "mcp",
-    daemon: true,
-    transport: (host) => new StreamableHTTPClientTransport(new URL(host.url), authorized),
-  },
-  {
-    name: "HTTP, stateless",
-    mode: { pin: newest },
-    version: newest,
-    auditedAs: "mcp",
-    daemon: true,
-    namedWorkspace: true,
-    transport: (host) => new StreamableHTTPClientTransport(new URL(`${host.url}?workspace=chat`), authorized),
-  },
-];
-
-interface Result {
-  status: string;
-  exit_code: number;
-  stdout: string;
-  truncated: boolean;
-  hint: string;
-  workspace: string;
-  files: { path: string; size: number }[];
-}
-
-type Answer = Awaited<ReturnType<Client["callTool"]>>;
-
-const texts = (answer: Answer) => answer.content.flatMap((block) => (block.type === "text" ? [block.text] : []));
-const text = (answer: Answer) => texts(answer).join("\n");
-const result = (answer: Answer) => (answer.structuredContent ?? assert.fail(text(answer))) as Result;
-const bash = (code: string) => ({ name: "execute", arguments: { skill: "demo", script: "bash", args: [code] } });
+import { eventually, Host, pixel, skillFile } from "./host.js";
+import { type Answer, alone, authorized, bash, inFront, info, type Result, result, setups, text, texts } from "./setups.js";
 
 for (const setup of setups) {
   describe(setup.name, { timeout: 120_000 }, () => {
@@ -130,12 +59,12 @@ for (const setup of setups) {
       await host.remove();
     });
 
-    it("agrees on a version, and has six tools", async () => {
+    it("agrees on a version, and has nine tools", async () => {
       assert.equal(client.getNegotiatedProtocolVersion(), setup.version);
       const { tools } = await client.listTools();
       assert.deepEqual(
         tools.map((tool) => tool.name),
-        ["execute", "list_files", "list_skills", "read_file", "read_skill", "write_file"],
+        ["edit_file", "execute", "grep", "list_files", "list_skills", "read_file", "read_skill", "wait", "write_file"],
       );
       assert.match(JSON.stringify(tools), /demo: About demo/);
       assert.doesNotMatch(JSON.stringify(tools), /hidden|The body|secrets/);

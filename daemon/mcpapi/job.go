@@ -1,0 +1,207 @@
+package mcpapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"skilld/client"
+	"skilld/daemon"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+)
+
+const (
+	statusRunning = "running"
+	// maxResults bounds the ended runs whose handles still answer, for a profile on HTTP or a connection on stdio.
+	maxResults = 64
+)
+
+// runResult is what execute and wait answer with. It has a handle while the run goes on.
+type runResult struct {
+	client.Result
+	Handle string `json:"handle,omitempty"`
+}
+
+// job is a run that can outlast the call that started it. It ends with its connection.
+type job struct {
+	owner          *connection
+	handle         string
+	started        time.Time
+	ctx            context.Context
+	cancel         context.CancelFunc
+	stdout, stderr *output
+	// dismissed says that the client canceled its task. A run whose session ends is canceled too.
+	dismissed atomic.Bool
+
+	mu     sync.Mutex
+	notes  []string // about the session, and not yet told
+	exited bool     // the rest of the output is the result's
+
+	done   chan struct{} // closed when the fields below are set
+	ended  time.Time
+	result client.Result
+	err    error
+}
+
+// start runs a request in the background.
+func (c *connection) start(call call, request client.Request, streams client.Streams) (*job, error) {
+	c.starting.RLock()
+	defer c.starting.RUnlock()
+	if err := c.ctx.Err(); err != nil {
+		return nil, err
+	}
+	j := &job{
+		owner: c, handle: "job-" + strings.ToLower(rand.Text()[:12]), started: time.Now(), done: make(chan struct{}),
+		stdout: newOutput("stdout", maxStdout), stderr: newOutput("stderr", maxStderr),
+	}
+	j.ctx, j.cancel = context.WithCancel(c.ctx)
+	release := call.exchange.Hold()
+	c.running.Add(1)
+	c.jobs.Go(func() {
+		j.result, j.err = j.run(call, request, streams)
+		j.ended = time.Now()
+		j.cancel()
+		release()
+		c.running.Add(-1)
+		close(j.done)
+		c.handles.trim()
+	})
+	return j, nil
+}
+
+// run returns a result of a size that suits a model, so that the job then holds little.
+func (j *job) run(call call, request client.Request, streams client.Streams) (client.Result, error) {
+	c := j.owner
+	stdout, stderr := call.exchange.Capture(), call.exchange.Capture()
+	// In this process, the output that the limit keeps goes to a spool. From a daemon it comes in the result.
+	if _, local := call.API.(*daemon.Session); local {
+		stdout.Tee, stderr.Tee = j.stdout, j.stderr
+		streams.Stdout, streams.Stderr = stdout, stderr
+	} else {
+		streams.Stdout, streams.Stderr, streams.KeepOutput = j.stdout, j.stderr, true
+	}
+	result, err := c.sandbox.stream(j.ctx, call.API, request, streams, j.note)
+	j.mu.Lock()
+	j.exited = true
+	notes := strings.Join(j.notes, " ")
+	j.mu.Unlock()
+	if err != nil && j.ctx.Err() != nil {
+		result, err = j.blank(client.StatusCanceled), nil
+	}
+	if err := cmp.Or(err, call.exchange.Err(), stdout.Err(), stderr.Err()); err != nil {
+		if notes != "" {
+			err = fmt.Errorf("%s The call failed: %w", notes, err)
+		}
+		return client.Result{}, err
+	}
+	result.Hint = strings.TrimSpace(notes + " " + result.Hint)
+	result.Stdout, result.StdoutBase64 = j.stdout.finish(c.ctx, call.API, result, kept(stdout, result.Stdout, result.StdoutBase64))
+	result.Stderr, result.StderrBase64 = j.stderr.finish(c.ctx, call.API, result, kept(stderr, result.Stderr, result.StderrBase64))
+	if len(result.Files) > maxItems {
+		addHint(result, "Only %d of the %d new files are listed; list_files shows all in %s.", maxItems, len(result.Files), mounts.OutputsDir)
+		result.Files = slices.Clone(result.Files[:maxItems])
+	}
+	return *result, nil
+}
+
+func (j *job) note(format string, args ...any) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.notes = append(j.notes, fmt.Sprintf(format, args...))
+}
+
+// blank is a result that has no exit.
+func (j *job) blank(status string) *client.Result {
+	return &client.Result{
+		Status: status, ExitCode: -1, Workspace: j.owner.workspace, Files: []client.File{}, Denials: []client.Denial{},
+		Usage: client.Usage{WallMS: time.Since(j.started).Milliseconds()},
+	}
+}
+
+// progress takes the output and the notes that are new.
+func (j *job) progress() runResult {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	result := j.blank(statusRunning)
+	if !j.exited {
+		var cutOut, cutErr bool
+		result.Stdout, result.StdoutBase64, cutOut = j.stdout.take(false)
+		result.Stderr, result.StderrBase64, cutErr = j.stderr.take(false)
+		result.Truncated, result.Hint, j.notes = cutOut || cutErr, strings.Join(j.notes, " "), nil
+	}
+	addHint(result, "The run has not ended; do not start it again. Call wait with the handle %s for more output and the result.", j.handle)
+	return runResult{Result: *result, Handle: j.handle}
+}
+
+// wait reports whether the job is done within a time.
+func (j *job) wait(ctx context.Context, most time.Duration) bool {
+	select {
+	case <-j.done:
+	case <-ctx.Done():
+	case <-time.After(most):
+	}
+	return j.isDone()
+}
+
+func (j *job) isDone() bool {
+	select {
+	case <-j.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// keep makes a job's handle answer. A stopping daemon takes no more calls, so it cancels the run.
+func (c *connection) keep(j *job) {
+	stop := context.AfterFunc(c.drain, j.cancel)
+	context.AfterFunc(j.ctx, func() { stop() })
+	c.handles.mu.Lock()
+	defer c.handles.mu.Unlock()
+	c.handles.jobs = append(c.handles.jobs, j)
+}
+
+// handles are the jobs that have outlasted their call. Those that run are bounded as
+// their requests are, by the queue and the exchange.
+type handles struct {
+	mu   sync.Mutex
+	jobs []*job
+}
+
+func (h *handles) find(owner *connection, handle string) (*job, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, j := range h.jobs {
+		if j.owner == owner && j.handle == handle {
+			return j, nil
+		}
+	}
+	return nil, refusal.NotFound.Errorf("handle_not_found",
+		"this connection has no run with the handle %.80q; a run ends with its connection, and only the last %d results are kept", handle, maxResults)
+}
+
+// trim drops the results that ended first.
+func (h *handles) trim() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.jobs) <= maxResults {
+		return
+	}
+	ended := slices.DeleteFunc(slices.Clone(h.jobs), func(j *job) bool { return !j.isDone() })
+	slices.SortFunc(ended, func(a, b *job) int { return a.ended.Compare(b.ended) })
+	ended = ended[:max(len(ended)-maxResults, 0)]
+	h.jobs = slices.DeleteFunc(h.jobs, func(j *job) bool { return slices.Contains(ended, j) })
+}
+
+func (h *handles) forget(owner *connection) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.jobs = slices.DeleteFunc(h.jobs, func(j *job) bool { return j.owner == owner })
+}

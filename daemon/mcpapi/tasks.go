@@ -1,0 +1,113 @@
+package mcpapi
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"skilld/client"
+)
+
+// tasksExtension lets a client poll for a long run, so that its model need not. The SDK
+// has no tasks, and a job is one already, so this file only gives it the extension's form.
+const tasksExtension = "io.modelcontextprotocol/tasks"
+
+type taskParams struct {
+	mcp.ParamsBase
+	TaskID string `json:"taskId"`
+}
+
+// acknowledgment is the least answer to a method of the extension's.
+type acknowledgment struct {
+	mcp.ResultBase
+	ResultType string `json:"resultType"`
+}
+
+type task struct {
+	acknowledgment
+	TaskID        string    `json:"taskId"`
+	Status        string    `json:"status"`
+	CreatedAt     time.Time `json:"createdAt"`
+	LastUpdatedAt time.Time `json:"lastUpdatedAt"`
+	// TTL is null, since no time limits a task. It lasts as a handle does.
+	TTL          *int                `json:"ttlMs"`
+	PollInterval int64               `json:"pollIntervalMs"`
+	Result       *mcp.CallToolResult `json:"result,omitempty"`
+}
+
+// offersTasks is false for the earlier versions, whose tasks had another form.
+func offersTasks(request *mcp.CallToolRequest) bool {
+	capabilities := request.ClientCapabilities()
+	return request.ProtocolVersion() >= firstStateless && capabilities != nil && capabilities.Extensions[tasksExtension] != nil
+}
+
+func workingTask(j *job, resultType string) *task {
+	return &task{
+		acknowledgment: acknowledgment{ResultType: resultType}, TaskID: j.handle, Status: "working",
+		CreatedAt: j.started.UTC(), LastUpdatedAt: j.started.UTC(), PollInterval: pollEvery.Milliseconds(),
+	}
+}
+
+// answerWithTask replaces a result that holds a job, since a tool's handler can return no other type.
+func answerWithTask(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		result, err := next(ctx, method, request)
+		if answer, ok := result.(*mcp.CallToolResult); ok && answer != nil {
+			if j, ok := answer.StructuredContent.(*job); ok {
+				return workingTask(j, "task"), nil
+			}
+		}
+		return result, err
+	}
+}
+
+func (c *connection) addTasks() error {
+	return errors.Join(
+		addTaskMethod(c, "tasks/get", getTask),
+		addTaskMethod(c, "tasks/cancel", func(_ context.Context, _ call, j *job) *acknowledgment {
+			j.dismissed.Store(true)
+			j.cancel()
+			return &acknowledgment{ResultType: "complete"}
+		}),
+		// A run asks for no input, and answers to what was not asked are ignored.
+		addTaskMethod(c, "tasks/update", func(context.Context, call, *job) *acknowledgment { return &acknowledgment{ResultType: "complete"} }),
+	)
+}
+
+func addTaskMethod[R mcp.Result](c *connection, method string, handle func(context.Context, call, *job) R) error {
+	return mcp.AddReceivingCustomMethod(c.server, method, func(ctx context.Context, _ *mcp.ServerSession, params *taskParams) (none R, _ error) {
+		api, err := c.open()
+		if err != nil {
+			return none, protocolError(err)
+		}
+		j, err := c.handles.find(c, cmp.Or(params, new(taskParams)).TaskID)
+		if err != nil {
+			return none, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: withCode(err).Error()}
+		}
+		return handle(ctx, call{API: api, exchange: exchangeOf(ctx)}, j), nil
+	})
+}
+
+func getTask(ctx context.Context, call call, j *job) *task {
+	t := workingTask(j, "complete")
+	if !j.isDone() {
+		return t
+	}
+	t.LastUpdatedAt = j.ended.UTC()
+	if j.result.Status == client.StatusCanceled && j.dismissed.Load() {
+		t.Status = "cancelled"
+		return t
+	}
+	// A tool's error completes a task. Only an error of the protocol would fail it.
+	answer, err := call.answer(ctx, j)
+	if err != nil {
+		answer = new(mcp.CallToolResult)
+		answer.SetError(withCode(err))
+	}
+	t.Status, t.Result = "completed", answer
+	return t
+}
