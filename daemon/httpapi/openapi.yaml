@@ -27,7 +27,7 @@ paths:
             schema: {type: string, format: binary, description: "A Request on one line, followed by stdin of any length."}
       responses:
         "200":
-          description: The result, or with `Accept application/x-ndjson` one Event a line.
+          description: The result, or with `Accept application/x-ndjson` one Event a line. With `;output=keep` after that type, the result has the output too.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/Result"}

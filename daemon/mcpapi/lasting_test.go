@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -224,4 +226,26 @@ func TestFileToolsAndASessionShareDir(t *testing.T) {
 	a.want("grep", args{"pattern": "row"}, false, "next_offset")
 	a.want("grep", args{"pattern": "row", "offset": 999}, false, `"line":1000,"text":"row"}],"hint":"The search stopped early`)
 	a.want("grep", args{"pattern": "("}, true, "[invalid_pattern]")
+}
+
+func TestAHandleOutlastsACanceledWaitButNotTheDaemon(t *testing.T) {
+	host := newHost(t, "commands: true\nsessions: {max: 2}\nlimits: {timeout: 1h}")
+	host.Start()
+	inFront, a := reach(t, host, "socket"), reach(t, host, "http")
+	inFront.run("execute", args{"command": "export A=1"})
+	first := a.run("execute", args{"command": "echo up; sleep 3000", "wait": 0})
+	a.until(first, "up\n")
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if _, err := a.CallTool(ctx, &mcp.CallToolParams{Name: "wait", Arguments: args{"handle": first.Handle}}); err == nil {
+		t.Error("the call did not wait")
+	}
+	a.want("wait", args{"handle": first.Handle, "wait": 0.2}, false, `"status":"running"`)
+
+	_ = host.Process.Signal(syscall.SIGTERM)
+	if code := host.Wait(); code != 0 {
+		t.Errorf("the daemon exited with %d", code)
+	}
+	host.Start()
+	inFront.want("execute", args{"command": "echo $A"}, false, "the daemon was restarted")
 }

@@ -100,3 +100,19 @@ func TestAPanicEndsOnlyItsRun(t *testing.T) {
 		t.Errorf("the next run: %q, %v", end.Status, err)
 	}
 }
+
+func TestKeepOutputGivesTheWriterAllAndTheResultItsLimit(t *testing.T) {
+	runner, caller := testrunner.New(t)
+	spec, err := resolve.Request(caller, client.Request{Command: "seq 10000", Limits: client.Limits{Output: "4KiB"}}, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var all strings.Builder
+	end, err := runner.Start(t.Context(), spec, client.Streams{Stdout: &all, KeepOutput: true}).Wait()
+	if err != nil {
+		t.Fatal(err)
+	}
+	if result := end.Report.Result; strings.Count(all.String(), "\n") != 10000 || len(result.Stdout) != 4<<10 || !result.Truncated {
+		t.Errorf("%d bytes were written, and %d kept", all.Len(), len(result.Stdout))
+	}
+}

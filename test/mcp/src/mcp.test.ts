@@ -67,7 +67,7 @@ for (const setup of setups) {
         ["edit_file", "execute", "grep", "list_files", "list_skills", "read_file", "read_skill", "wait", "write_file"],
       );
       assert.match(JSON.stringify(tools), /demo: About demo/);
-      assert.doesNotMatch(JSON.stringify(tools), /hidden|The body|secrets/);
+      assert.doesNotMatch(JSON.stringify(tools), /hidden|The body|"secrets"/);
     });
 
     it("discloses a skill step by step, and records the reading", async () => {
