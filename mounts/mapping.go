@@ -91,7 +91,7 @@ func (p *Plan) translate(host paths.Host, arg, cwd string) (result string, unmou
 	}
 	container, ok := p.containerPath(r.End)
 	if !ok {
-		return arg, exists && !inEverySandbox(clean)
+		return arg, exists && clean != "." && !inEverySandbox(clean)
 	}
 	// A symlink keeps its own name where it works inside too.
 	dir, name := path.Split(strings.TrimRight(onHost, "/"))

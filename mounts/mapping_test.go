@@ -90,6 +90,7 @@ func TestTranslateArgs(t *testing.T) {
 		{"repo", "out", "", "out"},
 		{"repo", "skills/off/SKILL.md", "", "skills/off/SKILL.md"},
 		{".", "loose.csv", "", "loose.csv"},
+		{".", ".", "", ""},
 	} {
 		arg, want := h.expand(c.arg), long(c.want)
 		if want == "" {
