@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import { SkilldError } from "./error.js";
 import type { Result } from "./types.js";
 
+export const WORKSPACE_DIR = "/mnt/user-data/workspace";
 const MAX_DENIALS = 10;
 const ADVICE: Partial<Record<string, string>> = {
   outside_mounts: "; work in /mnt/user-data/workspace, or use the shell",
@@ -28,8 +29,12 @@ export function describe(result: Result): string {
   if (status !== "ok" && status !== "failed") notes.push(`Status: ${status}`);
   if (result.truncated) notes.push("The output was truncated.");
   if (result.hint) notes.push(result.hint);
+  return withNotes([result.stdout, result.stderr], notes);
+}
+
+export function withNotes(output: string[], notes: string[]): string {
   let text = "";
-  for (const part of [result.stdout, result.stderr, ...notes.map((note) => `[skilld] ${note}`)]) {
+  for (const part of [...output, ...notes.map((note) => `[skilld] ${note}`)]) {
     text += !part || !text || text.endsWith("\n") ? part : `\n${part}`;
   }
   return text;
@@ -47,4 +52,11 @@ export function explain(error: unknown): string {
   // deepagents' callers look for these words.
   const kind = error.code === "file_not_found" ? "Not found: " : "";
   return `${kind}${error.message}${ADVICE[error.code] ?? ""} (${error.code})`;
+}
+
+const warned = new Set<string>();
+
+export function warnOnce(message: string): void {
+  if (!warned.has(message)) process.emitWarning(message, "SkilldWarning");
+  warned.add(message);
 }

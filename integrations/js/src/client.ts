@@ -1,11 +1,13 @@
 import { SkilldError } from "./error.js";
-import { type Call, type Problem, Transport } from "./transport.js";
+import { readEvents, RunError } from "./events.js";
+import { Outage } from "./outage.js";
+import { Session } from "./session.js";
+import { type Call, Transport } from "./transport.js";
 import type * as api from "./types.js";
 
-type Line = Partial<Pick<api.Result, "stdout" | "stderr" | "stdout_base64" | "stderr_base64">> & {
-  result?: api.Result;
-  error?: Problem;
-};
+const NDJSON = "application/x-ndjson";
+// Short enough for a proxy's usual timeout.
+const POLL_MS = 30_000;
 
 /** Calls a daemon. Refusals are thrown as {@link SkilldError}. */
 export class Client {
@@ -16,25 +18,103 @@ export class Client {
     this.#transport = new Transport(address, options);
   }
 
-  /** Runs a script or a command in a fresh sandbox. A run that fails is a result, not an error. */
+  /** Runs a script or a command. A run that fails is a result, not an error. */
   async execute(request: api.Request, options?: api.CallOptions): Promise<api.Result> {
-    return this.#transport.json({ ...run(request, "application/json"), ...options });
+    return this.#transport.json({ ...post("/v1/execute", runBody(request)), ...options });
   }
 
   /** Yields a run's output as it comes, then its result. Leaving the loop early cancels the run. */
   async *stream(request: api.Request, options?: api.CallOptions): AsyncGenerator<api.StreamEvent> {
-    const decoder = new TextDecoder();
-    let rest = "";
-    let done = false;
-    for await (const chunk of this.#transport.stream({ ...run(request, "application/x-ndjson"), ...options })) {
-      const lines = (rest + decoder.decode(chunk, { stream: true })).split("\n");
-      rest = lines.pop() ?? "";
-      for (const event of lines.filter(Boolean).flatMap(events)) {
-        done ||= event.type === "result";
-        yield event;
+    yield* readEvents(this.#transport.stream({ ...post("/v1/execute", runBody(request), { accept: NDJSON }), ...options }));
+  }
+
+  /** Starts a run that goes on without the caller. */
+  async submit(request: api.Request, { idempotencyKey: key = "", signal }: api.SubmitOptions = {}): Promise<api.Run> {
+    if (/[^ -~]|^ | $/.test(key)) {
+      throw new SkilldError("an idempotency key must be printable ASCII with no space at its ends", "invalid_request");
+    }
+    return this.#transport.json({ ...post("/v1/runs", runBody(request), key ? { "idempotency-key": key } : {}), signal });
+  }
+
+  /** Lists the caller's submitted runs, the newest first. */
+  async runs(options?: api.CallOptions): Promise<api.Run[]> {
+    return (await this.#transport.json<{ runs: api.Run[] }>({ path: "/v1/runs", ...options })).runs;
+  }
+
+  /** Returns a submitted run as it is now. */
+  async getRun(id: string, { output, signal }: api.RunOptions = {}): Promise<api.Run> {
+    return this.#transport.json({ path: route("runs", id), query: { output }, signal });
+  }
+
+  /** Returns a submitted run once it is done, also across a broken connection or the daemon's restart. */
+  async wait(id: string, options: api.WaitOptions = {}): Promise<api.Run> {
+    const { timeoutMs = Infinity, output, signal } = options;
+    const deadline = performance.now() + timeoutMs;
+    for (const outage = new Outage(options); ; ) {
+      // After a failure, an answer at once shows that the daemon is back.
+      const ms = outage.began === undefined ? Math.min(Math.max(deadline - performance.now(), 0), POLL_MS) : 0;
+      try {
+        const query = { output, wait: `${Math.ceil(ms)}ms` };
+        const run = await this.#transport.json<api.Run>({ path: route("runs", id), query, signal });
+        if (run.state === "done" || performance.now() >= deadline) return run;
+        outage.began = undefined;
+      } catch (error) {
+        if (performance.now() >= deadline) throw error;
+        await outage.pause(error);
       }
     }
-    if (!done) throw new SkilldError("the stream ended before the run's result", "unreachable");
+  }
+
+  /**
+   * Yields each byte of a submitted run's output once, then its result, also across a broken connection or the
+   * daemon's restart. Leaving the loop early leaves the run alone.
+   */
+  async *follow(id: string, options: api.FollowOptions = {}): AsyncGenerator<api.StreamEvent> {
+    const outage = new Outage(options);
+    const onAnswer = () => (outage.began = undefined);
+    const call = { path: `${route("runs", id)}/output`, headers: { accept: NDJSON }, signal: options.signal, onAnswer };
+    for (let { offset } = options; ; ) {
+      try {
+        for await (const event of readEvents(this.#transport.stream({ ...call, query: { offset } }))) {
+          yield event;
+          if (event.type === "result") return;
+          offset = event.offset;
+        }
+      } catch (error) {
+        if (error instanceof RunError) throw error;
+        await outage.pause(error);
+      }
+    }
+  }
+
+  /** Ends a submitted run, and returns it without its output. One that is done stays as it is. */
+  async cancel(id: string, options?: api.CallOptions): Promise<api.Run> {
+    return this.#transport.json({ method: "DELETE", path: route("runs", id), ...options });
+  }
+
+  /** Starts a sandbox that lasts, where the operator allows them. */
+  async openSession(request: api.SessionRequest = {}, options?: api.CallOptions): Promise<Session> {
+    return new Session(this, await this.#transport.json<api.SessionInfo>({ ...post("/v1/sessions", request), ...options }));
+  }
+
+  /** Lists the caller's open sessions, the oldest first, and says how many it may have. */
+  async sessions(options?: api.CallOptions): Promise<api.SessionList> {
+    return this.#transport.json({ path: "/v1/sessions", ...options });
+  }
+
+  /** Ends a session with all its processes. */
+  async endSession(id: string, options?: api.CallOptions): Promise<void> {
+    await this.#transport.bytes({ method: "DELETE", path: route("sessions", id), ...options });
+  }
+
+  /** Asks a server on a session's loopback. Its answer is returned, whatever the status. */
+  async requestPort(id: string, port: number, path: string, options?: api.PortOptions): Promise<Response> {
+    const root = `${route("sessions", id)}/ports/${port}`;
+    // With "..", the request and its token would go to another of the daemon's routes.
+    if (!new URL(root + path, "http://skilld").pathname.startsWith(`${root}/`)) {
+      throw new SkilldError(`${JSON.stringify(path)} must start with / and not lead above it`, "invalid_request");
+    }
+    return this.#transport.fromPort({ ...options, path: root + path });
   }
 
   /** Asks whether scripts can run. */
@@ -152,23 +232,13 @@ function files(workspace: string, action: string, query: Call["query"]): Call {
   return { path: `${route("workspaces", workspace)}/${action}`, query };
 }
 
-function post(path: string, body: object, accept = "application/json"): Call {
-  return { method: "POST", path, body: JSON.stringify(body), headers: { "content-type": "application/json", accept } };
+function post(path: string, body: object, more?: Record<string, string>): Call {
+  const headers = { "content-type": "application/json", accept: "application/json", ...more };
+  return { method: "POST", path, body: JSON.stringify(body), headers };
 }
 
-function run({ stdin, detectSkill, ...request }: api.Request & { detectSkill?: boolean }, accept: string): Call {
+function runBody({ stdin, detectSkill, learn, ...request }: api.Request & { detectSkill?: boolean }): object {
   const input = stdin instanceof Uint8Array ? { stdin_base64: Buffer.from(stdin).toString("base64") } : { stdin };
-  // An older daemon refuses the field, whatever its value.
-  return post("/v1/execute", { ...request, ...input, ...(detectSkill && { detect_skill: true }) }, accept);
-}
-
-function events(text: string): api.StreamEvent[] {
-  const line = JSON.parse(text) as Line;
-  if (line.error) throw new SkilldError(line.error.detail, line.error.code, line.error.status);
-  if (line.result) return [{ type: "result", result: line.result }];
-  return (["stdout", "stderr"] as const).flatMap((type) => {
-    const exact = line[`${type}_base64`];
-    const data = exact ? Buffer.from(exact, "base64") : Buffer.from(line[type] ?? "");
-    return data.length > 0 ? [{ type, data }] : [];
-  });
+  // An older daemon refuses these fields, whatever their value.
+  return { ...request, ...input, ...(detectSkill && { detect_skill: true }), ...(learn && { learn }) };
 }

@@ -4,25 +4,27 @@ import { posix } from "node:path";
 
 import type * as deep from "deepagents";
 
-import { describe, exitCode, explain } from "./agent.js";
+import { describe, exitCode, explain, withNotes, WORKSPACE_DIR } from "./agent.js";
 import type { Client } from "./client.js";
 import { mediaType, page, replace } from "./content.js";
 import { SkilldError } from "./error.js";
 import { run } from "./runs.js";
+import { ThreadSession } from "./thread-session.js";
 import type { FileInfo, FileList, Limits, Request } from "./types.js";
 
 export interface SandboxOptions {
   /** Added to every run. */
   env?: Record<string, string>;
-  /** Lower limits for every run. */
+  /** Lower limits for every run. In a session, all but `timeout` and `output` bound its processes together. */
   limits?: Limits;
   /** Cancels the runs in progress. */
   signal?: AbortSignal;
   /** Unless this is false, a command that only starts a skill's script runs as that script, with the skill's grants. */
   detectSkill?: boolean;
+  /** Unless this is false, each workspace's commands share a session where the daemon allows one. */
+  sessions?: boolean;
 }
 
-const WORKSPACE_DIR = "/mnt/user-data/workspace";
 // deepagents puts long results and old messages in folders of the root, which is read-only.
 const OFFLOADED = /^\/(large_tool_results|conversation_history)(\/|$)/;
 const OFFLOAD_DIR = `${WORKSPACE_DIR}/.deepagents`;
@@ -30,8 +32,10 @@ const OFFLOAD_DIR = `${WORKSPACE_DIR}/.deepagents`;
 const MAX_TEXT = 32 << 20;
 // As `skilld run` exits.
 const REFUSED = 125;
+// A forgotten thread's session is found again in the daemon's list, or ends when it is idle.
+const MAX_REMEMBERED = 4096;
 
-/** Runs each command in a fresh sandbox, and reaches files through the daemon's file API. */
+/** Runs commands in skilld's sandboxes, and reaches files through the daemon's file API. */
 export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
   readonly id: string;
   readonly #client: Client;
@@ -39,6 +43,8 @@ export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
   readonly #options: SandboxOptions;
   readonly #closing = new AbortController();
   readonly #signal: AbortSignal;
+  /** By workspace, the least recently used first. */
+  readonly #sessions = new Map<string, ThreadSession>();
 
   /** @param workspace A name, or a function that is asked for one at each call, so that one agent can serve many threads. */
   constructor(client: Client, workspace: string | (() => string), options: SandboxOptions = {}) {
@@ -50,15 +56,19 @@ export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
     setMaxListeners(0, this.#signal); // one for each run in progress
   }
 
-  /** Whether commands are accepted. Nothing runs between them, so there is nothing to start. */
+  /** Whether commands are accepted. The first one opens the session, so there is nothing to start. */
   get isRunning(): boolean {
     return !this.#signal.aborted;
   }
 
-  /** Cancels the runs in progress, and rejects later ones. The workspace stays, and the file methods still reach it. */
-  close(): Promise<void> {
+  /** Cancels the runs in progress, rejects later ones and ends the sessions. The file methods still reach the workspace. */
+  async close(): Promise<void> {
     this.#closing.abort(new DOMException("the sandbox is closed", "AbortError"));
-    return Promise.resolve();
+    await Promise.all([...this.#sessions.values()].map((session) => session.end()));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
   }
 
   get workspace(): string {
@@ -71,19 +81,32 @@ export class SkilldSandbox implements deep.SandboxBackendProtocolV2 {
     return this.#run({ command, detectSkill: this.#options.detectSkill ?? true });
   }
 
-  /** Runs a skill's script with that skill's image, rules and grants. */
+  /** Runs a skill's script with that skill's image, rules and grants, apart from the model's session. */
   runScript(skill: string, script: string, args: readonly string[] = []): Promise<deep.ExecuteResponse> {
     return this.#run({ skill, script, args });
   }
 
   async #run(what: Request): Promise<deep.ExecuteResponse> {
     const { env, limits } = this.#options;
+    const { workspace } = this;
+    const session = "command" in what ? this.#session(workspace) : undefined;
+    const tell = (output: string) => withNotes([output], session?.takeNotes() ?? []);
     try {
-      const result = await run(this.#client, { ...what, workspace: this.workspace, env, limits }, this.#signal);
-      return { output: describe(result), exitCode: exitCode(result), truncated: result.truncated };
+      const result = await run(this.#client, { ...what, workspace, env, limits }, this.#signal, session);
+      return { output: tell(describe(result)), exitCode: exitCode(result), truncated: result.truncated };
     } catch (error) {
-      return { output: `[skilld] ${explain(error)}`, exitCode: REFUSED, truncated: false };
+      return { output: tell(`[skilld] ${explain(error)}`), exitCode: REFUSED, truncated: false };
     }
+  }
+
+  #session(workspace: string): ThreadSession | undefined {
+    if (this.#options.sessions === false) return undefined;
+    const session = this.#sessions.get(workspace) ?? new ThreadSession(this.#client, workspace);
+    this.#sessions.delete(workspace);
+    this.#sessions.set(workspace, session);
+    const [oldest = ""] = this.#sessions.keys();
+    if (this.#sessions.size > MAX_REMEMBERED) this.#sessions.delete(oldest);
+    return session;
   }
 
   /** As in deepagents' own sandboxes, a missing folder is an empty one. */

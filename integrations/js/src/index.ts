@@ -2,4 +2,5 @@
 export { describe, workspaceName } from "./agent.js";
 export { Client } from "./client.js";
 export { SkilldError } from "./error.js";
+export { Session } from "./session.js";
 export type * from "./types.js";

@@ -2,21 +2,38 @@
 //
 // The daemon alone knows its limits and which variables it refuses, and it refuses before anything has run. So an
 // adapter asks, leaves out the part that was refused, and asks again. That never grants a run more.
+// It does the same for a session that has ended, with a new one.
+import { warnOnce } from "./agent.js";
 import type { Client } from "./client.js";
 import { SkilldError } from "./error.js";
+import type { ThreadSession } from "./thread-session.js";
 import type { Request, Result } from "./types.js";
 
-export async function run(client: Client, request: Request, signal: AbortSignal): Promise<Result> {
+export async function run(client: Client, request: Request, signal: AbortSignal, thread?: ThreadSession): Promise<Result> {
   const notes: string[] = [];
-  for (;;) {
+  for (let recovered = false; ; ) {
+    let session: string | undefined;
     try {
-      const result = await client.execute(request, { signal });
+      signal.throwIfAborted();
+      session = await thread?.open(request.limits);
+      const result = await client.execute({ ...request, session }, { signal });
+      if (session) await thread?.noteFolder();
       // What was left out concerns the model only where it may explain a failure.
       return result.status === "ok" ? result : { ...result, hint: [result.hint, ...notes].filter(Boolean).join(" ") };
     } catch (error) {
-      const rest = error instanceof SkilldError && reduce(request, error, notes);
-      if (!rest) throw error;
-      request = rest;
+      if (!(error instanceof SkilldError)) throw error;
+      if (session && !recovered && ["session_ended", "session_not_found"].includes(error.code)) {
+        recovered = true;
+        // In another folder, a command such as `rm -r *` would hit other files than the model meant.
+        request = { ...request, cwd: await thread?.lose(session, error) };
+      } else if (session && error.code === "invalid_limit") {
+        // The workspace's session was opened elsewhere with higher limits. A fresh sandbox keeps the lower ones.
+        thread = undefined;
+      } else {
+        const rest = reduce(request, error, notes);
+        if (!rest) throw error;
+        request = rest;
+      }
     }
   }
 }
@@ -42,11 +59,4 @@ function reduce(request: Request, { code, message }: SkilldError, notes: string[
 
 function without<T>(record: Record<string, T> | undefined, name: string): Record<string, T> {
   return Object.fromEntries(Object.entries(record ?? {}).filter(([key]) => key !== name));
-}
-
-const warned = new Set<string>();
-
-function warnOnce(message: string): void {
-  if (!warned.has(message)) process.emitWarning(message, "SkilldWarning");
-  warned.add(message);
 }

@@ -1,10 +1,11 @@
 // HTTP to the daemon. Node's fetch cannot reach a Unix socket without another package.
 import http from "node:http";
 import https from "node:https";
+import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 
 import { SkilldError } from "./error.js";
-import type { ClientOptions } from "./types.js";
+import type { ClientOptions, Problem } from "./types.js";
 
 export interface Call {
   method?: string;
@@ -14,12 +15,8 @@ export interface Call {
   body?: string | Uint8Array;
   signal?: AbortSignal;
   maxSize?: number;
-}
-
-export interface Problem {
-  detail: string;
-  code: string;
-  status: number;
+  /** Called once a successful answer has begun. */
+  onAnswer?: () => void;
 }
 
 const LOOPBACK = /^(localhost|127(\.\d+){3}|\[::1\])$/;
@@ -63,12 +60,37 @@ export class Transport {
         response.destroy();
         throw new SkilldError(`the file has ${size} bytes, more than the limit of ${call.maxSize ?? 0}`, "file_too_large");
       }
+      call.onAnswer?.();
       yield* response as AsyncIterable<Buffer>;
     } catch (cause) {
-      call.signal?.throwIfAborted();
-      if (cause instanceof SkilldError) throw cause;
-      throw new SkilldError(`no answer from skilld at ${this.#address}: ${String(cause)}`, "unreachable", 0, { cause });
+      throw this.#failure(call, cause);
     }
+  }
+
+  /** Returns the answer of a server in a sandbox, whatever its status, with the body unread. */
+  async fromPort(call: Call): Promise<Response> {
+    try {
+      const response = await this.#send(call);
+      const status = response.statusCode ?? 0;
+      // The daemon puts this policy on each answer from a sandbox, and on none of its own.
+      if (!response.headers["content-security-policy"]?.includes("sandbox allow-")) throw refusal(status, await buffer(response));
+      if (status < 200 || status > 599) {
+        response.destroy();
+        throw new SkilldError(`the server answered with the status ${status}, which a Response cannot have`, "invalid_response", status);
+      }
+      const headers = Object.entries(response.headersDistinct).map(([name, values = []]) => [name, values.join(", ")]);
+      const empty = [204, 205, 304].includes(status);
+      if (empty) response.resume();
+      return new Response(empty ? null : Readable.toWeb(response), { status, headers });
+    } catch (cause) {
+      throw this.#failure(call, cause);
+    }
+  }
+
+  #failure(call: Call, cause: unknown): SkilldError {
+    call.signal?.throwIfAborted();
+    if (cause instanceof SkilldError) return cause;
+    return new SkilldError(`no answer from skilld at ${this.#address}: ${String(cause)}`, "unreachable", 0, { cause });
   }
 
   bytes(call: Call): Promise<Buffer> {

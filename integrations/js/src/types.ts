@@ -8,8 +8,39 @@ export interface ClientOptions {
 }
 
 export interface CallOptions {
-  /** Aborting a run's call cancels the run. */
+  /** Aborting `execute` or `stream` cancels the run. A submitted run goes on. */
   signal?: AbortSignal;
+}
+
+export interface SubmitOptions extends CallOptions {
+  /** The same key and request give the same run. */
+  idempotencyKey?: string;
+}
+
+export interface RunOptions extends CallOptions {
+  /** False leaves stdout and stderr out of the result. */
+  output?: boolean;
+}
+
+export interface ReconnectOptions extends CallOptions {
+  /** How long a daemon that stops answering is tried again; a minute unless set. */
+  reconnectMs?: number;
+}
+
+export interface WaitOptions extends RunOptions, ReconnectOptions {
+  /** After this long, the run is returned as it is. */
+  timeoutMs?: number;
+}
+
+export interface FollowOptions extends ReconnectOptions {
+  /** That of the last event which was read. */
+  offset?: number;
+}
+
+export interface PortOptions extends CallOptions {
+  method?: string;
+  headers?: Record<string, string>;
+  body?: string | Uint8Array;
 }
 
 export interface ReadOptions extends CallOptions {
@@ -47,11 +78,15 @@ export type Request = (
   secrets?: Record<string, string>;
   workspace?: string;
   limits?: Limits;
+  /** The id of a session to run in. */
+  session?: string;
+  /** Asks for the result's `entry`. */
+  learn?: boolean;
 };
 
 export interface Result {
   id: string;
-  status: "ok" | "failed" | "timeout" | "out_of_memory" | "disk_limit" | "canceled";
+  status: "ok" | "failed" | "timeout" | "out_of_memory" | "disk_limit" | "canceled" | "interrupted";
   exit_code: number;
   stdout: string;
   stderr: string;
@@ -70,9 +105,67 @@ export interface Result {
   skill?: string;
   /** The script that ran, as a path inside the skill. */
   script?: string;
+  /** After a request with `learn`, what the run lacked, as YAML for the configuration. */
+  entry?: string;
 }
 
-export type StreamEvent = { type: "stdout" | "stderr"; data: Buffer } | { type: "result"; result: Result };
+export type StreamEvent =
+  | {
+      type: "stdout" | "stderr";
+      data: Buffer;
+      /** For a submitted run, where to go on after this event. */
+      offset?: number;
+    }
+  | { type: "result"; result: Result };
+
+/** A refusal, as the daemon words it. */
+export interface Problem {
+  detail: string;
+  code: string;
+  status: number;
+}
+
+/** A submitted run. A done one has a `result`, or the `error` that kept it from starting; a list has only their `status`. */
+export interface Run {
+  id: string;
+  state: "queued" | "running" | "done";
+  submitted: string;
+  finished?: string;
+  skill?: string;
+  script?: string;
+  /** Only the start of a long one. */
+  command?: string;
+  status?: Result["status"] | "error";
+  result?: Result;
+  error?: Problem;
+}
+
+export interface SessionRequest {
+  /** Without one, it gets a workspace that ends with it. */
+  workspace?: string;
+  /** Gives it what a command in this skill's context has. */
+  skill?: string;
+  /** For all its processes together. `timeout` shortens its lifetime. */
+  limits?: Limits;
+}
+
+export interface SessionInfo {
+  id: string;
+  workspace: string;
+  skill?: string;
+  /** Where the next command starts. */
+  cwd: string;
+  started: string;
+  last_used: string;
+  /** The end of its lifetime. */
+  expires: string;
+}
+
+export interface SessionList {
+  sessions: SessionInfo[];
+  /** How many the caller may have; 0 means that sessions are off. */
+  max: number;
+}
 
 export interface Skill {
   name: string;

@@ -37,13 +37,22 @@ export async function serve(configure: (folder: string) => string = () => "", co
   cpSync(join(TESTDATA, "skills/report"), join(folder, "skills/report"), { recursive: true });
   const base = readFileSync(join(TESTDATA, "integrations.yaml"), "utf8");
   writeFileSync(config, (commands ? base : base.replace("commands: true\n", "")) + configure(folder));
-  const daemon = spawn(binary, ["serve", "--config", config], { stdio: ["ignore", "ignore", "pipe"] });
-  const exited = once(daemon, "exit");
   let log = "";
-  daemon.stderr.on("data", (data: Buffer) => (log += data.toString()));
+  let kill: (signal?: NodeJS.Signals) => Promise<unknown>;
+  const start = async () => {
+    const daemon = spawn(binary, ["serve", "--config", config], { stdio: ["ignore", "ignore", "pipe"] });
+    const exited = once(daemon, "exit");
+    kill = (signal) => (daemon.kill(signal), exited);
+    log = "";
+    daemon.stderr.on("data", (data: Buffer) => (log += data.toString()));
+    await eventually(() => {
+      assert(daemon.exitCode !== null || log.includes("listening"));
+    });
+    assert.equal(daemon.exitCode, null, log);
+  };
+  const crashAndRestart = () => kill("SIGKILL").then(start);
   const stop = async () => {
-    daemon.kill();
-    await exited;
+    await kill();
     rmSync(folder, { recursive: true, force: true });
   };
 
@@ -51,10 +60,7 @@ export async function serve(configure: (folder: string) => string = () => "", co
   const client = new Client(socket);
   let skip: string | false = false;
   try {
-    await eventually(() => {
-      assert(daemon.exitCode !== null || log.includes("listening"));
-    });
-    assert.equal(daemon.exitCode, null, log);
+    await start();
     await client.execute({ skill: "report", script: "count", args: ["no-such-file"] });
   } catch (error) {
     const mustRun = process.env.CI === "true" && process.geteuid?.() === 0;
@@ -65,5 +71,5 @@ export async function serve(configure: (folder: string) => string = () => "", co
     skip = `this host cannot run the tests' sandboxes: ${error.message}`;
   }
   after(stop);
-  return { client, folder, needs: { skip }, log };
+  return { client, folder, needs: { skip }, log, crashAndRestart };
 }

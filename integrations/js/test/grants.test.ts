@@ -29,28 +29,31 @@ await once(service.listen(0, "127.0.0.1").unref(), "listening");
 const host = `127.0.0.1:${(service.address() as AddressInfo).port}`;
 
 // Where the skill's commands are on they reach the service, which then sees what they were given.
-async function start(commands: boolean) {
+async function start(commands: boolean, sessions = 0) {
   const configure = (folder: string) => {
     cpSync(STOCK, `${folder}/skills/stock`, { recursive: true });
     writeFileSync(`${folder}/token`, TOKEN);
     const grants = { network: { allow: [host] }, secrets: { STOCK_TOKEN: { file: "token" } } };
-    return `skills: ${JSON.stringify({ "public/stock": { commands, env: { STOCK_URL: `http://${host}` }, ...grants } })}\n`;
+    return `sessions: {max: ${sessions}}\nskills: ${JSON.stringify({ "public/stock": { commands, env: { STOCK_URL: `http://${host}` }, ...grants } })}\n`;
   };
-  return { commands, ...(await serve(configure, commands)) };
+  return { commands, sessions, ...(await serve(configure, commands)) };
 }
 
-const daemons = await Promise.all([start(false), start(true)]);
+const daemons = await Promise.all([start(false), start(true), start(false, 1), start(true, 1)]);
 after(() => service.close());
 beforeEach(() => {
   asked = [];
 });
 
-for (const { commands, client, needs } of daemons) {
-  const where = `where commands are ${commands ? "on" : "off"}`;
+for (const { commands, sessions, client, needs } of daemons) {
+  const where = `where commands are ${commands ? "on" : "off"}${sessions ? ", in a session" : ""}`;
   const call = async (name: string, input: object, options?: SandboxOptions, workspace: string = randomUUID()) => {
-    const { tools = [] } = createFilesystemMiddleware({ backend: new SkilldSandbox(client, workspace, options) });
+    await using backend = new SkilldSandbox(client, workspace, options);
+    const { tools = [] } = createFilesystemMiddleware({ backend });
     const tool = (tools as StructuredTool[]).find((tool) => tool.name === name);
-    return JSON.stringify(await tool?.invoke(input));
+    const answer = JSON.stringify(await tool?.invoke(input));
+    assert.equal((await client.sessions()).sessions.length, name === "execute" ? sessions : 0);
+    return answer;
   };
   const shell = (command: string, options?: SandboxOptions) => call("execute", { command }, options);
 

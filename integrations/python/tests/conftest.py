@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -55,29 +56,55 @@ def binary(tmp_path_factory: pytest.TempPathFactory) -> str:
     return path
 
 
+class Process:
+    """A daemon that can be killed, and started again on the same state."""
+
+    def __init__(self, binary: str, folder: Path) -> None:
+        self.socket = folder / "skilld.sock"
+        self._command = [binary, "serve", "--config", str(folder / "skilld.yaml")]
+        self._log = folder / "log"
+
+    def start(self) -> None:
+        with self._log.open("w") as log:
+            self._process = subprocess.Popen(self._command, stderr=log)
+        eventually(lambda: self._process.poll() is not None or "listening" in self._log.read_text())
+        assert self._process.poll() is None, self._log.read_text()
+
+    def stop(self, how: int = signal.SIGTERM) -> None:
+        self._process.send_signal(how)
+        self._process.wait()
+
+    def crash_and_restart(self) -> None:
+        self.stop(signal.SIGKILL)
+        self.start()
+
+
 @contextmanager
 def serve(
     binary: str, more_config: str = "", *, skills: Sequence[Path] = (), commands: bool = True
 ) -> Iterator[Path]:
     """Yields the daemon's socket, which has its log beside it."""
+    with start(binary, more_config, skills=skills, commands=commands) as process:
+        yield process.socket
+
+
+@contextmanager
+def start(
+    binary: str, more_config: str = "", *, skills: Sequence[Path] = (), commands: bool = True
+) -> Iterator[Process]:
     # pytest's own folders are too long for a socket.
     with tempfile.TemporaryDirectory(prefix="skilld-") as name:
         folder = Path(name)
         for skill in (TESTDATA / "skills/report", *skills):
             shutil.copytree(skill, folder / "skills" / skill.name)
-        config, socket = folder / "skilld.yaml", folder / "skilld.sock"
+        config, process = folder / "skilld.yaml", Process(binary, folder)
         base = (TESTDATA / "integrations.yaml").read_text()
         config.write_text((base if commands else base.replace("commands: true\n", "")) + more_config)
-        with (
-            (folder / "log").open("w") as log,
-            subprocess.Popen([binary, "serve", "--config", config], stderr=log) as daemon,
-        ):
-            try:
-                eventually(lambda: daemon.poll() is not None or "listening" in (folder / "log").read_text())
-                assert daemon.poll() is None, (folder / "log").read_text()
-                yield socket
-            finally:
-                daemon.terminate()
+        try:
+            process.start()
+            yield process
+        finally:
+            process.stop()
 
 
 def need_sandboxes(client: Client) -> None:
@@ -101,6 +128,21 @@ def socket(binary: str) -> Iterator[Path]:
 def client(socket: Path) -> Iterator[Client]:
     with Client(socket) as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def lasting_daemon(binary: str, socket: Path) -> Iterator[Process]:
+    """A daemon that allows two sessions."""
+    with start(binary, "sessions: {max: 2}\n") as process:
+        yield process
+
+
+@pytest.fixture
+def lasting(lasting_daemon: Process) -> Iterator[Client]:
+    with Client(lasting_daemon.socket) as client:
+        yield client
+        for session in client.sessions().sessions:
+            client.end_session(session.id)
 
 
 @pytest.fixture

@@ -33,14 +33,20 @@ Shell = Callable[[str], str]
 class Daemon:
     socket: Path
     commands: bool
+    sessions: int
     asked: list[tuple[str, str]]
     """The path and the token of each request that the skill's service got."""
 
 
-@pytest.fixture(scope="module", params=[False, True], ids=["commands off", "commands on"])
+@pytest.fixture(
+    scope="module",
+    params=[(False, 0), (True, 0), (False, 1), (True, 1)],
+    ids=["commands off", "commands on", "commands off, in a session", "commands on, in a session"],
+)
 def running(
     request: pytest.FixtureRequest, binary: str, socket: Path, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Daemon]:
+    commands, sessions = request.param
     asked: list[tuple[str, str]] = []
 
     class Service(BaseHTTPRequestHandler):
@@ -56,21 +62,25 @@ def running(
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         host = f"127.0.0.1:{server.server_port}"
         # Where the skill's commands are on they reach the service, which then sees what they were given.
-        entry = f"""skills:
+        entry = f"""sessions: {{max: {sessions}}}
+skills:
   public/stock:
-    commands: {str(request.param).lower()}
+    commands: {str(commands).lower()}
     env: {{STOCK_URL: "http://{host}"}}
     network: {{allow: ["{host}"]}}
     secrets: {{STOCK_TOKEN: {{file: {token}}}}}
 """
-        with serve(binary, entry, skills=[STOCK], commands=request.param) as path:
-            yield Daemon(path, request.param, asked)
+        with serve(binary, entry, skills=[STOCK], commands=commands) as path:
+            yield Daemon(path, commands, sessions, asked)
         server.shutdown()
 
 
 @pytest.fixture
 def daemon(running: Daemon) -> Daemon:
     running.asked.clear()
+    with Client(running.socket) as client:
+        for session in client.sessions().sessions:
+            client.end_session(session.id)
     return running
 
 
@@ -130,6 +140,8 @@ def connect(
 def test_the_skills_own_command_gets_its_grants(connect: Callable[..., Shell], daemon: Daemon) -> None:
     shell = connect()
     assert "7 in stock" in shell(COMMAND)
+    with Client(daemon.socket) as client:
+        assert len(client.sessions().sessions) == daemon.sessions
     assert "7 in stock" in shell("cd /mnt/skills/public/stock && python3 scripts/ask.py --item lark-cli")
     assert daemon.asked == [("/green%20tea", TOKEN), ("/lark-cli", TOKEN)]
 

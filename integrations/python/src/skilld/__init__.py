@@ -14,6 +14,7 @@ from ._errors import (
     NotAFolderError,
     UnreachableError,
 )
+from ._session import AsyncSession, Session
 from ._types import (
     Activation,
     Denial,
@@ -32,7 +33,10 @@ from ._types import (
     Readiness,
     Requirement,
     Result,
+    Run,
     ScriptReadiness,
+    SessionInfo,
+    SessionList,
     Skill,
     SkillDetail,
     SkillList,
@@ -44,6 +48,7 @@ from ._types import (
 __all__ = [
     "Activation",
     "AsyncClient",
+    "AsyncSession",
     "Client",
     "Denial",
     "Error",
@@ -66,7 +71,11 @@ __all__ = [
     "Readiness",
     "Requirement",
     "Result",
+    "Run",
     "ScriptReadiness",
+    "Session",
+    "SessionInfo",
+    "SessionList",
     "Skill",
     "SkillDetail",
     "SkillList",

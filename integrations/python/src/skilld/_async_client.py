@@ -1,23 +1,31 @@
 """The async client, which has the methods of the blocking one."""
 
-from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, Self, TypeVar, Unpack
 
 import httpx
 
 from . import _wire as wire
+from ._errors import Error
+from ._session import AsyncSession
+from ._submitted import RECONNECT, Follower, Waiter
 from ._types import (
     Activation,
     FileInfo,
     FileList,
     Health,
+    Limits,
     MatchList,
     NeedsList,
     Options,
     Output,
     Readiness,
     Result,
+    Run,
+    SessionInfo,
+    SessionList,
     SkillDetail,
     SkillList,
     Workspace,
@@ -28,7 +36,7 @@ T = TypeVar("T")
 
 
 class AsyncClient:
-    """A `skilld.Client` for one event loop. Cancelling a call cancels its run."""
+    """A `skilld.Client` for one event loop. Cancelling `execute` or `stream` cancels its run."""
 
     def __init__(
         self, address: wire.StrPath, *, token: str | None = None, ca_file: wire.StrPath | None = None
@@ -63,6 +71,61 @@ class AsyncClient:
                 for event in events.feed(chunk):
                     yield event
         events.end()
+
+    async def submit(self, *, idempotency_key: str = "", **options: Unpack[Options]) -> Run:
+        headers = wire.key_header(idempotency_key)
+        return await self._call(Run, "POST", "/v1/runs", json=wire.run_body(options), headers=headers)
+
+    async def runs(self) -> list[Run]:
+        answer = await self._send("GET", "/v1/runs")
+        return [decode(Run, item) for item in wire.document(answer)["runs"]]
+
+    async def get_run(self, run_id: str, *, output: bool = True) -> Run:
+        return await self._call(Run, "GET", wire.route("runs", run_id), params={"output": output})
+
+    async def wait(
+        self, run_id: str, *, timeout: float | None = None, output: bool = True, reconnect: float = RECONNECT
+    ) -> Run:
+        url, waiter = wire.route("runs", run_id), Waiter(timeout, reconnect)
+        while True:
+            try:
+                run = await self._call(Run, "GET", url, params={"output": output, **waiter.params()})
+                if waiter.is_over(run):
+                    return run
+            except Error as error:
+                await asyncio.sleep(waiter.pause(error))
+
+    async def follow(
+        self, run_id: str, *, offset: int = 0, reconnect: float = RECONNECT
+    ) -> AsyncGenerator[Output | Result, None]:
+        url, follower = wire.route("runs", run_id, "output"), Follower(offset, reconnect)
+        while True:
+            try:
+                async with self._open("GET", url, **follower.request()) as answer:
+                    follower.connected()
+                    async for chunk in answer.aiter_bytes():
+                        for event in follower.feed(chunk):
+                            yield event
+                follower.events.end()
+                return
+            except Error as error:
+                await asyncio.sleep(follower.pause(error))
+
+    async def cancel(self, run_id: str) -> Run:
+        return await self._call(Run, "DELETE", wire.route("runs", run_id))
+
+    async def open_session(
+        self, *, workspace: str = "", skill: str = "", limits: Limits | None = None
+    ) -> AsyncSession:
+        body = wire.session_body(workspace, skill, limits)
+        info = await self._call(SessionInfo, "POST", "/v1/sessions", json=body, timeout=wire.RUN_TIMEOUT)
+        return AsyncSession(self, info)
+
+    async def sessions(self) -> SessionList:
+        return await self._call(SessionList, "GET", "/v1/sessions")
+
+    async def end_session(self, session_id: str) -> None:
+        await self._send("DELETE", wire.route("sessions", session_id))
 
     async def health(self) -> Health:
         return await self._call(Health, "GET", "/v1/health")
@@ -160,10 +223,16 @@ class AsyncClient:
         return answer
 
     @asynccontextmanager
-    async def _open(self, method: str, url: str, **request: Any) -> AsyncIterator[httpx.Response]:
+    async def _open(
+        self,
+        method: str,
+        url: str,
+        accepts: Callable[[httpx.Response], bool] = wire.is_success,
+        **request: Any,
+    ) -> AsyncIterator[httpx.Response]:
         with self._endpoint.reaching():
             async with self._http.stream(method, url, **request) as answer:
-                if not answer.is_success:
+                if not accepts(answer):
                     await answer.aread()
                     raise wire.refusal(answer)
                 yield answer

@@ -1,6 +1,7 @@
 """The blocking client."""
 
-from collections.abc import Generator, Iterable, Iterator
+import time
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar, Unpack
 
@@ -8,17 +9,24 @@ import httpx
 
 from . import _wire as wire
 from ._async_client import AsyncClient
+from ._errors import Error
+from ._session import Session
+from ._submitted import RECONNECT, Follower, Waiter
 from ._types import (
     Activation,
     FileInfo,
     FileList,
     Health,
+    Limits,
     MatchList,
     NeedsList,
     Options,
     Output,
     Readiness,
     Result,
+    Run,
+    SessionInfo,
+    SessionList,
     SkillDetail,
     SkillList,
     Workspace,
@@ -59,7 +67,7 @@ class Client:
         self._http.close()
 
     def execute(self, **options: Unpack[Options]) -> Result:
-        """Runs a script or a command in a fresh sandbox. A run that fails is a result, not an error."""
+        """Runs a script or a command. A run that fails is a result, not an error."""
         return self._call(
             Result, "POST", "/v1/execute", json=wire.run_body(options), timeout=wire.RUN_TIMEOUT
         )
@@ -73,6 +81,73 @@ class Client:
             for chunk in answer.iter_bytes():
                 yield from events.feed(chunk)
         events.end()
+
+    def submit(self, *, idempotency_key: str = "", **options: Unpack[Options]) -> Run:
+        """Starts a run that goes on without the caller. The same key and request give the same run."""
+        headers = wire.key_header(idempotency_key)
+        return self._call(Run, "POST", "/v1/runs", json=wire.run_body(options), headers=headers)
+
+    def runs(self) -> list[Run]:
+        """Lists the caller's submitted runs, the newest first."""
+        answer = self._send("GET", "/v1/runs")
+        return [decode(Run, item) for item in wire.document(answer)["runs"]]
+
+    def get_run(self, run_id: str, *, output: bool = True) -> Run:
+        """Returns a submitted run as it is now. Without `output`, its result has no stdout or stderr."""
+        return self._call(Run, "GET", wire.route("runs", run_id), params={"output": output})
+
+    def wait(
+        self, run_id: str, *, timeout: float | None = None, output: bool = True, reconnect: float = RECONNECT
+    ) -> Run:
+        """Returns a submitted run once it is done, or as it is after `timeout` seconds.
+
+        A daemon that stops answering is tried again for `reconnect` seconds.
+        """
+        url, waiter = wire.route("runs", run_id), Waiter(timeout, reconnect)
+        while True:
+            try:
+                run = self._call(Run, "GET", url, params={"output": output, **waiter.params()})
+                if waiter.is_over(run):
+                    return run
+            except Error as error:
+                time.sleep(waiter.pause(error))
+
+    def follow(
+        self, run_id: str, *, offset: int = 0, reconnect: float = RECONNECT
+    ) -> Generator[Output | Result, None, None]:
+        """Yields each byte of a submitted run's output once, from `offset` on, then its result.
+
+        A daemon that stops answering is tried again for `reconnect` seconds. Closing leaves the run alone.
+        """
+        url, follower = wire.route("runs", run_id, "output"), Follower(offset, reconnect)
+        while True:
+            try:
+                with self._open("GET", url, **follower.request()) as answer:
+                    follower.connected()
+                    for chunk in answer.iter_bytes():
+                        yield from follower.feed(chunk)
+                follower.events.end()
+                return
+            except Error as error:
+                time.sleep(follower.pause(error))
+
+    def cancel(self, run_id: str) -> Run:
+        """Ends a submitted run, and returns it without its output. One that is done stays as it is."""
+        return self._call(Run, "DELETE", wire.route("runs", run_id))
+
+    def open_session(self, *, workspace: str = "", skill: str = "", limits: Limits | None = None) -> Session:
+        """Starts a sandbox that lasts. Without a `workspace`, it gets one that ends with it."""
+        body = wire.session_body(workspace, skill, limits)
+        info = self._call(SessionInfo, "POST", "/v1/sessions", json=body, timeout=wire.RUN_TIMEOUT)
+        return Session(self, info)
+
+    def sessions(self) -> SessionList:
+        """Lists the caller's open sessions, the oldest first, and says how many it may have."""
+        return self._call(SessionList, "GET", "/v1/sessions")
+
+    def end_session(self, session_id: str) -> None:
+        """Ends a session with all its processes."""
+        self._send("DELETE", wire.route("sessions", session_id))
 
     def health(self) -> Health:
         """Asks whether scripts can run."""
@@ -177,9 +252,15 @@ class Client:
         return answer
 
     @contextmanager
-    def _open(self, method: str, url: str, **request: Any) -> Iterator[httpx.Response]:
+    def _open(
+        self,
+        method: str,
+        url: str,
+        accepts: Callable[[httpx.Response], bool] = wire.is_success,
+        **request: Any,
+    ) -> Iterator[httpx.Response]:
         with self._endpoint.reaching(), self._http.stream(method, url, **request) as answer:
-            if not answer.is_success:
+            if not accepts(answer):
                 answer.read()
                 raise wire.refusal(answer)
             yield answer

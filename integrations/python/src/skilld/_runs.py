@@ -2,8 +2,10 @@
 
 The daemon alone knows its limits and which variables it refuses, and it refuses before anything has run. So
 an adapter asks, leaves out the part that was refused, and asks again. That never grants a run more.
+It does the same for a session that has ended, with a new one.
 """
 
+import asyncio
 import dataclasses
 import functools
 import logging
@@ -11,40 +13,66 @@ import logging
 from ._async_client import AsyncClient
 from ._client import Client
 from ._errors import Error
+from ._thread_session import ThreadSession
 from ._types import Options, Result
 
 logger = logging.getLogger("skilld")
 
 
-def run(client: Client, options: Options, timeout: float | None) -> Result:
-    request = _Request(options, timeout)
+def run(
+    client: Client, options: Options, timeout: float | None, session: ThreadSession | None = None
+) -> Result:
+    request = _Request(options, timeout, session)
+    request.enter()
     while True:
         try:
-            return request.annotate(client.execute(**request.options))
+            return request.finish(client.execute(**request.options))
         except Error as error:
-            if not request.reduce(error):
+            if not request.amend(error):
                 raise
 
 
-async def run_async(client: AsyncClient, options: Options, timeout: float | None) -> Result:
-    request = _Request(options, timeout)
+async def run_async(
+    client: AsyncClient, options: Options, timeout: float | None, session: ThreadSession | None = None
+) -> Result:
+    # The calls that keep the session block. In a thread they also finish when the task is cancelled, so no
+    # session is opened and then forgotten.
+    request = _Request(options, timeout, session)
+    await asyncio.to_thread(request.enter)
     while True:
         try:
-            return request.annotate(await client.execute(**request.options))
+            return await asyncio.to_thread(request.finish, await client.execute(**request.options))
         except Error as error:
-            if not request.reduce(error):
+            if not await asyncio.to_thread(request.amend, error):
                 raise
 
 
 class _Request:
-    def __init__(self, options: Options, timeout: float | None) -> None:
+    def __init__(self, options: Options, timeout: float | None, session: ThreadSession | None) -> None:
         self.options = options.copy()
+        self._session = session
+        self._follows_folder = "cwd" not in options
+        self._recovered = False
         self._notes: list[str] = []
         if timeout:
             self.options["limits"] = {"timeout": timeout}
 
-    def reduce(self, error: Error) -> bool:
-        """Leaves out what the daemon refused, and reports whether the rest is worth sending."""
+    def enter(self) -> None:
+        if self._session:
+            self.options["session"] = self._session.open()
+
+    def amend(self, error: Error) -> bool:
+        """Changes what the daemon refused, and reports whether the request is worth sending again."""
+        if self._session and error.code in ("session_ended", "session_not_found") and not self._recovered:
+            self._recovered = True
+            # In another folder, a command such as `rm -r *` would hit other files than the model meant.
+            folder = self._session.replace(self.options["session"], error)
+            self.options.setdefault("cwd", folder)
+            self.options["session"] = self._session.id
+            return True
+        return self._reduce(error)
+
+    def _reduce(self, error: Error) -> bool:
         if error.code == "limit_exceeded":
             # A timeout above the operator's gives way to it.
             return self.options.pop("limits", None) is not None
@@ -62,8 +90,10 @@ class _Request:
                 return True
         return False
 
-    def annotate(self, result: Result) -> Result:
-        """What was left out concerns the model only where it may explain a failure."""
+    def finish(self, result: Result) -> Result:
+        if self._session and self.options["session"] and self._follows_folder:
+            self._session.note_folder()
+        # What was left out concerns the model only where it may explain a failure.
         if result.status == "ok":
             return result
         return dataclasses.replace(result, hint=" ".join(filter(None, [result.hint, *self._notes])))

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypedDict, TypeVar, get_args, get_origin, get_type_hints
 
+from ._errors import Error, from_problem
+
 T = TypeVar("T")
 
 
@@ -28,6 +30,7 @@ class Options(TypedDict, total=False):
 
     With `skill`, a command has that skill's image, packages and variables. With `detect_skill`, a command
     that only starts a skill's script runs as that script. `cwd` is the container path to start in.
+    `session` is the id of a session to run in. `learn` asks for the result's `entry`.
     """
 
     skill: str
@@ -41,6 +44,8 @@ class Options(TypedDict, total=False):
     secrets: Mapping[str, str]
     workspace: str
     limits: Limits
+    session: str
+    learn: bool
 
 
 @dataclass(frozen=True)
@@ -66,9 +71,10 @@ class Usage:
 
 @dataclass(frozen=True)
 class Result:
-    """A finished run. `status` is ok, failed, timeout, out_of_memory, disk_limit or canceled.
+    """A finished run. `status` is ok, failed, timeout, out_of_memory, disk_limit, canceled or interrupted.
 
-    `skill` and `script` say what ran, and are empty where there is none.
+    `skill` and `script` say what ran, and are empty where there is none. After a request with `learn`,
+    `entry` is what the run lacked, as YAML for the configuration.
     """
 
     id: str
@@ -87,6 +93,7 @@ class Result:
     stderr_base64: str = field(default="", repr=False)
     skill: str = ""
     script: str = ""
+    entry: str = ""
 
     @property
     def stdout_bytes(self) -> bytes:
@@ -101,10 +108,51 @@ class Result:
 
 @dataclass(frozen=True)
 class Output:
-    """A piece of a streamed run's output."""
+    """A piece of a run's output. For a submitted run, `offset` is where to go on after it."""
 
     stream: Literal["stdout", "stderr"]
     data: bytes
+    offset: int = 0
+
+
+@dataclass(frozen=True)
+class Run:
+    """A submitted run. `state` is queued, running or done.
+
+    A done one has a `result`, or the `error` that kept it from starting. A list has only their `status`.
+    """
+
+    id: str
+    state: str
+    submitted: datetime
+    finished: datetime | None = None
+    skill: str = ""
+    script: str = ""
+    command: str = ""
+    status: str = ""
+    result: Result | None = None
+    error: Error | None = None
+
+
+@dataclass(frozen=True)
+class SessionInfo:
+    """`cwd` is where the next command starts. `expires` is the end of its lifetime."""
+
+    id: str
+    workspace: str
+    cwd: str
+    started: datetime
+    last_used: datetime
+    expires: datetime
+    skill: str = ""
+
+
+@dataclass(frozen=True)
+class SessionList:
+    """`max` is how many the caller may have; 0 means that sessions are off."""
+
+    sessions: list[SessionInfo]
+    max: int
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -288,6 +336,8 @@ def _field(hint: Any, value: Any) -> Any:
         return [_field(get_args(hint)[0], item) for item in value or []]
     if get_origin(hint) is types.UnionType:
         return None if value is None else _field(get_args(hint)[0], value)
+    if hint is Error:
+        return from_problem(value)
     if hint is datetime:
         return datetime.fromisoformat(value)
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):

@@ -8,12 +8,12 @@ import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import httpx
 
 from ._errors import Error, UnreachableError, from_problem
-from ._types import Options, Output, Result, decode
+from ._types import Limits, Options, Output, Result, decode
 
 WORKSPACE_DIR = "/mnt/user-data/workspace"
 NDJSON = "application/x-ndjson"
@@ -89,11 +89,69 @@ def run_body(options: Options) -> dict[str, Any]:
     body: dict[str, Any] = dict(options)
     if isinstance(body.get("stdin"), bytes):
         body["stdin_base64"] = base64.b64encode(body.pop("stdin")).decode()
-    if not body.get("detect_skill"):
-        body.pop("detect_skill", None)  # an older daemon refuses the field, whatever its value
+    for key in ("detect_skill", "learn", "session"):
+        if not body.get(key):
+            body.pop(key, None)  # an older daemon refuses the field, whatever its value
     for key in body.keys() & {"env", "secrets"}:
         body[key] = dict(body[key])
     return body
+
+
+def key_header(key: str) -> dict[str, str]:
+    if not (key.isascii() and key.isprintable()) or key != key.strip():
+        raise Error("an idempotency key must be printable ASCII with no space at its ends", "invalid_request")
+    return {"Idempotency-Key": key} if key else {}
+
+
+def session_body(workspace: str, skill: str, limits: Limits | None) -> dict[str, Any]:
+    return {"workspace": workspace, "skill": skill, "limits": limits or {}}
+
+
+@contextmanager
+def unless_session_gone() -> Iterator[None]:
+    """A restarted daemon does not know the sessions that ended with the last one."""
+    try:
+        yield
+    except Error as error:
+        if error.code != "session_not_found":
+            raise
+
+
+def port_route(session: str, port: int, path: str) -> str:
+    # With "..", the request and its token would go to another of the daemon's routes.
+    if not path.startswith("/") or ".." in unquote(path.partition("?")[0].partition("#")[0]).split("/"):
+        raise Error(f"{path!r} must start with / and have no .. in it", "invalid_request")
+    return route("sessions", session, f"ports/{port:d}") + path
+
+
+def is_success(response: httpx.Response) -> bool:
+    return response.is_success
+
+
+def is_from_port(response: httpx.Response) -> bool:
+    """The daemon puts this policy on each answer from a sandbox, and on none of its own."""
+    return "sandbox allow-" in response.headers.get("Content-Security-Policy", "")
+
+
+class PortBody:
+    """Bounds an answer from a sandbox, whose server may never stop sending."""
+
+    def __init__(self, max_size: int) -> None:
+        self._max_size = max_size
+        self._data = bytearray()
+
+    def add(self, chunk: bytes) -> None:
+        if len(self._data) + len(chunk) > self._max_size:
+            raise Error(f"the answer is larger than max_size, {self._max_size} bytes", "answer_too_large")
+        self._data += chunk
+
+    def response(self, answer: httpx.Response) -> httpx.Response:
+        headers = answer.headers.copy()
+        if headers.pop("Content-Encoding", None):  # the data is decoded already
+            headers.pop("Content-Length", None)
+        return httpx.Response(
+            answer.status_code, headers=headers, content=bytes(self._data), request=answer.request
+        )
 
 
 def refusal(response: httpx.Response) -> Error:
@@ -122,7 +180,7 @@ class Events:
 
     def __init__(self) -> None:
         self._rest = b""
-        self._done = False
+        self.done = False
 
     def feed(self, chunk: bytes) -> Iterator[Output | Result]:
         *lines, self._rest = (self._rest + chunk).split(b"\n")
@@ -130,13 +188,13 @@ class Events:
             for stream in ("stdout", "stderr"):
                 data = base64.b64decode(event.get(stream + "_base64", "")) or event.get(stream, "").encode()
                 if data:
-                    yield Output(stream, data)
+                    yield Output(stream, data, event.get("offset", 0))
+            self.done = "error" in event or "result" in event
             if "error" in event:
                 raise from_problem(event["error"])
             if "result" in event:
-                self._done = True
                 yield decode(Result, event["result"])
 
     def end(self) -> None:
-        if not self._done:
+        if not self.done:
             raise UnreachableError("the stream ended before the run's result", "unreachable")

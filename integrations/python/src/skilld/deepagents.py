@@ -5,7 +5,9 @@ import io
 import posixpath
 import re
 import threading
+from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
+from typing import Self
 
 from deepagents.backends import protocol
 
@@ -13,6 +15,7 @@ from ._agent import MAX_TEXT, REFUSED, describe, exit_code, explain, with_notes
 from ._client import Client
 from ._errors import Error, ForbiddenError
 from ._runs import run, run_async
+from ._thread_session import ThreadSession
 from ._types import FileInfo, Options, Result
 from ._wire import WORKSPACE_DIR
 
@@ -26,6 +29,8 @@ _MEDIA = re.compile(
     r"\.(3gpp|aac|aiff|avi|flac|flv|gif|hei[cf]|jpe?g|mkv|mov|mp[34]|mpe?g|ogg|pdf|png|pptx?|wav|web[mp]|wmv)$",
     re.IGNORECASE,
 )
+# A forgotten thread's session is found again in the daemon's list, or ends when it is idle.
+_MAX_REMEMBERED = 4096
 _FILE_ERRORS = {
     "file_not_found": "file_not_found",
     "is_a_folder": "is_directory",
@@ -36,11 +41,12 @@ _FILE_ERRORS = {
 
 
 class SkilldSandbox(protocol.SandboxBackendProtocol):
-    """Runs each command in a fresh sandbox, and reaches files through the daemon's file API.
+    """Runs commands in skilld's sandboxes, and reaches files through the daemon's file API.
 
     `workspace` is a name, or a function that is asked for one at each call, so that one agent can serve
     many threads. `env` is added to every run. Unless `detect_skill` is off, a command that only starts a
-    skill's script runs as that script, with the skill's grants.
+    skill's script runs as that script, with the skill's grants. Unless `sessions` is off, each workspace's
+    commands share a session where the daemon allows one.
     """
 
     def __init__(
@@ -50,11 +56,15 @@ class SkilldSandbox(protocol.SandboxBackendProtocol):
         *,
         env: Mapping[str, str] | None = None,
         detect_skill: bool = True,
+        sessions: bool = True,
     ) -> None:
         self._client = client
         self._name = workspace
         self._env = dict(env or {})
         self._detect_skill = detect_skill
+        self._use_sessions = sessions
+        self._sessions: OrderedDict[str, ThreadSession] = OrderedDict()
+        self._lock = threading.Lock()
         # A model's parallel edits of one file would otherwise undo each other.
         self._editing = threading.Lock()
 
@@ -69,33 +79,61 @@ class SkilldSandbox(protocol.SandboxBackendProtocol):
             raise ValueError("the workspace's name is empty, so no file would outlast its command")
         return name
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Ends the sessions, with their processes. The workspaces stay, and a later command opens another."""
+        with self._lock:
+            sessions, self._sessions = self._sessions, OrderedDict()
+        for session in sessions.values():
+            session.end()
+
     def execute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
-        return self._run(self._command(command), timeout)
+        options = self._command(command)
+        return self._run(options, timeout, self._session(options["workspace"]))
 
     async def aexecute(self, command: str, *, timeout: int | None = None) -> protocol.ExecuteResponse:
+        options = self._command(command)
+        session = self._session(options["workspace"])
         # Not the inherited thread, which would let a cancelled command run on. A client serves one
         # event loop, and callers use many.
         try:
             async with self._client.as_async() as client:
-                return _response(await run_async(client, self._options(self._command(command)), timeout))
+                return _response(await run_async(client, options, timeout, session), session)
         except Error as error:
-            return _refused(error)
+            return _response(error, session)
 
     def run_script(self, skill: str, script: str, args: Sequence[str] = ()) -> protocol.ExecuteResponse:
-        """Runs a skill's script with that skill's image, rules and grants."""
-        return self._run({"skill": skill, "script": script, "args": args}, None)
+        """Runs a skill's script with that skill's image, rules and grants, apart from the model's session."""
+        return self._run(self._options({"skill": skill, "script": script, "args": args}), None, None)
 
-    def _run(self, what: Options, timeout: int | None) -> protocol.ExecuteResponse:
+    def _run(
+        self, options: Options, timeout: int | None, session: ThreadSession | None
+    ) -> protocol.ExecuteResponse:
         try:
-            return _response(run(self._client, self._options(what), timeout))
+            return _response(run(self._client, options, timeout, session), session)
         except Error as error:
-            return _refused(error)
+            return _response(error, session)
 
     def _command(self, command: str) -> Options:
-        return {"command": command, "detect_skill": self._detect_skill}
+        return self._options({"command": command, "detect_skill": self._detect_skill})
 
     def _options(self, what: Options) -> Options:
         return {**what, "workspace": self.workspace, "env": self._env}
+
+    def _session(self, workspace: str) -> ThreadSession | None:
+        if not self._use_sessions:
+            return None
+        with self._lock:
+            session = self._sessions.setdefault(workspace, ThreadSession(self._client, workspace))
+            self._sessions.move_to_end(workspace)
+            if len(self._sessions) > _MAX_REMEMBERED:
+                self._sessions.popitem(last=False)
+        return session
 
     def ls(self, path: str) -> protocol.LsResult:
         try:
@@ -213,12 +251,12 @@ def _shown(path: str) -> str:
     return short if _OFFLOADED.match(short) else path
 
 
-def _response(result: Result) -> protocol.ExecuteResponse:
-    return protocol.ExecuteResponse(describe(result), exit_code(result), result.truncated)
-
-
-def _refused(error: Error) -> protocol.ExecuteResponse:
-    return protocol.ExecuteResponse(with_notes("", [explain(error)]), REFUSED)
+def _response(outcome: Result | Error, session: ThreadSession | None) -> protocol.ExecuteResponse:
+    notes = session.take_notes() if session else []
+    if isinstance(outcome, Error):
+        return protocol.ExecuteResponse(with_notes("", [explain(outcome), *notes]), REFUSED)
+    output = with_notes(describe(outcome), notes)
+    return protocol.ExecuteResponse(output, exit_code(outcome), outcome.truncated)
 
 
 def _file_error(error: Error) -> str:

@@ -6,22 +6,34 @@ With that prefix a call of a skill's script is several commands, and skilld woul
 import re
 import shlex
 
+from .._types import Options
 from .._wire import WORKSPACE_DIR
 
-# A value is in the form that shlex.quote gives. Every run starts in the folder that cd names.
-_IDENTITY = re.compile(
-    r"""export (DEERFLOW_\w+)=([\w@%+=:,./-]+|(?:'[^']*'|"'")+); |unset (DEERFLOW_\w+); """, re.ASCII
+# A word in the form that shlex.quote gives.
+_WORD = r"""[\w@%+=:,./-]+|(?:'[^']*'|"'")+"""
+_IDENTITY = re.compile(rf"export (DEERFLOW_\w+)=({_WORD}); |unset (DEERFLOW_\w+); ", re.ASCII)
+# DeerFlow runs these itself when it saves a long result. Release 2.0 puts no prefix before the model's
+# commands, so the lack of one does not tell them apart.
+_HELPER = re.compile(
+    r"(?=\w+ -\w '?/mnt/user-data/outputs/)"
+    rf"(mkdir -p ({_WORD})|test -s ({_WORD}) && echo OK \|\| echo MISSING)",
+    re.ASCII,
 )
 _CD = f"cd {WORKSPACE_DIR}; "
 _MAX_PARTS = 16
 
 
-def unwrap(command: str, env: dict[str, str]) -> tuple[str, dict[str, str]]:
-    """Returns a command and variables that do the same, without the prefix."""
+def is_helper(command: str) -> bool:
+    return _HELPER.fullmatch(command) is not None
+
+
+def unwrap(command: str, env: dict[str, str]) -> Options:
+    """Returns a command, variables and a folder that do the same, without the prefix."""
     rest, variables = command, dict(env)
+    folder: Options = {}
     for _ in range(_MAX_PARTS):
         if rest.startswith(_CD):
-            rest = rest.removeprefix(_CD)
+            rest, folder = rest.removeprefix(_CD), {"cwd": WORKSPACE_DIR}
         elif found := _IDENTITY.match(rest):
             exported, value, unset = found.groups()
             if exported:
@@ -32,4 +44,4 @@ def unwrap(command: str, env: dict[str, str]) -> tuple[str, dict[str, str]]:
         else:
             break
     # An empty command would be refused.
-    return rest or command, variables
+    return {**folder, "command": rest or command, "env": variables}

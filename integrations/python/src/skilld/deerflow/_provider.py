@@ -1,4 +1,4 @@
-"""Gives each of DeerFlow's threads a workspace."""
+"""Gives each of DeerFlow's threads a workspace, and a session where those are allowed."""
 
 import logging
 import threading
@@ -28,8 +28,9 @@ _KEYS = {
     "sync": list,
     "sync_limit_mib": int,
     "detect_skill": bool,
+    "sessions": bool,
 }
-# DeerFlow acquires a forgotten sandbox again, and finds its files.
+# DeerFlow acquires a forgotten sandbox again, and finds its files and its session.
 _MAX_REMEMBERED = 4096
 
 
@@ -52,6 +53,7 @@ class SkilldSandboxProvider(SandboxProvider):
         self._limit = settings.get("sync_limit_mib", 1024) << 20
         self._env = dict(config.environment)
         self._detect_skill = settings.get("detect_skill", True)
+        self._sessions = settings.get("sessions", True)
         self._lock = threading.Lock()
         self._sandboxes: OrderedDict[str, SkilldSandbox] = OrderedDict()
 
@@ -63,7 +65,9 @@ class SkilldSandboxProvider(SandboxProvider):
             workspace = workspace_name("deerflow", user_id, thread_id)
             user_data = get_paths().sandbox_user_data_dir(thread_id, user_id=user_id)
             mirror = Mirror(self._client, workspace, user_data, self._folders, self._limit)
-        sandbox = SkilldSandbox(self._client, workspace, mirror, self._env, self._detect_skill)
+        sandbox = SkilldSandbox(
+            self._client, workspace, mirror, self._env, self._detect_skill, self._sessions
+        )
         with self._lock:
             self._sandboxes.setdefault(sandbox.id, sandbox)
             self._sandboxes.move_to_end(sandbox.id)
@@ -76,7 +80,10 @@ class SkilldSandboxProvider(SandboxProvider):
             return self._sandboxes.get(sandbox_id)
 
     def release(self, sandbox_id: str) -> None:
-        """Ends an agent's run. A thread's sandbox stays usable, as a sub-agent may share it."""
+        """Ends an agent's run. A thread's sandbox stays usable, as a sub-agent may share it.
+
+        Its session goes on, since DeerFlow releases after every turn and expects servers to outlast that.
+        """
         with self._lock:
             sandbox = self._sandboxes.get(sandbox_id)
             if sandbox is None:
@@ -84,6 +91,7 @@ class SkilldSandboxProvider(SandboxProvider):
             if sandbox.mirror is None:
                 del self._sandboxes[sandbox_id]
         if sandbox.mirror is None:
+            sandbox.end_session()
             with suppress(Error):  # never used, or still in use
                 self._client.remove_workspace(sandbox.workspace)
             return
@@ -92,7 +100,14 @@ class SkilldSandboxProvider(SandboxProvider):
         except OSError as error:
             logger.warning("the files of %s were not synchronised: %s", sandbox_id, error)
 
+    def reset(self) -> None:
+        with self._lock:
+            sandboxes = list(self._sandboxes.values())
+        for sandbox in sandboxes:
+            sandbox.end_session()
+
     def shutdown(self) -> None:
+        self.reset()
         self._client.close()
 
 

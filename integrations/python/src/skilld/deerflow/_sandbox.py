@@ -14,11 +14,16 @@ from .._agent import MAX_TEXT, describe, exit_code, explain, with_notes
 from .._client import Client
 from .._errors import Error, FileMissingError, ForbiddenError, IsAFolderError, NotAFolderError
 from .._runs import run
-from .._types import FileList, Options
-from ._command import unwrap
+from .._thread_session import ThreadSession
+from .._types import FileList
+from ._command import is_helper, unwrap
 from ._mirror import Mirror
 
 _MAX_DOWNLOAD = 100 << 20  # as DeerFlow's own sandboxes
+_APART = (
+    "DeerFlow gave this command secrets, so it ran apart from your earlier commands: on the same files, but"
+    " without their processes, ports and variables."
+)
 
 
 # DeerFlow's tools show the model the words of a SandboxError only; its other callers go by OSError's kinds.
@@ -38,11 +43,13 @@ class SkilldSandbox(Sandbox):
         mirror: Mirror | None,
         env: dict[str, str],
         detect_skill: bool = True,
+        sessions: bool = True,
     ) -> None:
         # DeerFlow rewrites paths to the host's for an id that starts with "local".
         super().__init__(f"skilld:{workspace}")
         self.workspace = workspace
         self.mirror = mirror
+        self.session = ThreadSession(client, workspace) if sessions else None
         self._client = client
         self._env = env
         self._detect_skill = detect_skill
@@ -51,22 +58,29 @@ class SkilldSandbox(Sandbox):
     def execute_command(
         self, command: str, env: dict[str, str] | None = None, timeout: float | None = None
     ) -> str:
-        command, variables = unwrap(command, self._env | (env or {}))
-        for name in variables:
+        options = unwrap(command, self._env | (env or {}))
+        for name in options["env"]:
             if not (name.isascii() and name.isidentifier()):
                 raise ValueError(f"{name!r} cannot name an environment variable")
-        options: Options = {
-            "command": command,
-            "detect_skill": self._detect_skill,
-            "env": variables,
-            "workspace": self.workspace,
-        }
+        options |= {"detect_skill": self._detect_skill, "workspace": self.workspace}
+        # A call's `env` holds one user's secrets, which a session's other processes could read.
+        helper = is_helper(command)
+        session = None if env or helper else self.session
         with self._synced(changes=True):
-            result = run(self._client, options, timeout)
-        output = with_notes(describe(result), self.mirror.take_notes() if self.mirror else [])
+            result = run(self._client, options, timeout, session)
+        notes = session.take_notes() if session else []
+        if env and result.status != "ok" and self.session and self.session.id:
+            notes.append(_APART)
+        if self.mirror and not helper:  # the model never sees a helper's output
+            notes += self.mirror.take_notes()
+        output = with_notes(describe(result), notes)
         if code := exit_code(result):
             output = output.removesuffix("\n") + f"\nExit Code: {code}"
         return output or "(no output)"
+
+    def end_session(self) -> None:
+        if self.session:
+            self.session.end()
 
     def read_file(self, path: str, start_line: int | None = None, end_line: int | None = None) -> str:
         with self._synced():
