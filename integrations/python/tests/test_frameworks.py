@@ -12,7 +12,7 @@ import frameworks
 from skilld import Client, workspace_name
 from skilld.deepagents import SkilldSandbox
 
-from conftest import OUTPUTS, SKILL, WORK
+from conftest import OUTPUTS, SKILL, WORK, Process, eventually
 
 
 def real(module: str) -> Any:
@@ -114,3 +114,33 @@ def test_deerflows_tools(workspace: str, use_async: bool) -> None:
     for (_, _, want), answer in zip(steps, answers, strict=True):
         assert want in answer
     assert (user_data / "outputs/report.txt").read_text() == "3 words\n"
+
+
+def test_a_server_outlasts_deerflows_turn(
+    configure: Callable[..., None], lasting: Client, lasting_daemon: Process, workspace: str
+) -> None:
+    tools, providers = real("deerflow.sandbox.tools"), real("deerflow.sandbox.sandbox_provider")
+    configure(skilld={"address": str(lasting_daemon.socket)})
+
+    def turn(command: str) -> str:
+        agent = real("langchain.agents").create_agent(
+            model=scripted([("bash", {"command": command, "description": "test"})], []),
+            tools=[tools.bash_tool],
+            middleware=[real("deerflow.sandbox.middleware").SandboxMiddleware()],
+        )
+        state = agent.invoke({"messages": [("user", "Go on.")]}, context={"thread_id": workspace})
+        return str(state["messages"][-2].content)
+
+    try:
+        turn("python3 -m http.server -b 127.0.0.1 8000 >/tmp/log 2>&1 &")
+        eventually(lambda: "up" in turn("(: </dev/tcp/127.0.0.1/8000) 2>/dev/null && echo up"))
+        provider = providers.get_sandbox_provider()
+        save = real("deerflow.agents.middlewares.tool_output_budget_middleware")._externalize_to_sandbox
+        sandbox = provider.get(provider.acquire(workspace))
+        # DeerFlow's own commands, which save a long result, must not get the note for the model.
+        lasting.end_session(sandbox.session.id)
+        assert save("text", tool_name="bash", tool_call_id="c", storage_subdir="long", sandbox=sandbox)
+        assert "has ended" in turn("true")
+    finally:
+        providers.shutdown_sandbox_provider()
+    assert lasting.sessions().sessions == []
