@@ -99,7 +99,7 @@ func (c *Client) Output(ctx context.Context, id string, options OutputOptions) i
 		defer answer.Close()
 		for events := json.NewDecoder(answer); ; {
 			var e Event
-			if err := events.Decode(&e); err == io.EOF && options.NoFollow { //nolint:errorlint // a wrapped one is a broken answer
+			if err := events.Decode(&e); errors.Is(err, io.EOF) && options.NoFollow {
 				return
 			} else if err != nil {
 				yield(Event{}, fmt.Errorf("the daemon's answer ended before the result: %w", err))

@@ -37,7 +37,7 @@ profiles:
 	r.want(r.ask("GET", "/v1/needs/beta", ""), 200, `"pip":[{"name":"pyyaml","evidence":"scripts/a.py:2",`)
 
 	// A disabled skill's files are closed to a daemon's callers.
-	_, err = r.Client.DisableSkill(t.Context(), "alpha")
+	_, err = r.DisableSkill(t.Context(), "alpha")
 	r.check(err)
 	r.want(r.ask("GET", "/v1/needs/alpha", ""), 403, "skill_disabled")
 	r.want(r.ask("GET", "/v1/needs", "", "Authorization", "Bearer narrow-secret"), 200, `{"skills":[]}`)

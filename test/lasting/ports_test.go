@@ -38,7 +38,7 @@ func serveEcho(t *testing.T) session {
 	return s
 }
 
-func (s session) ask(token, method, path string, body io.Reader, header ...string) *http.Response {
+func (s session) ask(token, method, path string, body io.Reader, header ...string) (http.Header, io.Reader) {
 	web := http.Client{Transport: &http.Transport{DisableKeepAlives: true, DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", s.Socket)
 	}}}
@@ -46,25 +46,26 @@ func (s session) ask(token, method, path string, body io.Reader, header ...strin
 	for header = append(header, "Authorization", "Bearer "+token); len(header) > 0; header = header[2:] {
 		request.Header.Set(header[0], header[1])
 	}
-	answer := must(web.Do(request))(s.t)
+	answer := must(web.Do(request))(s.t) //nolint:bodyclose // at the test's end
 	s.t.Cleanup(func() { answer.Body.Close() })
-	return answer
+	return answer.Header, answer.Body
 }
 
 func TestAPortIsItsOwnersAlone(t *testing.T) {
 	s := serveEcho(t)
 	large := strings.Repeat("0123456789", 300_000)
-	answer := s.ask("token-of-a", http.MethodPatch, "8000/a%2Fb/c?x=1;y", strings.NewReader(large), "Cookie", "token-of-a", "X-Mine", "kept")
-	seen := string(must(io.ReadAll(answer.Body))(t))
+	h, body := s.ask("token-of-a", http.MethodPatch, "8000/a%2Fb/c?x=1;y", strings.NewReader(large), "Cookie", "token-of-a", "X-Mine", "kept")
+	seen := string(must(io.ReadAll(body))(t))
 	if !strings.HasSuffix(seen, large) || strings.Contains(seen, "token-of-a") {
 		t.Errorf("the server got %.500s", seen)
 	}
 	s.contains(seen[:min(len(seen), 500)], "PATCH /a%2Fb/c?x=1;y HTTP", "Host: localhost:8000", "X-Mine: kept")
-	if h := answer.Header; !strings.HasPrefix(h.Get("Content-Security-Policy"), "sandbox ") || h.Get("Set-Cookie")+h.Get("Access-Control-Allow-Origin") != "" {
+	if !strings.HasPrefix(h.Get("Content-Security-Policy"), "sandbox ") || h.Get("Set-Cookie")+h.Get("Access-Control-Allow-Origin") != "" {
 		t.Errorf("got the headers %v", h)
 	}
 
-	socket := s.ask("token-of-a", http.MethodGet, "8000/ws", nil, "Connection", "Upgrade", "Upgrade", "websocket").Body.(io.ReadWriter)
+	_, body = s.ask("token-of-a", http.MethodGet, "8000/ws", nil, "Connection", "Upgrade", "Upgrade", "websocket")
+	socket := body.(io.ReadWriter)
 	for _, word := range []string{"one", "two"} {
 		fmt.Fprintln(socket, word)
 		if got := must(bufio.NewReader(socket).ReadString('\n'))(t); got != strings.ToUpper(word)+"\n" {
@@ -72,7 +73,8 @@ func TestAPortIsItsOwnersAlone(t *testing.T) {
 		}
 	}
 	for _, c := range [][3]string{{"token-of-b", "8000/", "session_not_found"}, {"token-of-a", "8001/", "port_unreachable"}, {"token-of-a", "13128/", "invalid_request"}, {"token-of-a", "x/", "invalid_request"}} {
-		s.contains(string(must(io.ReadAll(s.ask(c[0], http.MethodGet, c[1], nil).Body))(t)), c[2])
+		_, body := s.ask(c[0], http.MethodGet, c[1], nil)
+		s.contains(string(must(io.ReadAll(body))(t)), c[2])
 	}
 	must(0, s.EndSession(t.Context(), s.ID))(t)
 	if rest, _ := io.ReadAll(socket); len(rest) > 0 {

@@ -92,7 +92,7 @@ func TestOutputIsRedactedAndKeptWithinItsLimit(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 	s.contains(result.Stdout, "[... cut: the output was 2686069 bytes ...]")
-	must(0, filepath.WalkDir(s.Dir+"/state/runs", func(name string, entry fs.DirEntry, err error) error {
+	must(0, filepath.WalkDir(s.Dir+"/state/runs", func(name string, _ fs.DirEntry, err error) error {
 		if data, _ := os.ReadFile(name); len(data) > 5000 || strings.Contains(string(data), secret) {
 			t.Errorf("%s has %d bytes, or the secret", name, len(data))
 		}

@@ -57,9 +57,10 @@ func TestShell(t *testing.T) {
 		t.Run(way, func(t *testing.T) {
 			s := serve(t, sessionsOn, twoSkills)
 			cmd := s.Command("shell", "--skill", "plain")
-			if way == "daemon" {
+			switch way {
+			case "daemon":
 				cmd = s.remote("shell", "--skill", "plain")
-			} else if way == "session" {
+			case "session":
 				cmd = s.remote("shell", "--session", s.open(client.SessionRequest{Skill: "plain"}).ID)
 			}
 			term := s.onTerminal(cmd)

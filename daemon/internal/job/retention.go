@@ -130,7 +130,7 @@ func (s *Store) PruneAll() {
 		}
 	}
 	// Another daemon may have deleted some.
-	s.finished.Range(func(dir, sum any) bool {
+	s.finished.Range(func(dir, _ any) bool {
 		if _, err := os.Lstat(dir.(string)); err != nil {
 			s.finished.Delete(dir)
 		}

@@ -64,7 +64,7 @@ func call(file *syntax.File, start string) (*Call, error) {
 func sequence(steps []*syntax.Stmt, statements ...*syntax.Stmt) (_ []*syntax.Stmt, err error) {
 	for _, statement := range statements {
 		if statement.Background || statement.Negated {
-			return nil, errors.New("an & or a !")
+			return nil, errors.New("an & or a ! sign")
 		}
 		switch cmd := statement.Cmd.(type) {
 		case *syntax.CallExpr:
