@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -25,13 +26,17 @@ var waitingRequests = flag.Int("waiting", 32, "the number of requests in the tes
 type wire struct {
 	net.Conn
 	r rig
+	// wait, for an MCP call, asks for a run that has answered with a handle.
+	wait func(handle string) wire
 }
+
+var runHandle = regexp.MustCompile(`"handle":"([^"]+)"`)
 
 func (r rig) dial(network, address string) wire {
 	conn, err := net.Dial(network, address)
 	r.check(err)
 	r.Cleanup(func() { conn.Close() })
-	return wire{conn, r}
+	return wire{Conn: conn, r: r}
 }
 
 // post sends a request that announces some bytes more than its body has.
@@ -55,6 +60,9 @@ func (w wire) answer() string {
 	}
 	defer response.Body.Close()
 	body, _ := io.ReadAll(response.Body)
+	if found := runHandle.FindSubmatch(body); found != nil {
+		return w.wait(string(found[1])).answer()
+	}
 	return string(body)
 }
 
@@ -64,14 +72,20 @@ func (r rig) caller(transport string) (send func(arguments string) wire) {
 	var calls atomic.Int64
 	session := r.ask("POST", "/mcp", `{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-11-25"}}`,
 		"Content-Type", "application/json", "Accept", "*/*").Header.Get("Mcp-Session-Id")
-	return func(arguments string) wire {
+	var call func(tool, arguments string) wire
+	call = func(tool, arguments string) wire {
 		w := r.dial("unix", r.Socket)
-		if transport == "http" {
-			w.post("/v1/execute", "", 0, arguments)
-		} else {
-			start := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"execute","arguments":`, calls.Add(1))
-			w.post("/mcp", "Mcp-Session-Id: "+session+"\r\n", 0, start, arguments, "}}")
+		w.wait = func(handle string) wire { return call("wait", `{"handle":"`+handle+`"}`) }
+		start := fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":%q,"arguments":`, calls.Add(1), tool)
+		w.post("/mcp", "Mcp-Session-Id: "+session+"\r\n", 0, start, arguments, "}}")
+		return w
+	}
+	return func(arguments string) wire {
+		if transport == "mcp" {
+			return call("execute", arguments)
 		}
+		w := r.dial("unix", r.Socket)
+		w.post("/v1/execute", "", 0, arguments)
 		return w
 	}
 }
