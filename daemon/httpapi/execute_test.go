@@ -27,7 +27,7 @@ func TestExecute(t *testing.T) {
 		``:                                     `400 must be one JSON object`,
 		`{}`:                                   `400 give skill and script`,
 		`{"command": "true"} {}`:               `400 more after`,
-		`{"command": "true", "skill": "x"}`:    `400 either command`,
+		`{"command": "true", "script": "x"}`:   `400 either command`,
 		`{"command": "true", "image": "x"}`:    `400 no field \"image\"`,
 		`{"comand": "true"}`:                   `400 did you mean command`,
 		`{"command": "a\u0000"}`:               `400 NUL`,
@@ -40,7 +40,7 @@ func TestExecute(t *testing.T) {
 		`{"command": "true", "env": {"A=B": "x"}}`:                          `400 cannot name a variable`,
 		`{"command": "true", "limits": {"memory": "2GiB"}}`:                 `403 limit_exceeded`,
 		`{"command": "true", "limits": {"pids": 0}}`:                        `400 invalid_limit`,
-		`{"command": "` + strings.Repeat("x", 128<<10) + `"}`:               `413 128 KiB`,
+		`{"command": "` + strings.Repeat("x", 4<<20+1) + `"}`:               `413 4 MiB`,
 		`{"command": "cat", "stdin": "` + strings.Repeat("x", 9<<20) + `"}`: `413 8 MiB`,
 	} {
 		var status int

@@ -101,7 +101,7 @@ func TestEveryKey(t *testing.T) {
 	}
 	at := func(line int) Position { return Position{"etc/c.yaml", line} }
 	equal(t, "config", *c, Config{
-		Dependencies: defaultDependencies(),
+		Dependencies: defaultDependencies(), Results: defaultResults(),
 
 		File:       dir + "/etc/c.yaml",
 		Sources:    []Source{{"public", dir + "/etc/skills/public", at(2)}, {"mine", "/home/op/skills", at(2)}},
