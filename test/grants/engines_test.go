@@ -19,7 +19,7 @@ func testEngine(t *testing.T, backend string, engine *testengine.Engine, inspect
 	testengine.Image(t)
 	onEngine := func(t testing.TB) *site {
 		s := newSite(t)
-		s.Env, s.base = engine.Env, "backend: "+backend+"\nimage: test\n"
+		s.Env, s.base = engine.Env, "backend: "+backend+"\nimage: test\ncommands: true\n"
 		// The image is shared, as an import is slow. Packages are each site's own.
 		s.Write("state/images/v1/.keep", "")
 		for _, folder := range []string{"names", "images"} {
