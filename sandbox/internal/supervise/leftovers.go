@@ -50,13 +50,14 @@ type grace struct {
 
 func (l Leftovers) begin() (*grace, error) {
 	g := &grace{Leftovers: l, filters: map[string]bool{}, killed: map[string]bool{}}
-	return g, g.look()
+	return g, g.look(context.Background())
 }
 
 // look lists the processes anew, and finds the filters among them.
-func (g *grace) look() error {
+func (g *grace) look(running context.Context) error {
 	list, err := g.List()
-	if err != nil {
+	// After the run's end a listing may lack what that killed, and the one before names it.
+	if err != nil || running.Err() != nil {
 		return err
 	}
 	for found := true; found; {
@@ -84,7 +85,7 @@ func (g *grace) await(running context.Context) error {
 		case <-running.Done():
 			return nil
 		}
-		if err := g.look(); err != nil {
+		if err := g.look(running); err != nil || running.Err() != nil {
 			return err
 		}
 		read, waiting := g.Output()
