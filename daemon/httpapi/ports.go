@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/http/httputil"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -31,10 +32,12 @@ func (c call) port() error {
 	if strings.EqualFold(c.r.Header.Get("Upgrade"), tunnel) {
 		return c.tunnel(server)
 	}
+	parts := strings.SplitN(c.r.URL.EscapedPath(), "/", strings.Count(portRoute, "/")+1)
+	root, rest := strings.Join(parts[:len(parts)-1], "/"), "/"+parts[len(parts)-1]
 	var failed error
 	proxy := httputil.ReverseProxy{
-		Rewrite:        func(r *httputil.ProxyRequest) { toSandbox(r, port) },
-		ModifyResponse: fromSandbox,
+		Rewrite:        func(r *httputil.ProxyRequest) { toSandbox(r, port, rest) },
+		ModifyResponse: func(answer *http.Response) error { fromSandbox(answer, root); return nil },
 		Transport: &http.Transport{
 			DialContext:       func(context.Context, string, string) (net.Conn, error) { return server, nil },
 			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
@@ -53,9 +56,7 @@ func (c call) port() error {
 }
 
 // toSandbox leaves out the credentials that the request had for the daemon's origin.
-func toSandbox(r *httputil.ProxyRequest, port int) {
-	parts := strings.SplitN(r.In.URL.EscapedPath(), "/", strings.Count(portRoute, "/")+1)
-	escaped := "/" + parts[len(parts)-1]
+func toSandbox(r *httputil.ProxyRequest, port int, escaped string) {
 	path, _ := url.PathUnescape(escaped)
 	r.Out.URL = &url.URL{Scheme: "http", Host: "localhost:" + strconv.Itoa(port), Path: path, RawPath: escaped, RawQuery: r.In.URL.RawQuery}
 	r.Out.Host = r.Out.URL.Host
@@ -65,7 +66,8 @@ func toSandbox(r *httputil.ProxyRequest, port int) {
 }
 
 // fromSandbox keeps a page from having the daemon's origin, and from changing how a browser treats that.
-func fromSandbox(answer *http.Response) error {
+func fromSandbox(answer *http.Response, root string) {
+	relocate(answer, root)
 	for name := range answer.Header {
 		switch name {
 		case "Set-Cookie", "Clear-Site-Data", "Service-Worker-Allowed", "Strict-Transport-Security", "Alt-Svc", "Nel", "Report-To", "Www-Authenticate":
@@ -77,7 +79,19 @@ func fromSandbox(answer *http.Response) error {
 		}
 	}
 	answer.Header.Add("Content-Security-Policy", "sandbox allow-scripts allow-forms allow-modals allow-downloads; worker-src blob:")
-	return nil
+}
+
+// relocate keeps a redirect beneath the port's root, or drops it. A client follows one with
+// its token, method and body, and the daemon has more names than could be told from another host's.
+func relocate(answer *http.Response, root string) {
+	target, err := answer.Location()
+	answer.Header.Del("Location")
+	// Browsers take %2e%2e for a step up.
+	if err != nil || target.Host != answer.Request.URL.Host || slices.Contains(strings.Split(target.Path, "/"), "..") {
+		return
+	}
+	target.Scheme, target.User, target.Host = "", nil, ""
+	answer.Header.Set("Location", root+target.String())
 }
 
 // finalOnly drops 1xx answers, whose headers a reverse proxy passes on unchecked.

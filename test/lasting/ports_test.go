@@ -23,6 +23,9 @@ class Echo(BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
             for line in self.rfile: self.wfile.write(line.upper())
             return
+        if self.path == "/a/go":
+            self.wfile.write(f"HTTP/1.1 307 Go\r\nLocation: {self.headers['X-To']}\r\n\r\n".encode())
+            return
         body = self.rfile.read(int(self.headers["Content-Length"] or 0))
         self.wfile.write(b"HTTP/1.1 200 OK\r\nSet-Cookie: a=b\r\nAccess-Control-Allow-Origin: *\r\n\r\n")
         self.wfile.write(f"{self.requestline}\n{self.headers}".encode() + body)
@@ -79,6 +82,25 @@ func TestAPortIsItsOwnersAlone(t *testing.T) {
 	must(0, s.EndSession(t.Context(), s.ID))(t)
 	if rest, _ := io.ReadAll(socket); len(rest) > 0 {
 		t.Errorf("after its end: %q", rest)
+	}
+}
+
+func TestARedirectStaysAtItsPort(t *testing.T) {
+	s := serveEcho(t)
+	for to, want := range map[string]string{
+		"/v1/skills?x=1":                   "GET /v1/skills?x=1 HTTP",
+		"b%2Fc":                            "GET /a/b%2Fc HTTP",
+		"../../../../../../skills":         "GET /skills HTTP",
+		`/..\..\v1`:                        "GET /..%5C..%5Cv1 HTTP",
+		"http://localhost:8000/dir/":       "GET /dir/ HTTP",
+		"http://skilld/v1/skills":          "",
+		"//skilld/v1/skills":               "",
+		"/%2e%2e/%2e%2e/%2E./.%2e/skills/": "",
+	} {
+		h, body := s.ask("token-of-a", http.MethodGet, "8000/a/go", nil, "X-To", to)
+		if got, _, _ := strings.Cut(string(must(io.ReadAll(body))(t)), "/1.1"); got != want || h.Get("Location") != "" {
+			t.Errorf("%s: got %.200q, want %q; Location: %q", to, got, want, h.Get("Location"))
+		}
 	}
 }
 
