@@ -246,6 +246,17 @@ func TestSessionsAreBoundedAndPrivate(t *testing.T) {
 	must(as("a").Execute(t.Context(), client.Request{Session: id, Command: "true"}))(t)
 }
 
+func TestARunThatWaitsForASessionsEndHoldsUpNoOther(t *testing.T) {
+	s := serve(t, sessionsOn+"limits: {memory: 256MiB}\ncapacity: {memory: 400MiB, wait: 1ms}\n", nil).open(client.SessionRequest{})
+	large := must(s.Submit(t.Context(), client.Request{Command: "true"}, ""))(t).ID
+	must(s.Execute(t.Context(), client.Request{Command: "true", Limits: client.Limits{Memory: "64MiB"}}))(t)
+	if run := must(s.Run(t.Context(), large, client.RunOptions{}))(t); run.State != client.StateQueued {
+		t.Errorf("got %+v", run)
+	}
+	must(0, s.EndSession(t.Context(), s.ID))(t)
+	s.await(large)
+}
+
 func TestNothingIsLeftOfASession(t *testing.T) {
 	site := serve(t, "sessions: {max: 1, idle: 1s}\n", nil)
 	nothingLeft := func() bool {

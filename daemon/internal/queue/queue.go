@@ -38,6 +38,7 @@ type Queue struct {
 	profiles map[string]*share
 	runs     int
 	memory   int64
+	lasting  int64 // the part of memory that sessions have
 	turns    uint64
 }
 
@@ -51,6 +52,7 @@ type share struct {
 type ticket struct {
 	*share
 	memory  int64
+	lasts   bool
 	verdict chan error
 }
 
@@ -83,7 +85,7 @@ func (c Capacity) check(memory int64) error {
 
 // Enter waits for a run's turn, and returns the function that ends it.
 func (q *Queue) Enter(ctx context.Context, profile string, memory int64) (leave func(), err error) {
-	await, err := q.Join(profile, memory, false)
+	await, err := q.Join(profile, memory, Terms{})
 	if err != nil {
 		return nil, err
 	}
@@ -93,9 +95,15 @@ func (q *Queue) Enter(ctx context.Context, profile string, memory int64) (leave 
 // Turn waits for the turn of a run that is in the queue. It must be called, once.
 type Turn func(context.Context) (leave func(), err error)
 
-// Join is the part of Enter that does not wait. A patient run waits for any time.
-func (q *Queue) Join(profile string, memory int64, patient bool) (Turn, error) {
-	t, wait, err := q.join(profile, memory)
+// Terms are how a run differs from a plain one.
+type Terms struct {
+	Patient bool // it waits for any time
+	Lasts   bool // it is a session, and may keep its turn for hours
+}
+
+// Join is the part of Enter that does not wait.
+func (q *Queue) Join(profile string, memory int64, terms Terms) (Turn, error) {
+	t, wait, err := q.join(profile, memory, terms.Lasts)
 	if err != nil {
 		return nil, err
 	}
@@ -107,7 +115,7 @@ func (q *Queue) Join(profile string, memory int64, patient bool) (Turn, error) {
 		t.verdict <- nil
 	default:
 	}
-	if patient {
+	if terms.Patient {
 		wait = math.MaxInt64
 	}
 	return func(ctx context.Context) (func(), error) { return q.await(ctx, t, wait) }, nil
@@ -131,12 +139,14 @@ func (q *Queue) await(ctx context.Context, t *ticket, wait time.Duration) (leave
 		defer q.mu.Unlock()
 		t.running--
 		q.runs--
-		q.memory -= t.memory
+		if q.memory -= t.memory; t.lasts {
+			q.lasting -= t.memory
+		}
 		q.admit()
 	}, nil
 }
 
-func (q *Queue) join(profile string, memory int64) (*ticket, time.Duration, error) {
+func (q *Queue) join(profile string, memory int64, lasts bool) (*ticket, time.Duration, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.capacity.PerRun > 0 {
@@ -151,7 +161,7 @@ func (q *Queue) join(profile string, memory int64) (*ticket, time.Duration, erro
 	if q.profiles[profile] == nil {
 		q.profiles[profile] = &share{}
 	}
-	t := &ticket{share: q.profiles[profile], memory: memory, verdict: make(chan error, 1)}
+	t := &ticket{share: q.profiles[profile], memory: memory, lasts: lasts, verdict: make(chan error, 1)}
 	t.waiting++
 	q.waiting = append(q.waiting, t)
 	q.admit()
@@ -170,23 +180,29 @@ func (q *Queue) join(profile string, memory int64) (*ticket, time.Duration, erro
 }
 
 // admit gives the next turn to the profile with the fewest runs. A run that
-// does not fit yet is not overtaken, or a large one would never start.
+// does not fit yet is not overtaken, or a large one would never start. One that
+// must wait for a session's end is, or it would hold up all others for hours.
 func (q *Queue) admit() {
 	for len(q.waiting) > 0 {
-		next := q.waiting[0]
+		var next *ticket
 		for _, t := range q.waiting {
-			if t.running < next.running || t.running == next.running && t.lastTurn < next.lastTurn {
+			if q.lasting+t.memory > q.capacity.Memory {
+				continue
+			}
+			if next == nil || t.running < next.running || t.running == next.running && t.lastTurn < next.lastTurn {
 				next = t
 			}
 		}
-		if q.runs >= q.capacity.Runs || q.memory+next.memory > q.capacity.Memory {
+		if next == nil || q.runs >= q.capacity.Runs || q.memory+next.memory > q.capacity.Memory {
 			return
 		}
 		if q.capacity.RunsEach > 0 && next.running >= q.capacity.RunsEach {
 			return
 		}
 		q.runs++
-		q.memory += next.memory
+		if q.memory += next.memory; next.lasts {
+			q.lasting += next.memory
+		}
 		q.turns++
 		next.running, next.lastTurn = next.running+1, q.turns
 		q.decide(next, nil)

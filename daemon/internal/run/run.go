@@ -214,7 +214,7 @@ func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err erro
 }
 
 func (r *run) join(q *queue.Queue) (queue.Turn, error) {
-	return q.Join(r.spec.Caller.Identity.Profile, r.spec.Limits.Memory, r.patient)
+	return q.Join(r.spec.Caller.Identity.Profile, r.spec.Limits.Memory, queue.Terms{Patient: r.patient, Lasts: r.spec.Lasts})
 }
 
 func (r *run) resolveAgain(caller *resolve.Caller) error {
