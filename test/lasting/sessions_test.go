@@ -73,6 +73,9 @@ func TestASessionKeepsItsFolderVariablesAndProcesses(t *testing.T) {
 	}
 	s.prints(": "+strings.Repeat("x", 200_000)+"; export LONG=yes", "")
 	s.contains(s.do(`export BIG=$(head -c 200000 /dev/zero | tr '\0' x)`).Hint, "too large")
+	s.do("export POSIXLY_CORRECT=1")
+	s.prints("echo $POSIXLY_CORRECT; unset POSIXLY_CORRECT", "1\n")
+	s.prints("printenv POSIXLY_CORRECT BASH_ENV", "")
 	s.prints(`export PATH=/none; echo $LONG ${#BIG}`, "yes 0\n")
 	s.prints(`PATH=/usr/bin:/bin; rm -r $PWD`, "")
 	s.refused(errorOf(s.try(client.Request{Command: "rm *"})), "invalid_cwd", "nothing ran")
@@ -191,6 +194,9 @@ func TestAScriptWithOtherGrantsRunsApart(t *testing.T) {
 		if result := s.send(client.Request{Skill: "plain", Script: "look", Secrets: map[string]string{"K": "0123456789"}}); strings.Contains(result.Stdout, "inside") {
 			t.Errorf("a secret entered the session: %+v", result)
 		}
+		s.do("mkdir /dev/shm/own; cd /dev/shm/own")
+		s.refused(errorOf(s.try(client.Request{Skill: "keyed", Script: "look"})), "invalid_cwd", "apart")
+		s.prints("pwd", "/dev/shm/own\n")
 	}
 }
 

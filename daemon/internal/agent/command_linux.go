@@ -29,6 +29,7 @@ __skilld_save() {
 trap '{ builtin set +euxv; __skilld_save; } 2>/dev/null' EXIT
 unset BASH_ENV
 if [[ ${_SKILLD_BASH_ENV-} ]]; then export BASH_ENV=$_SKILLD_BASH_ENV; unset _SKILLD_BASH_ENV; . "$BASH_ENV"; fi
+if [[ ${_SKILLD_POSIXLY_CORRECT+set} ]]; then export POSIXLY_CORRECT=$_SKILLD_POSIXLY_CORRECT; unset _SKILLD_POSIXLY_CORRECT; fi
 `
 
 // After a command's exit, what it started gets this long to pass on output, unless it sleeps.
@@ -117,7 +118,8 @@ func (c *command) spawn(s *start) (pid int, err error) {
 		_, _ = startup.WriteString(saveState)
 		startup.Close()
 		for i, variable := range env {
-			if strings.HasPrefix(variable, "BASH_ENV=") {
+			// With either, bash would not read saveState.
+			if strings.HasPrefix(variable, "BASH_ENV=") || strings.HasPrefix(variable, "POSIXLY_CORRECT=") {
 				env[i] = "_SKILLD_" + variable
 			}
 		}

@@ -14,6 +14,7 @@ import (
 	"skilld/daemon/internal/agent"
 	"skilld/internal/diskusage"
 	"skilld/internal/refusal"
+	"skilld/internal/subpath"
 	"skilld/mounts"
 	"skilld/sandbox"
 )
@@ -58,7 +59,11 @@ func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) erro
 	if errors.As(err, &report.Missing) {
 		outcome = sandbox.Result{Status: sandbox.Failed, ExitCode: 127, Usage: sandbox.Usage{EnforcedBy: r.base.Features.EnforcedBy}}
 	} else if dir, ok := errors.AsType[*sandbox.DirError](err); ok && report.Dir != mounts.WorkspaceDir {
-		if r.guestOf != nil && r.guestOf.lostDir(dir.Dir) {
+		// Another sandbox has the session's workspace, but not its /dev/shm, say, where the folder may well be.
+		seesIt := r.inside || subpath.Within(dir.Dir, mounts.UserData) || subpath.Within(dir.Dir, "/tmp")
+		if r.guestOf != nil && !seesIt {
+			return refusal.Invalid.Errorf("invalid_cwd", "nothing ran, since this gets a sandbox apart from the session's, which cannot enter %q: %v; start it in %s", dir.Dir, dir.Err, mounts.WorkspaceDir)
+		} else if r.guestOf != nil && r.guestOf.lostDir(dir.Dir) {
 			return refusal.Invalid.Errorf("invalid_cwd", "nothing ran, since the session's folder %q cannot be entered: %v; the next command starts in %s", dir.Dir, dir.Err, mounts.WorkspaceDir)
 		}
 		return refusal.Invalid.Errorf("invalid_cwd", "the run cannot start in %q: %v; give a folder of the sandbox that exists", dir.Dir, dir.Err)
