@@ -147,7 +147,7 @@ for _ in range(50):
     if os.fork() == 0: time.sleep(.5); os._exit(0)
 END
 python3 forks.py`)
-	s.contains(result.Hint, "limit of 24 processes")
+	s.contains(result.Hint, "limit of 24 processes", "The session was opened with that limit")
 	s.Eventually("a command starts again", func() bool {
 		result, err := s.try(client.Request{Command: "/bin/true"})
 		return err == nil && result.Status == client.StatusOK
@@ -176,11 +176,12 @@ func TestRulesAndRecordsAreThoseOfARun(t *testing.T) {
 }
 
 var twoSkills = map[string]string{
-	"skills/public/plain/SKILL.md":        testdaemon.SkillFile("plain"),
-	"skills/public/plain/scripts/look.sh": `echo $SKILL_DIR $PWD $A $LD_X; ls /dev/shm`,
-	"skills/public/keyed/SKILL.md":        testdaemon.SkillFile("keyed"),
-	"skills/public/keyed/scripts/look.sh": `echo ${#KEY} $PWD $A $LD_X; ls /dev/shm`,
-	"token":                               "hush-4f9a-17",
+	"skills/public/plain/SKILL.md":         testdaemon.SkillFile("plain"),
+	"skills/public/plain/scripts/look.sh":  `echo $SKILL_DIR $PWD $A $LD_X; ls /dev/shm`,
+	"skills/public/keyed/SKILL.md":         testdaemon.SkillFile("keyed"),
+	"skills/public/keyed/scripts/look.sh":  `echo ${#KEY} $PWD $A $LD_X; ls /dev/shm`,
+	"skills/public/keyed/scripts/serve.sh": "sleep 100 &",
+	"token":                                "hush-4f9a-17",
 }
 
 func TestAScriptWithOtherGrantsRunsApart(t *testing.T) {
@@ -194,6 +195,7 @@ func TestAScriptWithOtherGrantsRunsApart(t *testing.T) {
 		if result := s.send(client.Request{Skill: "plain", Script: "look", Secrets: map[string]string{"K": "0123456789"}}); strings.Contains(result.Stdout, "inside") {
 			t.Errorf("a secret entered the session: %+v", result)
 		}
+		s.contains(s.send(client.Request{Skill: "keyed", Script: "serve"}).Hint, "a secret enters no session")
 		s.do("mkdir /dev/shm/own; cd /dev/shm/own")
 		s.refused(errorOf(s.try(client.Request{Skill: "keyed", Script: "look"})), "invalid_cwd", "apart")
 		s.prints("pwd", "/dev/shm/own\n")
@@ -228,6 +230,7 @@ func TestASessionEndsWhenItLosesWhatItHad(t *testing.T) {
 		reload(baseConfig + sessionsOn + "limits: {timeout: 5m}\n")(s.site)
 		s.prints("cd /mnt/skills/public/new && ls", "SKILL.md\n")
 		s.prints("pwd", workDir+"\n")
+		s.contains(s.send(client.Request{Command: "cat /mnt/skills/public/new/SKILL.md"}).Hint, "came after the session")
 	})
 }
 

@@ -105,7 +105,10 @@ func (e *ending) misplaced(name string, dirs []string, endings ...string) string
 		return strings.TrimSpace(fmt.Sprintf("There is no %.200q, but there is %s. %s", target, quoteAll(places, " and "), advice))
 	}
 	_, mounted := e.Plan.HostPath(target)
+	hasTarget := func(s *skills.Skill) bool { return s.Enabled && subpath.Within(target, s.ContainerDir) }
 	switch {
+	case e.InSession && !mounted && slices.ContainsFunc(e.spec.View.Skills, hasTarget):
+		return fmt.Sprintf("%.200q is in a skill that came after the session was opened. Set the request's skill to it, or open a new session.", target)
 	case subpath.Within(target, e.spec.Layout.SkillsPath) && !mounted && e.Command != "":
 		return fmt.Sprintf("%.200q is outside the folders of the skills that this run may use; `ls %s/*` lists those.", target, text.ShellWord(e.spec.Layout.SkillsPath))
 	case subpath.Within(target, e.spec.Layout.SkillsPath) && !mounted:

@@ -96,8 +96,11 @@ func (e *ending) limitHints() (hints []string) {
 
 // raise says who can raise a limit, which is whoever set it.
 func (e *ending) raise(key string) string {
-	const request = "The request set that limit, and can ask for up to %v."
-	switch asked, allowed := e.spec.Limits, e.spec.Settings.Limits; {
+	asked, allowed, request := e.spec.Limits, e.spec.Settings.Limits, "The request set that limit, and can ask for up to %v."
+	if e.InSession && key != "timeout" && key != "output" {
+		asked, request = e.Limits, "The session was opened with that limit, and a new one can have up to %v."
+	}
+	switch {
 	case key == "disk" && e.AtQuota:
 		return "That was all the room within the workspace's quota (workspaces.quota); delete files from it."
 	case key == "memory" && e.AtCgroup:

@@ -142,7 +142,7 @@ func (s *Session) hostExited(err error) {
 	case outcome.Status == sandbox.OutOfMemory:
 		s.end("its processes passed the memory limit of " + units.BytesSize(float64(limits.Memory)))
 	case outcome.Status == sandbox.DiskLimit:
-		s.end("its processes wrote more than the disk limit of " + units.BytesSize(float64(limits.Disk)))
+		s.end("more was written to its folders than the disk limit of " + units.BytesSize(float64(limits.Disk)))
 	default:
 		if words := s.run.report.Result.Stderr; words != "" {
 			s.run.spec.Caller.State.Log.Warn("a session's agent failed", "session", s.id, "stderr", fmt.Sprintf("%.2000s", words))
