@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/diskusage"
 	"skilld/internal/refusal"
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hardening"
@@ -40,7 +41,7 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	}
 	var destroyed atomic.Bool
 	run := supervise.Run{
-		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked)}, Views: s.views, Idle: p.Idle,
+		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked(p.Own))}, Views: s.views, Idle: p.Idle,
 		Wait: func(outlived func()) (sandbox.Result, error) {
 			return s.wait(p, disk.FileSizeLimit(), outlived, &destroyed)
 		},
@@ -96,8 +97,14 @@ func (s *nativeSandbox) limit(run *supervise.Run, l sandbox.Limits, fileSize int
 	return hardening.Rlimits(fileSize, processes)
 }
 
-func (s *nativeSandbox) unlinked(_ context.Context, onDevice func(uint64) bool) (int64, bool, error) {
-	return s.procs.Unlinked(func(device uint64) bool { return onDevice(device) || slices.Contains(s.viewDevices, device) })
+func (s *nativeSandbox) unlinked(isOwn bool) diskusage.Unlinked {
+	own := 0
+	if isOwn {
+		own = scriptPID
+	}
+	return func(_ context.Context, onDevice func(uint64) bool) (int64, bool, error) {
+		return s.procs.Unlinked(func(device uint64) bool { return onDevice(device) || slices.Contains(s.viewDevices, device) }, own)
+	}
 }
 
 // wait awaits init's report on the script.

@@ -22,6 +22,7 @@ func checkSession(t *testing.T, d *testdaemon.Daemon) {
 		{client.Request{Command: "[ -t 0 ] && echo $A", Terminal: &client.Terminal{}}, "ok 1\r\n"},
 		// The session is at rest by the next one, and must be measured again.
 		{client.Request{}, ""},
+		{client.Request{Command: "sleep .7"}, "ok "},
 		{client.Request{Command: "for f in 1 2 3; do head -c 3M /dev/zero >$f; done; sleep 8"}, "disk_limit "},
 	} {
 		if c.want == "" {
@@ -29,6 +30,7 @@ func checkSession(t *testing.T, d *testdaemon.Daemon) {
 				t.Errorf("a closed port: %v", err)
 			}
 			time.Sleep(1200 * time.Millisecond)
+			d.Write("another writer's file", strings.Repeat("x", 16<<20))
 			continue
 		}
 		c.request.Session = id

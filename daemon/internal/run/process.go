@@ -114,7 +114,7 @@ func (r *run) runProcess(ctx context.Context, rn *Runner, process sandbox.Proces
 			return sandbox.Result{}, err
 		}
 		process.Commands, process.Env = [][]string{command}, agent.Env
-		process.Idle, r.hosts.proxy = r.hosts.idle, proxy
+		process.Own, process.Idle, r.hosts.proxy = true, r.hosts.idle, proxy
 	}
 	return r.sandbox.Run(diskusage.WithOwner(ctx, profile), process)
 }

@@ -93,6 +93,9 @@ type Process struct {
 	// [ProxyPort] of its own 127.0.0.1. The connections have a CloseWrite method,
 	// and are Proxy's to close. The backend closes the listener as Run returns.
 	Proxy func(net.Listener)
+	// Own says that the program is skilld's, and keeps no file of the mounts open. It may
+	// close itself to inspection without counting as one that hides such files.
+	Own bool
 	// Idle, if set, gets true when the process is the only one and will do nothing until
 	// false has been sent. Its limits are measured seldom in between.
 	Idle <-chan bool

@@ -52,7 +52,7 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 	}
 	r := &run{engineSandbox: s, process: p, unsent: make(chan error, 1), answers: make(chan *wire.Unlinked, 1), request: wire.Start{
 		Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), NoStdin: p.Stdin == nil, MergeStderr: p.MergeStderr, Proxy: p.Proxy != nil,
-		Limits: s.overhead.include(p.Limits), FileSize: disk.FileSizeLimit(), Volumes: s.volumes,
+		Own: p.Own, Limits: s.overhead.include(p.Limits), FileSize: disk.FileSizeLimit(), Volumes: s.volumes,
 	}}
 	for _, command := range p.Commands {
 		r.request.Commands = append(r.request.Commands, wire.Convert[[]byte](command))

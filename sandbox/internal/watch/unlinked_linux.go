@@ -6,27 +6,35 @@ import (
 	"fmt"
 	"io/fs"
 	"math"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"skilld/internal/diskusage"
 )
 
-// Unlinked measures the deleted files that the script holds, as [diskusage.Unlinked] says.
-func (p Procs) Unlinked(onDevice func(uint64) bool) (held int64, sure bool, err error) {
-	err = p.scan(func(s *scan) { held, sure = s.unlinked(onDevice) })
+// Unlinked measures the deleted files that the script holds, as [diskusage.Unlinked] says. Own,
+// unless it is 0, is a process of skilld's that holds none, and cannot be looked into.
+func (p Procs) Unlinked(onDevice func(uint64) bool, own int) (held int64, sure bool, err error) {
+	err = p.scan(func(s *scan) { held, sure = s.unlinked(onDevice, own) })
 	return held, sure, err
 }
 
-func (s *scan) unlinked(onDevice func(uint64) bool) (held int64, sure bool) {
+// execTime is how long a child of skilld's own process is given to become a program that can be looked into.
+const execTime = 100 * time.Millisecond
+
+func (s *scan) unlinked(onDevice func(uint64) bool, own int) (held int64, sure bool) {
 	open := map[uint64]bool{}
-	pids := s.list(".")
+	pids := slices.DeleteFunc(s.list("."), func(pid string) bool { return pid == "1" || pid == strconv.Itoa(own) })
 	for _, pid := range pids {
-		if pid == "1" {
-			continue
-		}
 		fds, err := s.names(pid + "/fd")
+		if own != 0 && errors.Is(err, fs.ErrPermission) && len(s.read(pid+"/cmdline")) > 0 {
+			time.Sleep(execTime)
+			fds, err = s.names(pid + "/fd")
+		}
 		if errors.Is(err, fs.ErrPermission) && len(s.read(pid+"/cmdline")) > 0 {
 			return held, false
 		}
@@ -55,7 +63,7 @@ func (s *scan) unlinked(onDevice func(uint64) bool) (held int64, sure bool) {
 			var skip string
 			var major, minor uint32
 			var inode uint64
-			if pid == "1" || !strings.HasSuffix(line, " (deleted)\n") {
+			if !strings.HasSuffix(line, " (deleted)\n") {
 				continue
 			}
 			_, err := fmt.Sscanf(line, "%s %s %s %x:%x %d", &skip, &skip, &skip, &major, &minor, &inode)

@@ -166,7 +166,7 @@ func TestNothingIsMeasuredWithoutDescriptors(t *testing.T) {
 	withoutDescriptors(func() {
 		_, errs["memory"] = w.Stats()
 		_, errs["CPU"] = w.Procs.CPU()
-		_, _, errs["deleted files"] = w.Procs.Unlinked(func(uint64) bool { return true })
+		_, _, errs["deleted files"] = w.Procs.Unlinked(func(uint64) bool { return true }, 0)
 		_, errs["sockets"] = (&Cgroup{memoryDir: dir}).OverWithSockets(w.Procs, 1)
 		_, errs["cgroup"] = OpenCgroup(true, dir, dir, dir)
 	})

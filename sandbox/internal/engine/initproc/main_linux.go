@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -42,6 +43,7 @@ type process struct {
 	procs    watch.Procs
 	cgroup   *cgroup
 	oomScore *os.File
+	own      atomic.Int64    // the script's pid, if its program is skilld's
 	volumes  map[uint64]bool // the devices of writable mounts
 }
 

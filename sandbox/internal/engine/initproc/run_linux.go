@@ -68,6 +68,9 @@ func (p *process) run(start wire.Start) {
 			if script, err = p.spawn(program, args, env, streams.files(start.MergeStderr), start.FileSize); err != nil {
 				return refusal.Unavailable.Errorf("start_failed", "cannot run %s: %w", program, err)
 			}
+			if start.Own {
+				p.own.Store(int64(script))
+			}
 			streams.carry(p.conn, start.NoStdin)
 			return nil
 		},
@@ -160,7 +163,7 @@ func reap(script int, outlived func()) (status unix.WaitStatus) {
 }
 
 func (p *process) countUnlinked() {
-	bytes, sure, err := p.procs.Unlinked(func(device uint64) bool { return p.volumes[device] })
+	bytes, sure, err := p.procs.Unlinked(func(device uint64) bool { return p.volumes[device] }, int(p.own.Load()))
 	answer := &wire.Unlinked{Bytes: bytes, Sure: sure}
 	if err != nil {
 		answer.Failure = err.Error()

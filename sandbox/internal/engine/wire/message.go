@@ -81,8 +81,8 @@ type Start struct {
 	Env      [][]byte
 	Dir      []byte
 	NoStdin  bool
-	// MergeStderr is as in [contract.Process].
-	MergeStderr bool
+	// These are as in [contract.Process].
+	MergeStderr, Own bool
 	// Proxy asks for the connections to [contract.ProxyPort].
 	Proxy bool
 	// Limits include init's own threads and memory.
