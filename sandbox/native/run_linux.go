@@ -39,6 +39,7 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	if err != nil || ctx.Err() != nil {
 		return supervise.NotStarted(ctx, s.features.EnforcedBy, err)
 	}
+	disk.Offer(p)
 	var destroyed atomic.Bool
 	run := supervise.Run{
 		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked(p.Own))}, Views: s.views, Idle: p.Idle,

@@ -111,7 +111,8 @@ func TestForward(t *testing.T) {
 	must(0, forward.Start())(t)
 	defer func() { _ = forward.Process.Kill() }()
 	url := strings.TrimSpace(must(out.ReadString('\n'))(t))
-	answer := must(http.Get(url + "/../../v1/skills"))(t)
+	answer, err := http.Get(url + "/../../v1/skills")
+	must(0, err)(t)
 	defer answer.Body.Close()
 	if seen := string(must(io.ReadAll(answer.Body))(t)); !strings.HasPrefix(seen, "GET /../../v1/skills ") || strings.Contains(seen, "token-of-a") {
 		t.Errorf("the server got %s", seen)

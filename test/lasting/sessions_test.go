@@ -139,6 +139,22 @@ func TestLimitsHoldForTheWholeSession(t *testing.T) {
 	}
 }
 
+func TestACommandThatPassesTheDiskLimitAndExitsIsTold(t *testing.T) {
+	site := serve(t, sessionsOn, nil)
+	for range 5 {
+		s := site.open(client.SessionRequest{Limits: client.Limits{Disk: "100KiB"}})
+		if result := s.do("printf %70000s > a; printf %70000s > b"); result.Status != client.StatusDiskLimit {
+			t.Errorf("got %+v", result)
+		}
+		s.hasEnded("disk limit")
+	}
+}
+
+func TestARunNeverWaitsForItsOwnSession(t *testing.T) {
+	s := serve(t, sessionsOn+"capacity: {memory: 1536MiB}\n", twoSkills).open(client.SessionRequest{})
+	s.refused(errorOf(s.try(client.Request{Skill: "plain", Script: "look", Secrets: map[string]string{"K": "0123456789"}})), "limit_exceeded", "no room for both")
+}
+
 func TestTheLimitOfProcessesEndsNoSession(t *testing.T) {
 	s := serve(t, sessionsOn, nil).open(client.SessionRequest{Limits: client.Limits{PIDs: "24"}})
 	result := s.do(`cat > forks.py <<END

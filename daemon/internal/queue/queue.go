@@ -83,6 +83,16 @@ func (c Capacity) check(memory int64) error {
 		units.BytesSize(float64(memory)), units.BytesSize(float64(c.Memory)))
 }
 
+// HasRoomFor reports whether two runs with these memory limits could ever be under way together.
+func (q *Queue) HasRoomFor(first, second int64) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.capacity.PerRun > 0 {
+		first, second = min(first, q.capacity.PerRun), min(second, q.capacity.PerRun)
+	}
+	return q.capacity.Runs > 1 && first+second <= q.capacity.Memory
+}
+
 // Enter waits for a run's turn, and returns the function that ends it.
 func (q *Queue) Enter(ctx context.Context, profile string, memory int64) (leave func(), err error) {
 	await, err := q.Join(profile, memory, Terms{})

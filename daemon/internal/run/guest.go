@@ -34,6 +34,9 @@ func (r *run) visit(rn *Runner) (leave func(), err error) {
 	}
 	if r.inside = r.sandbox != nil; r.inside {
 		err = r.takeSessionLimits(host)
+	} else if !rn.Queue.HasRoomFor(r.spec.Limits.Memory, host.report.Limits.Memory) {
+		err = refusal.Forbidden.Errorf("limit_exceeded", "the run needs a sandbox of its own, since its grants differ from the session's, "+
+			"and the daemon's capacity has no room for both; end the session first, or have the operator raise capacity.runs and capacity.memory")
 	}
 	if err == nil {
 		err = s.enter(r.inside)
@@ -127,6 +130,10 @@ func (r *run) runInside(ctx context.Context, p sandbox.Process) (sandbox.Result,
 		if status := s.outcome.Status; status == sandbox.OutOfMemory || status == sandbox.DiskLimit {
 			result.Status = status
 		}
+	// A command can pass the limit and exit between two of the supervisor's checks.
+	case s.diskExceeded(s.lifetime):
+		s.endAtDiskLimit()
+		result.Status, r.report.SessionEnded = sandbox.DiskLimit, s.why()
 	case exit.Killed && ctx.Err() != nil:
 		result.Status = sandbox.Canceled
 	case exit.Killed:

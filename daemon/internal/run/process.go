@@ -114,6 +114,7 @@ func (r *run) runProcess(ctx context.Context, rn *Runner, process sandbox.Proces
 			return sandbox.Result{}, err
 		}
 		process.Commands, process.Env = [][]string{command}, agent.Env
+		process.OnDisk = func(exceeded func(context.Context) bool) { r.hosts.diskExceeded = exceeded }
 		process.Own, process.Idle, r.hosts.proxy = true, r.hosts.idle, proxy
 	}
 	return r.sandbox.Run(diskusage.WithOwner(ctx, profile), process)

@@ -33,6 +33,7 @@ type Session struct {
 	run                  *run // its own; guests read it once it is ready
 	agent                *agent.Client
 	proxy                *grants.Proxy
+	diskExceeded         func(context.Context) bool
 	idle                 chan bool
 	lifetime             context.Context
 	cancel               context.CancelFunc
@@ -142,7 +143,7 @@ func (s *Session) hostExited(err error) {
 	case outcome.Status == sandbox.OutOfMemory:
 		s.end("its processes passed the memory limit of " + units.BytesSize(float64(limits.Memory)))
 	case outcome.Status == sandbox.DiskLimit:
-		s.end("more was written to its folders than the disk limit of " + units.BytesSize(float64(limits.Disk)))
+		s.endAtDiskLimit()
 	default:
 		if words := s.run.report.Result.Stderr; words != "" {
 			s.run.spec.Caller.State.Log.Warn("a session's agent failed", "session", s.id, "stderr", fmt.Sprintf("%.2000s", words))
@@ -153,6 +154,10 @@ func (s *Session) hostExited(err error) {
 	close(s.exited)
 	s.agent.Close()
 	s.inside.Wait()
+}
+
+func (s *Session) endAtDiskLimit() {
+	s.end("more was written to its folders than the disk limit of " + units.BytesSize(float64(s.run.report.Limits.Disk)))
 }
 
 func (s *Session) isReady() bool {

@@ -96,6 +96,9 @@ type Process struct {
 	// Own says that the program is skilld's, and keeps no file of the mounts open. It may
 	// close itself to inspection without counting as one that hides such files.
 	Own bool
+	// OnDisk, if set, is given a function that tells at any time during the run whether
+	// the disk limit is exceeded. It is called before the process starts.
+	OnDisk func(exceeded func(context.Context) bool)
 	// Idle, if set, gets true when the process is the only one and will do nothing until
 	// false has been sent. Its limits are measured seldom in between.
 	Idle <-chan bool

@@ -63,6 +63,7 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 		go p.Proxy(listener)
 		go s.conn.Import(listener.dial)
 	}
+	disk.Offer(p)
 	idle, stopIdle := r.shareIdle()
 	defer stopIdle()
 	awaitOutput := s.copyOutput(p)

@@ -39,6 +39,16 @@ func (d Disk) Close() {
 // FileSizeLimit returns the script's RLIMIT_FSIZE.
 func (d Disk) FileSizeLimit() int64 { return d.meter.FileSizeLimit() }
 
+// Offer serves [contract.Process.OnDisk]. A failed measurement is left to the monitor, which ends the run.
+func (d Disk) Offer(p contract.Process) {
+	if p.OnDisk != nil {
+		p.OnDisk(func(ctx context.Context) bool {
+			exceeded, err := d.meter.Exceeded(ctx, nil)
+			return exceeded && err == nil
+		})
+	}
+}
+
 // Monitor returns the limit's monitor. Only the backend can see the deleted files
 // that the script holds.
 func (d Disk) Monitor(unlinked diskusage.Unlinked) Monitor {
