@@ -2,7 +2,9 @@ package shell
 
 import (
 	"errors"
+	"regexp"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -25,6 +27,10 @@ type Simple struct {
 // OutlineOf lists the simple commands in a command, those in substitutions too. Its
 // error completes the words "it has", for syntax by which bash could start others.
 func OutlineOf(command string) (outline Outline, err error) {
+	// Bash joins the lines into one expansion, where the parser sees plain text.
+	if strings.Contains(command, "$\\\n") {
+		return Outline{}, errors.New("a $ before a line's continuation")
+	}
 	parseErr := parse(command, func(file *syntax.File) {
 		syntax.Walk(file, func(node syntax.Node) bool {
 			if err == nil {
@@ -39,6 +45,10 @@ func OutlineOf(command string) (outline Outline, err error) {
 	return outline, err
 }
 
+// arrayElement matches the start of {name[index]}>file, which the parser can take for an argument.
+// Bash stores a descriptor there, and runs what the index substitutes, even in single quotes.
+var arrayElement = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?s)\A\{[^\['"]+\[.*\]\}\z`) })
+
 func (o *Outline) add(node syntax.Node, command string) error {
 	switch node := node.(type) {
 	case nil, *syntax.File, *syntax.Stmt, *syntax.BinaryCmd, *syntax.Subshell, *syntax.Block, *syntax.IfClause,
@@ -46,6 +56,9 @@ func (o *Outline) add(node syntax.Node, command string) error {
 	case *syntax.CallExpr:
 		words := make([]string, len(node.Args))
 		for i, word := range node.Args {
+			if arrayElement().MatchString(strings.ReplaceAll(command[word.Pos().Offset():word.End().Offset()], "\\\n", "")) {
+				return errors.New("an assignment")
+			}
 			value, err := literal(word)
 			if words[i] = strings.ReplaceAll(value, " ", "\x00"); err != nil || value == "" {
 				words[i] = "\x00"
@@ -79,17 +92,21 @@ func (o *Outline) redirect(r *syntax.Redirect) error {
 	if r.N != nil && strings.Trim(r.N.Value, "0123456789") != "" {
 		return errors.New("an assignment")
 	}
+	// Bash takes a number that is too large for a descriptor for a word of the command.
+	if r.N != nil && len(r.N.Value) > 9 {
+		return errors.New("a descriptor that is too large")
+	}
 	switch r.Op {
 	case syntax.Hdoc, syntax.DashHdoc:
 		_, err = hereDocument(r)
 		if err != nil {
 			return errors.New("a here-document that is not quoted, or does not end")
 		}
-	case syntax.RdrIn, syntax.DplIn, syntax.WordHdoc:
-	case syntax.DplOut:
-		// Bash expands the word of this one twice, if it is no descriptor.
-		if strings.Trim(target, "0123456789-") != "" {
-			return errors.New(">& before a file's name")
+	case syntax.RdrIn, syntax.WordHdoc:
+	case syntax.DplIn, syntax.DplOut:
+		// Bash expands any other word after >& twice, and takes what follows a "-" for a word of the command.
+		if word := r.Word.Lit(); word == "" || strings.Trim(strings.TrimSuffix(word, "-"), "0123456789") != "" {
+			return errors.New(">& or <& before something other than a descriptor")
 		}
 	default:
 		o.Writes = o.Writes || target != "/dev/null"

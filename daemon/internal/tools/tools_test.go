@@ -47,6 +47,15 @@ func TestCheck(t *testing.T) {
 		"git log `id`":                         "substitution",
 		"PATH=. git log":                       "assignment",
 		"git log {PATH}>/dev/null":             "assignment",
+		"git log {a['$(id)']}>/dev/null":       "assignment",
+		"git log {a\\\n['$(id)']}\\\n<&0":      "assignment",
+		`git log {a["X"]}<<<x`:                 "assignment",
+		`git log '{a[0]}' {a,b}/[x]* 2>&1`:     "",
+		"<&-id git log":                        "<&",
+		">&-1 git log":                         ">&",
+		"git log <&- 3>&2- >&3":                "",
+		"99999999999<f git log":                "too large",
+		"git log $\\\n{a['$(id)']}":            "continuation",
 		"git log ${X@P}":                       "expansion",
 		"git log $((X))":                       "arithmetic",
 		"for PATH in .; do git; done":          "loop",
@@ -84,6 +93,7 @@ func TestBashStartsNothingElseForAnAllowedCommand(t *testing.T) {
 	pieces := []string{
 		" ", " ", " x", "ok ", "ok ", "no", " no ", ";", "\n", "|", "&&", "&", "(", ")", "{ ", "; }", "$(", "$(ok)", "`", "'", `"`, `\`, "\\\n", "#", "$", "$'", `\'`,
 		"$X", "${X}", "${X", "@P}", "[X]}", ":X}", "$[X]", "$((", "))", "<(", "<<E", "<<-E", "<<'E'", "\nE", "\n\tE", "\nE\n", "<<<", ">&", "2>&1", "<", "!", "=", "$(no)", "'$(no)'", "\t", "time ",
+		"{a[", "{a['$(no)']}", "]}", "<&0", "<&-", ">&-",
 	}
 	dir, random := t.TempDir(), rand.New(rand.NewPCG(13, 6))
 	var script strings.Builder
