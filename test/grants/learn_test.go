@@ -90,6 +90,7 @@ func TestWhatIsLearned(t *testing.T) {
 		{client.Request{Script: "key"}, "\n# secrets: {X_API_KEY: {env: X_API_KEY}}", "skills:"},
 		{do("zz-tool"), `# The program "zz-tool" is missing`, "skills:"},
 		{do("curl -sS 127.0.0.1:81"), "granted as 127.0.0.1:81", "skills:"},
+		{do("PIP_INDEX_URL=https://pypi.invalid/simple pip install zz-lib"), `packages: {pip: ["zz-lib"]}`, "network"},
 		{do("false"), "not seen to lack", "skills:"},
 		{do("touch /data/x"), `# No rule can let it write "/data/x"`, "permissions"},
 		{do("curl -s https://a.invalid/; true"), "passed, but was refused", "commands"},
@@ -103,7 +104,30 @@ func TestWhatIsLearned(t *testing.T) {
 			t.Errorf("%+v: want %q without %q, got %+v, %v", c.Request, c.entry, c.not, result, err)
 		}
 	}
+	s.contains(s.learn("--timeout=50ms", "x", "do", "sleep 9").Entry, "the flag --timeout")
 	if result := s.execute(client.Request{Command: "true"}); result.Entry != "" {
 		t.Errorf("a request without learn got %q", result.Entry)
+	}
+}
+
+func TestAnEntryForAFolderNamedLikeAPatternFitsNoOtherSkill(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	server := s.newAPI(false)
+	for folder, name := range map[string]string{"public/*": "star", "public/other": "other"} {
+		s.skill(folder, map[string]string{
+			"SKILL.md": "---\nname: " + name + "\ndescription: Fetches.\n---\n", "scripts/go.sh": `curl -fsS "$1"`, "scripts/key.py": "import os\nos.environ['X_API_KEY']",
+		})
+	}
+	s.base = "backend: native\n"
+	const loopback = `  "*/*": {network: {allow: ["127.0.0.1:9"]}}` + "\n"
+	s.configure("skills:\n" + loopback)
+	entry := s.learn("star", "go", server.URL).Entry
+	shown, _ := s.Command("skills", "show", "star").Output()
+	s.contains(string(shown), `public/\*:`)
+
+	s.configure(entry + loopback)
+	if star, other := s.learn("star", "go", server.URL), s.learn("other", "go", server.URL); star.Status != client.StatusOK || other.Status == client.StatusOK {
+		t.Errorf("with\n%s\nthe skill got %+v, and the other %+v", entry, star, other)
 	}
 }

@@ -29,6 +29,27 @@ func (k SkillKey) Matches(name, folder string) bool {
 // make none: such a key is exact in version 1, and must not come to match more.
 func IsPattern(key string) bool { return strings.ContainsAny(key, "*?") }
 
+// KeyOf returns the key of `skills` for one source/folder and no other. A skill's
+// author names its folder, and may name it "*".
+func KeyOf(folder string) string {
+	if IsPattern(folder) {
+		return EscapePattern(folder)
+	}
+	return folder
+}
+
+// EscapePattern returns the pattern that matches only name.
+func EscapePattern(name string) string {
+	var out strings.Builder
+	for _, c := range name {
+		if strings.ContainsRune(`*?[]{}\!,$^|"' `, c) {
+			out.WriteByte('\\')
+		}
+		out.WriteRune(c)
+	}
+	return out.String()
+}
+
 // matchesSkill matches a pattern with a slash against source/folder, and any other against the name.
 func matchesSkill(pattern, name, folder string) bool {
 	if strings.Contains(pattern, "/") {

@@ -123,7 +123,7 @@ func (e *ending) withheldSecret(name string) string {
 // configLines writes keys of a skill's entry as the configuration would have them.
 func configLines(skill *skills.Skill, keys map[string]any, style yaml.Style) string {
 	var root yaml.Node
-	_ = root.Encode(map[string]any{"skills": map[string]any{skill.ID(): keys}}) // text, lists and maps always can be
+	_ = root.Encode(map[string]any{"skills": map[string]any{config.KeyOf(skill.ID()): keys}}) // text, lists and maps always can be
 	root.Content[1].Style = style
 	var out strings.Builder
 	encoder := yaml.NewEncoder(&out)

@@ -7,7 +7,9 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/resolve"
@@ -55,15 +57,19 @@ func (e *ending) place() (keys []string) {
 		keys = []string{"profiles", caller.Identity.Profile}
 	}
 	if e.Skill != nil {
-		keys = append(keys, "skills", e.Skill.ID())
+		keys = append(keys, "skills", config.KeyOf(e.Skill.ID()))
 	}
 	return keys
 }
 
 func (e *ending) learnHosts(d *entryDraft) {
 	var hosts []string
+	installer, packages := e.failedInstall()
+	prepares := len(packages) > 0 && e.Outcome.Status == sandbox.Failed && !e.reachedIndex()
 	for _, denial := range e.Traffic.Denials {
-		if grant, err := proxy.ParseGrant(denial.Target); err == nil && denial.Cause == proxy.NotGranted && !strings.Contains(denial.Target, "*") {
+		if prepares && strings.Contains(denial.Target, map[string]string{manifest.Pip: "pypi", manifest.NPM: "npm"}[installer]) {
+			d.comment("It was refused %q, which it does not need once its packages are prepared.", denial.Target)
+		} else if grant, err := proxy.ParseGrant(denial.Target); err == nil && denial.Cause == proxy.NotGranted && !strings.Contains(denial.Target, "*") {
 			hosts = append(hosts, grant.String())
 		} else {
 			d.comment("The connection to %q was refused: %s.", denial.Target, denial.Cause)
@@ -156,8 +162,12 @@ func (e *ending) learnSecret(d *entryDraft) {
 func (e *ending) learnLimits(d *entryDraft) {
 	var limits []string
 	now, allowed := e.Limits, e.spec.Settings.Limits
+	flags := e.spec.Caller.Snapshot.Config.Overrides.Limits
+	byFlag := map[string]bool{"timeout": flags.Timeout != 0, "memory": flags.Memory != 0, "disk": flags.Disk != 0, "pids": flags.PIDs != 0}
 	hit := func(key string, atEntry bool, doubled any) {
-		if atEntry {
+		if atEntry && byFlag[key] {
+			d.comment("It reached the limit of the flag --%s, which no entry overrules.", key)
+		} else if atEntry {
 			limits = append(limits, fmt.Sprintf("%s: %v", key, doubled))
 		} else {
 			d.comment("It reached its limit of %s. %s", key, e.raise(key))

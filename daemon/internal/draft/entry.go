@@ -78,25 +78,10 @@ func (d *drafter) entries(reports []unmet.Report) (entries []*entry) {
 func (d *drafter) keyOf(skill *skills.Skill, claims int) string {
 	_, byID := d.config.Entry(skill.ID())
 	_, byName := d.config.Entry(skill.Name)
-	switch {
-	case config.IsPattern(skill.ID()):
-		return escape(skill.ID())
-	case byName && !byID && claims == 1 && !config.IsPattern(skill.Name) && !strings.Contains(skill.Name, "/"):
+	if byName && !byID && claims == 1 && !config.IsPattern(skill.ID()+skill.Name) && !strings.Contains(skill.Name, "/") {
 		return skill.Name
 	}
-	return skill.ID()
-}
-
-// escape returns the pattern that matches only name.
-func escape(name string) string {
-	var out strings.Builder
-	for _, c := range name {
-		if strings.ContainsRune(`*?[]{}\!,$^|"' `, c) {
-			out.WriteByte('\\')
-		}
-		out.WriteRune(c)
-	}
-	return out.String()
+	return config.KeyOf(skill.ID())
 }
 
 // skillsItem returns the key `skills`, if any entry has something in it.
@@ -215,7 +200,7 @@ func scriptsSuggestion(report unmet.Report, settings config.Settings) []yamledit
 		if top == "scripts" || needs.IsExample(name) || len(top) > maxKeySize || strings.ContainsFunc(top, func(c rune) bool { return !strconv.IsPrint(c) || c == '\ufffd' }) {
 			continue
 		}
-		if top = escape(top); inFolder {
+		if top = config.EscapePattern(top); inFolder {
 			top += "/**"
 		}
 		if value := yamledit.Scalar(top); len(patterns) <= maxSuggested && !slices.ContainsFunc(patterns, func(p yamledit.Item) bool { return p.Value == value }) {

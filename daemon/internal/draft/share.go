@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"skilld/daemon/internal/config"
 )
 
 // leastSharers is how many skills make a pattern worth its lines.
@@ -56,11 +58,11 @@ func patternsFor(id string) (patterns []string) {
 	last := strings.LastIndex(id, "/")
 	for i, c := range id {
 		if c == '/' {
-			patterns = append(patterns, escape(id[:i])+"/**")
+			patterns = append(patterns, config.EscapePattern(id[:i])+"/**")
 		} else if c == '-' && i > last {
-			patterns = append(patterns, escape(id[:i])+"-*")
+			patterns = append(patterns, config.EscapePattern(id[:i])+"-*")
 		}
 	}
 	// "a/b/**" also matches a/b itself.
-	return append(patterns, escape(id)+"/**")
+	return append(patterns, config.EscapePattern(id)+"/**")
 }
