@@ -32,10 +32,11 @@ func (d *drafter) addSources() error {
 	for _, source := range d.config.Sources {
 		p.isNew(skills.Source{Name: source.Name, Path: source.Path})
 	}
-	named := len(found) > 0
+	named, notes := len(found) > 0, len(d.Notes)
 	if !named {
 		// The last source wins a name.
-		found = slices.Concat(agentFolders(home, "home-"), agentFolders(here, ""), collection(here, home))
+		own := agentFolders(home, "home-")
+		found = slices.Concat(own, d.within(here, own, slices.Concat(agentFolders(here, ""), collection(here, home))))
 	}
 	var kept []skills.Source
 	for _, source := range slices.Backward(found) {
@@ -45,6 +46,9 @@ func (d *drafter) addSources() error {
 		}
 	}
 	if len(kept)+len(d.config.Sources) == 0 {
+		if len(d.Notes) > notes {
+			return refusal.NotFound.Errorf("skill_not_found", "%s", d.Notes[notes])
+		}
 		return refusal.NotFound.Errorf("skill_not_found",
 			"there is no skill in this folder, in its skills, .claude/skills or .agents/skills, or in those of the home folder; name a folder, as in `skilld init DIR`")
 	}
@@ -74,6 +78,28 @@ func (d *drafter) addSources() error {
 		items = append(items, list)
 	}
 	return d.add(items...)
+}
+
+// within leaves out each place that has a skill outside dir, other than those of the user's own
+// places. Skills can read each other's files, so a clone's symlink must not bring in a private one.
+func (d *drafter) within(dir string, own, found []skills.Source) []skills.Source {
+	known := &places{seen: map[string]bool{}}
+	for _, source := range own {
+		known.isNew(source)
+	}
+	return slices.DeleteFunc(found, func(source skills.Source) bool {
+		if d.hasSource(source.Path) {
+			return false
+		}
+		for _, skill := range skillsIn(source.Path) {
+			if !subpath.Within(skill.Dir, dir) && !known.seen[skill.Dir] {
+				d.note("%q is left out: a symlink leads from it to the skill in %q, which its other skills could then read. If you mean that, name it, as in `skilld init DIR`",
+					source.Path, skill.Dir)
+				return true
+			}
+		}
+		return false
+	})
 }
 
 func (d *drafter) hasSource(dir string) bool {
