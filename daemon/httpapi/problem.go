@@ -17,10 +17,6 @@ func Problem(err error) *client.Error {
 	return job.Problem(err)
 }
 
-func newProblem(status int, code, detail string) *client.Error {
-	return &client.Error{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: code, Detail: detail}
-}
-
 func writeProblem(w http.ResponseWriter, p *client.Error) {
 	w.Header().Set("Content-Type", "application/problem+json")
 	if p.Status == http.StatusUnauthorized {
@@ -49,7 +45,7 @@ type asProblems struct {
 func (w *asProblems) WriteHeader(status int) {
 	plain, ok := plainErrors[status]
 	if w.replaced = ok; ok {
-		writeProblem(w.ResponseWriter, newProblem(status, plain.code, plain.detail))
+		writeProblem(w.ResponseWriter, job.NewProblem(status, plain.code, plain.detail))
 	} else {
 		w.ResponseWriter.WriteHeader(status)
 	}

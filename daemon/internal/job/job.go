@@ -54,7 +54,6 @@ type job struct {
 var (
 	errInterrupted = errors.New("the daemon stops")
 	errDuplicate   = errors.New("another request took the key first")
-	errStopping    = refusal.Unavailable.Errorf("shutting_down", "the daemon is stopping; try again once it is back")
 )
 
 // Submit starts a run, and returns once it is stored and has a place in the queue. Stdin, which
@@ -117,7 +116,7 @@ func (s *Store) accept(j *job) (err error) {
 	s.mu.Lock()
 	if s.stopping {
 		s.mu.Unlock()
-		return errStopping
+		return run.ErrStopping
 	}
 	if s.live == nil {
 		s.live = map[string]*job{}

@@ -67,7 +67,12 @@ func unfinished(r *record, status string) *client.Result {
 // Problem returns the document that describes an error to a caller.
 func Problem(err error) *client.Error {
 	class, code := refusal.Of(err)
-	return &client.Error{Type: "about:blank", Title: http.StatusText(class.Status()), Status: class.Status(), Code: code, Detail: err.Error()}
+	return NewProblem(class.Status(), code, err.Error())
+}
+
+// NewProblem is Problem for a status that no class of refusal has.
+func NewProblem(status int, code, detail string) *client.Error {
+	return &client.Error{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: code, Detail: detail}
 }
 
 func joinHints(first, second string) string { return strings.TrimSpace(first + " " + second) }

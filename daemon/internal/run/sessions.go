@@ -25,6 +25,9 @@ import (
 // maxEnded is how many sessions of each profile can still say why they ended.
 const maxEnded = 1000
 
+// ErrStopping refuses what would outlive a daemon that has begun to stop.
+var ErrStopping = refusal.Unavailable.Errorf("shutting_down", "the daemon is stopping; try again once it is back")
+
 // Sessions are those of one daemon. The zero value is ready, and is safe for concurrent use.
 type Sessions struct {
 	mu       sync.Mutex
@@ -43,7 +46,7 @@ func (all *Sessions) add(s *Session, limit int) error {
 	all.mu.Lock()
 	defer all.mu.Unlock()
 	if all.stopping {
-		return refusal.Unavailable.Errorf("shutting_down", "the daemon is stopping; try again once it is back")
+		return ErrStopping
 	}
 	if all.open == nil {
 		all.open, all.ended = map[string]*Session{}, map[string][]ending{}
