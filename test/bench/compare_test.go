@@ -56,9 +56,10 @@ func bubblewrap(d *testdaemon.Daemon, s script) way {
 		"--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "--ro-bind", s.in(d), "/script", s.interpreter, "/script")
 }
 
-func execute(name string, d *testdaemon.Daemon, s script, workspace func() string) way {
+// viaDaemon is a way through a daemon, whose pool is to have the next sandbox ready.
+func viaDaemon(name string, d *testdaemon.Daemon, next func() client.Request) way {
 	return way{name, func() ([]byte, error) {
-		result, err := d.Execute(context.Background(), client.Request{Skill: "hello", Script: s.name, Workspace: workspace()})
+		result, err := d.Execute(context.Background(), next())
 		if err != nil {
 			return nil, err
 		}
@@ -66,6 +67,10 @@ func execute(name string, d *testdaemon.Daemon, s script, workspace func() strin
 	}, func() {
 		d.Eventually("the next sandbox", func() bool { return d.Metric("skilld_pool_ready") > 0 })
 	}}
+}
+
+func execute(name string, d *testdaemon.Daemon, s script, workspace func() string) way {
+	return viaDaemon(name, d, func() client.Request { return client.Request{Skill: "hello", Script: s.name, Workspace: workspace()} })
 }
 
 func named() string { return "w" }

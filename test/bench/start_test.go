@@ -24,6 +24,7 @@ func BenchmarkNative(b *testing.B) {
 			bubblewrap(d, s),
 			{name: "skilld run", run: func() ([]byte, error) { return d.Command("run", "hello", s.name).Output() }},
 			execute("execute", d, s, named),
+			command("skilld run --socket", testdaemon.Binary(b), "run", "--socket", d.Socket, "--workspace", named(), "hello", s.name),
 			execute("execute, ephemeral", d, s, func() string { return "" }),
 			execute("execute, new workspace", d, s, fresh),
 		}, "no sandbox", "bubblewrap")
