@@ -187,18 +187,31 @@ func (p *Proxy) forward(w http.ResponseWriter, request *http.Request, r *route) 
 	return err
 }
 
+// tunnel serves a CONNECT request.
 func (p *Proxy) tunnel(w http.ResponseWriter, _ *http.Request, r *route) error {
+	return p.carry(r, func() (net.Conn, io.Reader, error) {
+		script, buffered, err := http.NewResponseController(w).Hijack()
+		if err != nil {
+			return nil, nil, err
+		}
+		_, _ = io.WriteString(script, "HTTP/1.1 200 Connection established\r\n\r\n")
+		return script, buffered.Reader, nil
+	})
+}
+
+// carry serves a script's byte stream to a checked target. It calls accept for the
+// script's connection and a reader of it. An error before that refuses the connection.
+func (p *Proxy) carry(r *route, accept func() (net.Conn, io.Reader, error)) error {
 	server, fromServer, err := p.open(p.ctx, r)
 	if err != nil {
 		return err
 	}
 	defer server.Close()
-	script, buffered, err := http.NewResponseController(w).Hijack()
+	script, fromScript, err := accept()
 	if err != nil {
 		return err
 	}
 	defer script.Close()
-	_, _ = io.WriteString(script, "HTTP/1.1 200 Connection established\r\n\r\n")
-	relay.Join(script, buffered.Reader, server, fromServer)
+	relay.Join(script, fromScript, server, fromServer)
 	return nil
 }
