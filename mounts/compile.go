@@ -22,7 +22,7 @@ type enforcer struct {
 // compile chooses between a plain mount and the gate for each governed mount.
 func (p *planner) compile() error {
 	p.skills.guard.ReadOnly = true
-	p.skills.guard.Rules, p.skills.guard.Denials = p.Rules, &p.denials
+	p.skills.guard.Rules, p.skills.guard.Denials, p.skills.guard.Approvals = p.Rules, &p.denials, &p.approvals
 	entries := p.sorted()
 	p.chooseForSkills(entries)
 	if err := p.checkGate(p.skills, p.skillsPath); err != nil {
@@ -36,7 +36,7 @@ func (p *planner) compile() error {
 		if !e.governed {
 			continue
 		}
-		e.guard.Rules = p.Rules
+		e.guard.Rules, e.guard.Approvals = p.Rules, &p.approvals
 		p.choose(e)
 		if err := p.checkGate(e.enforcer, e.target); err != nil {
 			return err
@@ -48,7 +48,7 @@ func (p *planner) compile() error {
 // choose keeps a mount plain only if every path that could ever be in it gets
 // the same verdicts. A read-only bind over a part would not be exact: allowed
 // renames across it, or across its pinned parents, would fail. Nor can a mount
-// deny a read, since what it hides looks empty.
+// deny a read, since what it hides looks empty, or wait for an approver.
 func (p *planner) choose(e *entry) {
 	if readable, by := p.readable(e); !readable {
 		e.gated, e.by = true, by
@@ -57,6 +57,10 @@ func (p *planner) choose(e *entry) {
 	if e.writable {
 		if same, by := p.uniform(policy.Write, e); !same {
 			e.gated, e.by = true, by
+			return
+		}
+		if d := p.Rules.Decide(policy.Write, e.target); d.Interrupts() {
+			e.gated, e.by = true, d.By
 			return
 		}
 	}

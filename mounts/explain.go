@@ -45,6 +45,19 @@ type Explanation struct {
 	Mount   string // the container path of the mount; empty in the image
 	Gate    bool   // the gate enforces the verdict, not a plain mount
 	How     string // which of the two it is and why, in words
+	// Interrupts says that what is not Allowed waits for an approver, who may allow it.
+	Interrupts bool
+}
+
+// Verdict returns Allow, Deny or Interrupt.
+func (x Explanation) Verdict() policy.Mode {
+	switch {
+	case x.Allowed:
+		return policy.Allow
+	case x.Interrupts:
+		return policy.Interrupt
+	}
+	return policy.Deny
 }
 
 // Explain gives the verdict on a container path, which need not exist.
@@ -87,7 +100,7 @@ func (p *Plan) Explain(op policy.Operation, container string) (Explanation, erro
 	case refused != nil && refused.Errno != syscall.EACCES:
 		x.Cause = refused.Rule
 	case decision.By.Rule != nil:
-		x.Cause = decision.By.String()
+		x.Cause, x.Interrupts = decision.By.String(), decision.Interrupts()
 	case !e.governed:
 		x.Cause = "rules do not govern " + e.target
 	default:

@@ -99,6 +99,7 @@ func (t mountTable) Locate(name string) (fileapi.Location, error) {
 	default:
 		return at, fileapi.ErrOutside
 	}
+	at.Guard.Approvals = &t.fileApprovals
 	return at, nil
 }
 

@@ -52,9 +52,12 @@ type Plan struct {
 	skills     *enforcer           // of all of skillsPath
 	guarded    []string            // host paths that are overmounted or pinned wherever they show
 	denials    guard.Recorder
-	budget     *gate.Budget
-	branches   func() map[string][]string
-	files      fileapi.API
+	// The approvers of the gates, and of the file methods.
+	approvals, fileApprovals guard.Approvals
+
+	budget   *gate.Budget
+	branches func() map[string][]string
+	files    fileapi.API
 }
 
 // planner holds what is needed only while a plan is made.

@@ -46,7 +46,8 @@ func (p *planner) share() error {
 	var gated *enforcer
 	for _, target := range userDataTargets {
 		e := p.entries[target]
-		if !p.mayShare || e.role != workspaceRole || e.writesDenied || e.gated && !p.Rules.MayAllowBeneath(policy.Write, target) {
+		if !p.mayShare || e.role != workspaceRole || e.writesDenied ||
+			e.gated && !p.Rules.MayAllowBeneath(policy.Write, target) && !p.Rules.MayInterruptBeneath(policy.Write, target) {
 			continue
 		}
 		// Moving the folder aside would leave the path of a mount in it unguarded.
@@ -99,7 +100,7 @@ func (p *planner) allowsAllIn(dir string, except ...string) bool {
 func (p *Plan) sharedMount() sandbox.Mount {
 	view := func() sandbox.View {
 		first := p.shared[0]
-		g := &guard.Guard{Rules: first.guard.Rules, Denials: &p.denials, Roots: userDataTargets, Pinned: userDataTargets}
+		g := &guard.Guard{Rules: first.guard.Rules, Denials: &p.denials, Approvals: &p.approvals, Roots: userDataTargets, Pinned: userDataTargets}
 		for _, e := range p.shared {
 			g.Pinned = slices.Concat(g.Pinned, e.guard.Pinned)
 		}

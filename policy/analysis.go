@@ -9,18 +9,18 @@ import (
 // Uniform reports whether op has the same verdict on dir and on every possible
 // path beneath it, leaving out the paths in except and all beneath those. If
 // not, it names a rule that makes the difference. True is certain; rules too
-// intricate to compare give false.
+// intricate to compare give false. An interrupt differs from a denial.
 func (r *Rules) Uniform(op Operation, dir string, except ...string) (bool, Match) {
 	d := r.Decide(op, dir)
-	other := Deny
-	if !d.Allowed() {
-		other = Allow
+	for _, other := range []Mode{Allow, Deny, Interrupt} {
+		if other == d.mode() {
+			continue
+		}
+		if m, differs := r.table(op).mayGive(other, dir, 0, except); differs {
+			return false, cmp.Or(m, d.By)
+		}
 	}
-	m, differs := r.table(op).mayGive(other, dir, 0, except)
-	if !differs {
-		return true, Match{}
-	}
-	return false, cmp.Or(m, d.By)
+	return true, Match{}
 }
 
 // MayAllowBeneath reports whether op may be allowed on some path beneath dir,
@@ -30,9 +30,19 @@ func (r *Rules) MayAllowBeneath(op Operation, dir string) bool {
 	return may
 }
 
+// MayInterruptBeneath reports whether an interrupt rule may decide op on some path
+// beneath dir, existing or not. False is certain.
+func (r *Rules) MayInterruptBeneath(op Operation, dir string) bool {
+	_, may := r.table(op).mayGive(Interrupt, dir, 0, nil)
+	return may
+}
+
 // mayGive looks for a path beneath dir, outside except, that gets the verdict
 // from glob number from, from a later one, or for want of a match.
 func (t *table) mayGive(verdict Mode, dir string, from int, except []string) (Match, bool) {
+	if verdict != Allow && !slices.ContainsFunc(t.matches, func(m Match) bool { return m.Rule.Mode == verdict }) {
+		return Match{}, false
+	}
 	noRule := len(t.matches)
 	extra := []glob{subtree("/")}
 	for _, path := range except {
@@ -104,7 +114,7 @@ func (r *Rules) OpenFolders(isFolder func(path string) bool) []Decision {
 			path, whole := g.literal()
 			path = cmp.Or(path, "/")
 			slash := strings.HasSuffix(m.Pattern, "/")
-			if m.Rule.Mode != Deny || !slash && (!whole || !isFolder(path)) {
+			if m.Rule.Mode == Allow || !slash && (!whole || !isFolder(path)) {
 				continue
 			}
 			if !whole {

@@ -1,9 +1,9 @@
 // Package policy turns rules and limits into decisions. It does no I/O.
 //
-// A [Rule] allows or denies reading or writing on glob patterns. The first rule
-// that matches a path decides, and a path that none matches is allowed. [Compile]
-// joins all patterns into one automaton for each operation, so [Rules.Decide]
-// takes time linear in the path.
+// A [Rule] allows or denies reading or writing on glob patterns, or leaves that to an
+// approver. The first rule that matches a path decides, and a path that none matches
+// is allowed. [Compile] joins all patterns into one automaton for each operation, so
+// [Rules.Decide] takes time linear in the path.
 //
 // The automaton also answers questions about every path that could exist:
 // [Rules.Uniform] tells whether a whole folder has one verdict, and so whether a
@@ -34,6 +34,8 @@ type Mode string
 const (
 	Allow Mode = "allow"
 	Deny  Mode = "deny"
+	// Interrupt denies unless an approver allows the operation: see [Decision.Interrupts].
+	Interrupt Mode = "interrupt"
 )
 
 // Rule is one entry of a permissions list. The first that matches decides.
@@ -56,11 +58,9 @@ func (r Rule) Validate() error {
 		}
 	}
 	switch r.Mode {
-	case "", Allow, Deny:
-	case "interrupt":
-		return errors.New("mode interrupt is not supported, because a running script cannot wait for approval; use deny or allow")
+	case "", Allow, Deny, Interrupt:
 	default:
-		return fmt.Errorf("unknown mode %q; the modes are allow and deny", r.Mode)
+		return fmt.Errorf("unknown mode %q; the modes are allow, deny and interrupt", r.Mode)
 	}
 	if len(r.Paths) == 0 {
 		return errors.New(`the rule has no paths; write paths: ["/**"] to match all`)
@@ -102,13 +102,25 @@ func (m Match) place() string {
 type Decision struct {
 	Operation Operation
 	Path      string
-	// Verdict is Allow when no rule matches, which leaves it to the mount's mode.
+	// Verdict is Allow when no rule matches, which leaves it to the mount's mode. It is
+	// never Interrupt: such a rule gives Deny, so a program that asks nobody fails closed.
 	Verdict Mode
 	By      Match
 }
 
 // Allowed reports whether the rules let the operation go ahead.
 func (d Decision) Allowed() bool { return d.Verdict == Allow }
+
+// Interrupts reports whether an approver may overrule the denial.
+func (d Decision) Interrupts() bool { return d.mode() == Interrupt }
+
+// mode is that of the deciding rule.
+func (d Decision) mode() Mode {
+	if d.By.Rule == nil {
+		return d.Verdict
+	}
+	return d.By.Rule.Mode
+}
 
 // String gives the verdict and its cause on one line.
 func (d Decision) String() string {

@@ -84,8 +84,9 @@ func (r *Rules) Decide(op Operation, path string) Decision {
 	d := Decision{Operation: op, Path: path, Verdict: Allow}
 	t := r.table(op)
 	if g := t.first(path); g >= 0 {
-		d.By = t.matches[g]
-		d.Verdict = d.By.Rule.Mode
+		if d.By = t.matches[g]; d.By.Rule.Mode != Allow {
+			d.Verdict = Deny
+		}
 	}
 	return d
 }

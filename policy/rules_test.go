@@ -25,11 +25,10 @@ func compile(t testing.TB, lines ...string) *Rules {
 func TestValidateNamesTheCause(t *testing.T) {
 	read, all := []Operation{Read}, []string{"/**"}
 	cases := map[string][]Rule{
-		"no operations":     {{Paths: all}},
-		`operation "exec"`:  {{Operations: []Operation{"exec"}, Paths: all}},
-		"wait for approval": {{Operations: read, Paths: all, Mode: "interrupt"}},
-		`mode "block"`:      {{Operations: read, Paths: all, Mode: "block"}},
-		"no paths":          {{Operations: read}},
+		"no operations":    {{Paths: all}},
+		`operation "exec"`: {{Operations: []Operation{"exec"}, Paths: all}},
+		`mode "block"`:     {{Operations: read, Paths: all, Mode: "block"}},
+		"no paths":         {{Operations: read}},
 	}
 	for cause, patterns := range map[string][]string{
 		"start with /":  {"", "a", "**/.env", "{/a,/b}"},

@@ -45,10 +45,7 @@ assertions. The exit status is 1 if there is an error.`,
 		if err != nil {
 			return err
 		}
-		verdict := policy.Deny
-		if e.Allowed {
-			verdict = policy.Allow
-		}
+		verdict := e.Verdict()
 		return f.print(map[string]any{
 			"verdict": verdict, "operation": operation, "path": e.Path, "cause": e.Cause, "mount": e.Mount, "gate": e.Gate, "enforced_by": e.How,
 		}, [][]string{{string(verdict) + ":", string(operation) + " " + e.Path}, {"cause:", e.Cause}, {"enforced by:", e.How}})

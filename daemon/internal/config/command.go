@@ -21,21 +21,32 @@ func (c *Config) ResolveCommand(profile, name, folder string) Settings {
 	return s
 }
 
-// narrowed returns rules that deny all that either list denies. One list cannot
-// hold the exceptions of both, so where both have some, the skill's are dropped.
+// narrowed returns rules that are nowhere laxer than either list. One list cannot hold
+// the exceptions of both. So where the caller's has some, the skill's are dropped, and
+// its interrupts deny.
 func narrowed(caller, skill []policy.Rule) []policy.Rule {
 	if len(skill) == 0 {
 		return caller
 	}
-	allows := func(r policy.Rule) bool { return r.Mode != policy.Deny }
 	for len(caller) > 0 && allows(caller[len(caller)-1]) {
 		caller = caller[:len(caller)-1]
 	}
-	if !slices.ContainsFunc(caller, allows) {
-		return slices.Concat(caller, skill)
+	var first []policy.Rule
+	switch {
+	case slices.ContainsFunc(caller, allows):
+		first = slices.DeleteFunc(slices.Clone(skill), allows)
+		for i := range first {
+			first[i].Mode = policy.Deny
+		}
+		return slices.Concat(first, caller)
+	case slices.ContainsFunc(caller, func(r policy.Rule) bool { return r.Mode == policy.Interrupt }):
+		// An approver must not be asked for what the skill denies.
+		first = slices.DeleteFunc(slices.Clone(skill), func(r policy.Rule) bool { return r.Mode != policy.Deny })
 	}
-	return slices.Concat(slices.DeleteFunc(slices.Clone(skill), allows), caller)
+	return slices.Concat(first, caller, skill)
 }
+
+func allows(r policy.Rule) bool { return r.Mode != policy.Deny && r.Mode != policy.Interrupt }
 
 // Beyond names what a script's settings have, and those of a command that starts it lack.
 func (s Settings) Beyond(command Settings) (names []string) {
@@ -47,7 +58,7 @@ func (s Settings) Beyond(command Settings) (names []string) {
 	note("secrets", len(s.Secrets) > 0)
 	note("network", len(s.Network.Allow) > len(command.Network.Allow))
 	note("mounts", !slices.Equal(s.Mounts, command.Mounts))
-	note("allow rules", command.entryCommands == nil && slices.ContainsFunc(s.entryRules, func(r policy.Rule) bool { return r.Mode != policy.Deny }))
+	note("allow rules", command.entryCommands == nil && slices.ContainsFunc(s.entryRules, allows))
 	note("limits", capped(s.Limits, command.Limits) != s.Limits)
 	note("image", s.Image != command.Image)
 	note("packages", s.Packages.count() > command.Packages.count())

@@ -157,8 +157,8 @@ func (d *decoder) rule(v value) policy.Rule {
 				r.Paths = append(r.Paths, pattern)
 			}
 		},
-		// Validate knows the modes, and why it refuses some of deepagents'.
-		"mode": func(v value) { r.Mode = policy.Mode(strings.ToLower(strings.TrimSpace(d.scalar(v, "allow or deny")))) },
+		// Validate knows the modes.
+		"mode": func(v value) { r.Mode = policy.Mode(strings.ToLower(strings.TrimSpace(d.scalar(v, "allow, deny or interrupt")))) },
 	}, "operations", "paths")
 	if !ok {
 		return r
@@ -265,7 +265,7 @@ func (d *decoder) expectation(v value, c *Config) Expectation {
 	d.fields(v, fields{
 		"operation": func(v value) { e.Operation = d.operation(v) },
 		"path":      func(v value) { e.Path = d.containerPath(v) },
-		"verdict":   func(v value) { e.Verdict = policy.Mode(d.oneOf(v, string(policy.Allow), string(policy.Deny))) },
+		"verdict":   func(v value) { e.Verdict = policy.Mode(d.oneOf(v, string(policy.Allow), string(policy.Deny), string(policy.Interrupt))) },
 		"skill":     func(v value) { e.Skill = d.scalar(v, "a skill's name or source/folder") },
 		"profile": func(v value) {
 			if e.Profile = d.name(v); e.Profile == "" {

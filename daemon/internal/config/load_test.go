@@ -197,7 +197,7 @@ func TestMistakes(t *testing.T) {
 		{"mounts: [{host_path: a}]", "the key container_path is missing"},
 		{"mounts: [{host_path: a, container_path: a}]", `write it like "/a"`},
 		{"mounts: [{host_path: a, container_path: /a}, {host_path: b, container_path: /a/}]", "already on line 1"},
-		{"permissions:\n- {operations: [read], paths: [/a], mode: Interrupt}", "c.yaml:2: permissions[0]: mode interrupt is not supported"},
+		{"permissions:\n- {operations: [read], paths: [/a], mode: Ask}", "c.yaml:2: permissions[0]: unknown mode"},
 		{"permissions: [{operations: [wirte], paths: [/a]}]", "did you mean write?"},
 		{"permissions: [{operations: [], paths: [/a]}]", "no operations"},
 		{"network: {allow: []}", "network is granted to one skill at a time"},

@@ -49,7 +49,7 @@ func (e *ending) readOnly(name string) string {
 			continue
 		}
 		x, err := e.Plan.Explain(policy.Write, target)
-		if err != nil || x.Allowed {
+		if err != nil || x.Verdict() != policy.Deny {
 			continue
 		}
 		cause, instead := "the image cannot be changed", "Write to the workspace ("+mounts.WorkspaceDir+"), "+mounts.OutputsDir+" or /tmp instead."

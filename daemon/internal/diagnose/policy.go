@@ -57,7 +57,7 @@ func checkSkillsReadable(snap *state.Snapshot, profile string, found *findings) 
 		if err != nil || !skill.Enabled {
 			continue
 		}
-		if d := rules.Decide(policy.Read, skill.Location); !d.Allowed() {
+		if d := rules.Decide(policy.Read, skill.Location); !d.Allowed() && !d.Interrupts() {
 			found.add(levelError, fmt.Sprintf("%s:%d", snap.Config.File, d.By.Rule.Line),
 				"the skill %s is listed for the profile %s, but %q makes it unreadable; allow read of %q before that rule",
 				skill.Name, profile, d.By.Pattern, skill.ContainerDir+"/**")
@@ -86,7 +86,7 @@ func checkExpectation(st *state.State, e config.Expectation, found *findings) {
 	switch got, err := explain(st, e); {
 	case err != nil:
 		found.add(levelError, e.String(), "cannot check %s %q: %v", e.Operation, e.Path, err)
-	case got.Allowed != (e.Verdict == policy.Allow):
+	case got.Verdict() != e.Verdict:
 		found.add(levelError, e.String(), "expected %s for %s %q, but it is decided otherwise: %s", e.Verdict, e.Operation, e.Path, got.Cause)
 	default:
 		found.add(levelOK, e.String(), "%s %s %q, as expected", e.Verdict, e.Operation, e.Path)

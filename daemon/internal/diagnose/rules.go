@@ -62,7 +62,7 @@ func (u *patternUses) add(snap *state.Snapshot, sc state.Scope, rules *policy.Ru
 
 	here := map[pattern]use{}
 	for _, m := range rules.Outside(writable) {
-		if m.Rule.Mode == policy.Allow && slices.Contains(m.Rule.Operations, policy.Write) {
+		if m.Rule.Mode != policy.Deny && slices.Contains(m.Rule.Operations, policy.Write) {
 			here[patternOf(m)] = allowsReadOnly
 		}
 	}

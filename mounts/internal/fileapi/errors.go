@@ -12,7 +12,7 @@ import (
 // refuse turns an error into a refusal for a caller who asked for name. The
 // refusal holds no host path.
 func refuse(name string, err error) error {
-	if _, code := refusal.Of(err); err == nil || code != "internal" {
+	if _, code := refusal.Of(err); err == nil || code != "internal" || errors.Is(err, guard.Pending) {
 		return err
 	}
 	if denied, ok := errors.AsType[*guard.Error](err); ok {

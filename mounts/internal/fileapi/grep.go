@@ -73,7 +73,7 @@ func (a *API) Grep(ctx context.Context, q Search) (matches []Match, truncated bo
 	if top.isDir() {
 		err = w.walk(top, func(it item) (bool, error) {
 			if !it.isRegular() || !q.includes(paths.Rebase(it.path, top.path, ".")) {
-				return it.Guard.Shows(it.path), nil
+				return it.listable(), nil
 			}
 			f, err := it.open()
 			if err != nil {

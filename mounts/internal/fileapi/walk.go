@@ -207,7 +207,10 @@ func (a *API) collect(ctx context.Context, dir string, pick func(rel string) (ma
 		if match {
 			files = append(files, it.file())
 		}
-		return enter, nil
+		return enter && it.listable(), nil
 	})
 	return files, w.truncated, refuse(dir, err)
 }
+
+// listable reports whether a search may enter a folder. It asks no approver.
+func (it item) listable() bool { return it.Guard.Quiet().Read(it.path) == nil }

@@ -50,7 +50,7 @@ func newCompositeFS(c *Composite, dev device, process fuse.Owner) *compositeFS {
 	fs := &compositeFS{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
 		Composite:     c,
-		loop:          loop{dev: dev},
+		loop:          loop{dev: dev, held: held{approvals: c.Guard.Approvals}},
 		process:       process,
 		synthetic:     map[string]*syntheticDir{},
 		kept:          map[string]*host{},

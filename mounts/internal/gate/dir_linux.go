@@ -83,10 +83,10 @@ func (fs *fileSystem) Symlink(_ <-chan struct{}, in *fuse.InHeader, target, name
 
 func (fs *fileSystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out *fuse.EntryOut) fuse.Status {
 	old := fs.nodes[in.Oldnodeid]
+	if err := fs.guard.Link(fs.path(old), path.Join(fs.path(fs.nodes[in.NodeId]), name)); err != nil {
+		return status(err)
+	}
 	return fs.add(in.NodeId, name, old.file.kind, out, func(e entry) error {
-		if err := fs.guard.Link(fs.path(old), e.path); err != nil {
-			return err
-		}
 		var st unix.Stat_t
 		fd, err := fs.openPath(old, &st)
 		if err != nil {

@@ -74,7 +74,7 @@ func newFileSystem(g *Gate, dev device, process fuse.Owner) (*fileSystem, error)
 	root := &node{id: fuse.FUSE_ROOT_ID, file: identify(&h.stat)}
 	return &fileSystem{
 		RawFileSystem: fuse.NewDefaultRawFileSystem(),
-		loop:          loop{dev: dev},
+		loop:          loop{dev: dev, held: held{approvals: g.Guard.Approvals}},
 		host:          h,
 		guard:         g.Guard,
 		target:        g.Target,

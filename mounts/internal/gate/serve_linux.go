@@ -7,7 +7,6 @@ import (
 	"io"
 	"log"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,6 +14,8 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
+
+	"skilld/mounts/internal/guard"
 )
 
 // The requests that the loop must tell apart, from linux/fuse.h.
@@ -108,6 +109,7 @@ type loop struct {
 	blocked   [][]byte // requests that wait for a lock
 	lastRetry time.Time
 	deferred  atomic.Int32 // replies that goroutines have yet to send
+	held      held
 }
 
 // run serves fs until the unmount. Without fileLocks, the kernel keeps them itself.
@@ -143,6 +145,7 @@ func (l *loop) run(fs fuse.RawFileSystem, renames *sync.RWMutex, fileLocks bool)
 		if request != nil {
 			l.answer(request)
 		}
+		l.resume()
 		if len(l.blocked) > 0 && time.Since(l.lastRetry) >= lockRetry {
 			blocked := l.blocked
 			l.blocked, l.lastRetry = nil, time.Now()
@@ -174,7 +177,7 @@ func (l *loop) next() ([]byte, error) {
 			l.pause = spinPause
 		}
 		timeout := -1
-		if len(l.blocked) > 0 || l.failure != nil {
+		if len(l.blocked)+len(l.held.requests) > 0 || l.failure != nil {
 			timeout = int(lockRetry.Milliseconds())
 		}
 		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(dev), Events: unix.POLLIN}}, timeout); ready == 0 {
@@ -218,6 +221,8 @@ func (l *loop) answer(request []byte) {
 	}
 	code = fuse.Status(-(*fuse.OutHeader)(unsafe.Pointer(&reply[0])).Status)
 	switch {
+	case code == fuse.Status(guard.Pending):
+		l.hold(request)
 	case h.Opcode == opSetLkWait && code == fuse.EAGAIN:
 		l.blocked = append(l.blocked, bytes.Clone(request))
 	case l.stale != nil:
@@ -243,11 +248,9 @@ func (l *loop) dispatch(request []byte) ([]byte, fuse.Status) {
 	return l.out[:n], code
 }
 
-// interrupt ends a wait for a lock. Any other request has been answered by now.
+// interrupt ends a wait for a lock or an approver. Any other request has been answered by now.
 func (l *loop) interrupt(unique uint64) {
-	i := slices.IndexFunc(l.blocked, func(request []byte) bool { return header(request).Unique == unique })
-	if i >= 0 {
-		l.blocked = slices.Delete(l.blocked, i, i+1)
+	if withdraw(&l.blocked, unique) || withdraw(&l.held.requests, unique) {
 		l.dev.fail(unique, fuse.EINTR)
 	}
 }

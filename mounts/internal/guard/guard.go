@@ -2,7 +2,8 @@
 // file API both ask it, so a script and a caller get the same verdicts.
 //
 // It judges clean, absolute container paths with no symlink before the last
-// name, and does no I/O. Every refusal is an [*Error].
+// name, and does no I/O. Every refusal is an [*Error]. What an interrupt rule holds
+// gives [Pending] until its [Approver] has answered.
 package guard
 
 import (
@@ -32,7 +33,8 @@ type Guard struct {
 	// That can always be listed and never changed, and shows nothing else.
 	Roots []string
 
-	Denials *Recorder // may be nil
+	Denials   *Recorder  // may be nil
+	Approvals *Approvals // may be nil
 }
 
 // What a [Denial] names when no rule is the cause.
@@ -56,10 +58,10 @@ func (e *Error) Error() string {
 
 func (e *Error) Unwrap() error { return e.Errno }
 
-// Quiet returns a guard that gives the same verdicts and records none.
+// Quiet returns a guard that gives the same verdicts, but records none and asks no approver.
 func (g *Guard) Quiet() *Guard {
 	quiet := *g
-	quiet.Denials = nil
+	quiet.Denials, quiet.Approvals = nil, nil
 	return &quiet
 }
 
@@ -72,13 +74,23 @@ func (g *Guard) refuse(errno syscall.Errno, op policy.Operation, p, rule string)
 }
 
 func (g *Guard) ask(op policy.Operation, p string) error {
-	if d := g.Rules.Decide(op, p); !d.Allowed() {
+	if d := g.Rules.Decide(op, p); d.Interrupts() {
+		return g.approve(d)
+	} else if !d.Allowed() {
 		return g.refuse(syscall.EACCES, op, p, d.By.String())
 	}
 	return nil
 }
 
-func (g *Guard) readable(p string) bool { return g.Rules.Decide(policy.Read, p).Allowed() }
+// readable reports whether p may be read, if only with an approval.
+func (g *Guard) readable(p string) bool {
+	d := g.Rules.Decide(policy.Read, p)
+	return d.Allowed() || d.Interrupts()
+}
+
+func (g *Guard) mayPermitBeneath(op policy.Operation, dir string) bool {
+	return g.Rules.MayAllowBeneath(op, dir) || g.Rules.MayInterruptBeneath(op, dir)
+}
 
 // Hides reports whether p must seem not to exist. Ask it before touching the host.
 func (g *Guard) Hides(p string) bool {
@@ -99,7 +111,7 @@ func (g *Guard) Lookup(p string) error {
 		return nil
 	}
 	dir := path.Dir(p)
-	if g.Rules.MayAllowBeneath(policy.Read, dir) || (!g.ReadOnly && g.Rules.MayAllowBeneath(policy.Write, dir)) {
+	if g.mayPermitBeneath(policy.Read, dir) || (!g.ReadOnly && g.mayPermitBeneath(policy.Write, dir)) {
 		return nil
 	}
 	return g.ask(policy.Read, p)
@@ -160,8 +172,16 @@ func (g *Guard) Remove(p string) error {
 	return nil
 }
 
-// Link judges giving the file at from the further name to.
+// Link judges giving the file at from the further name to. It asks no approver, since
+// the other name would outlast the run, and lead later ones past the rule.
 func (g *Guard) Link(from, to string) error {
+	unasked := *g
+	unasked.Approvals = nil
+	return unasked.move(from, to)
+}
+
+// move judges showing the file at from at to.
+func (g *Guard) move(from, to string) error {
 	if err := g.Write(from); err != nil {
 		return err
 	}
@@ -185,13 +205,13 @@ func (g *Guard) Rename(from, to string, beneath Walk) error {
 	if err := g.Remove(from); err != nil {
 		return err
 	}
-	if err := g.Link(from, to); err != nil {
+	if err := g.move(from, to); err != nil {
 		return err
 	}
 	if beneath == nil || g.movesFreely(from, to) {
 		return nil
 	}
-	return beneath(func(rel string) error { return g.Link(from+"/"+rel, to+"/"+rel) })
+	return beneath(func(rel string) error { return g.move(from+"/"+rel, to+"/"+rel) })
 }
 
 // Exchange judges swapping a and b, as RENAME_EXCHANGE does.
@@ -206,10 +226,9 @@ func (g *Guard) Exchange(a, b string, beneathA, beneathB Walk) error {
 func (g *Guard) movesFreely(from, to string) bool {
 	uniform := func(op policy.Operation, dir string) bool {
 		same, _ := g.Rules.Uniform(op, dir)
-		return same
+		return same && g.Rules.Decide(op, dir).Allowed()
 	}
-	return uniform(policy.Write, from) && uniform(policy.Write, to) &&
-		uniform(policy.Read, from) && g.readable(from)
+	return uniform(policy.Write, from) && uniform(policy.Write, to) && uniform(policy.Read, from)
 }
 
 // inAny reports whether p is one of the paths, or beneath one.
