@@ -103,6 +103,8 @@ type Result struct {
 	// wins that, its source/folder. Script is a path inside it, and empty for a command.
 	Skill  string `json:"skill,omitempty"`
 	Script string `json:"script,omitempty"`
+	// Cwd, for a run in a session, is the folder in which the next one starts.
+	Cwd string `json:"cwd,omitempty"`
 	// Entry, after a request with Learn, is what the run lacked, as YAML for the configuration.
 	Entry string `json:"entry,omitempty"`
 }

@@ -80,6 +80,7 @@ func (s *Session) WriteFile(ctx context.Context, workspace, path string, content
 	if err != nil {
 		return nil, err
 	}
+	s.service.runner.Sessions.Uploaded(s.Profile(), workspace)
 	s.caller.Record(audit.Record{Event: audit.FileWrite, Workspace: workspace, Path: file.Path, Size: &file.Size})
 	return new(fileInfo(file)), nil
 }

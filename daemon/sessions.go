@@ -30,7 +30,7 @@ func (s *Session) EndSession(ctx context.Context, id string) error {
 
 // DialPort connects to a port of a session's loopback. The session is in use until the connection is closed.
 func (s *Session) DialPort(ctx context.Context, id string, port int) (net.Conn, error) {
-	conn, err := s.service.runner.Sessions.Dial(ctx, s.Profile(), id, port)
+	conn, err := s.service.runner.Sessions.Dial(ctx, s.caller, id, port)
 	if code := refusal.Code(err); err != nil && code != "port_unreachable" && ctx.Err() == nil {
 		return nil, s.Refused(err)
 	}

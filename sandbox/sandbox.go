@@ -34,11 +34,12 @@ type (
 	ImageSource = contract.ImageSource // a backend whose engine has images of its own
 	EngineImage = contract.EngineImage
 
-	Process = contract.Process // what a sandbox runs
-	Limits  = contract.Limits
-	Result  = contract.Result
-	Status  = contract.Status // what ended a run
-	Usage   = contract.Usage
+	Process   = contract.Process   // what a sandbox runs
+	DiskMeter = contract.DiskMeter // the disk limit of a process that lasts
+	Limits    = contract.Limits
+	Result    = contract.Result
+	Status    = contract.Status // what ended a run
+	Usage     = contract.Usage
 
 	MissingProgramError = contract.MissingProgramError
 	DirError            = contract.DirError

@@ -86,7 +86,9 @@ func (f *flags) printAuditEntry(entry daemon.AuditEntry) (err error) {
 	for _, arg := range r.Args {
 		add("arg", arg)
 	}
-	add("path", r.Path)
+	if add("path", r.Path); r.Port != 0 {
+		add("port", strconv.Itoa(r.Port))
+	}
 	add("status", cmp.Or(r.Status, r.ErrorCode))
 	for _, d := range r.Denials {
 		add("denied", d.Operation+":"+d.Path)

@@ -547,6 +547,7 @@ components:
         usage: {$ref: "#/components/schemas/Usage"}
         skill: {type: string, description: "The skill whose script or command ran: its name or, if another skill wins that, its source/folder."}
         script: {type: string, description: "The script's path inside the skill. Absent for a command."}
+        cwd: {type: string, description: "For a run in a session, the folder in which the next one starts."}
         entry: {type: string, description: "After a request with learn, what the run lacked, as YAML for the configuration."}
     Terminal:
       type: object

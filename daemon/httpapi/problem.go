@@ -5,7 +5,7 @@ import (
 	"net/http"
 
 	"skilld/client"
-	"skilld/daemon/internal/job"
+	"skilld/daemon/internal/reply"
 	"skilld/internal/refusal"
 )
 
@@ -14,7 +14,7 @@ func Problem(err error) *client.Error {
 	if refused, ok := errors.AsType[*client.Error](err); ok {
 		return refused
 	}
-	return job.Problem(err)
+	return reply.Problem(err)
 }
 
 func writeProblem(w http.ResponseWriter, p *client.Error) {
@@ -45,7 +45,7 @@ type asProblems struct {
 func (w *asProblems) WriteHeader(status int) {
 	plain, ok := plainErrors[status]
 	if w.replaced = ok; ok {
-		writeProblem(w.ResponseWriter, job.NewProblem(status, plain.code, plain.detail))
+		writeProblem(w.ResponseWriter, reply.NewProblem(status, plain.code, plain.detail))
 	} else {
 		w.ResponseWriter.WriteHeader(status)
 	}

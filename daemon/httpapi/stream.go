@@ -9,7 +9,7 @@ import (
 	"unicode/utf8"
 
 	"skilld/client"
-	"skilld/daemon/internal/job"
+	"skilld/daemon/internal/reply"
 	"skilld/internal/text"
 )
 
@@ -96,5 +96,5 @@ func (o *outputWriter) send(data []byte) error {
 	if len(data) == 0 {
 		return nil
 	}
-	return o.events.write(new(job.Event(data, o.stderr)))
+	return o.events.write(new(reply.Event(data, o.stderr)))
 }

@@ -72,7 +72,7 @@ func (s *sandboxSession) stream(ctx context.Context, api API, request client.Req
 		request.Session = id
 		result, err := api.Stream(ctx, request, streams)
 		if code := codeOf(err); id == "" || code != "session_ended" && code != "session_not_found" {
-			s.follow(ctx, opener, id)
+			s.follow(id, result)
 			return result, err
 		}
 		s.forget(id)
@@ -127,20 +127,11 @@ func (s *sandboxSession) current() (id, dir string) {
 }
 
 // follow notes the session's folder, which nobody can tell once it has ended.
-func (s *sandboxSession) follow(ctx context.Context, opener sessionOpener, id string) {
-	if id == "" {
-		return
-	}
-	list, err := opener.Sessions(ctx)
-	if err != nil {
-		return
-	}
+func (s *sandboxSession) follow(id string, result *client.Result) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, open := range list.Sessions {
-		if open.ID == s.id {
-			s.dir = open.Cwd
-		}
+	if id != "" && id == s.id && result != nil {
+		s.dir = cmp.Or(result.Cwd, s.dir)
 	}
 }
 

@@ -50,6 +50,9 @@ func (x *index) describe(f *folder, info fileInfo) {
 
 func (x *index) setFile(f *folder, key uint64, info fileInfo) {
 	old := f.files[key]
+	if old != 0 && old == info.id && x.current() && !x.ledger.outdated[old] {
+		x.ledger.correct(old, info.size)
+	}
 	x.ledger.replace(old, info.id, info.size)
 	switch {
 	case info.id == old:

@@ -57,7 +57,7 @@ type record struct {
 func (l *ledger) replace(old, id fileID, size int64) {
 	if id != 0 {
 		r := l.files[id]
-		l.resize(id, r.size, size)
+		l.resize(id, r.size, size, false)
 		l.files[id] = record{size, r.names + 1}
 		l.names++
 		delete(l.outdated, id)
@@ -67,14 +67,22 @@ func (l *ledger) replace(old, id fileID, size int64) {
 		if r := l.files[old]; r.names > 1 {
 			l.files[old] = record{r.size, r.names - 1}
 		} else {
-			l.resize(old, r.size, 0)
+			l.resize(old, r.size, 0, false)
 			l.files = deleteKey(l.files, old, &l.deletions)
 			delete(l.outdated, old)
 		}
 	}
 }
 
-func (l *ledger) resize(id fileID, from, to int64) {
+// correct notes a size that no event told of. The change may be of any age.
+func (l *ledger) correct(id fileID, size int64) {
+	if r := l.files[id]; r.size != size {
+		l.resize(id, r.size, size, true)
+		l.files[id] = record{size, r.names}
+	}
+}
+
+func (l *ledger) resize(id fileID, from, to int64, undated bool) {
 	if from == to {
 		return
 	}
@@ -88,7 +96,7 @@ func (l *ledger) resize(id fileID, from, to int64) {
 		delete(l.sizes, from)
 	}
 	for _, t := range l.tallies {
-		t.resize(id, from, to)
+		t.resize(id, from, to, t.paused.Load() && !undated)
 	}
 }
 
@@ -117,21 +125,34 @@ func deleteKey[K comparable, V any](m map[K]V, key K, deletions *int) map[K]V {
 // tally adds up the growth of files since it began. A file that shrinks or goes
 // makes no room for others.
 type tally struct {
-	before map[fileID]int64 // of the files whose size differs now
-	added  sum
-	ended  atomic.Bool
+	before        map[fileID]int64 // of the files whose size differs now
+	added         sum
+	paused, ended atomic.Bool
 }
 
-func (t *tally) resize(id fileID, from, to int64) {
+// resize leaves out growth that is known to be another's.
+func (t *tally) resize(id fileID, from, to int64, others bool) {
 	before, changed := t.before[id]
 	if !changed {
 		before = from
 	}
-	t.added.replace(max(from-before, 0), max(to-before, 0))
+	own := max(from-before, 0)
+	if others {
+		before = max(before, to-own)
+	}
+	t.added.replace(own, max(to-before, 0))
 	if to == before {
 		delete(t.before, id)
 	} else {
 		t.before[id] = before
+	}
+}
+
+// exempt takes a new file as one that had this size when the tally began.
+func (t *tally) exempt(id fileID, counted, size int64) {
+	if before, changed := t.before[id]; changed || counted == 0 {
+		t.added.replace(max(counted-before, 0), max(counted-size, 0))
+		t.before[id] = size
 	}
 }
 

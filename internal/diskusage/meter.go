@@ -24,10 +24,12 @@ const unlinkedEvery = 500 * time.Millisecond
 // the volumes lose more than the limit allows, the meter looks everywhere.
 type Meter struct {
 	cache   *cache
-	limit   int64
+	ceiling int64 // the limit that the run was given
 	largest int64 // of the files at the start
 
 	mu      sync.Mutex // held during a check
+	limit   int64      // the ceiling, or less where SetRoom says so
+	atRoom  bool
 	indexes []*index
 	mounts  []mount           // but for those that lie in another
 	volumes map[uint64]*index // one on each device
@@ -36,6 +38,9 @@ type Meter struct {
 	used, lost  int64 // at the last full look: the run's, and the volumes'
 	looking     bool  // the walks of that look are under way
 	sawUnlinked time.Time
+
+	paused      bool
+	lostAtPause int64
 }
 
 type mount struct {
@@ -54,7 +59,7 @@ func Start(ctx context.Context, paths []string, limit int64) (*Meter, error) {
 }
 
 func (c *cache) start(ctx context.Context, paths []string, limit int64) (_ *Meter, err error) {
-	m := &Meter{cache: c, limit: limit, volumes: map[uint64]*index{}}
+	m := &Meter{cache: c, ceiling: limit, limit: limit, volumes: map[uint64]*index{}}
 	defer func() {
 		if err != nil {
 			m.Close()
@@ -94,7 +99,7 @@ func (c *cache) start(ctx context.Context, paths []string, limit int64) (_ *Mete
 
 // FileSizeLimit returns a size that no file can reach within the limit, for
 // RLIMIT_FSIZE. It stops one fast writer between checks.
-func (m *Meter) FileSizeLimit() int64 { return add(add(m.limit, m.largest), 1) }
+func (m *Meter) FileSizeLimit() int64 { return add(add(m.ceiling, m.largest), 1) }
 
 // Exceeded is to be called every few milliseconds while the run goes on.
 func (m *Meter) Exceeded(ctx context.Context, unlinked Unlinked) (bool, error) {
@@ -111,6 +116,8 @@ func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool
 	defer m.mu.Unlock()
 	if m.volumes == nil {
 		return false, fs.ErrClosed
+	} else if m.paused {
+		return false, nil
 	}
 	lost, err := m.volumeLoss()
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"skilld/client"
@@ -66,6 +67,12 @@ func (s *site) remote(command string, args ...string) *exec.Cmd {
 	}
 	cmd.Env = append(os.Environ(), s.Env...)
 	return cmd
+}
+
+func (s *site) reload(config string) {
+	s.Write("skilld.yaml", config)
+	must(0, s.Process.Signal(syscall.SIGHUP))(s.t)
+	s.WaitForLog("reloaded")
 }
 
 func (s *site) kill() {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -33,11 +34,13 @@ class Echo(BaseHTTPRequestHandler):
 ThreadingHTTPServer(("127.0.0.1", 8000), Echo).serve_forever()
 `
 
+const startEcho = "cat > s.py; python3 s.py >log 2>&1 & until (: </dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep .05; done"
+
 func serveEcho(t *testing.T) session {
 	site := serve(t, "profiles: {a: {token_file: a, sessions: {max: 1}}, b: {token_file: b}}\n", map[string]string{"a": "token-of-a", "b": "token-of-b"})
 	site.Client, site.Env = client.New(site.Socket, client.WithToken("token-of-a")), append(site.Env, "SKILLD_TOKEN=token-of-a")
 	s := site.open(client.SessionRequest{})
-	s.send(client.Request{Command: "cat > s.py; python3 s.py >log 2>&1 & until (: </dev/tcp/127.0.0.1/8000) 2>/dev/null; do sleep .05; done", Stdin: echoServer})
+	s.send(client.Request{Command: startEcho, Stdin: echoServer})
 	return s
 }
 
@@ -46,7 +49,10 @@ func (s session) ask(token, method, path string, body io.Reader, header ...strin
 		return net.Dial("unix", s.Socket)
 	}}}
 	request := must(http.NewRequest(method, "http://skilld/v1/sessions/"+s.ID+"/ports/"+path, body))(s.t)
-	for header = append(header, "Authorization", "Bearer "+token); len(header) > 0; header = header[2:] {
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	for ; len(header) > 0; header = header[2:] {
 		request.Header.Set(header[0], header[1])
 	}
 	answer := must(web.Do(request))(s.t) //nolint:bodyclose // at the test's end
@@ -126,4 +132,27 @@ func TestForward(t *testing.T) {
 	if _ = forward.Wait(); forward.ProcessState.ExitCode() != 125 {
 		t.Errorf("forward: %v", forward.ProcessState)
 	}
+}
+
+func TestATunnelIsRecordedAndEndsWithItsToken(t *testing.T) {
+	keys := fmt.Sprintf("profiles: {a: {uids: [%d], token_file: a, sessions: {max: 1}}}\n", os.Getuid())
+	site := serve(t, keys, map[string]string{"a": "token-of-a"})
+	s := site.open(client.SessionRequest{})
+	s.send(client.Request{Command: startEcho, Stdin: echoServer})
+	var tunnels []io.ReadWriter
+	for _, token := range []string{"token-of-a", ""} {
+		_, body := s.ask(token, http.MethodGet, "8000/", nil, "Connection", "Upgrade", "Upgrade", "skilld-tcp")
+		tunnels = append(tunnels, body.(io.ReadWriter))
+	}
+	if log := string(must(s.Command("audit", "--event", "port_connect").Output())(t)); strings.Count(log, "profile=a workspace="+s.ID+" port=8000") != 2 {
+		t.Errorf("the log has %s", log)
+	}
+
+	s.Write("a", "a-new-token")
+	s.reload(baseConfig + keys)
+	if rest, _ := io.ReadAll(tunnels[0]); len(rest) > 0 {
+		t.Errorf("got %q", rest)
+	}
+	fmt.Fprint(tunnels[1], "GET /still HTTP/1.0\r\n\r\n")
+	s.contains(string(must(io.ReadAll(tunnels[1]))(t)), "GET /still")
 }

@@ -46,6 +46,9 @@ func (s session) do(command string) *client.Result {
 func (s session) prints(command, want string) *client.Result {
 	s.t.Helper()
 	result := s.do(command)
+	if command == "pwd" && result.Cwd+"\n" != want {
+		s.t.Errorf("the result has the folder %q, want %q", result.Cwd, want)
+	}
 	if result.Stdout != want {
 		s.t.Errorf("%s: want %q, got %+v", command, want, result)
 	}
@@ -220,11 +223,7 @@ func TestAScriptWithOtherGrantsRunsApart(t *testing.T) {
 
 func TestASessionEndsWhenItLosesWhatItHad(t *testing.T) {
 	reload := func(config string) func(*site) {
-		return func(s *site) {
-			s.Write("skilld.yaml", config)
-			must(0, s.Process.Signal(syscall.SIGHUP))(s.t)
-			s.WaitForLog("reloaded")
-		}
+		return func(s *site) { s.reload(config) }
 	}
 	for why, change := range map[string]func(*site){
 		"sessions are off":         reload(baseConfig),

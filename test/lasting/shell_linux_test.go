@@ -94,3 +94,27 @@ func TestATerminalNeedsTheRightToRunCommands(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 }
+
+func TestATerminalThatOutlastsACommandCountsAsASession(t *testing.T) {
+	s := serve(t, "sessions: {max: 1}\n", nil)
+	long := client.Request{Command: "sleep 1000", Terminal: &client.Terminal{}}
+	short := client.Request{Command: "true", Terminal: &client.Terminal{}}
+	open := s.open(client.SessionRequest{})
+	s.refused(errorOf(s.Execute(t.Context(), short)), "session_limit", "timeout of at most")
+	open.send(short)
+	must(0, s.EndSession(t.Context(), open.ID))(t)
+
+	run := must(s.Submit(t.Context(), long, ""))(t)
+	s.Eventually("the terminal", func() bool {
+		return must(s.Run(t.Context(), run.ID, client.RunOptions{}))(t).State == client.StateRunning
+	})
+	s.refused(errorOf(s.OpenSession(t.Context(), client.SessionRequest{})), "session_limit")
+	s.refused(errorOf(s.Execute(t.Context(), short)), "session_limit")
+	short.Limits.Timeout = "20s"
+	must(s.Execute(t.Context(), short))(t)
+
+	s.reload(baseConfig)
+	if run = must(s.Run(t.Context(), run.ID, client.RunOptions{Wait: time.Minute}))(t); run.Status != client.StatusCanceled {
+		t.Errorf("with sessions off, it is %+v", run)
+	}
+}

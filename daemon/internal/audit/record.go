@@ -32,6 +32,7 @@ const (
 	RunStart        Event = "run_start"
 	RunEnd          Event = "run_end"
 	Connect         Event = "connect"
+	PortConnect     Event = "port_connect"
 	Prepare         Event = "prepare"
 	Refusal         Event = "refusal"
 	FileWrite       Event = "file_write"
@@ -50,7 +51,7 @@ const (
 // Events returns the events that this version writes.
 func Events() []Event {
 	return []Event{
-		RunStart, RunEnd, Connect, Prepare, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload,
+		RunStart, RunEnd, Connect, PortConnect, Prepare, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload,
 		SkillRead, SkillActivate, SkillInstall, SkillRollback, SkillRemove, SkillEnable, SkillDisable,
 	}
 }
@@ -84,6 +85,7 @@ type Record struct {
 	PolicyHash   string       `json:"policy_hash,omitempty"`
 	Path         string       `json:"path,omitempty"` // of a file event
 	Size         *int64       `json:"size,omitempty"` // of a file write
+	Port         int          `json:"port,omitempty"` // of a session
 	Status       string       `json:"status,omitempty"`
 	ExitCode     *int         `json:"exit_code,omitempty"`
 	Denials      []Denial     `json:"denials,omitempty"`

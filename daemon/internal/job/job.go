@@ -21,6 +21,7 @@ import (
 	"skilld/client"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/reply"
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/run"
 	"skilld/daemon/internal/spool"
@@ -169,9 +170,9 @@ func (s *Store) finish(ctx context.Context, j *job, handle *run.Handle, input *s
 	case errors.Is(err, context.Canceled):
 		r.Result = unfinished(r, client.StatusCanceled)
 	case err != nil:
-		r.Error = Problem(err)
+		r.Error = reply.Problem(err)
 	case input.Err() != nil:
-		r.Error = Problem(input.Err())
+		r.Error = reply.Problem(input.Err())
 	default:
 		r.Result = &end.Report.Result
 	}

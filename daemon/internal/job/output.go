@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"skilld/client"
+	"skilld/daemon/internal/reply"
 	"skilld/internal/text"
 )
 
@@ -177,7 +178,7 @@ func (r *outputReader) next(final bool) (e client.Event, ok bool, err error) {
 		}
 		start := r.offset
 		if r.offset += int64(len(data)); r.offset > r.from {
-			e = Event(data[max(r.from-start, 0):], stderr)
+			e = reply.Event(data[max(r.from-start, 0):], stderr)
 			e.Offset = r.offset
 			return e, true, nil
 		}
@@ -211,19 +212,4 @@ func (r *outputReader) close() {
 	if r.file != nil {
 		r.file.Close()
 	}
-}
-
-// Event carries a copy of some output, as text wherever it is text.
-func Event(data []byte, stderr bool) (e client.Event) {
-	switch valid := utf8.Valid(data); {
-	case valid && stderr:
-		e.Stderr = string(data)
-	case valid:
-		e.Stdout = string(data)
-	case stderr:
-		e.StderrBase64 = append(e.StderrBase64, data...)
-	default:
-		e.StdoutBase64 = append(e.StdoutBase64, data...)
-	}
-	return e
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -62,17 +61,6 @@ func unfinished(r *record, status string) *client.Result {
 		ID: r.ID, Status: status, ExitCode: killedCode, Workspace: r.Workspace, Skill: r.Skill, Script: r.Script,
 		Files: []client.File{}, Denials: []client.Denial{},
 	}
-}
-
-// Problem returns the document that describes an error to a caller.
-func Problem(err error) *client.Error {
-	class, code := refusal.Of(err)
-	return NewProblem(class.Status(), code, err.Error())
-}
-
-// NewProblem is Problem for a status that no class of refusal has.
-func NewProblem(status int, code, detail string) *client.Error {
-	return &client.Error{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: code, Detail: detail}
 }
 
 func joinHints(first, second string) string { return strings.TrimSpace(first + " " + second) }

@@ -71,11 +71,21 @@ func (s *Spec) Shares(session *Spec) bool {
 		s.Settings.SandboxHash() == session.Settings.SandboxHash() && slices.EqualFunc(s.Manifests, session.Manifests, samePackages)
 }
 
-// Lost says what a session was started with that it would not get now, or nothing.
+// Lost says why the caller would not have its profile now, or nothing.
+func (c *Caller) Lost() string {
+	if now, err := c.Now(); err != nil || now.Identity.Profile != c.Identity.Profile {
+		return credentialsLost
+	}
+	return ""
+}
+
+const credentialsLost = "the credentials that opened it no longer belong to its profile"
+
+// Lost says what a session or a terminal was started with that it would not get now, or nothing.
 func (s *Spec) Lost() string {
 	c, err := s.Caller.Now()
 	if err != nil || c.Identity.Profile != s.Caller.Identity.Profile {
-		return "the credentials that opened it no longer belong to its profile"
+		return credentialsLost
 	}
 	if c.Snapshot == s.Caller.Snapshot && c.Snapshot.View(c.Identity.Profile) == s.View {
 		return ""

@@ -65,6 +65,8 @@ type Spec struct {
 	Internal bool
 	// Lasts marks a session's own run.
 	Lasts bool
+	// LongTerminal marks a terminal that may outlast a command, as a session may.
+	LongTerminal bool
 
 	// context is the id of the skill whose context a command has if it names none.
 	context string
@@ -140,7 +142,9 @@ func newSpec(c *Caller, request client.Request, context, id string) (*Spec, erro
 	if sessions := c.Snapshot.Config.Sessions(c.Identity.Profile); request.Terminal != nil && sessions.Max > 0 {
 		limits.Timeout = max(limits.Timeout, sessions.Lifetime)
 	}
-	return s, s.takeLimits(limits)
+	err := s.takeLimits(limits)
+	s.LongTerminal = s.Limits.Timeout > s.Settings.Limits.Timeout
+	return s, err
 }
 
 // takeLimits completes a spec that has its settings.

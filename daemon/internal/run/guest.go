@@ -48,6 +48,9 @@ func (r *run) visit(rn *Runner) (leave func(), err error) {
 	if r.inside {
 		r.base, r.packages, r.report.InSession = host.base, host.packages, true
 		r.noteSandbox()
+		if room, binds := s.fitQuota(); binds {
+			r.report.Limits.Disk, r.report.AtQuota = room, true
+		}
 	}
 	return func() {
 		s.leave(r.inside)
@@ -63,7 +66,7 @@ func (r *run) takeSessionLimits(host *run) error {
 	if wanted := limits.Override(asked); wanted.Memory < limits.Memory || wanted.CPUs < limits.CPUs || wanted.PIDs < limits.PIDs || wanted.Disk < limits.Disk {
 		return refusal.Invalid.Errorf("invalid_limit", "memory, cpus, pids and disk are limited for the whole session; lower them when you open it")
 	}
-	r.report.Limits, r.report.AtQuota, r.report.AtCgroup = limits, host.report.AtQuota, host.report.AtCgroup
+	r.report.Limits, r.report.AtCgroup = limits, host.report.AtCgroup
 	return err
 }
 
@@ -74,10 +77,12 @@ func (s *Session) enter(inside bool) error {
 		return ended(s.reason)
 	}
 	if s.runs++; inside {
+		s.commands++
 		s.inside.Add(1)
 	}
-	s.mu.Unlock()
-	s.wake()
+	if s.mu.Unlock(); inside {
+		s.wake()
+	}
 	return nil
 }
 
@@ -85,6 +90,7 @@ func (s *Session) leave(inside bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.runs--; inside {
+		s.commands--
 		s.inside.Done()
 	}
 	if s.runs == 0 && s.stopping {
@@ -131,7 +137,7 @@ func (r *run) runInside(ctx context.Context, p sandbox.Process) (sandbox.Result,
 			result.Status = status
 		}
 	// A command can pass the limit and exit between two of the supervisor's checks.
-	case s.diskExceeded(s.lifetime):
+	case s.disk.Exceeded(s.lifetime):
 		s.endAtDiskLimit()
 		result.Status, r.report.SessionEnded = sandbox.DiskLimit, s.why()
 	case exit.Killed && ctx.Err() != nil:

@@ -8,31 +8,46 @@ import (
 	"syscall"
 
 	"skilld/daemon/internal/agent"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/resolve"
 	"skilld/internal/refusal"
 	"skilld/sandbox"
 )
 
 // Dial connects to a port of a session's loopback. The session is in use until the
 // connection, which has a CloseWrite method, is closed.
-func (all *Sessions) Dial(ctx context.Context, profile, id string, port int) (net.Conn, error) {
+func (all *Sessions) Dial(ctx context.Context, c *resolve.Caller, id string, port int) (net.Conn, error) {
 	// Through the proxy's port, the caller would have the session's network without a command.
 	if port < 1 || port > 65535 || port == sandbox.ProxyPort {
 		return nil, refusal.Invalid.Errorf("invalid_request", "a session's port is a number from 1 to 65535, other than its proxy's %d", sandbox.ProxyPort)
 	}
-	s, done, err := all.use(profile, id)
+	s, done, err := all.use(c.Identity.Profile, id)
 	if err != nil {
 		return nil, err
 	}
 	conn, err := s.agent.Dial(ctx, port)
-	if err == nil {
-		stop := context.AfterFunc(s.lifetime, done)
-		return portConn{conn, func() { stop(); done() }}, nil
+	if err != nil {
+		done()
+		if errno, refused := errors.AsType[syscall.Errno](err); refused {
+			return nil, refusal.Unavailable.Errorf("port_unreachable", "nothing in the session takes connections at port %d (%w); start the server first", port, errno)
+		}
+		return nil, cmp.Or(ctx.Err(), ended(cmp.Or(s.why(), err.Error())))
 	}
-	done()
-	if errno, refused := errors.AsType[syscall.Errno](err); refused {
-		return nil, refusal.Unavailable.Errorf("port_unreachable", "nothing in the session takes connections at port %d (%w); start the server first", port, errno)
+	// The caller may have other credentials than those that opened the session.
+	all.mu.Lock()
+	detach := all.attachLocked(&attachment{lost: c.Lost, end: func() { _ = conn.Close(); done() }})
+	all.mu.Unlock()
+	stop := context.AfterFunc(s.lifetime, done)
+	open := portConn{conn, func() { stop(); detach(); done() }}
+
+	own := s.run.spec.Record
+	record := audit.Record{Event: audit.PortConnect, RunID: own.RunID, Session: s.id, Caller: c.Identity, Workspace: own.Workspace, Skill: own.Skill, Port: port}
+	if err := c.State.Events.Authorize(event.Event{Record: record}); err != nil {
+		_ = open.Close()
+		return nil, refusal.HostError{Err: err}
 	}
-	return nil, cmp.Or(ctx.Err(), ended(cmp.Or(s.why(), err.Error())))
+	return open, nil
 }
 
 type portConn struct {

@@ -48,6 +48,7 @@ func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) erro
 	for _, command := range r.packages.Commands(spec.Commands) {
 		process.Commands = append(process.Commands, slices.Concat(command, r.record.Args))
 	}
+	rn.Sessions.restBeside(ctx, r)
 	before := r.sandbox.Plan.Snapshot()
 
 	outcome, err := r.runProcess(ctx, rn, process)
@@ -72,6 +73,7 @@ func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) erro
 	}
 	if r.guestOf != nil {
 		r.moveSession(spec.Dir) // a detected script's cd
+		result.Cwd = r.guestOf.describe().Cwd
 	}
 	report.Outcome, report.Stderr, report.Plan = outcome, slices.Concat(mergedClues.Bytes(), clues.Bytes()), r.sandbox.Plan
 	result.ID, result.Workspace, result.Backend = r.record.RunID, cmp.Or(spec.Request.Workspace, r.record.RunID), r.base.Backend.Name
@@ -114,7 +116,7 @@ func (r *run) runProcess(ctx context.Context, rn *Runner, process sandbox.Proces
 			return sandbox.Result{}, err
 		}
 		process.Commands, process.Env = [][]string{command}, agent.Env
-		process.OnDisk = func(exceeded func(context.Context) bool) { r.hosts.diskExceeded = exceeded }
+		process.OnDisk = func(disk sandbox.DiskMeter) { r.hosts.disk = disk }
 		process.Own, process.Idle, r.hosts.proxy = true, r.hosts.idle, proxy
 	}
 	return r.sandbox.Run(diskusage.WithOwner(ctx, profile), process)

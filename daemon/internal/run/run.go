@@ -146,6 +146,13 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) (err
 		return r.refuse(err)
 	}
 	defer leave()
+	if r.spec.LongTerminal {
+		detach, err := rn.Sessions.attachTerminal(r.spec, r.handle.cancel)
+		if err != nil {
+			return r.refuse(err)
+		}
+		defer detach()
+	}
 	r.publish(r.event(event.Admitted))
 
 	defer func() { r.spec.Caller.State.Release(r.workspace) }()
@@ -214,7 +221,7 @@ func (r *run) admit(ctx context.Context, q *queue.Queue) (leave func(), err erro
 }
 
 func (r *run) join(q *queue.Queue) (queue.Turn, error) {
-	return q.Join(r.spec.Caller.Identity.Profile, r.spec.Limits.Memory, queue.Terms{Patient: r.patient, Lasts: r.spec.Lasts})
+	return q.Join(r.spec.Caller.Identity.Profile, r.spec.Limits.Memory, queue.Terms{Patient: r.patient, Lasts: r.spec.Lasts || r.spec.LongTerminal})
 }
 
 func (r *run) resolveAgain(caller *resolve.Caller) error {
@@ -238,6 +245,10 @@ func (r *run) openWorkspace(ctx context.Context) (err error) {
 	// Each run can overshoot a little, and that must not add up for ever.
 	if r.room < -quota {
 		return refusal.TooLarge.Errorf("quota_exceeded", "the workspace holds over twice its quota (workspaces.quota); delete files through the file API, or the workspace")
+	}
+	// A session's room is measured for each command.
+	if r.hosts != nil && quota > 0 {
+		r.room = quota
 	}
 	return nil
 }

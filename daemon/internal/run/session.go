@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/docker/go-units"
@@ -22,8 +23,6 @@ import (
 const (
 	codeSessionEnded = "session_ended"
 	daemonStops      = "the daemon stopped"
-	// restAfter is how long a session with no process is still measured at the full rate.
-	restAfter = time.Second
 )
 
 // Session is a sandbox that lasts. It is one run, of package agent's process, and so
@@ -33,7 +32,8 @@ type Session struct {
 	run                  *run // its own; guests read it once it is ready
 	agent                *agent.Client
 	proxy                *grants.Proxy
-	diskExceeded         func(context.Context) bool
+	disk                 sandbox.DiskMeter
+	atQuota              atomic.Bool // the workspace has less room than the disk limit leaves
 	idle                 chan bool
 	lifetime             context.Context
 	cancel               context.CancelFunc
@@ -51,6 +51,7 @@ type Session struct {
 	reason               string // why it ends
 	started, lastUsed    time.Time
 	uses, runs           int
+	commands             int // the runs that are inside
 	stopping             bool
 	idleTimer, restTimer *time.Timer
 	dir                  string
@@ -87,7 +88,7 @@ func (rn *Runner) OpenSession(ctx context.Context, c *resolve.Caller, request cl
 	s.mu.Lock()
 	s.started, s.lastUsed = time.Now(), time.Now()
 	s.idleTimer = time.AfterFunc(s.idleTime(), s.endIfIdle)
-	s.restTimer = time.AfterFunc(restAfter, s.rest)
+	s.restTimer = time.AfterFunc(restAfter, func() { s.rest(s.lifetime) })
 	s.mu.Unlock()
 	close(s.ready)
 	return new(s.describe()), nil
@@ -154,10 +155,6 @@ func (s *Session) hostExited(err error) {
 	close(s.exited)
 	s.agent.Close()
 	s.inside.Wait()
-}
-
-func (s *Session) endAtDiskLimit() {
-	s.end("more was written to its folders than the disk limit of " + units.BytesSize(float64(s.run.report.Limits.Disk)))
 }
 
 func (s *Session) isReady() bool {
@@ -253,34 +250,5 @@ func (s *Session) endIfIdle() {
 		s.idleTimer.Reset(left)
 	} else {
 		s.endLocked(fmt.Sprintf("it was idle for %v", idle))
-	}
-}
-
-// rest lets the supervisor measure seldom, if the agent is the only process and has no work.
-func (s *Session) rest() {
-	_ = s.agent.Ping(s.lifetime)
-	s.resting.Lock()
-	defer s.resting.Unlock()
-	s.mu.Lock()
-	runs := s.runs
-	s.mu.Unlock()
-	if runs == 0 && s.agent.Alone() {
-		s.tellSupervisor(true)
-	}
-}
-
-func (s *Session) wake() {
-	s.resting.Lock()
-	defer s.resting.Unlock()
-	s.tellSupervisor(false)
-}
-
-func (s *Session) tellSupervisor(atRest bool) {
-	if s.atRest != atRest {
-		s.atRest = atRest
-		select {
-		case s.idle <- atRest:
-		case <-s.exited:
-		}
 	}
 }

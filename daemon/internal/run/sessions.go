@@ -33,6 +33,7 @@ type Sessions struct {
 	mu       sync.Mutex
 	open     map[string]*Session // by id; also those that are starting
 	ended    map[string][]ending // by profile, the oldest first
+	attached map[*attachment]bool
 	stopping bool
 	running  sync.WaitGroup
 }
@@ -51,14 +52,8 @@ func (all *Sessions) add(s *Session, limit int) error {
 	if all.open == nil {
 		all.open, all.ended = map[string]*Session{}, map[string][]ending{}
 	}
-	count := 0
-	for _, other := range all.open {
-		if other.profile == s.profile {
-			count++
-		}
-	}
-	if count >= limit {
-		return refusal.Busy.Errorf("session_limit", "the profile has %d sessions open, which is its sessions.max; end one first", count)
+	if count := all.countLocked(s.profile); count >= limit {
+		return refusal.Busy.Errorf("session_limit", "the profile has %d sessions and terminals open, which is its sessions.max; end one first", count)
 	}
 	all.open[s.id] = s
 	all.running.Add(1)
@@ -107,6 +102,18 @@ func (all *Sessions) ready() []*Session {
 	return slices.DeleteFunc(list, func(s *Session) bool { return !s.isReady() })
 }
 
+// on returns the open sessions that have a workspace.
+func (all *Sessions) on(profile, workspace string) (found []*Session) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	for _, s := range all.open {
+		if s.profile == profile && s.isReady() && s.run.spec.Request.Workspace == workspace {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
 // List describes a profile's open sessions, the oldest first.
 func (all *Sessions) List(profile string) []client.Session {
 	list := []client.Session{}
@@ -125,10 +132,18 @@ func (all *Sessions) Count() int {
 	return len(all.open)
 }
 
-// Check ends the sessions that have lost what they were started with.
+// Check ends the sessions, connections and terminals that have lost what they were started with.
 func (all *Sessions) Check() {
 	for _, s := range all.ready() {
 		s.check()
+	}
+	all.mu.Lock()
+	attached := slices.Collect(maps.Keys(all.attached))
+	all.mu.Unlock()
+	for _, a := range attached {
+		if a.lost() != "" {
+			a.end()
+		}
 	}
 }
 

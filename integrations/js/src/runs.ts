@@ -17,7 +17,7 @@ export async function run(client: Client, request: Request, signal: AbortSignal,
       signal.throwIfAborted();
       session = await thread?.open(request.limits);
       const result = await client.execute({ ...request, session }, { signal });
-      if (session) await thread?.noteFolder();
+      if (session) thread?.noteFolder(session, result);
       // What was left out concerns the model only where it may explain a failure.
       return result.status === "ok" ? result : { ...result, hint: [result.hint, ...notes].filter(Boolean).join(" ") };
     } catch (error) {

@@ -3,7 +3,7 @@ import { warnOnce, WORKSPACE_DIR } from "./agent.js";
 import type { Client } from "./client.js";
 import { SkilldError } from "./error.js";
 import { Session } from "./session.js";
-import type { Limits } from "./types.js";
+import type { Limits, Result } from "./types.js";
 
 // How long it takes an adapter to notice that sessions were turned on.
 const ASK_AGAIN_MS = 60_000;
@@ -72,9 +72,8 @@ export class ThreadSession {
   }
 
   /** Learns where a command has left the session. */
-  async noteFolder(): Promise<void> {
-    const list = await this.#client.sessions().catch(() => undefined);
-    this.#folder = list?.sessions.find(({ id }) => id === this.#id)?.cwd ?? this.#folder;
+  noteFolder(id: string, { cwd }: Result): void {
+    if (id === this.#id && cwd) this.#folder = cwd;
   }
 
   /** Returns what the model has not been told yet. */

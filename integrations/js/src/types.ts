@@ -105,6 +105,8 @@ export interface Result {
   skill?: string;
   /** The script that ran, as a path inside the skill. */
   script?: string;
+  /** For a run in a session, the folder in which the next one starts. */
+  cwd?: string;
   /** After a request with `learn`, what the run lacked, as YAML for the configuration. */
   entry?: string;
 }

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"skilld/internal/diskusage"
 	"skilld/internal/refusal"
 	"skilld/internal/subpath"
 	"skilld/mounts/internal/hostfs"
@@ -119,6 +120,10 @@ func (a *API) Write(name string, content io.Reader, limit int64) (File, error) {
 		if err := hostfs.Mkdir(folder.host(), like); err != nil {
 			return File{}, refuse(name, err)
 		}
+	}
+	// An upload has its own limit.
+	if err := diskusage.Exempt(draft.File, it.host()); err != nil {
+		return File{}, refuse(name, err)
 	}
 	if err := draft.Publish(it.host()); err != nil {
 		return File{}, refuse(name, err)

@@ -96,12 +96,23 @@ type Process struct {
 	// Own says that the program is skilld's, and keeps no file of the mounts open. It may
 	// close itself to inspection without counting as one that hides such files.
 	Own bool
-	// OnDisk, if set, is given a function that tells at any time during the run whether
-	// the disk limit is exceeded. It is called before the process starts.
-	OnDisk func(exceeded func(context.Context) bool)
+	// OnDisk, if set, is given the meter of the disk limit before the process starts.
+	OnDisk func(DiskMeter)
 	// Idle, if set, gets true when the process is the only one and will do nothing until
 	// false has been sent. Its limits are measured seldom in between.
 	Idle <-chan bool
+}
+
+// DiskMeter is the disk limit of a process that lasts. A measurement that fails
+// here loosens nothing, and the backend's own next one ends the run.
+type DiskMeter interface {
+	Exceeded(context.Context) bool
+	// Pause is Exceeded for a process that will write nothing until Resume. What
+	// others write to its folders in between does not count.
+	Pause(context.Context) (exceeded bool)
+	Resume(context.Context)
+	// SetRoom bounds what may be added from now on, within the limit, and reports whether that binds.
+	SetRoom(ctx context.Context, room func() int64) (binds bool)
 }
 
 const (

@@ -39,14 +39,31 @@ func (d Disk) Close() {
 // FileSizeLimit returns the script's RLIMIT_FSIZE.
 func (d Disk) FileSizeLimit() int64 { return d.meter.FileSizeLimit() }
 
-// Offer serves [contract.Process.OnDisk]. A failed measurement is left to the monitor, which ends the run.
+// Offer serves [contract.Process.OnDisk].
 func (d Disk) Offer(p contract.Process) {
 	if p.OnDisk != nil {
-		p.OnDisk(func(ctx context.Context) bool {
-			exceeded, err := d.meter.Exceeded(ctx, nil)
-			return exceeded && err == nil
-		})
+		p.OnDisk(offered(d))
 	}
+}
+
+// offered leaves a failed measurement to the monitor, which ends the run.
+type offered Disk
+
+func (o offered) Exceeded(ctx context.Context) bool {
+	exceeded, err := o.meter.Exceeded(ctx, nil)
+	return exceeded && err == nil
+}
+
+func (o offered) Pause(ctx context.Context) bool {
+	exceeded, err := o.meter.Pause(ctx)
+	return exceeded && err == nil
+}
+
+func (o offered) Resume(ctx context.Context) { _ = o.meter.Resume(ctx) }
+
+func (o offered) SetRoom(ctx context.Context, room func() int64) bool {
+	binds, _ := o.meter.SetRoom(ctx, room)
+	return binds
 }
 
 // Monitor returns the limit's monitor. Only the backend can see the deleted files

@@ -41,7 +41,7 @@ async def run_async(
     await asyncio.to_thread(request.enter)
     while True:
         try:
-            return await asyncio.to_thread(request.finish, await client.execute(**request.options))
+            return request.finish(await client.execute(**request.options))
         except Error as error:
             if not await asyncio.to_thread(request.amend, error):
                 raise
@@ -51,7 +51,6 @@ class _Request:
     def __init__(self, options: Options, timeout: float | None, session: ThreadSession | None) -> None:
         self.options = options.copy()
         self._session = session
-        self._follows_folder = "cwd" not in options
         self._recovered = False
         self._notes: list[str] = []
         if timeout:
@@ -91,8 +90,8 @@ class _Request:
         return False
 
     def finish(self, result: Result) -> Result:
-        if self._session and self.options["session"] and self._follows_folder:
-            self._session.note_folder()
+        if self._session and self.options["session"]:
+            self._session.note_folder(self.options["session"], result.cwd)
         # What was left out concerns the model only where it may explain a failure.
         if result.status == "ok":
             return result

@@ -74,12 +74,10 @@ class ThreadSession:
         self.open()
         return folder
 
-    def note_folder(self) -> None:
-        """Learns where a command has left the session."""
-        with suppress(Error):
-            for info in self._client.sessions().sessions:
-                if info.id == self.id:
-                    self._folder = info.cwd
+    def note_folder(self, session: str, folder: str) -> None:
+        """Learns where a command has left a session."""
+        if folder and session == self.id:
+            self._folder = folder
 
     def take_notes(self) -> list[str]:
         """Returns what the model has not been told yet."""

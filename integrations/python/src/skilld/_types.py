@@ -74,7 +74,8 @@ class Result:
     """A finished run. `status` is ok, failed, timeout, out_of_memory, disk_limit, canceled or interrupted.
 
     `skill` and `script` say what ran, and are empty where there is none. After a request with `learn`,
-    `entry` is what the run lacked, as YAML for the configuration.
+    `entry` is what the run lacked, as YAML for the configuration. For a run in a session, `cwd` is the
+    folder in which the next one starts.
     """
 
     id: str
@@ -94,6 +95,7 @@ class Result:
     skill: str = ""
     script: str = ""
     entry: str = ""
+    cwd: str = ""
 
     @property
     def stdout_bytes(self) -> bytes:
