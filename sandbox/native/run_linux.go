@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 
 	"skilld/internal/diskusage"
+	"skilld/internal/programs"
 	"skilld/internal/refusal"
 	"skilld/sandbox"
 	"skilld/sandbox/internal/hardening"
-	"skilld/sandbox/internal/programs"
 	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/internal/watch"
 	"skilld/sandbox/native/internal/remote"

@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/programs"
 	"skilld/sandbox"
 	"skilld/sandbox/internal/machine"
-	"skilld/sandbox/internal/programs"
 	"skilld/sandbox/native/internal/remote"
 	"skilld/sandbox/native/internal/stub"
 )

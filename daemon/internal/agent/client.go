@@ -6,12 +6,13 @@ import (
 	"errors"
 	"io"
 	"net"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/libp2p/go-yamux/v5"
+
+	"skilld/daemon/internal/agent/wire"
 )
 
 // answerTime is how long the agent, which shares the session's CPU limit, gets to kill a command.
@@ -54,22 +55,22 @@ func (c Conn) Read(p []byte) (int, error) { return c.buffered.Read(p) }
 func (c Conn) Close() error { return c.Reset() }
 
 // ask opens a stream, and reads the first reply.
-func (c *Client) ask(ctx context.Context, r request) (conn Conn, first reply, err error) {
+func (c *Client) ask(ctx context.Context, r wire.Request) (conn Conn, first wire.Reply, err error) {
 	if conn.Stream, err = c.mux.OpenStream(ctx); err != nil {
 		return conn, first, ErrGone
 	}
 	conn.buffered = bufio.NewReader(conn.Stream)
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	if writeControl(conn, r) != nil || readControl(conn.buffered, &first) != nil {
+	if _, err := conn.Write(wire.Encode(&r)); err != nil || readReply(conn.buffered, &first) != nil {
 		conn.Close()
 		return conn, first, ErrGone
 	}
 	return conn, first, nil
 }
 
-// Ping waits until the agent answers, after which that frees the memory it has no use for.
+// Ping waits until the agent answers.
 func (c *Client) Ping(ctx context.Context) error {
-	conn, _, err := c.ask(ctx, request{})
+	conn, _, err := c.ask(ctx, wire.Request{})
 	if err == nil {
 		conn.Close()
 	}
@@ -78,7 +79,7 @@ func (c *Client) Ping(ctx context.Context) error {
 
 // Dial connects to a port of the sandbox's loopback.
 func (c *Client) Dial(ctx context.Context, port int) (Conn, error) {
-	conn, first, err := c.ask(ctx, request{Dial: port})
+	conn, first, err := c.ask(ctx, wire.Request{Dial: port})
 	if err == nil && first.Errno != 0 {
 		conn.Close()
 		return conn, first.Errno
@@ -125,16 +126,12 @@ type Exit struct {
 // Run starts a command, and keeps its timeout. After [ErrGone] it may still run, and the
 // session must be ended.
 func (c *Client) Run(ctx context.Context, p Command) (exit Exit, err error) {
-	s := &start{Env: convert[[]byte](p.Env), Dir: []byte(p.Dir), MergeStderr: p.MergeStderr, Save: p.Save}
-	for _, command := range p.Commands {
-		s.Commands = append(s.Commands, convert[[]byte](command))
-	}
 	began := time.Now()
 	// Once it is asked for, a command may start, and only its pid can end it.
 	starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), 6*answerTime)
 	defer cancel()
 	c.started.Add(1)
-	conn, first, err := c.ask(starting, request{Start: s})
+	conn, first, err := c.ask(starting, startRequest(p))
 	if err != nil {
 		return exit, err
 	}
@@ -156,15 +153,15 @@ func (c *Client) Run(ctx context.Context, p Command) (exit Exit, err error) {
 	stop := context.AfterFunc(running, func() {
 		killing, cancel := context.WithTimeout(context.Background(), answerTime)
 		defer cancel()
-		kill, answer, err := c.ask(killing, request{Kill: first.PID})
+		kill, answer, err := c.ask(killing, wire.Request{Kill: first.PID})
 		if killed <- answer.PID != 0; err == nil {
 			kill.Close()
 		} else if !exited.Load() {
 			c.Close()
 		}
 	})
-	var last reply
-	err = readControl(conn.buffered, &last, p.Stdout, p.Stderr)
+	var last wire.Reply
+	err = readReply(conn.buffered, &last, p.Stdout, p.Stderr)
 	if exited.Store(true); err != nil {
 		stop()
 		return exit, ErrGone
@@ -175,25 +172,8 @@ func (c *Client) Run(ctx context.Context, p Command) (exit Exit, err error) {
 	return exit, nil
 }
 
-func (c *Client) noteAlone(r reply) {
+func (c *Client) noteAlone(r wire.Reply) {
 	if r.AloneAfter != 0 {
 		c.alone.Store(int64(r.AloneAfter))
 	}
-}
-
-func exitOf(r reply) Exit {
-	exit := Exit{Code: r.Status.ExitStatus(), CPU: r.CPU, PeakMemory: r.PeakMemory, Detached: r.Detached, TooLarge: len(r.State) > MaxState}
-	if r.Status.Signaled() {
-		exit.Code = 128 + int(r.Status.Signal())
-	}
-	// An empty field ends it, so that one which was cut short does not count.
-	if state, whole := strings.CutSuffix(string(r.State), "\x00\x00"); whole && !exit.TooLarge {
-		fields := strings.Split(state, "\x00")
-		exit.Dir, exit.Env = fields[0], map[string]string{}
-		for _, variable := range fields[1:] {
-			name, value, _ := strings.Cut(variable, "=")
-			exit.Env[name] = value
-		}
-	}
-	return exit
 }

@@ -13,10 +13,26 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/daemon/internal/agent/wire"
 )
 
 // resize is xterm's sequence for a window's size, which no key sends.
 const resize = "\x1b[8;"
+
+// outputGrace is how long a job in the background may keep the terminal open.
+const outputGrace = time.Second
+
+func init() {
+	if size := os.Getenv(TerminalVariable); size != "" && len(os.Args) > 1 {
+		code, err := runOnTerminal(size, os.Args[1:])
+		if err != nil {
+			fmt.Fprintln(os.Stderr, "skilld-init:", err)
+			code = 127
+		}
+		unix.Exit(code)
+	}
+}
 
 // runOnTerminal runs a program on a terminal of the sandbox's own, which it connects to
 // stdin and stdout, and returns the program's exit code.
@@ -41,12 +57,11 @@ func runOnTerminal(size string, args []string) (int, error) {
 	go func() {
 		_ = cmd.Wait()
 		close(exited)
-		// A job in the background can keep the terminal open.
 		_ = master.SetReadDeadline(time.Now().Add(outputGrace))
 	}()
 	_, _ = io.Copy(struct{ io.Writer }{os.Stdout}, struct{ io.Reader }{master})
 	<-exited
-	return exitOf(reply{Status: cmd.ProcessState.Sys().(syscall.WaitStatus)}).Code, nil
+	return exitOf(wire.Reply{Status: cmd.ProcessState.Sys().(syscall.WaitStatus)}).Code, nil
 }
 
 func openSlave(master *os.File) (_ *os.File, err error) {

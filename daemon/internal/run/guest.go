@@ -12,6 +12,7 @@ import (
 	"skilld/daemon/internal/agent"
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/resolve"
+	"skilld/internal/programs"
 	"skilld/internal/refusal"
 	"skilld/mounts"
 	"skilld/sandbox"
@@ -159,11 +160,7 @@ func (r *run) runInside(ctx context.Context, p sandbox.Process) (sandbox.Result,
 func startError(e *agent.StartError, p sandbox.Process) error {
 	switch {
 	case e.Missing:
-		missing := &sandbox.MissingProgramError{}
-		for _, command := range p.Commands {
-			missing.Programs = append(missing.Programs, command[0])
-		}
-		return missing
+		return programs.Missing(p.Commands)
 	case e.BadDir != 0:
 		return refusal.Unavailable.Errorf("start_failed", "%w", &sandbox.DirError{Dir: p.Dir, Err: e.BadDir})
 	}

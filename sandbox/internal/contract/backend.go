@@ -6,8 +6,9 @@ import (
 	"context"
 	"io"
 	"net"
-	"strings"
 	"time"
+
+	"skilld/internal/programs"
 )
 
 // Backend makes sandboxes. It is safe for concurrent use.
@@ -123,11 +124,7 @@ const (
 )
 
 // MissingProgramError is Run's error when none of the Commands exists.
-type MissingProgramError struct{ Programs []string }
-
-func (e *MissingProgramError) Error() string {
-	return "no such program in the sandbox: " + strings.Join(e.Programs, ", ")
-}
+type MissingProgramError = programs.MissingError
 
 // DirError is in the chain of Run's error when the process cannot enter its Dir.
 type DirError struct {

@@ -11,10 +11,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"skilld/internal/programs"
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
-	"skilld/sandbox/internal/programs"
 	"skilld/sandbox/internal/supervise"
 )
 

@@ -11,12 +11,12 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/programs"
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 	"skilld/sandbox/internal/hardening"
 	"skilld/sandbox/internal/machine"
-	"skilld/sandbox/internal/programs"
 	"skilld/sandbox/internal/supervise"
 )
 

@@ -4,8 +4,6 @@ package programs
 import (
 	"path"
 	"strings"
-
-	"skilld/sandbox/internal/contract"
 )
 
 // Places returns the paths to try for a name, in order.
@@ -26,9 +24,16 @@ func Places(name string, env []string) (paths []string) {
 	return paths
 }
 
+// MissingError means that none of the programs exists.
+type MissingError struct{ Programs []string }
+
+func (e *MissingError) Error() string {
+	return "no such program in the sandbox: " + strings.Join(e.Programs, ", ")
+}
+
 // Missing is the error for commands of which no program exists.
 func Missing(commands [][]string) error {
-	missing := &contract.MissingProgramError{}
+	missing := &MissingError{}
 	for _, command := range commands {
 		missing.Programs = append(missing.Programs, command[0])
 	}
