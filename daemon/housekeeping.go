@@ -25,6 +25,7 @@ func (s *Service) KeepHouse(ctx context.Context) {
 		case <-tick:
 			s.tidy()
 			s.sweepSkills()
+			s.bytecode.Sweep()
 			s.expireWorkspaces()
 			s.jobs.PruneAll()
 		}

@@ -18,6 +18,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"skilld/daemon/internal/bytecode"
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/deps"
 	"skilld/daemon/internal/diagnose"
@@ -39,6 +40,7 @@ type Service struct {
 	reloading  sync.Mutex
 	runner     run.Runner
 	deps       deps.Resolver
+	bytecode   *bytecode.Cache
 	unmet      unmet.Finder
 	jobs       job.Store
 	metrics    http.Handler // nil unless long-lived
@@ -80,6 +82,8 @@ func newService(options Options, cfg *config.Config) (*Service, error) {
 		return nil, err
 	}
 	s.deps.Runner, s.runner.Packages = &s.runner, s.deps.Resolve
+	s.bytecode = bytecode.New(st, &s.runner)
+	s.runner.Provisioner.Bytecode = s.bytecode.Find
 	s.runner.Hint, s.runner.Learn = diagnose.Hint, diagnose.Learn
 	s.unmet.Runner = &s.runner
 	s.jobs.State, s.jobs.Runner = st, &s.runner
@@ -118,6 +122,7 @@ func (s *Service) Close() error {
 	cancel()
 	s.Drain(now)
 	s.background.Wait()
+	s.bytecode.Close()
 	err := errors.Join(s.runner.Provisioner.Close(), s.snapshot().Catalog.Close())
 	if s.state.LongLived {
 		err = errors.Join(err, s.state.Events.Audit.Sync())

@@ -27,6 +27,8 @@ import (
 // Provisioner is safe for concurrent use.
 type Provisioner struct {
 	Backends *Backends
+	// Bytecode, if set, is bytecode.Cache.Find. It is a field because a compiler is a run itself.
+	Bytecode func(*resolve.Spec, *Base, Packages) []Bytecode
 
 	state      *state.State
 	pool       *pool.Pool[poolKey, *Sandbox]
@@ -91,6 +93,7 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 	if err != nil {
 		return nil, err
 	}
+	extras = mountBytecode(env, extras, p.bytecode(spec, base, packages))
 	r := recipe{base: base, profile: spec.Caller.Identity.Profile, layout: spec.Layout, extras: extras}
 	r.limits = sandbox.Limits{CPUs: spec.Limits.CPUs, Memory: min(spec.Limits.Memory, base.Backend.Memory)}
 	env.SizeRuntimes(r.limits, base.Features.Cgroups == nil)
