@@ -32,6 +32,7 @@ type cache struct {
 
 	mu      sync.Mutex
 	indexes map[indexKey]*index
+	small   []*index // those that were kept for their stamps, in that order
 	spent   float64
 	held    int
 }
@@ -57,17 +58,19 @@ type indexKey struct {
 // cacheState is what the cache knows of an index.
 type cacheState struct {
 	upkeep
-	held      int  // entries
-	refused   bool // to make room for others
-	users     int
-	owner     string
-	lastRun   time.Time
-	verifying bool
-	expiry    *time.Timer
+	held       int  // entries
+	refused    bool // to make room for others
+	users      int
+	owner      string
+	lastRun    time.Time
+	verifying  bool
+	amongSmall bool
+	expiry     *time.Timer
 }
 
-// upkeep is what a watched index asks of the cache. It is zero for any other.
+// upkeep is what an index asks of the cache. Only a watched one has a cost.
 type upkeep struct {
+	stamped  bool
 	cost     float64
 	verifyAt time.Time
 }
@@ -160,8 +163,13 @@ func (c *cache) leave(x *index) {
 		c.mu.Unlock()
 		return
 	}
+	keep := x.cost > 0
+	if x.stamped && !x.evicted.Load() {
+		keep = true
+		c.keepSmall(x)
+	}
 	switch {
-	case x.cost == 0:
+	case !keep:
 		c.evict(x)
 	case x.expiry != nil:
 		x.expiry.Reset(keptFor)

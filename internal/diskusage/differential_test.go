@@ -165,7 +165,7 @@ func TestIndexAgreesWithAWalk(t *testing.T) {
 				m.Close()
 				mutator.step() // between runs
 			}
-			if watched && walks > looks/3 || !watched && walks != looks {
+			if watched && walks > looks/3 {
 				t.Errorf("%d of %d looks were walks", walks, looks)
 			}
 		})

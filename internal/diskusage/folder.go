@@ -1,6 +1,9 @@
 package diskusage
 
-import "hash/maphash"
+import (
+	"hash/maphash"
+	"strings"
+)
 
 // folder is a folder as it was last seen.
 type folder struct {
@@ -15,6 +18,15 @@ type folder struct {
 	removed  bool
 
 	fileDeletions, childDeletions int
+}
+
+// path leads to the folder from the root, whose own is empty.
+func (f *folder) path() string {
+	names := make([]string, f.depth)
+	for ; f.parent != nil; f = f.parent {
+		names[f.depth-1] = f.name
+	}
+	return strings.Join(names, "/")
 }
 
 func nameKey(name string) uint64 { return maphash.String(seed, name) }

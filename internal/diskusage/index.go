@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -40,6 +41,8 @@ type index struct {
 	ledger     ledger
 	folders    int
 	unreadable map[*folder]bool // true where a script could write
+	journals   []*Journal
+	stamps     []stamp // of a small index, if they can be relied on
 	watcher    *watcher
 	pending    []task // what the last step left to do
 	walkOnly   bool   // watching was tried, and cannot be had
@@ -78,7 +81,7 @@ func (x *index) use(ctx context.Context, e effort, watchAbove int, read func() e
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		x.ledger.dropEndedTallies()
+		x.dropEnded()
 		began, err := x.refresh(ctx, e, watchAbove)
 		x.report()
 		done := err != nil || e < finish || len(x.pending) == 0
@@ -97,15 +100,19 @@ func (x *index) use(ctx context.Context, e effort, watchAbove int, read func() e
 	}
 }
 
-// endTally does not wait for the lock: whoever takes it next drops the tally.
-func (x *index) endTally(t *tally) {
-	t.ended.Store(true)
+// tidy does not wait for the lock: whoever takes it next does the same.
+func (x *index) tidy() {
 	select {
 	case x.lock <- struct{}{}:
-		x.ledger.dropEndedTallies()
+		x.dropEnded()
 		<-x.lock
 	default:
 	}
+}
+
+func (x *index) dropEnded() {
+	x.ledger.tallies = slices.DeleteFunc(x.ledger.tallies, func(t *tally) bool { return t.ended.Load() })
+	x.journals = slices.DeleteFunc(x.journals, func(j *Journal) bool { return j.ended.Load() })
 }
 
 // refresh takes one step, and reports whether it queued a walk for later steps.
@@ -145,9 +152,15 @@ func (x *index) refresh(ctx context.Context, e effort, watchAbove int) (bool, er
 		return true, nil
 	}
 	x.urgent = false
+	if x.unchanged() {
+		return false, nil
+	}
 	if !x.current() {
 		// Half a walk would count new files beside ones that are gone.
 		return false, x.walk(ctx, watchAbove)
+	}
+	for _, j := range x.journals {
+		j.doubtful = j.doubtful || x.stale
 	}
 	x.pending = []task{{folder: x.root, whole: true}}
 	x.walking, x.stale, x.changed = true, false, false
@@ -201,7 +214,12 @@ func (x *index) walk(ctx context.Context, watchAbove int) error {
 	if x.watcher != nil || x.walkOnly {
 		watchAbove = 0
 	}
-	err := (&scan{index: x, ctx: ctx, tasks: []task{{folder: x.root, whole: true}}, stopAbove: watchAbove}).run()
+	s := scan{index: x, ctx: ctx, tasks: []task{{folder: x.root, whole: true}}, stopAbove: watchAbove, began: began}
+	s.stamping, x.stamps = x.watcher == nil && onLocalVolume(x.fd), nil
+	err := s.run()
+	if err == nil && len(x.unreadable) == 0 && x.ledger.names <= x.cache.threshold() {
+		x.stamps = s.taken
+	}
 	if errors.Is(err, errLarge) {
 		x.watcher = newWatcher(x.fd, x.key.path)
 		x.walkOnly = x.watcher == nil
@@ -234,7 +252,7 @@ func (x *index) stopWatching() {
 // or through one outside the folder.
 func (x *index) report() {
 	if x.watcher == nil {
-		x.cache.charge(x, upkeep{})
+		x.cache.charge(x, upkeep{stamped: len(x.stamps) > 0})
 		return
 	}
 	pause := max(100*x.walkTook, 10*time.Second)
@@ -267,7 +285,7 @@ func (x *index) blind() bool {
 
 // Size returns what lies beneath these folders. With an error it returns what it
 // could count; the error is [fs.ErrPermission] if a folder that a script could
-// fill cannot be read. It uses the indexes that runs left, and leaves none.
+// fill cannot be read. It uses the indexes that runs left, and starts no watch.
 func Size(ctx context.Context, paths ...string) (int64, error) {
 	return shared.size(ctx, paths)
 }

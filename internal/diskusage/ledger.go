@@ -4,7 +4,6 @@ import (
 	"hash/maphash"
 	"maps"
 	"math"
-	"slices"
 	"sync/atomic"
 )
 
@@ -25,11 +24,12 @@ func newFileID(device, inode uint64, born int64) fileID {
 
 // fileInfo is what stat says of an entry.
 type fileInfo struct {
-	id     fileID
-	size   int64 // as it is counted
-	device uint64
-	owner  uint32
-	isDir  bool
+	id      fileID
+	size    int64 // as it is counted
+	changed int64 // ctime, in nanoseconds
+	device  uint64
+	owner   uint32
+	isDir   bool
 }
 
 // Counted returns what an entry counts for, given the size and blocks from stat.
@@ -105,10 +105,6 @@ func (l *ledger) largest() (largest int64) {
 		largest = max(largest, size)
 	}
 	return largest
-}
-
-func (l *ledger) dropEndedTallies() {
-	l.tallies = slices.DeleteFunc(l.tallies, func(t *tally) bool { return t.ended.Load() })
 }
 
 // deleteKey also rebuilds the map once it has lost more keys than it has. A map

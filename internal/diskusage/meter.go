@@ -13,8 +13,15 @@ import (
 	"skilld/internal/subpath"
 )
 
-// unlinkedEvery is how often deleted files are looked for when the volumes give no cause.
-const unlinkedEvery = 500 * time.Millisecond
+const (
+	// unlinkedEvery is how often deleted files are looked for when the volumes give no cause.
+	unlinkedEvery = 500 * time.Millisecond
+	// maxSilence is how long a run may go on while nothing says whether its deleted files pass the limit.
+	maxSilence = 30 * time.Second
+)
+
+// ErrNoAnswer is from an [Unlinked] that has waited long enough. The next call may have the answer.
+var ErrNoAnswer = errors.New("the sandbox does not say which deleted files it holds; the machine may be overloaded")
 
 // Meter holds a run to a limit on what it adds to some folders: the size of new
 // entries, and the growth of others.
@@ -38,6 +45,9 @@ type Meter struct {
 	used, lost  int64 // at the last full look: the run's, and the volumes'
 	looking     bool  // the walks of that look are under way
 	sawUnlinked time.Time
+	// When deleted files were asked for, if there is no answer yet, and the volumes' loss then.
+	asked         time.Time
+	lostWhenAsked int64
 
 	paused      bool
 	lostAtPause int64
@@ -125,9 +135,17 @@ func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool
 	}
 	filling := m.used+lost-m.lost > m.limit
 	// Deleted files come first, so that one that is deleted meanwhile does not count twice.
-	held, sure := int64(0), true
-	if unlinked != nil && (filling || time.Since(m.sawUnlinked) > unlinkedEvery) {
+	held, sure, explained := int64(0), true, lost
+	if unlinked != nil && (filling || !m.asked.IsZero() || time.Since(m.sawUnlinked) > unlinkedEvery) {
+		if m.asked.IsZero() {
+			m.asked, m.lostWhenAsked = time.Now(), lost
+		}
 		held, sure, err = unlinked(ctx, func(device uint64) bool { return m.volumes[device] != nil })
+		if errors.Is(err, ErrNoAnswer) {
+			return m.exceededInSilence(ctx, filling)
+		}
+		// A late answer says nothing of what was lost since the question.
+		explained, m.asked = min(lost, m.lostWhenAsked), time.Time{}
 		if m.sawUnlinked = time.Now(); held > m.limit || err != nil {
 			return err == nil, err
 		}
@@ -153,7 +171,7 @@ func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool
 	}
 	used := add(r.used, held)
 	if filling {
-		m.used, m.lost = used, lost
+		m.used, m.lost = used, explained
 	} else if m.looking {
 		m.used = max(m.used, used)
 	}
@@ -161,6 +179,25 @@ func (m *Meter) exceeded(ctx context.Context, e effort, unlinked Unlinked) (bool
 	// What the volumes lost beyond that is someone else's doing, unless this run
 	// keeps files where we cannot see them.
 	return used > m.limit || (r.blind || !sure) && lost > m.limit, nil
+}
+
+// exceededInSilence is the check while deleted files cannot be seen. Others may be what fills
+// the volumes, so the run is charged only with what they lose while the answer is awaited.
+func (m *Meter) exceededInSilence(ctx context.Context, filling bool) (bool, error) {
+	r, err := m.added(ctx, prompt)
+	if err != nil {
+		return false, err
+	}
+	lost, err := m.volumeLoss()
+	switch {
+	case err != nil:
+		return false, err
+	case r.used > m.limit || lost-m.lostWhenAsked > m.limit || r.blind && lost > m.limit:
+		return true, nil
+	case filling && time.Since(m.asked) > maxSilence:
+		return false, ErrNoAnswer
+	}
+	return false, nil
 }
 
 // reading is the growth of all mounts, and what holds for any of their indexes.
@@ -221,7 +258,8 @@ func (m *Meter) Close() {
 func (m *Meter) release() {
 	defer m.mu.Unlock()
 	for _, mount := range m.mounts {
-		mount.index.endTally(mount.tally)
+		mount.tally.ended.Store(true)
+		mount.index.tidy()
 	}
 	for _, x := range m.indexes {
 		m.cache.release(x)

@@ -28,6 +28,8 @@ func tree(t *testing.T, files int) string {
 	return root
 }
 
+func sh(dir, script string) { check(exec.Command("sh", "-ec", `cd "$0"; `+script, dir).Run()) }
+
 func resize(path string, size int64) {
 	f := must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600))
 	check(errors.Join(f.Truncate(size), f.Close()))
@@ -86,13 +88,16 @@ func TestWhatCounts(t *testing.T) {
 		{"what is gone again", `truncate -s 1G new; rm new`, 0},
 		{"growth by a name that is gone", `truncate -s 3M twin1; rm twin1`, 3*mib - 4096},
 	} {
-		for way, watchAbove := range map[string]int{"watched": 1, "walked": 100} {
+		for way, watchAbove := range map[string]int{"watched": 1, "walked": 100, "stamped": 100} {
 			t.Run(test.name+", "+way, func(t *testing.T) {
 				root := tree(t, 3)
 				resize(root+"/old", mib)
 				check(errors.Join(os.Link(root+"/0", root+"/twin1"), os.Link(root+"/0", root+"/twin2")))
+				if way == "stamped" {
+					time.Sleep(clockStep)
+				}
 				m := start(t, testCache(t, watchAbove), mib, root)
-				check(exec.Command("sh", "-ec", `cd "$0"; `+test.script, root).Run())
+				sh(root, test.script)
 				wantAdded(t, m, test.want)
 			})
 		}
@@ -481,17 +486,18 @@ func TestOwnerWhoHoldsMostIsRefused(t *testing.T) {
 		wantAdded(t, m, 0)
 		m.Close()
 	}
+	for _, x := range c.indexes {
+		c.evict(x)
+	}
 	if c.held != 0 {
 		t.Errorf("%d entries are still held", c.held)
 	}
 }
 
-func TestNothingIsKeptOfSmallOrDeletedFolders(t *testing.T) {
-	small, large := tree(t, 3), tree(t, shared.watchAbove+1)
+func TestNothingIsKeptOfDeletedFolders(t *testing.T) {
+	large := tree(t, shared.watchAbove+1)
 	shared.reused.Store(true)
-	must(Size(t.Context(), large))
-	must(Start(t.Context(), []string{small}, 1)).Close()
-	if len(shared.indexes) != 0 {
+	if must(Size(t.Context(), large)); len(shared.indexes) != 0 {
 		t.Errorf("%d indexes are kept", len(shared.indexes))
 	}
 	must(Start(t.Context(), []string{large}, 1)).Close()

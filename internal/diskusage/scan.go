@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -40,6 +41,7 @@ const (
 	appeared        // made, or moved here
 	deleted
 	movedAway
+	listed // no event named it
 )
 
 // scan is one pass that brings a part of an index up to date. Its tasks may be
@@ -63,6 +65,11 @@ type scan struct {
 	workers int
 	others  sync.WaitGroup
 	err     error
+
+	// A walk takes stamps for as long as they can stand for the next one.
+	stamping bool
+	began    time.Time
+	taken    []stamp
 }
 
 var errLarge = errors.New("the folder is worth watching")
@@ -141,6 +148,7 @@ func (s *scan) visit(c *cursor, t task) error {
 		failed = t.folder
 		s.describe(t.folder, info)
 		if t.whole {
+			s.stamp(t.folder, "", info)
 			err = s.list(t.folder, c.dir())
 		} else {
 			err = s.update(t.folder, c.dir(), t.entries)
@@ -176,7 +184,7 @@ func (s *scan) list(f *folder, dir int) (err error) {
 	s.watchFolder(f, dir)
 	delete(s.unreadable, f)
 	missingFiles, missingChildren := maps.Clone(f.files), maps.Clone(f.children)
-	for listed := 0; ; {
+	for count := 0; ; {
 		var entries []entry
 		var ended bool
 		s.unlocked(func() { entries, ended, err = readEntries(dir) })
@@ -190,7 +198,7 @@ func (s *scan) list(f *folder, dir int) (err error) {
 			delete(missingFiles, nameKey(e.name))
 			delete(missingChildren, e.name)
 		}
-		if listed += len(entries); listed > s.cache.maxEntries {
+		if count += len(entries); count > s.cache.maxEntries {
 			return ErrTooMany
 		}
 		// Parts of a long folder go to the next scan, or to workers with nothing to do.
@@ -224,7 +232,7 @@ func readEntries(dir int) (entries []entry, ended bool, err error) {
 	_, _, names := unix.ParseDirent(buffer[:max(n, 0)], -1, nil)
 	entries = make([]entry, len(names))
 	for i, name := range names {
-		entries[i] = entry{name, appeared}
+		entries[i] = entry{name, appeared | listed}
 	}
 	return entries, n == 0, err
 }
@@ -252,6 +260,12 @@ func (s *scan) update(f *folder, dir int, entries []entry) error {
 		// A file with no name here was written, as after O_TMPFILE. It may have one elsewhere.
 		if e.change == written && infos[i].id == 0 && f.files[nameKey(e.name)] == 0 {
 			s.stale = true
+		}
+		if !infos[i].isDir {
+			s.stamp(f, e.name, infos[i])
+		}
+		for _, j := range s.journals {
+			j.note(f, e, infos[i])
 		}
 		// Even a known folder is read again if it came back: while it was away, its
 		// path led elsewhere.

@@ -17,10 +17,11 @@ func stat(dir int, name string) (fileInfo, error) {
 		return fileInfo{}, err
 	}
 	return fileInfo{
-		id:     newFileID(uint64(st.Dev), st.Ino, st.Btim.Nano()),
-		size:   Counted(st.Size, st.Blocks),
-		device: uint64(st.Dev),
-		owner:  st.Uid,
-		isDir:  st.Mode&unix.S_IFMT == unix.S_IFDIR,
+		id:      newFileID(uint64(st.Dev), st.Ino, st.Btim.Nano()),
+		size:    Counted(st.Size, st.Blocks),
+		changed: st.Ctim.Nano(),
+		device:  uint64(st.Dev),
+		owner:   st.Uid,
+		isDir:   st.Mode&unix.S_IFMT == unix.S_IFDIR,
 	}, nil
 }

@@ -15,10 +15,16 @@ func stat(dir int, name string) (fileInfo, error) {
 	}
 	device := unix.Mkdev(st.Dev_major, st.Dev_minor)
 	return fileInfo{
-		id:     newFileID(device, st.Ino, st.Btime.Sec*1e9+int64(st.Btime.Nsec)),
-		size:   Counted(int64(st.Size), int64(st.Blocks)),
-		device: device,
-		owner:  st.Uid,
-		isDir:  st.Mode&unix.S_IFMT == unix.S_IFDIR,
+		id:      newFileID(device, st.Ino, st.Btime.Sec*1e9+int64(st.Btime.Nsec)),
+		size:    Counted(int64(st.Size), int64(st.Blocks)),
+		changed: st.Ctime.Sec*1e9 + int64(st.Ctime.Nsec),
+		device:  device,
+		owner:   st.Uid,
+		isDir:   st.Mode&unix.S_IFMT == unix.S_IFDIR,
 	}, nil
+}
+
+func onLocalVolume(fd int) bool {
+	var volume unix.Statfs_t
+	return unix.Fstatfs(fd, &volume) == nil && isLocal(uint32(volume.Type))
 }

@@ -11,3 +11,5 @@ func (*watcher) add(*folder, int) bool { return false }
 func (*watcher) remove(*folder)        {}
 func (*watcher) read() ([]task, bool)  { return nil, true }
 func (*watcher) close()                {}
+
+func onLocalVolume(int) bool { return false }

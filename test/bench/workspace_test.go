@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -15,9 +16,9 @@ import (
 	"skilld/internal/testdaemon"
 )
 
-// fill makes 100,000 empty files, ten to a folder as in node_modules.
-func fill(b *testing.B, dir string) {
-	for i := range 100_000 {
+// fill makes empty files, ten to a folder as in node_modules.
+func fill(b *testing.B, dir string, files int) {
+	for i := range files {
 		path := filepath.Join(dir, fmt.Sprint(i/1000, "/", i/10, "/", i))
 		if i%10 == 0 {
 			_ = os.MkdirAll(filepath.Dir(path), 0o755) // the next step says if it failed
@@ -28,34 +29,74 @@ func fill(b *testing.B, dir string) {
 	}
 }
 
-// BenchmarkLargeWorkspace compares a run among 100,000 files with one in an
-// empty folder. The script changes an old file, and makes and deletes a new one.
-func BenchmarkLargeWorkspace(b *testing.B) {
-	all := maps.Clone(files)
-	all["skilld.yaml"] = "version: 1\nworkspaces: {quota: 5GiB}\n"
-	all["skills/public/hello/scripts/write.sh"] = "echo x >>log; echo x >new; rm new; echo hello\n"
-	write := script{"bash", "write.sh"}
-	d := testdaemon.Start(b, all)
-	in := func(workspace string) way { return execute(workspace, d, write, func() string { return workspace }) }
-	folder := func(workspace string) string {
-		return filepath.Join(d.Dir, "state/workspaces/named/default", workspace, "user-data/workspace")
-	}
-	fill(b, folder("large"))
-	b.Run("execute", func(b *testing.B) { compare(b, []way{in("empty"), in("large")}, "empty") })
+// work takes 50 ms. In its folder and in the outputs it changes an old file, and it makes and deletes a new one.
+var work = script{"bash", "work.sh"}
 
-	// A --dir may not lie in the state folder.
-	dirs := map[string]string{"empty": b.TempDir(), "large": filepath.Join(b.TempDir(), "large")}
-	if err := os.Rename(folder("large"), dirs["large"]); err != nil {
-		b.Fatal(err)
+func startWorker(b *testing.B) *testdaemon.Daemon {
+	all := maps.Clone(files)
+	all["skilld.yaml"] = "version: 1\nlimits: {timeout: 5m}\nworkspaces: {quota: 20GiB}\n"
+	all["skills/public/hello/scripts/work.sh"] = "echo x >>log; echo x >>/mnt/user-data/outputs/log; echo x >new; rm new; sleep 0.05; echo hello\n"
+	return testdaemon.Start(b, all)
+}
+
+// BenchmarkWorkspace compares a run among many files with one in an empty workspace.
+func BenchmarkWorkspace(b *testing.B) {
+	for _, row := range []struct {
+		name, folder string
+		files        int
+	}{
+		{"files", "workspace", 100_000}, {"outputs", "outputs", 10_000},
+		{"files-x10", "workspace", 1_000_000}, {"outputs-x10", "outputs", 100_000},
+	} {
+		b.Run(row.name, func(b *testing.B) {
+			d := startWorker(b)
+			empty, large := inWorkspace(d, "empty"), inWorkspace(d, "large")
+			fill(b, filepath.Join(d.Dir, "state/workspaces/named/default/large/user-data", row.folder), row.files)
+			if err := empty.check(); err != nil {
+				b.Fatal(err)
+			}
+			resident, began := d.Metric("process_resident_memory_bytes"), time.Now()
+			if _, err := d.Execute(b.Context(), client.Request{Skill: "hello", Script: bash.name, Workspace: "large"}); err != nil {
+				b.Fatal(err)
+			}
+			first := time.Since(began)
+			compare(b, []way{empty, large}, "empty")
+			fmt.Printf("%d files: the first run took %v; the daemon grew by %d bytes a file\n",
+				row.files, first.Round(time.Millisecond), (d.Metric("process_resident_memory_bytes")-resident)/row.files)
+		})
 	}
-	b.Run("mcp-dir", func(b *testing.B) {
-		compare(b, []way{overMCP(b, "empty", d, write, dirs["empty"]), overMCP(b, "large", d, write, dirs["large"])}, "empty")
-	})
-	b.Run("run-dir", func(b *testing.B) {
-		oneShot := func(name string) way {
-			return way{name: name, run: func() ([]byte, error) { return d.Command("run", "--dir", dirs[name], "hello", write.name).Output() }}
+	b.Run("dir", benchmarkDir)
+}
+
+// inWorkspace also checks that the result lists the one output that changed.
+func inWorkspace(d *testdaemon.Daemon, name string) way {
+	w := execute(name, d, work, nil)
+	w.run = func() ([]byte, error) {
+		result, err := d.Execute(context.Background(), client.Request{Skill: "hello", Script: work.name, Workspace: name})
+		if err != nil {
+			return nil, err
+		} else if len(result.Files) != 1 {
+			return nil, fmt.Errorf("the result lists %d files", len(result.Files))
 		}
-		compare(b, []way{oneShot("empty"), oneShot("large")}, "empty")
+		return []byte(result.Stdout), nil
+	}
+	return w
+}
+
+// benchmarkDir has the 100,000 files in a folder of the host's.
+func benchmarkDir(b *testing.B) {
+	d := startWorker(b)
+	dirs := map[string]string{"empty": b.TempDir(), "large": b.TempDir()}
+	fill(b, dirs["large"], 100_000)
+	b.Run("mcp", func(b *testing.B) {
+		compare(b, []way{overMCP(b, "empty", d, work, dirs["empty"]), overMCP(b, "large", d, work, dirs["large"])}, "empty")
+	})
+	b.Run("run", func(b *testing.B) {
+		oneShot := func(name string) way {
+			return way{name: name, run: func() ([]byte, error) { return d.Command("run", "--dir", dirs[name], "hello", work.name).Output() }}
+		}
+		du := command("du", "sh", "-c", `du -s "$0" >/dev/null && echo hello`, dirs["large"])
+		compare(b, []way{oneShot("empty"), oneShot("large"), du}, "empty")
 	})
 }
 

@@ -1,6 +1,7 @@
 package lasting
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,4 +62,21 @@ func TestASessionHasTheRoomThatThereIsNow(t *testing.T) {
 	s.upload("large", 8)
 	s.upload("go", 0)
 	s.hasEnded("workspaces.quota")
+}
+
+func TestAResultListsWhatChangedAmongManyOutputs(t *testing.T) {
+	site := serve(t, sessionsOn, nil)
+	must(site.Execute(t.Context(), client.Request{Workspace: "w", Command: "cd ../outputs; seq 3000 | xargs touch"}))(t)
+	for _, id := range []string{"", site.open(client.SessionRequest{Workspace: "w"}).ID} {
+		run := func(command string) []client.File {
+			return must(site.Execute(t.Context(), client.Request{Workspace: "w", Session: id, Cwd: "../outputs", Command: command}))(t).Files
+		}
+		want := []client.File{{Path: "/mnt/user-data/outputs/7", Size: 2}, {Path: "/mnt/user-data/outputs/d/new"}}
+		if got := run("echo x >7; mkdir -p d; touch d/new; ln -sf 7 link; cat 8"); !slices.Equal(got, want) {
+			t.Errorf("got %+v", got)
+		}
+		if none, many := run("true"), run("touch *"); len(none) != 0 || len(many) != 1000 {
+			t.Errorf("got %d and %d files", len(none), len(many))
+		}
+	}
 }

@@ -49,7 +49,8 @@ func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) erro
 		process.Commands = append(process.Commands, slices.Concat(command, r.record.Args))
 	}
 	rn.Sessions.restBeside(ctx, r)
-	before := r.sandbox.Plan.Snapshot()
+	before := r.sandbox.Plan.FollowOutputs(ctx)
+	defer before.Close()
 
 	outcome, err := r.runProcess(ctx, rn, process)
 
