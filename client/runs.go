@@ -32,6 +32,8 @@ type Run struct {
 	Finished  time.Time `json:"finished,omitzero"`
 	// Status is the result's, or "error". A list has it in place of the next two.
 	Status string `json:"status,omitempty"`
+	// Approvals are those that it waits for.
+	Approvals []Approval `json:"approvals,omitempty"`
 	// A run that is done has a result, or the error that kept it from having one.
 	Result *Result `json:"result,omitempty"`
 	Error  *Error  `json:"error,omitempty"`

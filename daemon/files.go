@@ -46,14 +46,14 @@ func (s *Session) withFilesOf(w *workspace.Workspace, record audit.Record, use f
 }
 
 // ReadFile opens a file. The result is an [*os.File], so it can seek.
-func (s *Session) ReadFile(_ context.Context, workspace, path string) (io.ReadCloser, error) {
+func (s *Session) ReadFile(ctx context.Context, workspace, path string) (io.ReadCloser, error) {
 	var file *os.File
-	err := s.withFiles(workspace, path, func(plan *mounts.Plan) (err error) {
+	err := s.withFiles(workspace, path, s.approved(ctx, workspace, func(plan *mounts.Plan) (err error) {
 		if file, err = plan.Open(path); err == nil {
 			s.recordIfSkill(plan, workspace, path, file)
 		}
 		return err
-	})
+	}))
 	if err != nil {
 		return nil, err
 	}
@@ -69,14 +69,14 @@ func (s *Session) WriteFile(ctx context.Context, workspace, path string, content
 		return nil, s.caller.Refuse(record, err)
 	}
 	var file mounts.File
-	err = s.withFilesOf(w, record, func(plan *mounts.Plan) (err error) {
+	err = s.withFilesOf(w, record, s.approved(ctx, workspace, func(plan *mounts.Plan) (err error) {
 		limit := min(s.caller.Settings(nil).Limits.Disk, max(w.Room(ctx, s.caller.Snapshot.Config.Workspaces.Quota), 0))
 		if sized, ok := content.(interface{ Size() int64 }); ok && sized.Size() > limit {
 			return refusal.TooLarge.Errorf("file_too_large", "a file of %d bytes is more than the %d that the disk limit and the workspace's quota leave", sized.Size(), limit)
 		}
 		file, err = plan.Write(path, content, limit)
 		return err
-	})
+	}))
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +87,7 @@ func (s *Session) WriteFile(ctx context.Context, workspace, path string, content
 
 // DeleteFile removes a file or a folder, which must be empty unless recursive is set.
 func (s *Session) DeleteFile(ctx context.Context, workspace, path string, recursive bool) error {
-	err := s.withFiles(workspace, path, func(plan *mounts.Plan) error { return plan.Delete(ctx, path, recursive) })
+	err := s.withFiles(workspace, path, s.approved(ctx, workspace, func(plan *mounts.Plan) error { return plan.Delete(ctx, path, recursive) }))
 	if err == nil {
 		s.caller.Record(audit.Record{Event: audit.FileDelete, Workspace: workspace, Path: path})
 	}

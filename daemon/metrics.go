@@ -34,11 +34,13 @@ func (s *Service) newMetrics() http.Handler {
 	gauge("queue_length", "Runs that wait for their turn.", func() int64 { return int64(s.runner.Queue.Load().Waiting) })
 	gauge("reserved_memory_bytes", "Sum of the memory limits of the runs under way.", func() int64 { return s.runner.Queue.Load().Memory })
 	gauge("sessions_open", "Sessions, each of which is also a run under way.", func() int64 { return int64(s.runner.Sessions.Count()) })
+	gauge("approvals_waiting", "Operations that wait for an approver.", func() int64 { return int64(s.runner.Approvals.Count()) })
 	gauge("pool_ready", "Sandboxes that are prepared and wait for a run.", func() int64 { return int64(s.runner.Provisioner.Warm()) })
 	var (
 		runs     = counter("runs_total", "status", "Runs that ended.")
 		refusals = counter("refusals_total", "code", "Requests that were refused.")
 		denials  = counter("denials_total", "operation", "Denials reported in results.")
+		answers  = counter("approvals_total", "decision", "Approvals that were allowed or denied.")
 		claims   = counter("pool_claims_total", "result", "Looks for a prepared sandbox: hit, miss or stale.")
 		latency  = histogram("run_duration_seconds", "Time from a request to its result, with the wait for its turn.")
 		waiting  = histogram("queue_wait_seconds", "Time from a request to its turn.")
@@ -47,6 +49,8 @@ func (s *Service) newMetrics() http.Handler {
 		switch {
 		case e.Event == audit.Refusal:
 			refusals.WithLabelValues(e.ErrorCode).Inc()
+		case e.Event == audit.ApprovalDecision:
+			answers.WithLabelValues(e.Approval.Decision).Inc()
 		case e.Event == event.Admitted:
 			waiting.Observe(e.Elapsed.Seconds())
 		case e.Claim != "":

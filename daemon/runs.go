@@ -17,8 +17,9 @@ const drainGrace = 10 * time.Second
 
 // Drain takes no more submitted runs and sessions, and returns when all have ended. It
 // interrupts those runs after a short time, and ends a session once it has no run. Ending
-// the context cuts both short.
+// the context cuts both short. What waits for an approver is denied at once.
 func (s *Service) Drain(ctx context.Context) {
+	s.runner.Approvals.Stop()
 	grace, cancel := context.WithTimeout(ctx, drainGrace)
 	defer cancel()
 	s.jobs.Stop(grace)

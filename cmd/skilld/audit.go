@@ -89,6 +89,15 @@ func (f *flags) printAuditEntry(entry daemon.AuditEntry) (err error) {
 	if add("path", r.Path); r.Port != 0 {
 		add("port", strconv.Itoa(r.Port))
 	}
+	if a := r.Approval; a != nil {
+		add("approval", a.ID)
+		add(a.Operation, a.Path)
+		add("decision", a.Decision)
+		if add("via", a.Via); a.By != nil {
+			add("by", a.By.Profile)
+		}
+		add("reason", a.Reason)
+	}
 	add("status", cmp.Or(r.Status, r.ErrorCode))
 	for _, d := range r.Denials {
 		add("denied", d.Operation+":"+d.Path)

@@ -69,7 +69,7 @@ func rootCommand(f *flags) *cobra.Command {
 	}
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error { return usageError(cmd, err) })
 	f.addCommon(root)
-	root.AddCommand(initCommand(f), runCommand(f), execCommand(f), shellCommand(f), runsCommand(f), sessionsCommand(f),
+	root.AddCommand(initCommand(f), runCommand(f), execCommand(f), shellCommand(f), runsCommand(f), sessionsCommand(f), approvalsCommand(f),
 		serveCommand(f), doctorCommand(f), pathCommand(f),
 		skillsCommand(f), workspacesCommand(f), policyCommand(f), auditCommand(f), imagesCommand(f), mcpCommand(f), testCommand(f))
 	return root

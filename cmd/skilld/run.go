@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"skilld/client"
+	"skilld/daemon"
 	"skilld/internal/refusal"
 	"skilld/internal/text"
 )
@@ -160,8 +161,16 @@ func (f *flags) run(ctx context.Context, a api, request client.Request) error {
 	if !term.IsTerminal(int(os.Stdin.Fd())) {
 		streams.Stdin = input{fail}
 	}
-	if !f.json {
-		streams.Stdout, streams.Stderr = output{ctx, fail, os.Stdout}, output{ctx, fail, os.Stderr}
+	stdout, stderr := output{ctx, fail, os.Stdout}, output{ctx, fail, os.Stderr}
+	streams.Stdout, streams.Stderr = stdout, stderr
+	// A daemon cannot tell the person here from a model with the same credentials.
+	if session, local := a.(*daemon.Session); local {
+		if p := newPrompter(); p != nil {
+			a, streams.Stdout, streams.Stderr = session.WithPrompt(p.ask), p.between(stdout), p.between(stderr)
+		}
+	}
+	if f.json {
+		streams.Stdout, streams.Stderr = nil, nil
 	}
 	result, err := a.Stream(ctx, request, streams)
 	if broken, ok := errors.AsType[streamError](context.Cause(ctx)); ok {

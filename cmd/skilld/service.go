@@ -7,6 +7,7 @@ import (
 	"iter"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
@@ -28,6 +29,8 @@ type api interface {
 	Run(ctx context.Context, id string, options client.RunOptions) (*client.Run, error)
 	Output(ctx context.Context, id string, options client.OutputOptions) iter.Seq2[client.Event, error]
 	Cancel(ctx context.Context, id string) (*client.Run, error)
+	Approvals(ctx context.Context, wait time.Duration) (*client.ApprovalList, error)
+	Decide(ctx context.Context, id string, answer client.Answer) (*client.Decided, error)
 	Workspaces(context.Context) (*client.WorkspaceList, error)
 	InstallSkill(context.Context, io.Reader, client.InstallOptions) (*client.ManagedSkill, error)
 	InstalledSkills(context.Context) (*client.InstalledList, error)

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"skilld/daemon/internal/approval"
+
 	"skilld/client"
 	"skilld/mounts"
 )
@@ -34,7 +36,15 @@ func (c call) readFile(path string) error {
 }
 
 func (c call) writeFile(path string) error {
-	return c.reply(c.session.WriteFile(c.r.Context(), c.name(), path, requestBody(c.w, c.r)))
+	// The body stays unread while the write waits for an approver.
+	ctx := approval.WithWaiter(c.r.Context(), func(wait func()) error {
+		control := http.NewResponseController(c.w)
+		_ = control.SetReadDeadline(time.Time{})
+		wait()
+		_ = control.SetReadDeadline(time.Now().Add(progressTimeout))
+		return nil
+	})
+	return c.reply(c.session.WriteFile(ctx, c.name(), path, requestBody(c.w, c.r)))
 }
 
 func (c call) deleteFile() error {

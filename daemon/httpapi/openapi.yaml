@@ -105,6 +105,38 @@ paths:
             application/x-ndjson:
               schema: {$ref: "#/components/schemas/Event"}
         default: {$ref: "#/components/responses/Refusal"}
+  /v1/approvals:
+    get:
+      operationId: listApprovals
+      summary: List what waits for an approver
+      description: It needs a profile with `approver true`, and leaves out what the caller itself waits for.
+      parameters:
+        - {name: wait, in: query, description: "If nothing waits, how long to wait for something to. Such as 10s.", schema: {type: string}}
+      responses:
+        "200":
+          description: The approvals, the oldest first.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/ApprovalList"}
+        default: {$ref: "#/components/responses/Refusal"}
+  /v1/approvals/{id}:
+    post:
+      operationId: decide
+      summary: Allow or deny an operation for the rest of its run
+      parameters:
+        - {$ref: "#/components/parameters/ID"}
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/Answer"}
+      responses:
+        "200":
+          description: The approval with its answer, which is in the audit log.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/Decided"}
+        default: {$ref: "#/components/responses/Refusal"}
   /v1/sessions:
     post:
       operationId: openSession
@@ -567,6 +599,7 @@ components:
         submitted: {type: string, format: date-time}
         finished: {type: string, format: date-time}
         status: {type: string, description: "The result's, or error."}
+        approvals: {type: array, description: What it waits for., items: {$ref: "#/components/schemas/Approval"}}
         result: {$ref: "#/components/schemas/Result"}
         error: {$ref: "#/components/schemas/Error"}
     RunList:
@@ -574,6 +607,42 @@ components:
       required: [runs]
       properties:
         runs: {type: array, items: {$ref: "#/components/schemas/Run"}}
+    Approval:
+      type: object
+      description: All but its ids, profile and rule may have been chosen by a model or a script, so show them as text.
+      required: [id, run, profile, skill, operation, path, rule, asked, expires]
+      properties:
+        id: {type: string}
+        run: {type: string, description: Empty for a request of the file API.}
+        profile: {type: string}
+        skill: {type: string}
+        operation: {type: string, enum: [read, write, connect, run, session]}
+        path: {type: string, description: "A container path, or host:port for connect."}
+        rule: {type: string, description: What asks for the approval.}
+        session: {type: string}
+        workspace: {type: string}
+        script: {type: string}
+        args: {type: array, items: {type: string}}
+        command: {type: string}
+        env_names: {type: array, items: {type: string}}
+        asked: {type: string, format: date-time}
+        expires: {type: string, format: date-time, description: When it is denied for want of an answer.}
+    ApprovalList:
+      type: object
+      required: [approvals]
+      properties:
+        approvals: {type: array, items: {$ref: "#/components/schemas/Approval"}}
+    Answer:
+      type: object
+      required: [decision]
+      properties:
+        decision: {type: string, enum: [allow, deny]}
+        scope: {type: string, enum: [path, rule], default: path, description: "With rule, it answers for all that the same rule matches in that run."}
+        reason: {type: string, maxLength: 1000, description: "For the audit log and, with a denial, for the caller."}
+    Decided:
+      allOf:
+        - {$ref: "#/components/schemas/Approval"}
+        - {$ref: "#/components/schemas/Answer"}
     SessionRequest:
       type: object
       additionalProperties: false

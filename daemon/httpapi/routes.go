@@ -37,6 +37,8 @@ var routes = map[string]func(call) error{
 	"GET /v1/sessions":                   func(c call) error { return c.reply(c.session.Sessions(c.r.Context())) },
 	"DELETE /v1/sessions/{id}":           func(c call) error { return c.done(c.session.EndSession(c.r.Context(), c.id())) },
 	portRoute:                            call.port,
+	"GET /v1/approvals":                  call.approvals,
+	"POST /v1/approvals/{id}":            call.decide,
 	"POST /v1/activate":                  call.activate,
 	"GET /v1/skills":                     call.listSkills,
 	"GET /v1/skills/{name...}":           inTurn(exchange.Lookup, func(c call) error { return c.reply(c.session.Skill(c.r.Context(), c.name())) }),

@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"skilld/client"
+	"skilld/daemon/internal/approval"
 	"skilld/daemon/internal/exchange"
 )
 
@@ -35,7 +36,11 @@ type executeInput struct {
 	Wait        *float64          `json:"wait"`
 }
 
-func (c *connection) execute(ctx context.Context, call call, in executeInput) (*mcp.CallToolResult, error) {
+// jobOf starts a call's run, unless the client repeats the call with answers to that run's questions.
+func (c *connection) jobOf(call call, in executeInput) (*job, error) {
+	if handle := call.request.Params.RequestState; handle != "" {
+		return c.handles.find(c, handle)
+	}
 	request := client.Request{
 		Skill: in.Skill, Script: in.Script, Args: in.Args, Command: in.Command, Cwd: in.Cwd,
 		DetectSkill: in.Command != "" && (in.DetectSkill == nil || *in.DetectSkill),
@@ -45,16 +50,23 @@ func (c *connection) execute(ctx context.Context, call call, in executeInput) (*
 	if err := call.exchange.TakeStdin(&request, &streams); err != nil {
 		return nil, err
 	}
-	j, err := c.start(call, request, streams)
+	return c.start(call, request, streams)
+}
+
+func (c *connection) execute(ctx context.Context, call call, in executeInput) (*mcp.CallToolResult, error) {
+	j, err := c.jobOf(call, in)
 	if err != nil {
 		return nil, err
 	}
 	stopCanceling := context.AfterFunc(ctx, j.cancel)
 	defer stopCanceling()
 	defer call.reportProgress(ctx)()
+	needsInput := call.await(ctx, j, waitTime(in.Wait))
 	// A stopping daemon finishes its calls, and would take no call for a handle.
-	if !j.wait(ctx, waitTime(in.Wait)) && c.drain.Err() == nil && stopCanceling() {
-		c.keep(j)
+	if !j.isDone() && c.drain.Err() == nil && stopCanceling() {
+		if c.keep(j); needsInput != nil {
+			return needsInput, nil
+		}
 		if offersTasks(call.request) {
 			// A task has all the output in its result, so none is taken here.
 			return &mcp.CallToolResult{StructuredContent: j}, nil
@@ -83,11 +95,12 @@ func (c *connection) wait(ctx context.Context, call call, in waitInput) (*mcp.Ca
 		j.cancel()
 	}
 	defer call.reportProgress(ctx)()
-	done := j.wait(ctx, waitTime(in.Wait))
-	switch {
+	switch needsInput := call.await(ctx, j, waitTime(in.Wait)); {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
-	case !done:
+	case needsInput != nil:
+		return needsInput, nil
+	case !j.isDone():
 		return structuredResult(j.progress())
 	}
 	return call.answer(ctx, j)
@@ -157,7 +170,7 @@ func (c call) images(ctx context.Context, result *client.Result) (content []mcp.
 			left++
 			continue
 		}
-		reader, err := c.ReadFile(ctx, result.Workspace, file.Path)
+		reader, err := c.ReadFile(approval.WithWaiter(ctx, nil), result.Workspace, file.Path)
 		if err != nil {
 			continue
 		}

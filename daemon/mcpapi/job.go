@@ -39,6 +39,8 @@ type job struct {
 	stdout, stderr *output
 	// dismissed says that the client canceled its task. A run whose session ends is canceled too.
 	dismissed atomic.Bool
+	questions questions
+	kept      sync.Once
 
 	mu     sync.Mutex
 	notes  []string // about the session, and not yet told
@@ -62,6 +64,8 @@ func (c *connection) start(call call, request client.Request, streams client.Str
 		stdout: newOutput("stdout", maxStdout), stderr: newOutput("stderr", maxStderr),
 	}
 	j.ctx, j.cancel = context.WithCancel(c.ctx)
+	j.questions.added = make(chan struct{}, 1)
+	call = call.withPrompt(j.prompt)
 	release := call.exchange.Hold()
 	c.running.Add(1)
 	c.jobs.Go(func() {
@@ -140,16 +144,6 @@ func (j *job) progress() runResult {
 	return runResult{Result: *result, Handle: j.handle}
 }
 
-// wait reports whether the job is done within a time.
-func (j *job) wait(ctx context.Context, most time.Duration) bool {
-	select {
-	case <-j.done:
-	case <-ctx.Done():
-	case <-time.After(most):
-	}
-	return j.isDone()
-}
-
 func (j *job) isDone() bool {
 	select {
 	case <-j.done:
@@ -161,11 +155,13 @@ func (j *job) isDone() bool {
 
 // keep makes a job's handle answer. A stopping daemon takes no more calls, so it cancels the run.
 func (c *connection) keep(j *job) {
-	stop := context.AfterFunc(c.drain, j.cancel)
-	context.AfterFunc(j.ctx, func() { stop() })
-	c.handles.mu.Lock()
-	defer c.handles.mu.Unlock()
-	c.handles.jobs = append(c.handles.jobs, j)
+	j.kept.Do(func() {
+		stop := context.AfterFunc(c.drain, j.cancel)
+		context.AfterFunc(j.ctx, func() { stop() })
+		c.handles.mu.Lock()
+		defer c.handles.mu.Unlock()
+		c.handles.jobs = append(c.handles.jobs, j)
+	})
 }
 
 // handles are the jobs that have outlasted their call. Those that run are bounded as

@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"skilld/daemon/internal/approval"
 	"skilld/daemon/internal/exchange"
 	"skilld/internal/refusal"
 )
@@ -95,6 +96,11 @@ func (h *Sessions) receiveOnHTTP(next mcp.MethodHandler) mcp.MethodHandler {
 			if err := request.exchange.TakeTurn(ctx, work); err != nil {
 				return refuse(method, err)
 			}
+			ctx = approval.WithWaiter(ctx, func(wait func()) error {
+				request.exchange.EndTurn()
+				wait()
+				return request.exchange.TakeTurn(request.ctx, work)
+			})
 		}
 		return next(context.WithValue(ctx, exchangeKey{}, request.exchange), method, message)
 	}

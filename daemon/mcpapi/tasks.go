@@ -19,6 +19,8 @@ const tasksExtension = "io.modelcontextprotocol/tasks"
 type taskParams struct {
 	mcp.ParamsBase
 	TaskID string `json:"taskId"`
+	// InputResponses are for tasks/update.
+	InputResponses mcp.InputResponseMap `json:"inputResponses,omitempty"`
 }
 
 // acknowledgment is the least answer to a method of the extension's.
@@ -34,9 +36,10 @@ type task struct {
 	CreatedAt     time.Time `json:"createdAt"`
 	LastUpdatedAt time.Time `json:"lastUpdatedAt"`
 	// TTL is null, since no time limits a task. It lasts as a handle does.
-	TTL          *int                `json:"ttlMs"`
-	PollInterval int64               `json:"pollIntervalMs"`
-	Result       *mcp.CallToolResult `json:"result,omitempty"`
+	TTL           *int                `json:"ttlMs"`
+	PollInterval  int64               `json:"pollIntervalMs"`
+	Result        *mcp.CallToolResult `json:"result,omitempty"`
+	InputRequests mcp.InputRequestMap `json:"inputRequests,omitempty"`
 }
 
 // offersTasks is false for the earlier versions, whose tasks had another form.
@@ -73,7 +76,7 @@ func (c *connection) addTasks() error {
 			j.cancel()
 			return &acknowledgment{ResultType: "complete"}
 		}),
-		// A run asks for no input, and answers to what was not asked are ignored.
+		// Its answers have been taken by then.
 		addTaskMethod(c, "tasks/update", func(context.Context, call, *job) *acknowledgment { return &acknowledgment{ResultType: "complete"} }),
 	)
 }
@@ -88,6 +91,7 @@ func addTaskMethod[R mcp.Result](c *connection, method string, handle func(conte
 		if err != nil {
 			return none, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: withCode(err).Error()}
 		}
+		j.questions.take(params.InputResponses)
 		return handle(ctx, call{API: api, exchange: exchangeOf(ctx)}, j), nil
 	})
 }
@@ -95,6 +99,9 @@ func addTaskMethod[R mcp.Result](c *connection, method string, handle func(conte
 func getTask(ctx context.Context, call call, j *job) *task {
 	t := workingTask(j, "complete")
 	if !j.isDone() {
+		if t.InputRequests = j.questions.requests(); t.InputRequests != nil {
+			t.Status = "input_required"
+		}
 		return t
 	}
 	t.LastUpdatedAt = j.ended.UTC()

@@ -12,6 +12,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"skilld/client"
 	"skilld/daemon/internal/exchange"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -233,7 +234,10 @@ func addTool[In any](c *connection, tool *mcp.Tool, handle func(context.Context,
 		if err != nil {
 			return nil, nil, withCode(err)
 		}
-		result, err := handle(ctx, call{API: api, request: request, exchange: exchangeOf(ctx)}, in)
+		call := call{API: api, request: request, exchange: exchangeOf(ctx)}
+		result, err := handle(ctx, call.withPrompt(func(question context.Context, _ client.Approval, words string) (client.Answer, error) {
+			return call.elicit(ctx, question, words)
+		}), in)
 		if err != nil {
 			return nil, nil, withCode(err)
 		}

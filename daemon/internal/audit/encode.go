@@ -65,6 +65,10 @@ func cut(r Record) Record {
 	for i := range r.Denials {
 		texts = append(texts, &r.Denials[i].Path, &r.Denials[i].Rule)
 	}
+	if r.Approval != nil {
+		r.Approval = new(*r.Approval)
+		texts = append(texts, &r.Approval.Path)
+	}
 	for _, s := range texts {
 		if len(*s) > cutText {
 			*s = (*s)[:text.Whole([]byte((*s)[:cutText]))]

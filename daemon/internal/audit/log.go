@@ -87,9 +87,9 @@ func (l *Log) Append(r Record) error {
 	r.EnvNames = withoutValues(r.EnvNames)
 	var err error
 	switch r.Event {
-	case RunStart:
+	case RunStart, ApprovalRequest:
 		err = l.locked(func() error { return l.start(r) })
-	case RunEnd:
+	case RunEnd, ApprovalDecision:
 		return unavailable(l.end(r))
 	default:
 		err = l.locked(func() error { return l.write(r, nil) })

@@ -12,7 +12,8 @@
 // start record and reserves disk space. If the log cannot take the end, as when
 // the run has filled the disk, the end goes into that space. [Log.Recover] finds
 // the markers that nobody leases, and appends the end that is in each, or else
-// one that says that the run was interrupted.
+// one that says that the run was interrupted. An approval's request gets its decision
+// in the same way, which is then a denial.
 package audit
 
 import (
@@ -29,29 +30,31 @@ type Event string
 
 // The events.
 const (
-	RunStart        Event = "run_start"
-	RunEnd          Event = "run_end"
-	Connect         Event = "connect"
-	PortConnect     Event = "port_connect"
-	Prepare         Event = "prepare"
-	Refusal         Event = "refusal"
-	FileWrite       Event = "file_write"
-	FileDelete      Event = "file_delete"
-	WorkspaceRemove Event = "workspace_remove"
-	Reload          Event = "reload"
-	SkillRead       Event = "skill_read"
-	SkillActivate   Event = "skill_activate"
-	SkillInstall    Event = "skill_install"
-	SkillRollback   Event = "skill_rollback"
-	SkillRemove     Event = "skill_remove"
-	SkillEnable     Event = "skill_enable"
-	SkillDisable    Event = "skill_disable"
+	RunStart         Event = "run_start"
+	RunEnd           Event = "run_end"
+	Connect          Event = "connect"
+	PortConnect      Event = "port_connect"
+	ApprovalRequest  Event = "approval_request"
+	ApprovalDecision Event = "approval_decision"
+	Prepare          Event = "prepare"
+	Refusal          Event = "refusal"
+	FileWrite        Event = "file_write"
+	FileDelete       Event = "file_delete"
+	WorkspaceRemove  Event = "workspace_remove"
+	Reload           Event = "reload"
+	SkillRead        Event = "skill_read"
+	SkillActivate    Event = "skill_activate"
+	SkillInstall     Event = "skill_install"
+	SkillRollback    Event = "skill_rollback"
+	SkillRemove      Event = "skill_remove"
+	SkillEnable      Event = "skill_enable"
+	SkillDisable     Event = "skill_disable"
 )
 
 // Events returns the events that this version writes.
 func Events() []Event {
 	return []Event{
-		RunStart, RunEnd, Connect, PortConnect, Prepare, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload,
+		RunStart, RunEnd, Connect, ApprovalRequest, ApprovalDecision, PortConnect, Prepare, Refusal, FileWrite, FileDelete, WorkspaceRemove, Reload,
 		SkillRead, SkillActivate, SkillInstall, SkillRollback, SkillRemove, SkillEnable, SkillDisable,
 	}
 }
@@ -90,6 +93,7 @@ type Record struct {
 	ExitCode     *int         `json:"exit_code,omitempty"`
 	Denials      []Denial     `json:"denials,omitempty"`
 	Connections  []Connection `json:"connections,omitempty"`
+	Approval     *Approval    `json:"approval,omitempty"`
 	Usage        *Usage       `json:"usage,omitempty"`
 	ErrorCode    string       `json:"error_code,omitempty"`
 	Error        string       `json:"error,omitempty"`

@@ -16,13 +16,27 @@ import (
 	"skilld/internal/lease"
 )
 
+// markerName returns the id that a start and its end share. An approval's request and
+// decision are such a pair, as a run's start and end are.
+func (r Record) markerName() string {
+	if r.Approval != nil {
+		return r.Approval.ID
+	}
+	return r.RunID
+}
+
+func (r Record) isStart() bool { return r.Event == RunStart || r.Event == ApprovalRequest }
+
+func (r Record) isEnd() bool { return r.Event == RunEnd || r.Event == ApprovalDecision }
+
 // start appends a run's start. The caller has the folder's lease.
 func (l *Log) start(r Record) error {
 	const idChars = "abcdefghijklmnopqrstuvwxyz0123456789-"
-	if r.RunID == "" || strings.Trim(r.RunID, idChars) != "" {
-		return fmt.Errorf("%.80q is not a run id", r.RunID)
+	id := r.markerName()
+	if id == "" || strings.Trim(id, idChars) != "" {
+		return fmt.Errorf("%.80q is not a run id", id)
 	}
-	path := l.dir.path(runningFolder, r.RunID)
+	path := l.dir.path(runningFolder, id)
 	const mode = lease.Exclusive | lease.File | lease.Create
 	held, err := lease.Try(path, mode)
 	if errors.Is(err, fs.ErrNotExist) && l.prepare() == nil {
@@ -38,7 +52,7 @@ func (l *Log) start(r Record) error {
 		m.Release()
 		return err
 	}
-	if !l.track(r.RunID, m) {
+	if !l.track(id, m) {
 		m.Release()
 		return fs.ErrClosed
 	}
@@ -67,7 +81,7 @@ func (l *Log) untrack(runID string) *marker {
 
 // end appends a run's end, or else leaves it in the run's marker.
 func (l *Log) end(r Record) error {
-	if m := l.untrack(r.RunID); m != nil {
+	if m := l.untrack(r.markerName()); m != nil {
 		return l.endWith(m, r)
 	}
 	return l.locked(func() error { return l.write(r, nil) })
@@ -89,7 +103,7 @@ func (l *Log) endWith(m *marker, r Record) error {
 	defer l.overdue.Store(true)
 	if keepErr != nil {
 		// Only memory is left. The lease stays, lest another process call the run interrupted.
-		if m.end = &kept; !l.track(r.RunID, m) {
+		if m.end = &kept; !l.track(r.markerName(), m) {
 			m.Release()
 			return errors.Join(err, keepErr)
 		}
@@ -98,7 +112,7 @@ func (l *Log) endWith(m *marker, r Record) error {
 		m.Release()
 		l.syncSoon(m.path)
 	}
-	l.warn(fmt.Errorf("the end of %s will be appended later: %w", r.RunID, err))
+	l.warn(fmt.Errorf("the end of %s will be appended later: %w", r.markerName(), err))
 	return nil
 }
 
@@ -174,12 +188,14 @@ func (l *Log) recoverRun(path string) error {
 		return nil
 	}
 	// The search can be long, so writers go on meanwhile.
-	if found, err := hasEnd(parts, r.RunID); err != nil {
+	if found, err := hasEnd(parts, r.markerName()); err != nil {
 		return err
 	} else if found {
 		return l.locked(m.remove)
 	}
-	if r.Event != RunEnd {
+	if r.Event == ApprovalRequest && r.Approval != nil {
+		r.Event, r.Approval.Decision, r.Approval.Via, r.Approval.Reason = ApprovalDecision, "deny", BySkilld, Unanswered
+	} else if !r.isEnd() {
 		r.Event, r.Status = RunEnd, Interrupted
 		r.Error = "skilld stopped before it could record the end of this run"
 	}
@@ -195,8 +211,8 @@ func hasEnd(parts []*part, runID string) (found bool, err error) {
 				continue
 			}
 			var r Record
-			if json.Unmarshal(line, &r) == nil && r.RunID == runID && (r.Event == RunStart || r.Event == RunEnd) {
-				return r.Event == RunEnd, nil
+			if json.Unmarshal(line, &r) == nil && r.markerName() == runID && (r.isStart() || r.isEnd()) {
+				return r.isEnd(), nil
 			}
 		}
 		if err != nil {

@@ -18,6 +18,7 @@ func (c *Config) ResolveCommand(profile, name, folder string) Settings {
 	s := c.Resolve(profile, "", "")
 	s.Commands, s.Image, s.Packages, s.Env = script.Commands, script.Image, script.Packages, script.Env
 	s.Permissions, s.EnforceTools = narrowed(s.Permissions, script.entryRules), script.EnforceTools
+	s.Approve = s.Approve || script.Approve
 	return s
 }
 
@@ -56,7 +57,7 @@ func (s Settings) Beyond(command Settings) (names []string) {
 		}
 	}
 	note("secrets", len(s.Secrets) > 0)
-	note("network", len(s.Network.Allow) > len(command.Network.Allow))
+	note("network", len(s.Network.Allow) > len(command.Network.Allow) || s.Network.Ask && !command.Network.Ask)
 	note("mounts", !slices.Equal(s.Mounts, command.Mounts))
 	note("allow rules", command.entryCommands == nil && slices.ContainsFunc(s.entryRules, allows))
 	note("limits", capped(s.Limits, command.Limits) != s.Limits)

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/docker/go-units"
+	"gopkg.in/yaml.v3"
 
 	"skilld/daemon/internal/proxy"
 	"skilld/internal/yamlfile"
@@ -25,7 +26,11 @@ const NoProxy = "none"
 type Network struct {
 	Allow  []proxy.Grant
 	CAFile string // empty for the image's own authorities
+	Ask    bool   // an approver decides on the hosts that Allow lacks
 }
+
+// Any reports whether some host can be reached.
+func (n Network) Any() bool { return len(n.Allow) > 0 || n.Ask }
 
 // Secret is a variable of a script, and where its value is kept: one of Env and File.
 type Secret struct {
@@ -91,12 +96,23 @@ func (d *decoder) skillFields(l *Layer) fields {
 	known := d.layerFields(l)
 	maps.Copy(known, fields{
 		"network": func(v value) {
-			l.Network = &Network{}
-			d.fields(v, d.networkFields(l.Network), "allow")
+			l.Network = d.network(v)
 		},
 		"secrets": func(v value) { l.Secrets = d.secrets(v) },
 	})
 	return known
+}
+
+// network reads that of a run, which must say what it grants.
+func (d *decoder) network(v value) *Network {
+	n, required := &Network{}, []string{"allow"}
+	if slices.ContainsFunc(yamlfile.Unalias(v.node).Content, func(key *yaml.Node) bool { return key.Value == "ask" }) {
+		required = nil
+	}
+	known := d.networkFields(n)
+	known["ask"] = func(v value) { n.Ask = d.boolean(v) }
+	d.fields(v, known, required...)
+	return n
 }
 
 func (d *decoder) networkFields(n *Network) fields {

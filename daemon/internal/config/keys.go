@@ -85,6 +85,7 @@ func (d *decoder) layerFields(l *Layer) fields {
 		"permissions":   func(v value) { l.Permissions = listOf(d, v, exampleRules, d.rule) },
 		"limits":        func(v value) { l.Limits = d.limits(v) },
 		"packages":      orNull(func(v value) { l.Packages = d.packages(v) }),
+		"approve":       func(v value) { l.Approve = new(d.boolean(v)) },
 		"allowed_tools": func(v value) { l.EnforceTools = new(d.oneOf(v, "enforce", "ignore") == "enforce") },
 	}
 }
@@ -93,6 +94,7 @@ func (d *decoder) layerFields(l *Layer) fields {
 func (d *decoder) scopeFields(s *scope) fields {
 	known := d.layerFields(&s.Layer)
 	known["sessions"] = orNull(func(v value) { d.sessions(v, &s.sessions) })
+	known["approvals"] = orNull(func(v value) { d.approvals(v, &s.approvals) })
 	known["skills"] = orNull(func(v value) { d.skills(v, s) })
 	return known
 }
@@ -158,7 +160,9 @@ func (d *decoder) rule(v value) policy.Rule {
 			}
 		},
 		// Validate knows the modes.
-		"mode": func(v value) { r.Mode = policy.Mode(strings.ToLower(strings.TrimSpace(d.scalar(v, "allow, deny or interrupt")))) },
+		"mode": func(v value) {
+			r.Mode = policy.Mode(strings.ToLower(strings.TrimSpace(d.scalar(v, "allow, deny or interrupt"))))
+		},
 	}, "operations", "paths")
 	if !ok {
 		return r
@@ -207,6 +211,7 @@ func (d *decoder) profiles(v value, c *Config) {
 			"uids":       orNull(func(v value) { p.uids = d.uids(v, e.name, owners) }),
 			"token_file": func(v value) { d.token(v, p, c.profiles) },
 			"admin":      func(v value) { p.admin = d.boolean(v) },
+			"approver":   func(v value) { p.approver = d.boolean(v) },
 			"use":        func(v value) { p.use = d.patterns(v, `["ticket-*", "custom/**"] or []`) },
 		})
 		d.fields(e.value, known)
@@ -265,8 +270,10 @@ func (d *decoder) expectation(v value, c *Config) Expectation {
 	d.fields(v, fields{
 		"operation": func(v value) { e.Operation = d.operation(v) },
 		"path":      func(v value) { e.Path = d.containerPath(v) },
-		"verdict":   func(v value) { e.Verdict = policy.Mode(d.oneOf(v, string(policy.Allow), string(policy.Deny), string(policy.Interrupt))) },
-		"skill":     func(v value) { e.Skill = d.scalar(v, "a skill's name or source/folder") },
+		"verdict": func(v value) {
+			e.Verdict = policy.Mode(d.oneOf(v, string(policy.Allow), string(policy.Deny), string(policy.Interrupt)))
+		},
+		"skill": func(v value) { e.Skill = d.scalar(v, "a skill's name or source/folder") },
 		"profile": func(v value) {
 			if e.Profile = d.name(v); e.Profile == "" {
 				return

@@ -21,6 +21,7 @@ const DefaultProfile = "default"
 type profile struct {
 	scope
 	admin      bool
+	approver   bool
 	uids       []uint32
 	tokenFile  string
 	shortToken bool

@@ -23,6 +23,8 @@ type Layer struct {
 	Env         []Variable
 	// EnforceTools binds runs by their skill's allowed-tools.
 	EnforceTools *bool
+	// Approve holds each run until an approver allows it.
+	Approve *bool
 	// Only a skill's level has these. Each replaces that of a less specific one.
 	Network *Network
 	Secrets []Secret
@@ -41,6 +43,7 @@ type Settings struct {
 	Network      Network
 	Secrets      []Secret // sorted by name
 	EnforceTools bool
+	Approve      bool
 
 	networkByName, secretsByName bool
 	// What the skill's entries say themselves.
@@ -49,12 +52,12 @@ type Settings struct {
 }
 
 // Granted reports whether the run has network or secrets from the operator.
-func (s Settings) Granted() bool { return len(s.Network.Allow) > 0 || len(s.Secrets) > 0 }
+func (s Settings) Granted() bool { return s.Network.Any() || len(s.Secrets) > 0 }
 
 // GrantedByName reports whether any of that was given to the skill's name, which
 // the skill chooses itself, rather than to its source/folder.
 func (s Settings) GrantedByName() bool {
-	return s.networkByName && len(s.Network.Allow) > 0 || s.secretsByName && len(s.Secrets) > 0
+	return s.networkByName && s.Network.Any() || s.secretsByName && len(s.Secrets) > 0
 }
 
 // Resolve returns the settings for a profile and a skill, which is given by
@@ -114,6 +117,9 @@ func (s *Settings) apply(l Layer) {
 	if l.Commands != nil {
 		s.Commands = *l.Commands
 	}
+	if l.Approve != nil {
+		s.Approve = *l.Approve
+	}
 	if l.EnforceTools != nil {
 		s.EnforceTools = *l.EnforceTools
 	}
@@ -171,6 +177,12 @@ func (s Settings) Hash() string {
 	}
 	for _, v := range s.Env {
 		fmt.Fprintf(h, "env %q %q\n", v.Name, v.Value)
+	}
+	if s.Approve {
+		fmt.Fprint(h, "approve\n")
+	}
+	if s.Network.Ask {
+		fmt.Fprintf(h, "network ask %q\n", s.Network.CAFile)
 	}
 	if s.EnforceTools {
 		fmt.Fprint(h, "allowed_tools enforce\n")

@@ -90,9 +90,10 @@ func (c *Config) Entry(key string) (Layer, bool) {
 // scope is what the top level and a profile have in common.
 type scope struct {
 	Layer
-	sessions sessionKeys
-	skills   map[string]skillEntry
-	patterns []string // the keys of skills that are patterns, the less specific first
+	sessions  sessionKeys
+	approvals approvalKeys
+	skills    map[string]skillEntry
+	patterns  []string // the keys of skills that are patterns, the less specific first
 }
 
 type skillEntry struct {

@@ -61,7 +61,7 @@ func (e *ending) noNetwork(string) string {
 		return "The script tried to use the network directly. The only way out is the HTTP proxy in $HTTPS_PROXY, which its client must be told to use."
 	case e.Skill == nil:
 		return none + "Network is granted to a skill: to its scripts and, with `commands: true` in its entry, to commands that name it."
-	case len(e.spec.Caller.Settings(e.Skill).Network.Allow) > 0:
+	case e.spec.Caller.Settings(e.Skill).Network.Any():
 		return "This command has no network, but the skill's scripts have: run one of those. The operator can give it to commands too, with `commands: true` in the skill's entry."
 	}
 	host := captured(triedHost().FindStringSubmatch(e.output))

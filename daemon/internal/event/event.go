@@ -4,6 +4,7 @@
 //
 // A run's events are Admitted, Provisioned, RunStart, any number of Connect, and
 // RunEnd. A Refusal can take the place of the first three, and is then the last.
+// Each approval adds an ApprovalRequest and an ApprovalDecision.
 package event
 
 import (

@@ -1,7 +1,7 @@
 // Package job keeps the runs that outlive their request.
 //
 // Each has a folder, runs/PROFILE/ID, with its record and its output. The record is on
-// disk before the caller learns the id, and is replaced once, by one with the result.
+// disk before the caller learns the id, and is replaced for each approval, and by one with the result.
 // The process that runs a job holds a lease on its folder. So a record with no result
 // in a folder with no lease is a run that was interrupted, and nothing needs recovering
 // at start-up. Readers go to the files, and so see the jobs of every daemon that shares
@@ -161,6 +161,11 @@ func (s *Store) finish(ctx context.Context, j *job, handle *run.Handle, input *s
 	for e := range handle.Events(context.Background()) {
 		if e.Event == event.Provisioned {
 			j.output.open()
+		} else if e.Approval != nil {
+			// So that the caller sees it, also after a crash.
+			if err := j.record.noteApproval(e.Record, j.dir); err != nil {
+				s.State.Log.Warn("cannot store what a run waits for", "run", e.RunID, "error", err)
+			}
 		}
 	}
 	end, err := handle.Wait()

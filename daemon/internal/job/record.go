@@ -7,10 +7,12 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"skilld/client"
+	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/disk"
@@ -49,7 +51,20 @@ func newRecord(spec *resolve.Spec, claim claim) record {
 	}}
 }
 
+// noteApproval stores that the run has begun or ceased to wait for an approval.
+func (r *record) noteApproval(event audit.Record, dir string) error {
+	a := event.Approval
+	r.Approvals = slices.DeleteFunc(slices.Clone(r.Approvals), func(open client.Approval) bool { return open.ID == a.ID })
+	if event.Event == audit.ApprovalRequest {
+		r.Approvals = append(r.Approvals, client.Approval{
+			ID: a.ID, Run: r.ID, Profile: r.Profile, Skill: r.Skill, Operation: a.Operation, Path: a.Path, Rule: a.Rule, Asked: time.Now().UTC(), Expires: a.Expires,
+		})
+	}
+	return r.write(dir)
+}
+
 func (r *record) finish() {
+	r.Approvals = nil
 	if r.State, r.Finished, r.Status = client.StateDone, time.Now().UTC(), "error"; r.Result != nil {
 		r.Status = r.Result.Status
 	}
@@ -109,6 +124,9 @@ func load(dir string) (*record, error) {
 	}
 	r.Result = unfinished(r, client.StatusInterrupted)
 	r.Result.Hint = interruptedHint
+	for _, a := range r.Approvals {
+		r.Result.Denials = append(r.Result.Denials, client.Denial{Operation: a.Operation, Path: a.Path, Rule: a.Rule + ": " + audit.Unanswered})
+	}
 	r.finish()
 	// On a full disk the next reader comes to the same answer.
 	_ = r.write(dir)

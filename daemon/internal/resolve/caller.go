@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"skilld/daemon/internal/approval"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/event"
@@ -28,6 +29,8 @@ type Caller struct {
 	Dir string
 	// TranslateArgs turns the host paths among a script's arguments into container paths.
 	TranslateArgs bool
+	// Person, if set, is asked for the approvals of the caller's runs.
+	Person *approval.Person
 
 	credentials *Credentials // nil if the operator chose the profile
 }

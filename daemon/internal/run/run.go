@@ -1,8 +1,8 @@
 // Package run owns a run from its submission to its result.
 //
 // [Runner.Start] gives each run a goroutine, and returns its [Handle]. The goroutine
-// takes the steps of [run.live] in order: a turn in the queue, the workspace, the
-// packages, a sandbox, the process. It publishes an event for each, and gives back
+// takes the steps of [run.live] in order: an approval, a turn in the queue, the workspace,
+// the packages, a sandbox, the process. It publishes an event for each, and gives back
 // what it took however it ends. Nothing else acts on a run, but to cancel it.
 package run
 
@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"skilld/client"
+	"skilld/daemon/internal/approval"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/event"
 	"skilld/daemon/internal/provision"
@@ -30,6 +31,7 @@ import (
 type Runner struct {
 	Queue       queue.Queue
 	Sessions    Sessions
+	Approvals   approval.Board
 	Provisioner *provision.Provisioner
 	// Packages is deps.Resolver.Resolve, which finds or installs the sets that a spec's
 	// manifests ask for. It is a field because an installer is a run itself.
@@ -46,6 +48,7 @@ type run struct {
 	submitted time.Time
 	handle    *Handle // nil for an internal run
 	patient   bool
+	approved  approvable
 	turn      queue.Turn // nil unless it is in the queue already
 
 	// At most one is set: the session whose own run this is, or the one that its request names.
@@ -70,7 +73,7 @@ func (r *run) adopt(spec *resolve.Spec) {
 	r.spec, r.record = spec, spec.Record
 	r.report = event.Report{
 		Skill: spec.Skill, Dir: cmp.Or(spec.Dir, mounts.WorkspaceDir), Secrets: spec.Secrets, Missed: spec.Missed,
-		Network: len(spec.Settings.Network.Allow) > 0, BadManifest: spec.BadManifest,
+		Network: spec.Settings.Network.Any(), BadManifest: spec.BadManifest,
 	}
 	if spec.Script == "" {
 		r.report.Command = spec.Request.Command
@@ -87,8 +90,11 @@ func (rn *Runner) Start(ctx context.Context, spec *resolve.Spec, streams client.
 func (rn *Runner) Detach(ctx context.Context, spec *resolve.Spec, streams client.Streams, accept func() error) (_ *Handle, err error) {
 	r := newRun(spec)
 	r.patient = true
-	if r.depart, err = r.visit(rn); err == nil && !r.inside {
-		r.turn, err = r.join(&rn.Queue)
+	// One that needs an approval takes no place before it has that.
+	if !spec.Settings.Approve {
+		if r.depart, err = r.visit(rn); err == nil && !r.inside {
+			r.turn, err = r.join(&rn.Queue)
+		}
 	}
 	if err != nil {
 		err = r.refuse(err)
@@ -132,6 +138,9 @@ func (rn *Runner) start(ctx context.Context, r *run, streams client.Streams) *Ha
 // live is the whole life of a run.
 func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) (err error) {
 	defer r.release()
+	if err := r.awaitApproval(ctx, rn); err != nil {
+		return r.refuse(err)
+	}
 	if r.depart == nil {
 		if r.depart, err = r.visit(rn); err != nil {
 			return r.refuse(err)
@@ -228,7 +237,7 @@ func (r *run) resolveAgain(caller *resolve.Caller) error {
 	spec, err := r.spec.Again(caller)
 	r.spec.Release()
 	r.adopt(spec)
-	return err
+	return cmp.Or(err, r.checkApproved())
 }
 
 // openWorkspace opens a named workspace, and measures the room in it.

@@ -32,6 +32,7 @@ type Session struct {
 	run                  *run // its own; guests read it once it is ready
 	agent                *agent.Client
 	proxy                *grants.Proxy
+	askers               sessionAskers
 	disk                 sandbox.DiskMeter
 	atQuota              atomic.Bool // the workspace has less room than the disk limit leaves
 	idle                 chan bool

@@ -25,6 +25,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/pausable"
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/watch"
@@ -41,6 +42,7 @@ var ErrLost = refusal.Unavailable.Errorf("sandbox_lost", "the sandbox ended unex
 // Run is a script that is ready to start.
 type Run struct {
 	Timeout time.Duration
+	Paused  func() time.Duration // as in [contract.Process]
 	Start   func() error
 	// Wait returns when no process of the script is left. It sets a status only for
 	// a limit that the backend saw exceeded. Its error may be [ErrLost], which a
@@ -88,8 +90,7 @@ func (r Run) Supervise(ctx context.Context) (contract.Result, error) {
 	}
 	running, end := context.WithCancelCause(ctx)
 	var exited atomic.Bool
-	timeout := time.AfterFunc(r.Timeout-time.Since(began), func() { end(verdict{status: statusIf(!exited.Load(), contract.Timeout)}) })
-	defer timeout.Stop()
+	defer pausable.AfterFunc(began, r.Timeout, r.Paused, func() { end(verdict{status: statusIf(!exited.Load(), contract.Timeout)}) })()
 	if r.Views != nil {
 		defer context.AfterFunc(r.Views.ended, func() { end(verdict{err: r.Views.Err()}) })()
 	}

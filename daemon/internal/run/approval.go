@@ -1,0 +1,183 @@
+package run
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"skilld/daemon/internal/approval"
+	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/resolve"
+	"skilld/internal/refusal"
+	"skilld/mounts"
+	"skilld/policy"
+	"skilld/sandbox"
+)
+
+// newAsker returns nil for a run that cannot ask.
+func (r *run) newAsker(ctx context.Context, rn *Runner) *approval.Asker {
+	if !r.spec.Asks() {
+		return nil
+	}
+	options, events := r.spec.Caller.Asking(r.spec.Secrets.RedactRecord(r.record)), &r.spec.Caller.State.Events
+	options.Redact = r.spec.Secrets.String
+	options.Store = func(record audit.Record) error {
+		e := event.Event{Record: record, Elapsed: time.Since(r.submitted)}
+		if r.handle != nil {
+			defer r.handle.add(e)
+		}
+		return events.Authorize(e)
+	}
+	return rn.Approvals.NewAsker(ctx, options)
+}
+
+// approvable is what an approval of a whole run is for.
+type approvable struct{ profile, skill, script, sha256, policy string }
+
+func approvableOf(s *resolve.Spec) approvable {
+	return approvable{s.Caller.Identity.Profile, resolve.NameOf(s.Skill), s.Record.Script, s.Record.ScriptSHA256, s.Record.PolicyHash}
+}
+
+// awaitApproval holds a run with `approve: true` before it has a turn or anything else, and
+// then resolves it again.
+func (r *run) awaitApproval(ctx context.Context, rn *Runner) error {
+	spec := r.spec
+	if !spec.Settings.Approve {
+		return nil
+	}
+	if id := spec.Request.Session; id != "" {
+		_, done, err := rn.Sessions.use(spec.Caller.Identity.Profile, id)
+		if err != nil {
+			return err
+		}
+		defer done()
+	}
+	op, what := approval.Run, "bash"
+	if spec.Lasts {
+		op = approval.Session
+	}
+	if spec.Skill != nil {
+		what = cmp.Or(spec.Record.Script, spec.Skill.ContainerDir)
+	}
+	asker := r.newAsker(ctx, rn)
+	err := asker.Wait(ctx, op, what, "approve: true")
+	if asker.Close(); ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
+		return refusal.Forbidden.Errorf("approval_denied", "nothing ran, since the %s of %s needs an approval, and %w", op, what, err)
+	}
+	r.approved, r.submitted = approvableOf(spec), time.Now()
+	caller, err := spec.Caller.Now()
+	if err != nil {
+		return err
+	}
+	return r.resolveAgain(caller)
+}
+
+// checkApproved refuses a spec that needs an approval, and is not the one that has it.
+func (r *run) checkApproved() error {
+	if r.spec.Settings.Approve && r.approved != approvableOf(r.spec) {
+		return refusal.Conflict.Errorf("approval_outdated", "nothing ran, since the script or its settings changed while it waited, and it needs an approval as it is now; send it again")
+	}
+	return nil
+}
+
+// approver is who a sandbox's gates and proxy ask.
+type approver interface {
+	mounts.Approver
+	Wait(ctx context.Context, op policy.Operation, path, rule string) error
+}
+
+// startAsking lets the process ask, and stops its timeout while it waits. The approver is
+// nil for a run that cannot ask. Stop denies what is still open.
+func (r *run) startAsking(ctx context.Context, rn *Runner, process *sandbox.Process) (_ approver, stop func()) {
+	asker := r.newAsker(ctx, rn)
+	switch {
+	case asker == nil:
+		return nil, func() {}
+	case r.hosts != nil:
+		// A session's lifetime goes on meanwhile.
+		r.hosts.askers.add(asker)
+		r.sandbox.Plan.SetApprover(&r.hosts.askers)
+		return &r.hosts.askers, asker.Close
+	case r.inside:
+		askers := &r.guestOf.askers
+		askers.add(asker)
+		return nil, func() { askers.close(asker) }
+	}
+	r.sandbox.Plan.SetApprover(asker)
+	return asker, asker.Close
+}
+
+// askHost is a proxy's way to ask, or nil.
+func (r *run) askHost(a approver) func(context.Context, string) error {
+	if !r.spec.Settings.Network.Ask {
+		return nil
+	}
+	return func(ctx context.Context, target string) error {
+		return a.Wait(ctx, approval.Connect, target, "network.ask")
+	}
+}
+
+// sessionAskers ask for a session's sandbox. Nothing tells which command a process is of, so
+// a question is that of the newest run under way, or else of the session's own. An answer
+// then lasts as long as that run, and not as long as the session.
+type sessionAskers struct {
+	mu   sync.Mutex
+	open []*approval.Asker // the session's own first
+	// These are sums over the closed ones.
+	answers   uint64
+	wasWaited time.Duration
+}
+
+func (s *sessionAskers) add(a *approval.Asker) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open = append(s.open, a)
+}
+
+// close passes on to the next asker what a background process still waits for at a gate.
+func (s *sessionAskers) close(a *approval.Asker) {
+	s.mu.Lock()
+	s.open = slices.DeleteFunc(s.open, func(other *approval.Asker) bool { return other == a })
+	s.answers, s.wasWaited = s.answers+a.Answers()+1, s.wasWaited+a.Waited()
+	s.mu.Unlock()
+	a.Close()
+}
+
+func (s *sessionAskers) newest() *approval.Asker {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.open[len(s.open)-1]
+}
+
+func (s *sessionAskers) Ask(op policy.Operation, path, rule string) error {
+	return s.newest().Ask(op, path, rule)
+}
+
+func (s *sessionAskers) Wait(ctx context.Context, op policy.Operation, path, rule string) error {
+	return s.newest().Wait(ctx, op, path, rule)
+}
+
+func (s *sessionAskers) Answers() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sum := s.answers
+	for _, a := range s.open {
+		sum += a.Answers()
+	}
+	return sum
+}
+
+func (s *sessionAskers) waited() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sum := s.wasWaited
+	for _, a := range s.open {
+		sum += a.Waited()
+	}
+	return sum
+}
