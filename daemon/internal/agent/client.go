@@ -68,10 +68,11 @@ func (c *Client) ask(ctx context.Context, r wire.Request) (conn Conn, first wire
 	return conn, first, nil
 }
 
-// Ping waits until the agent answers.
+// Ping waits until the agent answers, which brings [Client.Alone] up to date.
 func (c *Client) Ping(ctx context.Context) error {
-	conn, _, err := c.ask(ctx, wire.Request{})
+	conn, reply, err := c.ask(ctx, wire.Request{})
 	if err == nil {
+		c.noteAlone(reply)
 		conn.Close()
 	}
 	return err

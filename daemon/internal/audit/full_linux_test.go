@@ -49,6 +49,11 @@ func TestEndsReachTheLogOnAFullDisk(t *testing.T) {
 		}
 	}
 	fill(state)
-	equal(t, "a further start", refusal.Code(l.Append(Record{Event: RunStart, RunID: "run-a"})), "audit_unavailable")
-	equal(t, "markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
+	// A spare marker has the room for one more.
+	started, err := 0, l.Append(Record{Event: RunStart, RunID: "run-a"})
+	for ; err == nil && started < maxSpares; started++ {
+		err = l.Append(Record{Event: RunStart, RunID: fmt.Sprint("run-a", started)})
+	}
+	equal(t, "a further start", refusal.Code(err), "audit_unavailable")
+	equal(t, "markers", markersInUse(l), started)
 }

@@ -40,7 +40,8 @@ type Log struct {
 
 	mu       sync.Mutex         // guards what follows; never held over I/O or a wait
 	running  map[string]*marker // by run id
-	unsynced map[string]bool    // paths; a sync is due when there are any
+	spares   []*marker
+	unsynced map[string]bool // paths; a sync is due when there are any
 	timer    *time.Timer
 }
 
@@ -235,13 +236,17 @@ func (l *Log) Sync() error {
 func (l *Log) Close() {
 	l.close()
 	l.mu.Lock()
-	running := l.running
-	l.running = nil
+	running, spares := l.running, l.spares
+	l.running, l.spares = nil, nil
 	if l.timer != nil {
 		l.timer.Stop()
 	}
 	l.mu.Unlock()
 	for _, m := range running {
+		m.Release()
+	}
+	for _, m := range spares {
+		l.warn(m.remove())
 		m.Release()
 	}
 }

@@ -178,7 +178,7 @@ func TestKilledRunIsInterruptedOnce(t *testing.T) {
 	_ = cmd.Wait()
 	check(l.Recover())
 	check(l.Append(Record{Event: RunEnd, RunID: "run-b", Status: "ok"}))
-	equal(t, "markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
+	equal(t, "markers", markersInUse(l), 0)
 	check(l.Recover())
 	equal(t, "ends", brief(read(state, Filter{Event: RunEnd})...), "run_end run-a interrupted, run_end run-b ok")
 	equal(t, "by skill", brief(read(state, Filter{Skill: "pdf"})...), "run_start run-a, run_end run-a interrupted")
@@ -191,11 +191,49 @@ func TestMarkersOfACrash(t *testing.T) {
 	marker := must(os.ReadFile(l.dir.path(runningFolder, "run-a")))
 	check(l.Append(Record{Event: RunEnd, RunID: "run-a", Status: "ok"}))
 	check(l.Append(Record{Event: Reload}))
-	check(os.WriteFile(l.dir.path(runningFolder, "run-a"), marker, 0o600))
+	check(os.WriteFile(l.dir.path(runningFolder, "run-left"), marker, 0o600))
 	check(os.WriteFile(l.dir.path(runningFolder, "run-torn"), marker[:20], 0o600))
 	check(l.Recover())
 	equal(t, "records", brief(read(state, Filter{})...), "run_start run-a, run_end run-a ok, reload")
-	equal(t, "markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
+	equal(t, "markers", markersInUse(l), 0)
+}
+
+func markersInUse(l *Log) int {
+	return len(must(os.ReadDir(l.dir.path(runningFolder)))) - len(l.spares)
+}
+
+func TestASpareMarkerStandsOnlyForTheRunThatHasIt(t *testing.T) {
+	for name, c := range map[string]struct {
+		between func(*Log)
+		next    []string // the second run's arguments; nil for no second run
+	}{
+		"left spare":      {func(*Log) {}, nil},
+		"a shorter start": {func(*Log) {}, []string{}},
+		"a longer start":  {func(*Log) {}, []string{strings.Repeat("x", 50_000)}},
+		"deleted":         {func(l *Log) { check(os.RemoveAll(l.dir.path(runningFolder))) }, []string{}},
+	} {
+		state := t.TempDir()
+		l := open(t, state, Options{MaxSize: 1, Keep: 1})
+		check(l.Append(Record{Event: RunStart, RunID: "run-a", Args: []string{strings.Repeat("x", 500)}}))
+		check(l.Append(Record{Event: RunEnd, RunID: "run-a", Status: "ok"}))
+		// Rotation takes the run out of the log.
+		check(errors.Join(l.Append(Record{Event: Reload}), l.Append(Record{Event: Reload})))
+		c.between(l)
+		want := ""
+		if c.next != nil {
+			check(l.Append(Record{Event: RunStart, RunID: "run-b", Args: c.next}))
+			want = "run_end run-b interrupted"
+		}
+		for _, m := range l.spares { // as in a crash
+			m.Release()
+		}
+		l.spares = nil
+		l.Close()
+		l = open(t, state, roomy)
+		check(l.Recover())
+		equal(t, name, brief(read(state, Filter{Event: RunEnd})...), want)
+		equal(t, name+": markers", markersInUse(l), 0)
+	}
 }
 
 func TestTornLineSparesTheNext(t *testing.T) {
@@ -230,7 +268,7 @@ func TestAppendFails(t *testing.T) {
 		spoil(l)
 		_, code := refusal.Of(l.Append(Record{Event: RunStart, RunID: "run-a"}))
 		equal(t, name, code, "audit_unavailable")
-		equal(t, name+": markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
+		equal(t, name+": markers", markersInUse(l), 0)
 	}
 }
 
@@ -259,7 +297,7 @@ func TestEndOutlivesAFailure(t *testing.T) {
 		equal(t, name+": at first", brief(read(state, Filter{})...), "run_start run-a")
 		check(l.Append(Record{Event: Reload}))
 		equal(t, name, brief(read(state, Filter{})...), "run_start run-a, reload, run_end run-a ok")
-		equal(t, name+": markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
+		equal(t, name+": markers", markersInUse(l), 0)
 	}
 }
 
@@ -271,11 +309,11 @@ func TestRecoveryNeverGuesses(t *testing.T) {
 	check(l.Append(Record{Event: RunEnd, RunID: "run-a", Status: "ok"}))
 	check(l.Append(Record{Event: Reload}))
 	check(l.Sync())
-	check(os.WriteFile(l.dir.path(runningFolder, "run-a"), marker, 0o600))
+	check(os.WriteFile(l.dir.path(runningFolder, "run-left"), marker, 0o600))
 	testfault.UntilEnough(t, l.Recover, func() {
 		equal(t, "ends", brief(read(state, Filter{Event: RunEnd})...), "run_end run-a ok")
 	})
-	equal(t, "markers", len(must(os.ReadDir(l.dir.path(runningFolder)))), 0)
+	equal(t, "markers", markersInUse(l), 0)
 }
 
 // Were anything held over the wait, this would take until lockTimeout.

@@ -36,16 +36,10 @@ func (l *Log) start(r Record) error {
 	if id == "" || strings.Trim(id, idChars) != "" {
 		return fmt.Errorf("%.80q is not a run id", id)
 	}
-	path := l.dir.path(runningFolder, id)
-	const mode = lease.Exclusive | lease.File | lease.Create
-	held, err := lease.Try(path, mode)
-	if errors.Is(err, fs.ErrNotExist) && l.prepare() == nil {
-		held, err = lease.Try(path, mode)
-	}
+	m, err := l.newMarker(id)
 	if err != nil {
 		return err
 	}
-	m := &marker{Lease: held, path: path}
 	// The marker comes first, so that no start is ever without one.
 	if err := l.write(r, m.reserve); err != nil {
 		l.warn(m.remove())
@@ -57,6 +51,46 @@ func (l *Log) start(r Record) error {
 		return fs.ErrClosed
 	}
 	return nil
+}
+
+// newMarker returns a spare marker, or else one that is named id.
+func (l *Log) newMarker(id string) (*marker, error) {
+	l.mu.Lock()
+	var m *marker
+	if last := len(l.spares) - 1; last >= 0 {
+		m, l.spares = l.spares[last], l.spares[:last]
+	}
+	l.mu.Unlock()
+	if m != nil && m.inPlace() {
+		return m, nil
+	} else if m != nil {
+		m.Release()
+	}
+	path := l.dir.path(runningFolder, id)
+	const mode = lease.Exclusive | lease.File | lease.Create
+	held, err := lease.Try(path, mode)
+	if errors.Is(err, fs.ErrNotExist) && l.prepare() == nil {
+		held, err = lease.Try(path, mode)
+	}
+	return &marker{Lease: held, path: path}, err
+}
+
+// retire ends a marker's use. Making and deleting a file costs more than both records
+// of a run, so some are kept for later runs.
+func (l *Log) retire(m *marker) {
+	if m.blank() {
+		l.mu.Lock()
+		kept := l.running != nil && len(l.spares) < maxSpares
+		if kept {
+			l.spares = append(l.spares, m)
+		}
+		l.mu.Unlock()
+		if kept {
+			return
+		}
+	}
+	l.warn(m.remove())
+	m.Release()
 }
 
 // track notes a run's marker, unless the Log has been closed.
@@ -91,13 +125,11 @@ func (l *Log) end(r Record) error {
 func (l *Log) endWith(m *marker, r Record) error {
 	err := l.finish(m, r)
 	if err == nil {
-		m.Release()
 		return nil
 	}
 	kept, keepErr := m.keep(r)
 	// The space that keep has freed is enough, unless another run is quicker.
 	if (errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)) && l.finish(m, kept) == nil {
-		m.Release()
 		return nil
 	}
 	defer l.overdue.Store(true)
@@ -129,12 +161,12 @@ func (l *Log) endsInMemory() (markers []*marker) {
 	return markers
 }
 
-// finish appends the end of a marker's run, and removes the marker.
+// finish appends the end of a marker's run and, if it could, retires the marker.
 func (l *Log) finish(m *marker, end Record) error {
 	return l.locked(func() error {
 		err := l.write(end, nil)
 		if err == nil {
-			l.warn(m.remove())
+			l.retire(m)
 		}
 		return err
 	})

@@ -114,10 +114,18 @@ func (c counter) read() (int64, error) {
 	if err := withFD(c.file, func(fd int) (err error) { n, err = unix.Pread(fd, buf[:], 0); return err }); err != nil {
 		return 0, &fs.PathError{Op: "read", Path: c.file.Name(), Err: err}
 	}
-	for line := range bytes.Lines(buf[:n]) {
-		if number, ok := bytes.CutPrefix(line, []byte(c.key)); ok {
+	count, err := countIn(buf[:n], c.key)
+	if err != nil {
+		return 0, fmt.Errorf("%s: %w", c.file.Name(), err)
+	}
+	return count, nil
+}
+
+func countIn(text []byte, key string) (int64, error) {
+	for line := range bytes.Lines(text) {
+		if number, ok := bytes.CutPrefix(line, []byte(key)); ok {
 			return strconv.ParseInt(string(bytes.TrimSpace(number)), 10, 64)
 		}
 	}
-	return 0, fmt.Errorf("%s has no %q count", c.file.Name(), c.key)
+	return 0, fmt.Errorf("no %q count", key)
 }

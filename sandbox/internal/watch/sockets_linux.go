@@ -4,14 +4,16 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 )
 
 // sockets returns the bytes that are queued in the sandbox's TCP and UDP sockets, and
 // given diag in its Unix sockets. Listing the former takes the kernel a pass over all of
 // the host's, so they count as 0 while the buffers of the whole host would fit in room.
-func (s *scan) sockets(room int64, diag *SockDiag) (queued int64) {
+func (s *scan) sockets(room func() int64, diag *SockDiag) (queued int64) {
 	var inSandbox, hostPages int64
 	for line := range strings.Lines(string(s.read("1/net/sockstat"))) {
 		switch kind, _, _ := strings.Cut(line, ":"); kind {
@@ -28,7 +30,7 @@ func (s *scan) sockets(room int64, diag *SockDiag) (queued int64) {
 			queued = s.unixSockets(diag)
 		}
 	}
-	if inSandbox <= 0 || hostPages*int64(os.Getpagesize()) <= room-queued {
+	if inSandbox <= 0 || hostPages*int64(os.Getpagesize()) <= room()-queued {
 		return queued
 	}
 	for _, table := range []string{"tcp", "tcp6", "udp", "udp6"} {
@@ -55,24 +57,27 @@ func (s *scan) number(text string, base int) int64 {
 // Only cgroup v1 needs this check: it counts them apart, and not at all unless
 // memory.kmem.tcp.limit_in_bytes was set, which runc does not do.
 func (g *Cgroup) OverWithSockets(procs Procs, limit int64) (bool, error) {
-	anonymous, anonymousErr := readOnce(g.memoryDir, "memory.stat", "rss ")
-	shared, sharedErr := readOnce(g.memoryDir, "memory.stat", "shmem ")
-	counted, countedErr := readOnce(g.memoryDir, "memory.kmem.tcp.usage_in_bytes", "")
-	var queued int64
-	err := procs.scan(func(s *scan) { queued = s.sockets(limit-anonymous-shared, nil) })
-	if err := cmp.Or(anonymousErr, sharedErr, countedErr, err); err != nil || max(counted, queued) == 0 {
+	// Most sandboxes have no socket, and the kernel takes a while to sum up memory.stat.
+	var statErr error
+	others := sync.OnceValue(func() int64 {
+		stat, err := os.ReadFile(filepath.Join(g.memoryDir, "memory.stat"))
+		anonymous, anonymousErr := countIn(stat, "rss ")
+		shared, sharedErr := countIn(stat, "shmem ")
+		statErr = cmp.Or(err, anonymousErr, sharedErr)
+		return anonymous + shared
+	})
+	var buffers counter
+	if err := buffers.open(g.memoryDir, "memory.kmem.tcp.usage_in_bytes", ""); err != nil {
 		return false, err
 	}
-	total := anonymous + shared + max(counted, queued)
-	g.raisePeak(total)
-	return total > limit, nil
-}
-
-func readOnce(dir, name, key string) (int64, error) {
-	var c counter
-	if err := c.open(dir, name, key); err != nil {
-		return 0, err
+	defer buffers.file.Close()
+	counted, countedErr := buffers.read()
+	var queued int64
+	err := procs.scan(func(s *scan) { queued = s.sockets(func() int64 { return limit - others() }, nil) })
+	if err := cmp.Or(statErr, countedErr, err); err != nil || max(counted, queued) == 0 {
+		return false, err
 	}
-	defer c.file.Close()
-	return c.read()
+	total := others() + max(counted, queued)
+	g.raisePeak(total)
+	return total > limit, statErr
 }

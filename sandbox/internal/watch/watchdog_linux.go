@@ -33,7 +33,7 @@ func (w *Watchdog) Stats() (Stats, error) {
 			// Pages are counted again when those who shared them exit during a sample.
 			memory = min(memory, inFiles+s.memory(living, 0))
 		}
-		memory += s.sockets(w.Memory-memory, &w.Diag)
+		memory += s.sockets(func() int64 { return w.Memory - memory }, &w.Diag)
 		stats = w.record(Stats{CPU: cpu, PeakMemory: memory, HitPIDs: tasks >= w.PIDs})
 	})
 	return stats, cmp.Or(unknown, err)

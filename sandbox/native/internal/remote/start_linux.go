@@ -4,10 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"syscall"
 	"time"
 	"unsafe"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"skilld/sandbox/native/internal/stub"
@@ -43,14 +46,51 @@ func Start(attributes *syscall.SysProcAttr) (_ *Process, _ *os.Process, err erro
 		return nil, nil, fmt.Errorf("create namespaces: %w", errors.Unwrap(err))
 	}
 	_ = p.control.SetDeadline(time.Now().Add(askTimeout))
-	hello, _ := p.read(0)
-	if p.base = Decode[uintptr](hello); p.base == 0 {
+	packet, _ := p.read(0)
+	hello := Decode[stub.Hello](packet)
+	if p.base = hello.Memory; p.base == 0 {
 		p.Close()
 		_ = process.Kill()
 		_, _ = process.Wait()
 		return nil, nil, ErrGone
 	}
+	p.withholdRuntime(process.Pid, hello)
 	return p, process, nil
+}
+
+// withholdRuntime keeps Go's heap and tables from a stub's children, which never use them.
+// They are most of the page tables that a fork copies and an exit frees. It is only for speed.
+func (p *Process) withholdRuntime(pid int, hello stub.Hello) {
+	process, err := procfs.NewProc(pid)
+	if err != nil {
+		return
+	}
+	mappings, _ := process.ProcMaps()
+	// With a C library, the kernel itself writes to the thread's memory.
+	if slices.ContainsFunc(mappings, func(m *procfs.ProcMap) bool { return m.Inode != 0 && m.Inode != mappings[0].Inode }) {
+		return
+	}
+	program := p.Program()
+	withhold := func(start, end uintptr) {
+		if start < end {
+			program.Call(unix.SYS_MADVISE, start, end-start, unix.MADV_DONTFORK)
+			program.Tolerate()
+		}
+	}
+	page := uintptr(os.Getpagesize())
+	stack := hello.Stack &^ (page - 1)
+	for _, m := range mappings {
+		isAnonymous := m.Pathname == "" || strings.HasPrefix(m.Pathname, "[anon")
+		switch {
+		case !isAnonymous || m.StartAddr <= hello.Memory && hello.Memory < m.EndAddr:
+		case m.StartAddr <= stack && stack < m.EndAddr:
+			withhold(m.StartAddr, stack-page)
+			withhold(stack+2*page, m.EndAddr)
+		default:
+			withhold(m.StartAddr, m.EndAddr)
+		}
+	}
+	_ = program.Send()
 }
 
 // Fork adds a clone to the program, and returns the child.

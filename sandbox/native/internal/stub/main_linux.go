@@ -24,8 +24,9 @@ func init() {
 	syscall.CloseOnExec(KeptFD)
 	closeTemporaries()
 	resetSignals()
-	address := uintptr(unsafe.Pointer(&memory))
-	_, _, _ = syscall.RawSyscall(syscall.SYS_WRITE, ControlFD, uintptr(unsafe.Pointer(&address)), unsafe.Sizeof(address))
+	hello := Hello{Memory: uintptr(unsafe.Pointer(&memory))}
+	hello.Stack = uintptr(unsafe.Pointer(&hello))
+	_, _, _ = syscall.RawSyscall(syscall.SYS_WRITE, ControlFD, uintptr(unsafe.Pointer(&hello)), unsafe.Sizeof(hello))
 	serve()
 }
 

@@ -17,8 +17,10 @@ const (
 // reads no standard input.
 const ListenerFD = 0
 
-// A stub's memory is an array of 32-bit words. Its first packet gives the
-// array's address, so that a program can point into itself.
+// Hello is a stub's first packet. It has the addresses of all that the stub writes to.
+type Hello struct{ Memory, Stack uintptr }
+
+// A stub's memory is an array of 32-bit words. With its address, a program can point into itself.
 const (
 	Words   = 2 << 20
 	MaxFDs  = 64
