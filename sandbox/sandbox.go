@@ -31,6 +31,10 @@ type (
 	MountKind = contract.MountKind
 	View      = contract.View // a FUSE file system that skilld serves
 
+	Route       = contract.Route       // connections that go to the proxy unasked
+	Destination = contract.Destination // where a process tried to connect
+	Router      = contract.Router      // a sandbox that heeds routes
+
 	ImageSource = contract.ImageSource // a backend whose engine has images of its own
 	EngineImage = contract.EngineImage
 
@@ -67,6 +71,9 @@ const (
 	ProxyPort        = contract.ProxyPort
 	ProxyConnections = contract.ProxyConnections
 )
+
+// AnyPort is the Port of a [Route] that covers all.
+const AnyPort = contract.AnyPort
 
 // The identity of the process.
 const (

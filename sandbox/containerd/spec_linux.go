@@ -23,7 +23,7 @@ func runtimeSpec(c engine.Container, namespace string) (*specs.Spec, error) {
 		Root:     &specs.Root{Path: "rootfs", Readonly: true},
 		Process: &specs.Process{
 			Args: c.Args, Env: c.Env, Cwd: "/", User: specs.User{UID: uint32(c.UID), GID: uint32(c.GID)},
-			Capabilities: &specs.LinuxCapabilities{}, NoNewPrivileges: true,
+			Capabilities: &specs.LinuxCapabilities{Bounding: c.Capabilities, Permitted: c.Capabilities, Effective: c.Capabilities}, NoNewPrivileges: true,
 		},
 		Mounts: []specs.Mount{
 			fileSystem("proc", "/proc", "nodev"),

@@ -87,7 +87,7 @@ func (d *driver) configure(c engine.Container) (*container.Config, *container.Ho
 	}
 	host := &container.HostConfig{
 		Runtime: d.runtime, AutoRemove: true, Init: new(false), LogConfig: container.LogConfig{Type: "none"},
-		ReadonlyRootfs: true, CapDrop: []string{"ALL"}, SecurityOpt: []string{"no-new-privileges"},
+		ReadonlyRootfs: true, CapDrop: []string{"ALL"}, CapAdd: c.Capabilities, SecurityOpt: []string{"no-new-privileges"},
 		NetworkMode: "none", IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
 		// Under userns-remap our ids would mean another user, with no access to the mounts.
 		UsernsMode:  "host",

@@ -100,7 +100,11 @@ func (s *nativeSandbox) build(ctx context.Context, spec sandbox.Spec) (err error
 	if s.group == nil {
 		s.sockDiag = os.NewFile(uintptr(fds[2]), "sock_diag")
 	}
-	return explain(s.awaitConfined())
+	if err := s.awaitConfined(); err != nil {
+		return explain(err)
+	}
+	s.route(spec.Routes)
+	return nil
 }
 
 // isolate gives init the rest of its namespaces, and its child.

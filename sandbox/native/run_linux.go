@@ -59,7 +59,7 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	}
 	run.Start = func() error { return explain(s.start(p, rlimits)) }
 	if p.Proxy != nil {
-		listener, err := s.listen()
+		stop, err := s.serveProxy(&p)
 		if call, ok := errors.AsType[*remote.Error](err); ok && call.Stage == stageMount {
 			return sandbox.Result{}, explain(err)
 		}
@@ -69,8 +69,7 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 		if err != nil {
 			return sandbox.Result{}, refusal.Unavailable.Errorf("network_unavailable", "cannot give the sandbox its proxy: %w", err)
 		}
-		defer listener.Close()
-		go p.Proxy(listener)
+		defer stop()
 	}
 	s.streams.connect(p)
 	defer s.streams.finish()

@@ -7,6 +7,7 @@ import (
 
 	"skilld/sandbox"
 	"skilld/sandbox/internal/machine"
+	"skilld/sandbox/internal/netns"
 	"skilld/sandbox/internal/supervise"
 	"skilld/sandbox/internal/watch"
 	"skilld/sandbox/native/internal/cgroup"
@@ -33,6 +34,8 @@ type nativeSandbox struct {
 	host         *machine.Host
 	size         machine.Size // what its made-up files say
 	cgroupMounts []cgroupMount
+	router       *netns.Router // nil without routes
+	routeErr     error
 	attachErr    error
 	used         atomic.Bool
 	reaped       sync.Once
@@ -58,6 +61,7 @@ func (s *nativeSandbox) Close() (err error) {
 		if s.streams != nil {
 			s.streams.finish()
 		}
+		s.router.Close()
 		s.procs.Dir.Close()
 		s.shm.Close()
 		s.sockDiag.Close()

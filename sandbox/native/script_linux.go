@@ -2,8 +2,6 @@ package native
 
 import (
 	"fmt"
-	"net"
-	"os"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -118,26 +116,6 @@ func dropCapabilities(p *remote.Program) {
 	// The ambient set empties with the permitted one.
 	p.Call(unix.SYS_CAPSET, remote.Ref(p, unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}), remote.Ref(p, [2]unix.CapUserData{}))
 	p.Call(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
-}
-
-// listen makes a socket that stays in the sandbox's network namespace, whoever holds it.
-func (s *nativeSandbox) listen() (net.Listener, error) {
-	p := s.init.Program()
-	p.Describe(stageStart, "listen on the proxy's port")
-	socket := p.Call(unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	const bigEndianPort = sandbox.ProxyPort>>8 | sandbox.ProxyPort&0xff<<8
-	address := unix.RawSockaddrInet4{Family: unix.AF_INET, Port: bigEndianPort, Addr: [4]byte{127, 0, 0, 1}}
-	p.Call(unix.SYS_BIND, socket, remote.Ref(p, address), unix.SizeofSockaddrInet4)
-	p.Call(unix.SYS_LISTEN, socket, unix.SOMAXCONN)
-	p.Done(socket)
-	_ = p.Send()
-	_, fds, err := s.init.Receive(1)
-	if err != nil {
-		return nil, err
-	}
-	file := os.NewFile(uintptr(fds[0]), "proxy")
-	defer file.Close()
-	return net.FileListener(file)
 }
 
 // exitReport is init's last word.

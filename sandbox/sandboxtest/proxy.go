@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
+	"sync"
 	"time"
 
 	"skilld/sandbox"
@@ -12,6 +14,11 @@ import (
 var proxyTests = []test{
 	{"no proxy unless asked for", func(f *fixture) {
 		f.want(f.bash(fmt.Sprintf("(: >/dev/tcp/127.0.0.1/%d) 2>/dev/null || echo closed", sandbox.ProxyPort)), sandbox.OK, "closed\n")
+	}},
+	{"routes lead to the proxy, and all else is refused", testRoutes},
+	{"routes leave the script no capability", func(f *fixture) {
+		f.spec.Routes, f.process.Proxy = []sandbox.Route{{Host: "*"}}, func(net.Listener) {}
+		f.want(f.bash(`grep -c '^Cap...:\s0*$' /proc/self/status; awk '/^Uid/ { print $2 && $3 && $4 }' /proc/self/status; ls /proc/self/fd | wc -l`), sandbox.OK, "5\n1\n4\n")
 	}},
 	{"the proxy gets each connection, and ends with the run", func(f *fixture) {
 		ended := make(chan struct{})
@@ -51,4 +58,59 @@ print(receive(send(3 << 20)) >> 20, sum(map(receive, [send(1) for _ in range(%d)
 			f.Error("the listener outlived the run")
 		}
 	}},
+}
+
+func testRoutes(f *fixture) {
+	f.spec.Routes = []sandbox.Route{
+		{Host: "db.test", Port: 5432}, {Host: "*.any.test"}, {Host: "*", Port: 8443},
+		{Host: "192.0.2.1", Port: 22}, {Host: "2001:db8::1", Port: 22}, {Host: "127.0.0.1", Port: 9000},
+	}
+	var mu sync.Mutex
+	var refused []string
+	f.process.Refused = func(to sandbox.Destination) {
+		mu.Lock()
+		defer mu.Unlock()
+		refused = append(refused, to.String())
+	}
+	// It speaks first, as an ssh server does.
+	f.process.Proxy = func(listener net.Listener) {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			if to, routed := conn.LocalAddr().(sandbox.Destination); routed {
+				fmt.Fprint(conn, to)
+			} else {
+				fmt.Fprint(conn, "proxy")
+			}
+			conn.Close()
+		}
+	}
+	// The lookups are by hand, as an image need not have its C library ask a server.
+	f.want(f.python(fmt.Sprintf(`
+import socket, threading
+def look_up(name):
+    s = socket.socket(type=socket.SOCK_DGRAM)
+    s.sendto(bytes([0, 1, 1, 0, 0, 1]) + bytes(6) + b"".join(bytes([len(l)]) + l.encode() for l in name.split(".")) + bytes([0, 0, 1, 0, 1]), ("127.0.0.1", 53))
+    return socket.inet_ntoa(s.recv(512)[-4:])
+def show(host, port):
+    try:
+        print(socket.create_connection((look_up(host) if "test" in host else host, port)).recv(99).decode())
+    except ConnectionRefusedError:
+        print("refused")
+show("DB.test", 5432); show("a.b.any.test", 1); show("other.test", 8443); show("192.0.2.9", 8443)
+show("192.0.2.1", 22); show("2001:db8::1", 22); show("127.0.0.1", 9000); show("127.0.0.1", %d)
+own = socket.create_server(("", 9000))
+threading.Thread(target=lambda: own.accept()[0].send(b"own")).start()
+show("127.0.0.1", 9000); show("127.0.0.1", 8443)
+show("db.test", 9000); show("any.test", 1); show("192.0.2.1", 23); show("2001:db8::2", 22)
+`, sandbox.ProxyPort)), sandbox.OK, "db.test:5432\na.b.any.test:1\nother.test:8443\n192.0.2.9:8443\n"+
+		"192.0.2.1:22\n[2001:db8::1]:22\n127.0.0.1:9000\nproxy\nown\nrefused\nrefused\nrefused\nrefused\nrefused\n")
+	mu.Lock()
+	defer mu.Unlock()
+	slices.Sort(refused)
+	if want := []string{"192.0.2.1:23", "[2001:db8::2]:22", "any.test:1", "db.test:9000"}; !slices.Equal(refused, want) {
+		f.Errorf("told of %q, want %q", refused, want)
+	}
 }

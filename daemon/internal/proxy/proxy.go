@@ -1,8 +1,9 @@
 // Package proxy is a sandbox's one way out: an HTTP proxy that lives as long as
-// one run.
+// one run. It also takes the connections of clients that know of no proxy, which
+// the sandbox leads to it by [Routes].
 //
-// Each request passes three steps. Its host and port must match a [Grant]. The
-// name is then resolved, and every address must be public or granted itself.
+// Each request or connection passes three steps. Its host and port must match a
+// [Grant]. The name is then resolved, and every address must be public or granted itself.
 // One of those very addresses is dialed, and recorded before a byte is sent.
 // [Proxy.Close] reports what was connected, denied and failed.
 //
@@ -91,9 +92,9 @@ func (p *Proxy) Serve(listener net.Listener) {
 		ReadHeaderTimeout: time.Minute, IdleTimeout: time.Minute,
 		BaseContext: func(net.Listener) context.Context { return p.ctx },
 	}
-	_ = server.Serve(&bounded{
+	_ = server.Serve(requests{proxy: p, Listener: &bounded{
 		Listener: listener, ctx: p.ctx, slots: make(chan struct{}, p.Connections), descriptors: p.descriptors,
-	})
+	}})
 }
 
 // silent keeps what a script sent out of the daemon's log.
@@ -147,15 +148,20 @@ func (p *Proxy) handle(w http.ResponseWriter, request *http.Request) {
 }
 
 func (p *Proxy) refuse(w http.ResponseWriter, where string, err error) {
+	p.noteError(where, err)
 	if d, ok := errors.AsType[denied](err); ok {
-		p.note(&p.report.Denials, where, d.rule)
 		http.Error(w, "skilld refused the connection: "+d.rule, http.StatusForbidden)
 		return
 	}
-	if !errors.Is(err, context.Canceled) {
+	http.Error(w, "skilld cannot connect: "+describe(err), http.StatusBadGateway)
+}
+
+func (p *Proxy) noteError(where string, err error) {
+	if d, ok := errors.AsType[denied](err); ok {
+		p.note(&p.report.Denials, where, d.rule)
+	} else if !errors.Is(err, context.Canceled) {
 		p.note(&p.report.Failures, where, describe(err))
 	}
-	http.Error(w, "skilld cannot connect: "+describe(err), http.StatusBadGateway)
 }
 
 // forward passes on one plain request, over a connection of its own.

@@ -93,7 +93,11 @@ type Process struct {
 	// goroutine of its own, with a listener for what the process connects to
 	// [ProxyPort] of its own 127.0.0.1. The connections have a CloseWrite method,
 	// and are Proxy's to close. The backend closes the listener as Run returns.
+	// A connection that came by one of [Spec.Routes] has a [Destination] as its LocalAddr.
 	Proxy func(net.Listener)
+	// Refused, if set, is told of each connection to the outside that failed since no
+	// route covers it, before any later output is written. It must not block.
+	Refused func(Destination)
 	// Own says that the program is skilld's, and keeps no file of the mounts open. It may
 	// close itself to inspection without counting as one that hides such files.
 	Own bool

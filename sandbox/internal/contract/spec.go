@@ -6,7 +6,7 @@ import (
 	"os"
 )
 
-// Spec describes a sandbox's file system.
+// Spec describes a sandbox's file system and network.
 type Spec struct {
 	Image Image
 	// Mounts are applied in order, on top of the image: parents come first.
@@ -17,6 +17,10 @@ type Spec struct {
 	// Expect holds the limits that the run will probably have. It sets none: a run
 	// with others only starts a little later.
 	Expect Limits
+	// Routes, unless they are nil, lead the connections that they cover to [Process.Proxy].
+	// Every name then has an address, from a resolver at 127.0.0.1 that asks nobody.
+	// See [Router].
+	Routes []Route
 }
 
 // Image is a root file system. The backend adds /proc, /sys and /dev.

@@ -51,16 +51,17 @@ type Driver interface {
 }
 
 // Container is what to start. Beyond this, a driver gives it a read-only root,
-// no capabilities, no new privileges, no network and no log.
+// no other capabilities, no new privileges, no network and no log.
 type Container struct {
-	Name, Image string
-	Labels      map[string]string
-	Args, Env   []string
-	UID, GID    int
-	Groups      []int
-	Binds       []Bind // parents first
-	Resources   Resources
-	Stderr      io.Writer
+	Name, Image  string
+	Labels       map[string]string
+	Args, Env    []string
+	UID, GID     int
+	Groups       []int
+	Capabilities []string // for init, which gives them up before a script exists
+	Binds        []Bind   // parents first
+	Resources    Resources
+	Stderr       io.Writer
 	// Dir is a private folder that goes when the container has.
 	Dir string
 }

@@ -58,6 +58,12 @@ func (l *layout) build(binary *selfcopy.Program, spec contract.Spec) error {
 	if err := l.addMachine(spec); err != nil {
 		return err
 	}
+	// Init starts as root for its routes, and its loader would run what this file of the image's names.
+	if spec.Routes != nil && len(binary.Args) > 1 {
+		if err := l.hide("/etc/ld.so.preload", false); err != nil {
+			return err
+		}
+	}
 	l.parents = map[string]unix.Timespec{}
 	for _, m := range spec.Mounts {
 		if err := l.add(m); err != nil {

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"syscall"
 
+	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
 )
 
@@ -43,7 +44,7 @@ func (l *proxyListener) Accept() (net.Conn, error) {
 
 // dial returns the far end of a connection. It makes that only once the proxy
 // accepts, so that a connection which waits its turn takes no descriptors.
-func (l *proxyListener) dial() (wire.Socket, error) {
+func (l *proxyListener) dial(to contract.Destination) (wire.Socket, error) {
 	select {
 	case near := <-l.accepts:
 		ends, err := socketPair()
@@ -51,12 +52,22 @@ func (l *proxyListener) dial() (wire.Socket, error) {
 			near <- nil
 			return nil, err
 		}
+		if to != (contract.Destination{}) {
+			ends[0] = routed{ends[0].(*net.UnixConn), to}
+		}
 		near <- ends[0]
 		return ends[1].(*net.UnixConn), nil
 	case <-l.closed:
 		return nil, net.ErrClosed
 	}
 }
+
+type routed struct {
+	*net.UnixConn
+	to contract.Destination
+}
+
+func (c routed) LocalAddr() net.Addr { return c.to }
 
 func socketPair() (ends []net.Conn, err error) {
 	// macOS has no SOCK_CLOEXEC.

@@ -60,6 +60,7 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 	if p.Proxy != nil {
 		listener := newProxyListener()
 		defer listener.Close()
+		s.conn.OnRefuse(p.Refused)
 		go p.Proxy(listener)
 		go s.conn.Import(listener.dial)
 	}

@@ -45,6 +45,7 @@ type engineSandbox struct {
 	sameKernel bool     // as skilld
 	volumes    []uint64 // the devices of attached mounts
 	attachErr  error
+	routeErr   error
 
 	used   atomic.Bool
 	closed sync.Once
@@ -79,7 +80,7 @@ func (s *engineSandbox) start(ctx context.Context, spec contract.Spec) error {
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(cancelGrace, cancel) })()
 	s.created = true
-	streams, err := s.driver.Start(starting, c)
+	streams, err := s.startContainer(starting, c, check, spec.Routes)
 	if err != nil {
 		return fmt.Errorf("start a container: %w", err)
 	}
@@ -108,6 +109,9 @@ func (s *engineSandbox) accept(m wire.Message) error {
 	}
 	if err := s.layout.confirm(m.Ready); err != nil {
 		return err
+	}
+	if m.Ready.RouteFailure != "" {
+		s.routeErr = errors.New(m.Ready.RouteFailure)
 	}
 	s.enforcedBy, s.sameKernel = m.Ready.EnforcedBy, s.host.runs(m.Ready)
 	s.overhead = overhead{threads: m.Ready.Threads, memory: m.Ready.Memory / memoryStep * memoryStep}

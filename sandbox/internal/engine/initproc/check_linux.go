@@ -34,6 +34,10 @@ func checkIsolation(check wire.Check) error {
 	if capabilities[0].Permitted|capabilities[1].Permitted != 0 {
 		return errors.New("the container has capabilities")
 	}
+	return checkInterfaces()
+}
+
+func checkInterfaces() error {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return err

@@ -14,6 +14,7 @@ import (
 
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/netns"
 	"skilld/sandbox/internal/watch"
 )
 
@@ -43,6 +44,7 @@ type process struct {
 	procs    watch.Procs
 	cgroup   *cgroup
 	oomScore *os.File
+	router   *netns.Router   // nil without routes
 	own      atomic.Int64    // the script's pid, if its program is skilld's
 	volumes  map[uint64]bool // the devices of writable mounts
 }
@@ -76,13 +78,21 @@ func (p *process) prepare(check wire.Check) (_ *wire.Ready, err error) {
 	if check.Version != wire.Version {
 		return nil, fmt.Errorf("the Linux binary speaks protocol %d, not %d; use one of the same release as skilld", wire.Version, check.Version)
 	}
+	ready := &wire.Ready{}
+	if check.Routes != nil {
+		if p.router, err = route(check); err != nil {
+			ready.RouteFailure = err.Error()
+		}
+		if err := becomeUser(check.UID); err != nil {
+			return nil, err
+		}
+	}
 	if p.cgroup, err = openCgroup(cgroupRoot); err != nil {
 		return nil, err
 	}
 	if err := checkIsolation(check); err != nil {
 		return nil, err
 	}
-	ready := &wire.Ready{}
 	if ready.Kernel, err = read("/proc/sys/kernel/random/boot_id"); err != nil {
 		return nil, err
 	}

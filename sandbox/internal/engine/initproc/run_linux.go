@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"net"
 	"os"
 	"syscall"
 
@@ -39,7 +38,7 @@ func (p *process) run(start wire.Start) {
 		return
 	}
 	if start.Proxy {
-		listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1), Port: contract.ProxyPort})
+		listener, err := p.listen()
 		if err != nil {
 			p.fail("network_unavailable", fmt.Errorf("cannot give the sandbox its proxy: %w", err))
 			return
@@ -71,7 +70,7 @@ func (p *process) run(start wire.Start) {
 			if start.Own {
 				p.own.Store(int64(script))
 			}
-			streams.carry(p.conn, start.NoStdin)
+			streams.carry(p.conn, p.router, start.NoStdin)
 			return nil
 		},
 		Wait: func(outlived func()) (contract.Result, error) {
@@ -90,6 +89,7 @@ func (p *process) run(start wire.Start) {
 	if status := result.Status; status == contract.OK || status == contract.Failed || status == contract.Canceled {
 		result.Status = "" // skilld has its own checks to make, and knows why it sent Kill
 	}
+	p.router.Flush()
 	p.send(wire.Message{Exited: &result})
 	streams.finish()
 }

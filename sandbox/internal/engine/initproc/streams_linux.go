@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skilld/sandbox/internal/engine/wire"
+	"skilld/sandbox/internal/netns"
 	"skilld/sandbox/internal/pipe"
 )
 
@@ -47,7 +48,7 @@ func (s *streams) files(mergeStderr bool) []uintptr {
 }
 
 // carry connects the pipes to skilld, once the script has its ends.
-func (s *streams) carry(conn *wire.Conn, noStdin bool) {
+func (s *streams) carry(conn *wire.Conn, router *netns.Router, noStdin bool) {
 	for _, file := range s.theirs {
 		file.Close()
 	}
@@ -59,7 +60,7 @@ func (s *streams) carry(conn *wire.Conn, noStdin bool) {
 	}()
 	for id, r := range map[wire.Stream]*pipe.Reader{wire.Stdout: &s.stdout, wire.Stderr: &s.stderr} {
 		go func() {
-			conn.CopyFrom(id, r)
+			conn.CopyFrom(id, afterRefusals{r, router})
 			r.File.Close()
 		}()
 	}

@@ -16,6 +16,8 @@ import (
 	"io"
 	"sync"
 	"sync/atomic"
+
+	"skilld/sandbox/internal/contract"
 )
 
 // Stream names a flow of bytes in one direction.
@@ -35,8 +37,9 @@ const (
 	endFrame     // the sender has no more
 	creditFrame  // the receiver has passed on a chunk
 	refuseFrame  // the receiver wants no more
-	openFrame    // the stream now carries a connection to the proxy
+	openFrame    // the stream now carries a connection to the proxy, and names its destination
 	releaseFrame // skilld is done with that connection
+	noRouteFrame // a connection failed for lack of a route
 )
 
 const (
@@ -58,7 +61,8 @@ type Conn struct {
 	mu      sync.Mutex
 	w       io.Writer
 	streams [allStreams]atomic.Pointer[stream] // nil for one that is not open
-	opened  chan Stream
+	opened  chan opening
+	noRoute atomic.Pointer[func(contract.Destination)]
 	gone    chan struct{}
 }
 
@@ -76,7 +80,7 @@ func newStream() *stream {
 // New starts reading r.
 func New(r io.Reader, w io.Writer) *Conn {
 	messages := make(chan Message, 8)
-	c := &Conn{Messages: messages, w: w, opened: make(chan Stream, allStreams), gone: make(chan struct{})}
+	c := &Conn{Messages: messages, w: w, opened: make(chan opening, allStreams), gone: make(chan struct{})}
 	for id := range streamCount {
 		c.streams[id].Store(newStream())
 	}
@@ -116,7 +120,7 @@ func (c *Conn) readFrame(r io.Reader, messages chan<- Message) (ok bool) {
 	s := c.streams[id].Load()
 	if s == nil && kind == openFrame {
 		c.streams[id].Store(newStream())
-		return offer(c.opened, id)
+		return offer(c.opened, opening{id, decodeDestination(payload)})
 	}
 	// What was under way when a connection ended is dropped.
 	if s == nil {
@@ -125,6 +129,11 @@ func (c *Conn) readFrame(r io.Reader, messages chan<- Message) (ok bool) {
 	switch kind {
 	case releaseFrame:
 		return offer(s.released, struct{}{})
+	case noRouteFrame:
+		if report := c.noRoute.Load(); report != nil {
+			(*report)(decodeDestination(payload))
+		}
+		return true
 	case messageFrame:
 		var m Message
 		return json.Unmarshal(payload, &m) == nil && offer(messages, m)

@@ -9,7 +9,7 @@ import (
 const (
 	// Version changes with any change to frames or messages. The two sides are
 	// different builds when skilld does not run on Linux.
-	Version = 6
+	Version = 7
 	// Variable makes the binary a container's init process when it is set.
 	Variable = "_SKILLD_CONTAINER"
 	// Threads is how many threads init starts and then keeps to, so
@@ -49,6 +49,10 @@ type Check struct {
 	Version  int
 	UID, GID int
 	Mounts   []Target
+	// Routes are as in [contract.Spec]. Unless they are nil, init starts as root.
+	Routes []contract.Route
+	// HostNetwork is the inode of skilld's own network namespace, if it has one.
+	HostNetwork uint64
 }
 
 // Target is a mount as the container should have it. Text that need not be
@@ -66,6 +70,7 @@ type Ready struct {
 	Threads        int64
 	Memory         int64  // bytes that init holds
 	Mounts         []File // what is at each of Check's
+	RouteFailure   string // why Check's routes are not in force
 }
 
 // File identifies a file, and says what the container's user may do to it.

@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/binary"
 	"io"
 	"net"
 
@@ -18,23 +19,24 @@ type Socket interface {
 	CloseWrite() error
 }
 
-// Export carries a listener's connections to the other side, as many at a time as
-// there are streams. It returns when the listener is closed.
-func (c *Conn) Export(listener *net.TCPListener) {
+// Export carries a listener's connections, which are [Socket]s, to the other side, as
+// many at a time as there are streams. It returns when the listener is closed.
+func (c *Conn) Export(listener net.Listener) {
 	free := make(chan Stream, contract.ProxyConnections)
 	for id := streamCount; id < allStreams; id++ {
 		free <- id
 	}
 	for id := range free {
-		socket, err := listener.AcceptTCP()
+		socket, err := listener.Accept()
 		if err != nil {
 			return
 		}
 		s := newStream()
 		c.streams[id].Store(s)
-		c.signal(openFrame, id)
+		to, _ := socket.LocalAddr().(contract.Destination)
+		c.write(openFrame, id, destinationFrame(to))
 		go func() {
-			c.relay(id, socket)
+			c.relay(id, socket.(Socket))
 			<-s.released
 			c.streams[id].Store(nil)
 			free <- id
@@ -43,11 +45,12 @@ func (c *Conn) Export(listener *net.TCPListener) {
 }
 
 // Import joins each connection that the other side exports to a socket of dial's.
-// It returns when the other side has gone.
-func (c *Conn) Import(dial func() (Socket, error)) {
-	for id := range c.opened {
+// The destination is zero unless it came by a route. Import returns when the other side has gone.
+func (c *Conn) Import(dial func(contract.Destination) (Socket, error)) {
+	for opened := range c.opened {
 		go func() {
-			if socket, err := dial(); err == nil {
+			id := opened.id
+			if socket, err := dial(opened.to); err == nil {
 				c.relay(id, socket)
 			} else {
 				c.signal(refuseFrame, id)
@@ -58,6 +61,32 @@ func (c *Conn) Import(dial func() (Socket, error)) {
 			c.signal(releaseFrame, id)
 		}()
 	}
+}
+
+// Refuse tells the other side of a connection that no route covers.
+func (c *Conn) Refuse(to contract.Destination) { c.write(noRouteFrame, 0, destinationFrame(to)) }
+
+// OnRefuse has report called for each [Conn.Refuse], before later frames are read.
+func (c *Conn) OnRefuse(report func(contract.Destination)) {
+	if report != nil {
+		c.noRoute.Store(&report)
+	}
+}
+
+type opening struct {
+	id Stream
+	to contract.Destination
+}
+
+func destinationFrame(to contract.Destination) []byte {
+	return append(binary.BigEndian.AppendUint16(make([]byte, headerSize), uint16(to.Port)), to.Host...)
+}
+
+func decodeDestination(payload []byte) contract.Destination {
+	if len(payload) < 2 {
+		return contract.Destination{}
+	}
+	return contract.Destination{Port: int(binary.BigEndian.Uint16(payload)), Host: string(payload[2:])}
 }
 
 func (c *Conn) relay(id Stream, socket Socket) {
