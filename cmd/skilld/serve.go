@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 
@@ -44,6 +45,8 @@ func (f *flags) serve(drain context.Context, service *daemon.Service, _ []string
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, syscall.SIGTERM, os.Interrupt, syscall.SIGPIPE)
 	defer startMaintenance(service)()
+	// With so small a heap, Go would collect after every few runs. These pages are never touched.
+	defer runtime.KeepAlive(make([]byte, 8<<20))
 	settings := service.TCP()
 	socket, err := httpapi.Listen(service.Socket())
 	if err != nil {

@@ -134,8 +134,16 @@ func (all *Sessions) Count() int {
 
 // Check ends the sessions, connections and terminals that have lost what they were started with.
 func (all *Sessions) Check() {
+	// Getting a view takes a look at the disk, and one that is still current means that nothing has changed.
+	current := map[string]*state.View{}
 	for _, s := range all.ready() {
-		s.check()
+		spec := s.run.spec
+		if current[s.profile] == nil {
+			current[s.profile] = spec.Caller.State.Current.Load().View(s.profile)
+		}
+		if current[s.profile] != spec.View {
+			s.check()
+		}
 	}
 	all.mu.Lock()
 	attached := slices.Collect(maps.Keys(all.attached))

@@ -33,7 +33,7 @@ const (
 )
 
 var (
-	isPython = regexp.MustCompile(`^(?:/[\w./+-]{1,200}/)?(?:python|pypy)[\d.]{0,8}$`)
+	isPython = regexp.MustCompile(`^(?:/[\w./+-]+/)?(?:python|pypy)[\d.]{0,8}$`)
 
 	//go:embed probe.sh
 	probeScript string
