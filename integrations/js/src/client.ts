@@ -117,6 +117,17 @@ export class Client {
     return this.#transport.fromPort({ ...options, path: root + path });
   }
 
+  /** Lists what waits for an approver, the oldest first. The caller's profile must be one. */
+  async approvals({ waitMs = 0, signal }: api.ApprovalsOptions = {}): Promise<api.Approval[]> {
+    const call = { path: "/v1/approvals", query: { wait: `${Math.ceil(waitMs)}ms` }, signal };
+    return (await this.#transport.json<{ approvals: api.Approval[] }>(call)).approvals;
+  }
+
+  /** Answers an approval for the rest of its run. */
+  async decide(id: string, answer: api.Answer, options?: api.CallOptions): Promise<api.Approval & api.Answer> {
+    return this.#transport.json({ ...post(route("approvals", id), answer), ...options });
+  }
+
   /** Asks whether scripts can run. */
   async health(options?: api.CallOptions): Promise<api.Health> {
     return this.#transport.json({ path: "/v1/health", ...options });

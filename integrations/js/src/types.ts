@@ -140,6 +140,43 @@ export interface Run {
   status?: Result["status"] | "error";
   result?: Result;
   error?: Problem;
+  /** What it waits for. */
+  approvals?: Approval[];
+}
+
+/** All but its ids, profile and rule may have been chosen by a model or a script, so show them as text. */
+export interface Approval {
+  id: string;
+  /** Empty for a request of the file API. */
+  run: string;
+  profile: string;
+  skill: string;
+  operation: "read" | "write" | "connect" | "run" | "session";
+  /** A container path, or host:port for connect. */
+  path: string;
+  rule: string;
+  session?: string;
+  workspace?: string;
+  script?: string;
+  args?: string[];
+  command?: string;
+  env_names?: string[];
+  asked: string;
+  /** When it is denied for want of an answer. */
+  expires: string;
+}
+
+export interface Answer {
+  decision: "allow" | "deny";
+  /** With "rule", it answers for all that the same rule matches in that run. */
+  scope?: "path" | "rule";
+  /** For the audit log and, with a denial, for the caller. */
+  reason?: string;
+}
+
+export interface ApprovalsOptions extends CallOptions {
+  /** If nothing waits, how long to wait for something to. */
+  waitMs?: number;
 }
 
 export interface SessionRequest {

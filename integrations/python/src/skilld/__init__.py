@@ -17,6 +17,7 @@ from ._errors import (
 from ._session import AsyncSession, Session
 from ._types import (
     Activation,
+    Approval,
     Denial,
     File,
     FileInfo,
@@ -47,6 +48,7 @@ from ._types import (
 
 __all__ = [
     "Activation",
+    "Approval",
     "AsyncClient",
     "AsyncSession",
     "Client",

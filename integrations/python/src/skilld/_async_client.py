@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Literal, Self, TypeVar, Unpack
 
 import httpx
 
@@ -13,6 +13,7 @@ from ._session import AsyncSession
 from ._submitted import RECONNECT, Follower, Waiter
 from ._types import (
     Activation,
+    Approval,
     FileInfo,
     FileList,
     Health,
@@ -127,6 +128,22 @@ class AsyncClient:
     async def end_session(self, session_id: str) -> None:
         await self._send("DELETE", wire.route("sessions", session_id))
 
+    async def approvals(self, *, wait: float = 0) -> list[Approval]:
+        params = {"wait": f"{wait:f}s"}
+        answer = await self._send("GET", "/v1/approvals", params=params, timeout=wire.RUN_TIMEOUT)
+        return [decode(Approval, item) for item in wire.document(answer)["approvals"]]
+
+    async def decide(
+        self,
+        approval_id: str,
+        decision: Literal["allow", "deny"],
+        *,
+        scope: Literal["path", "rule"] = "path",
+        reason: str = "",
+    ) -> Approval:
+        body = {"decision": decision, "scope": scope, "reason": reason}
+        return await self._call(Approval, "POST", wire.route("approvals", approval_id), json=body)
+
     async def health(self) -> Health:
         return await self._call(Health, "GET", "/v1/health")
 
@@ -163,7 +180,7 @@ class AsyncClient:
         self, workspace: str, path: str, *, max_size: int | None = None
     ) -> AsyncGenerator[bytes, None]:
         async with self._open(
-            "GET", wire.route("workspaces", workspace, "files"), params={"path": path}
+            "GET", wire.route("workspaces", workspace, "files"), params={"path": path}, timeout=wire.RUN_TIMEOUT
         ) as answer:
             wire.check_size(answer, path, max_size)
             async for chunk in answer.aiter_bytes():
@@ -173,11 +190,11 @@ class AsyncClient:
         self, workspace: str, path: str, content: str | bytes | AsyncIterable[bytes]
     ) -> FileInfo:
         url = wire.route("workspaces", workspace, "files")
-        return await self._call(FileInfo, "PUT", url, params={"path": path}, content=content)
+        return await self._call(FileInfo, "PUT", url, params={"path": path}, content=content, timeout=wire.RUN_TIMEOUT)
 
     async def delete_file(self, workspace: str, path: str, *, recursive: bool = False) -> None:
         url = wire.route("workspaces", workspace, "files")
-        await self._send("DELETE", url, params={"path": path, "recursive": recursive})
+        await self._send("DELETE", url, params={"path": path, "recursive": recursive}, timeout=wire.RUN_TIMEOUT)
 
     async def stat(self, workspace: str, path: str) -> FileInfo:
         return await self._call(

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, Literal, Self, TypeVar, Unpack
 
 import httpx
 
@@ -14,6 +14,7 @@ from ._session import Session
 from ._submitted import RECONNECT, Follower, Waiter
 from ._types import (
     Activation,
+    Approval,
     FileInfo,
     FileList,
     Health,
@@ -149,6 +150,24 @@ class Client:
         """Ends a session with all its processes."""
         self._send("DELETE", wire.route("sessions", session_id))
 
+    def approvals(self, *, wait: float = 0) -> list[Approval]:
+        """Lists what waits for an approver. If nothing does, it waits `wait` seconds for something to."""
+        params = {"wait": f"{wait:f}s"}
+        answer = self._send("GET", "/v1/approvals", params=params, timeout=wire.RUN_TIMEOUT)
+        return [decode(Approval, item) for item in wire.document(answer)["approvals"]]
+
+    def decide(
+        self,
+        approval_id: str,
+        decision: Literal["allow", "deny"],
+        *,
+        scope: Literal["path", "rule"] = "path",
+        reason: str = "",
+    ) -> Approval:
+        """Answers an approval for its run. The scope "rule" answers for all that the same rule matches."""
+        body = {"decision": decision, "scope": scope, "reason": reason}
+        return self._call(Approval, "POST", wire.route("approvals", approval_id), json=body)
+
     def health(self) -> Health:
         """Asks whether scripts can run."""
         return self._call(Health, "GET", "/v1/health")
@@ -194,19 +213,19 @@ class Client:
         self, workspace: str, path: str, *, max_size: int | None = None
     ) -> Generator[bytes, None, None]:
         """Reads a file in pieces."""
-        with self._open("GET", wire.route("workspaces", workspace, "files"), params={"path": path}) as answer:
+        with self._open("GET", wire.route("workspaces", workspace, "files"), params={"path": path}, timeout=wire.RUN_TIMEOUT) as answer:
             wire.check_size(answer, path, max_size)
             yield from answer.iter_bytes()
 
     def write_file(self, workspace: str, path: str, content: str | bytes | Iterable[bytes]) -> FileInfo:
         """Creates or replaces a file at once, and the folders above it."""
         url = wire.route("workspaces", workspace, "files")
-        return self._call(FileInfo, "PUT", url, params={"path": path}, content=content)
+        return self._call(FileInfo, "PUT", url, params={"path": path}, content=content, timeout=wire.RUN_TIMEOUT)
 
     def delete_file(self, workspace: str, path: str, *, recursive: bool = False) -> None:
         """Removes a file or a folder, which must be empty unless `recursive` is set."""
         url = wire.route("workspaces", workspace, "files")
-        self._send("DELETE", url, params={"path": path, "recursive": recursive})
+        self._send("DELETE", url, params={"path": path, "recursive": recursive}, timeout=wire.RUN_TIMEOUT)
 
     def stat(self, workspace: str, path: str) -> FileInfo:
         """Describes what a path leads to."""

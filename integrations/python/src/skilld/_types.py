@@ -118,6 +118,30 @@ class Output:
 
 
 @dataclass(frozen=True)
+class Approval:
+    """An operation that waits for an approver: read, write, connect, run or session.
+
+    All but its ids, profile and rule may have been chosen by a model or a script, so show them as text.
+    """
+
+    id: str
+    run: str
+    profile: str
+    skill: str
+    operation: str
+    path: str
+    rule: str
+    asked: datetime
+    expires: datetime
+    session: str = ""
+    workspace: str = ""
+    script: str = ""
+    args: list[str] = field(default_factory=list)
+    command: str = ""
+    env_names: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Run:
     """A submitted run. `state` is queued, running or done.
 
@@ -134,6 +158,7 @@ class Run:
     status: str = ""
     result: Result | None = None
     error: Error | None = None
+    approvals: list[Approval] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from ._types import Limits, Options, Output, Result, decode
 
 WORKSPACE_DIR = "/mnt/user-data/workspace"
 NDJSON = "application/x-ndjson"
-# The daemon bounds a run, and only it knows by how much.
+# The daemon bounds a run and a wait for an approver, and only it knows by how much.
 RUN_TIMEOUT = httpx.Timeout(None, connect=10)
 
 StrPath = str | os.PathLike[str]
