@@ -42,7 +42,7 @@ func (s *nativeSandbox) Run(ctx context.Context, p sandbox.Process) (sandbox.Res
 	disk.Offer(p)
 	var destroyed atomic.Bool
 	run := supervise.Run{
-		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked(p.Own))}, Views: s.views, Idle: p.Idle,
+		Timeout: p.Limits.Timeout, Paused: p.Paused, Monitors: []supervise.Monitor{disk.Monitor(s.unlinked(p.Own))}, Views: s.views, Idle: p.Idle,
 		Wait: func(outlived func()) (sandbox.Result, error) {
 			return s.wait(p, disk.FileSizeLimit(), outlived, &destroyed)
 		},

@@ -12,6 +12,8 @@ import (
 
 	"github.com/libp2p/go-yamux/v5"
 
+	"skilld/internal/pausable"
+
 	"skilld/daemon/internal/agent/wire"
 )
 
@@ -97,6 +99,7 @@ type Command struct {
 	Stdout, Stderr io.Writer
 	MergeStderr    bool
 	Timeout        time.Duration
+	Paused         func() time.Duration
 	// Save says that it is bash, which is to be asked for its folder and variables.
 	Save bool
 }
@@ -147,8 +150,9 @@ func (c *Client) Run(ctx context.Context, p Command) (exit Exit, err error) {
 		}
 		_ = conn.CloseWrite()
 	}()
-	running, cancel := context.WithDeadline(ctx, began.Add(p.Timeout))
+	running, cancel := context.WithCancel(ctx)
 	defer cancel()
+	defer pausable.AfterFunc(began, p.Timeout, p.Paused, cancel)()
 	var exited atomic.Bool
 	killed := make(chan bool, 1)
 	stop := context.AfterFunc(running, func() {

@@ -14,6 +14,9 @@ const lookupTimeout = 10 * time.Second
 // NotGranted is the rule of a denial that a grant of its target would lift.
 const NotGranted = "not in network.allow"
 
+// AskRule is the rule by which [Options.Ask] is asked.
+const AskRule = "network.ask"
+
 // denied is the error for what the grants or the guard refuse.
 type denied struct{ rule string }
 
@@ -30,7 +33,9 @@ type route struct {
 // lookup is itself a message to the outside.
 func (p *Proxy) check(ctx context.Context, t target, scheme string) (*route, error) {
 	if !slices.ContainsFunc(p.Allow, func(g Grant) bool { return g.matches(t) }) {
-		return nil, denied{NotGranted}
+		if err := p.ask(ctx, t); err != nil {
+			return nil, err
+		}
 	}
 	r := &route{target: t}
 	var err error
@@ -48,11 +53,36 @@ func (p *Proxy) check(ctx context.Context, t target, scheme string) (*route, err
 		}
 	}
 	for _, addr := range r.addresses {
-		if kind := notPublic(addr); kind != "" && !slices.Contains(p.Allow, Grant{addr.String(), t.port}) {
-			return nil, denied{fmt.Sprintf("leads to a %s address, which needs a grant of its own as IP:port", kind)}
+		if err := p.checkAddress(addr, t.port); err != nil {
+			return nil, err
 		}
 	}
 	return r, nil
+}
+
+func (p *Proxy) checkAddress(addr netip.Addr, port int) error {
+	if kind := notPublic(addr); kind != "" && !slices.Contains(p.Allow, Grant{addr.String(), port}) {
+		return denied{fmt.Sprintf("leads to a %s address, which needs a grant of its own as IP:port", kind)}
+	}
+	return nil
+}
+
+// ask decides on a target that no grant matches. An approval counts for as much as a grant
+// of "*" does, so none is asked for an address that it could not open.
+func (p *Proxy) ask(ctx context.Context, t target) error {
+	if p.Ask == nil {
+		return denied{NotGranted}
+	}
+	if addr, notAddress := netip.ParseAddr(t.host); notAddress == nil {
+		if err := p.checkAddress(addr, t.port); err != nil {
+			return err
+		}
+	}
+	err := p.Ask(ctx, t.String())
+	if err != nil && ctx.Err() == nil {
+		return denied{AskRule + ": " + err.Error()}
+	}
+	return err
 }
 
 func (p *Proxy) resolve(ctx context.Context, name string) ([]netip.Addr, error) {

@@ -46,6 +46,8 @@ type Options struct {
 	// OnConnect is told of each new destination before a byte is sent to it. Its
 	// error refuses the connection. It may be nil, and is called concurrently.
 	OnConnect func(Connection) error
+	// Ask, if set, waits for an approver's answer on a host:port that Allow lacks. Its error denies.
+	Ask func(ctx context.Context, target string) error
 	// Resolve and Dial are the host's own when nil.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, address string) (net.Conn, error)

@@ -10,6 +10,7 @@ import (
 	"skilld/daemon/internal/approval"
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/resolve"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -23,7 +24,9 @@ func (r *run) newAsker(ctx context.Context, rn *Runner) *approval.Asker {
 		return nil
 	}
 	options, events := r.spec.Caller.Asking(r.spec.Secrets.RedactRecord(r.record)), &r.spec.Caller.State.Events
-	options.Redact = r.spec.Secrets.String
+	secrets := r.spec.Secrets
+	// A host's name has lost its letter case.
+	options.Redact = func(text string) string { return secrets.Lower().String(secrets.String(text)) }
 	options.Store = func(record audit.Record) error {
 		e := event.Event{Record: record, Elapsed: time.Since(r.submitted)}
 		if r.handle != nil {
@@ -105,20 +108,20 @@ func (r *run) startAsking(ctx context.Context, rn *Runner, process *sandbox.Proc
 		return &r.hosts.askers, asker.Close
 	case r.inside:
 		askers := &r.guestOf.askers
+		before := askers.waited()
+		process.Paused = func() time.Duration { return min(askers.waited()-before, asker.MaxWait) }
 		askers.add(asker)
 		return nil, func() { askers.close(asker) }
 	}
+	process.Paused, process.MaxPause = asker.Waited, asker.MaxWait
 	r.sandbox.Plan.SetApprover(asker)
 	return asker, asker.Close
 }
 
-// askHost is a proxy's way to ask, or nil.
-func (r *run) askHost(a approver) func(context.Context, string) error {
-	if !r.spec.Settings.Network.Ask {
-		return nil
-	}
+// askHost is a proxy's way to ask.
+func askHost(a approver) func(context.Context, string) error {
 	return func(ctx context.Context, target string) error {
-		return a.Wait(ctx, approval.Connect, target, "network.ask")
+		return a.Wait(ctx, approval.Connect, target, proxy.AskRule)
 	}
 }
 

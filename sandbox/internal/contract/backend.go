@@ -89,6 +89,10 @@ type Process struct {
 	// then gets both in the order of writing, and Stderr gets nothing.
 	MergeStderr bool
 	Limits      Limits
+	// Paused, if set, returns for how long the process has waited for an approver so far.
+	// That time, which never passes MaxPause, does not count against its timeout.
+	Paused   func() time.Duration
+	MaxPause time.Duration
 	// Proxy, when set, is the one way out of the sandbox. It is called once, in a
 	// goroutine of its own, with a listener for what the process connects to
 	// [ProxyPort] of its own 127.0.0.1. The connections have a CloseWrite method,

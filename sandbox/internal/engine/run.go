@@ -54,6 +54,8 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 		Env: wire.Convert[[]byte](p.Env), Dir: []byte(p.Dir), NoStdin: p.Stdin == nil, MergeStderr: p.MergeStderr, Proxy: p.Proxy != nil,
 		Own: p.Own, Limits: s.overhead.include(p.Limits), FileSize: disk.FileSizeLimit(), Volumes: s.volumes,
 	}}
+	// Init knows nothing of pauses, so its timeout is only for when skilld is stopped.
+	r.request.Limits.Timeout += p.MaxPause
 	for _, command := range p.Commands {
 		r.request.Commands = append(r.request.Commands, wire.Convert[[]byte](command))
 	}
@@ -69,7 +71,7 @@ func (s *engineSandbox) Run(ctx context.Context, p contract.Process) (contract.R
 	defer stopIdle()
 	awaitOutput := s.copyOutput(p)
 	result, err := supervise.Run{
-		Timeout: p.Limits.Timeout, Monitors: []supervise.Monitor{disk.Monitor(r.unlinked)}, Views: s.layout.views, Idle: idle,
+		Timeout: p.Limits.Timeout, Paused: p.Paused, Monitors: []supervise.Monitor{disk.Monitor(r.unlinked)}, Views: s.layout.views, Idle: idle,
 		Start: r.start, Wait: r.wait, Kill: r.kill, Destroy: r.destroy, Grace: answerGrace,
 	}.Supervise(ctx)
 	result.Usage.EnforcedBy = s.enforcedBy
