@@ -116,7 +116,7 @@ func (m *Meter) Exceeded(ctx context.Context, unlinked Unlinked) (bool, error) {
 	return m.exceeded(ctx, paced, unlinked)
 }
 
-// ExceededAtEnd is the last check, once the run's processes are gone.
+// ExceededAtEnd is the last check of a run, or of a session's command.
 func (m *Meter) ExceededAtEnd(ctx context.Context) (bool, error) {
 	return m.exceeded(ctx, exact, nil)
 }

@@ -334,6 +334,7 @@ func TestFailureIsNotZero(t *testing.T) {
 			t.Errorf("got the error %v", err)
 		}
 		c.maxEntries = 8
+		resize(root+"/more", 0)
 		if _, err := c.start(t.Context(), []string{root}, 1); !errors.Is(err, ErrTooMany) {
 			t.Errorf("got the error %v", err)
 		}

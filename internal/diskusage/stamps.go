@@ -1,8 +1,11 @@
 package diskusage
 
 import (
+	"cmp"
 	"path"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A small index has no watches. It keeps what stat said of each entry, and while all
@@ -18,8 +21,9 @@ const (
 )
 
 type stamp struct {
-	path string // from the root
-	info fileInfo
+	path   string // from the root
+	info   fileInfo
+	folder *folder // nil for any other entry
 }
 
 // stamp notes an entry of a folder or, with no name, the folder just before it is listed.
@@ -27,23 +31,64 @@ func (s *scan) stamp(f *folder, name string, info fileInfo) {
 	if !s.stamping {
 		return
 	}
-	// A later change within the same step would leave the time as it is. Some file systems count in seconds.
-	recent := info.changed > s.began.Add(-clockStep).UnixNano() || info.changed%int64(time.Second) == 0
-	if len(s.taken) == maxStamps || f.depth > maxStampDepth || info.isDir && (recent || info.device != s.device) {
+	if len(s.taken) == maxStamps || f.depth > maxStampDepth || info.isDir && info.device != s.device {
 		s.stamping, s.taken = false, nil
-		return
+	} else if info.isDir {
+		s.taken = append(s.taken, stamp{path: f.path(), info: settled(info, s.began), folder: f})
+	} else if info.id != 0 {
+		s.taken = append(s.taken, stamp{path: path.Join(f.path(), name), info: info})
 	}
-	s.taken = append(s.taken, stamp{path.Join(f.path(), name), info})
+}
+
+// settled drops a time that a change after now could leave as it is. Some file systems count in seconds.
+func settled(info fileInfo, now time.Time) fileInfo {
+	if info.changed > now.Add(-clockStep).UnixNano() || info.changed%int64(time.Second) == 0 {
+		info.changed = 0
+	}
+	return info
 }
 
 // unchanged reports whether a walk would find just what the last one did.
 func (x *index) unchanged() bool {
-	for _, s := range x.stamps {
-		if info, err := stat(x.fd, s.path); err != nil || info != s.info {
+	for i := range x.stamps {
+		s := &x.stamps[i]
+		if s.info.changed != 0 {
+			if info, err := stat(x.fd, s.path); err == nil && info == s.info {
+				continue
+			}
+		}
+		if s.folder == nil || !s.renew(x.fd) {
 			return false
 		}
 	}
 	return len(x.stamps) > 0
+}
+
+// renew reports whether a folder has no new name, whatever its time says. The old ones have their own stamps.
+func (s *stamp) renew(root int) bool {
+	now := time.Now()
+	dir, err := unix.Openat(root, cmp.Or(s.path, "."), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(dir)
+	info, err := stat(dir, ".")
+	if err != nil || info.id != s.info.id || info.size != s.info.size || info.owner != s.info.owner {
+		return false
+	}
+	for ended := false; !ended; {
+		var entries []entry
+		if entries, ended, err = readEntries(dir); err != nil {
+			return false
+		}
+		for _, e := range entries {
+			if s.folder.files[nameKey(e.name)] == 0 && s.folder.children[e.name] == nil {
+				return false
+			}
+		}
+	}
+	s.info = settled(info, now)
+	return true
 }
 
 // keepSmall keeps an idle index that has stamps, in place of the one that came first.

@@ -9,8 +9,9 @@ func TestASmallFolderIsWalkedOnlyIfItChanged(t *testing.T) {
 	root, c := t.TempDir(), testCache(t, 100)
 	sh(root, "mkdir -p a/b; touch a/b/file")
 	for script, want := range map[string]int64{
-		"cat a/b/file":             0,
-		"truncate -s +8K a/b/file": 4096,
+		"chmod 755 . a; touch a/gone; rm a/gone": 0,
+		"cat a/b/file":                           0,
+		"truncate -s +8K a/b/file":               4096,
 		"touch -r a/b ../time; truncate -s 1M a/b/new; touch -r ../time a/b": 1 << 20,
 	} {
 		time.Sleep(2 * clockStep)

@@ -4,6 +4,7 @@
 package selfcopy
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"debug/elf"
 	"errors"
@@ -81,6 +82,7 @@ func Install(root, target string) (_ *Program, err error) {
 		return nil, err
 	}
 	b := &Program{Dir: filepath.Join(root, name, "files"), Args: []string{target + "/" + programName}, Lease: held}
+	removeAbandoned(filepath.Dir(b.Dir))
 	if _, err := os.Stat(b.Dir); err != nil {
 		if err := copyProgram(path, b.Dir); err != nil {
 			held.Release()
@@ -108,16 +110,31 @@ func Sweep(root string) {
 	}
 }
 
+// removeAbandoned deletes the halves of copies whose makers were killed.
+func removeAbandoned(dir string) {
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if partial := filepath.Join(dir, entry.Name()); strings.HasPrefix(entry.Name(), "partial-") {
+			if held, err := lease.Try(partial, lease.Exclusive); err == nil {
+				_ = os.RemoveAll(partial)
+				held.Release()
+			}
+		}
+	}
+}
+
 // copyProgram makes dir, whole or not at all.
 func copyProgram(program, dir string) error {
 	files := map[string]string{programName: program}
 	if err := addLibraries(files, program); err != nil {
 		return err
 	}
-	partial, err := os.MkdirTemp(filepath.Dir(dir), "partial")
+	partial := filepath.Join(filepath.Dir(dir), "partial-"+rand.Text())
+	held, err := lease.WaitFor(time.Second, partial, lease.Exclusive|lease.Create)
 	if err != nil {
 		return err
 	}
+	defer held.Release()
 	defer os.RemoveAll(partial)
 	for name, source := range files {
 		if err := copyFile(source, filepath.Join(partial, name)); err != nil {

@@ -1,15 +1,17 @@
 package soak
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
-	"io"
+	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,143 +19,139 @@ import (
 	"skilld/internal/testdaemon"
 )
 
-func content(name string) string { return strings.Repeat(name, 2000) }
+// killClients is enough for a kill to meet runs at every stage, and few enough for a short round.
+const killClients = 6
 
 func TestKills(t *testing.T) {
 	d := start(t)
-	random := rand.New(rand.NewPCG(1, 2))
-	var written, ran, jobs []string // what the daemon acknowledged
-	for round := range *kills {
-		var working sync.WaitGroup
-		working.Go(func() {
-			for i := 0; ; i++ {
-				name := fmt.Sprintf("%d/%d", round, i)
-				if _, err := d.WriteFile(t.Context(), "files", name, strings.NewReader(content(name))); err != nil {
-					return
-				}
-				written = append(written, name)
-			}
-		})
-		working.Go(func() {
-			for {
-				result, err := d.Execute(t.Context(), client.Request{Command: "echo >f"})
-				if err != nil {
-					return
-				}
-				ran = append(ran, result.ID)
-			}
-		})
-		working.Go(func() { _, _ = d.Execute(t.Context(), client.Request{Command: "sleep 60 & sleep 60"}) })
-		working.Go(func() {
-			request := client.Request{Command: "sleep 60 >/dev/null 2>&1 & echo done"}
-			if session, err := d.OpenSession(t.Context(), client.SessionRequest{}); err == nil && round%2 == 0 {
-				request.Session = session.ID
-			}
-			for {
-				run, err := d.Submit(t.Context(), request, "")
-				if err != nil {
-					return
-				}
-				jobs = append(jobs, run.ID)
-				_, _ = d.Run(t.Context(), run.ID, client.RunOptions{Wait: time.Second})
-			}
-		})
-
-		if round == 0 {
-			d.Eventually("a kill has something to meet", func() bool { return d.Metric("skilld_runs_total") > 2 })
+	w := &workload{daemon: d, audit: followAudit(t, d), limit: math.MaxInt64}
+	random, began := rand.New(rand.NewPCG(1, 2)), time.Now()
+	uploads, recovered := 0, 0
+	for round := 0; round < *kills && !t.Failed(); round++ {
+		written, dead := w.killUnderLoad(t, random), []int{d.Process.Pid}
+		if round%10 == 3 && round+1 < *kills {
+			dead = append(dead, d.killAtStart(t, random))
+			round++
 		}
-		span := 300 * time.Millisecond
-		if d.engine != nil {
-			span *= 10
-		}
-		time.Sleep(time.Duration(random.Int64N(int64(span))))
-		dead, sandboxes := d.Process.Pid, d.Descendants()
-		_ = d.Process.Kill()
-		d.Wait()
-		working.Wait()
-		d.Eventually("the sandboxes to end", func() bool {
-			for _, pid := range sandboxes {
-				if !testdaemon.Exited(pid) {
-					return false
-				}
-			}
-			return true
-		})
 		d.Start()
-		d.Eventually("the sweep", func() bool {
-			_ = d.Command("exec", "true").Run()
-			return d.leftBy(dead) == resources{}
-		})
-	}
-
-	for _, name := range written {
-		file, err := d.ReadFile(t.Context(), "files", name)
-		if err != nil {
-			t.Fatal(err)
+		for _, pid := range dead {
+			d.awaitSweep(t, pid)
 		}
-		if got, _ := io.ReadAll(file); string(got) != content(name) {
-			t.Errorf("%s has %d bytes", name, len(got))
+		for _, token := range written {
+			if err := errors.Join(d.hasFile(t.Context(), "files", token, content(token)), d.DeleteFile(t.Context(), "files", token, false)); err != nil {
+				t.Errorf("an acknowledged upload: %v", err)
+			}
 		}
-		file.Close()
-	}
-	for _, id := range jobs {
-		run, err := d.Run(t.Context(), id, client.RunOptions{})
-		if err != nil || run.Status != client.StatusInterrupted && (run.Status != client.StatusOK || run.Result.Stdout != "done\n") {
-			t.Errorf("the acknowledged run %s is %+v, %v", id, run, err)
+		uploads += len(written)
+		for id, r := range w.unread.Range {
+			if err := w.checkRecovered(t.Context(), id.(string), r.(*run)); err != nil {
+				t.Errorf("the acknowledged run %s, %+v: %v", id, r.(*run).request, err)
+			}
+			w.unread.Delete(id)
+			recovered++
 		}
 	}
-	t.Logf("%d submitted runs acknowledged", len(jobs))
-	checkAudit(t, d, written, ran)
+	if w.audit.finish(); w.audit.interrupted == 0 {
+		t.Error("the kills met no run")
+	}
+	t.Logf("%d kills in %v; %d runs answered and %d interrupted; %d sessions; %d uploads and %d submitted runs read back after a restart; state folder %d MiB",
+		*kills, time.Since(began).Round(time.Second), w.answered.Load(), w.audit.interrupted, w.sessions.Load(), uploads, recovered, d.stateSize(t)>>20)
 	d.stop(t)
 }
 
-func checkAudit(t *testing.T, d daemon, written, ran []string) {
-	log, err := d.Command("audit", "--json").Output()
-	if err != nil {
+func content(token string) string { return strings.Repeat(token, 1000) }
+
+// killUnderLoad returns the uploads that were acknowledged, once the daemon and its sandboxes are gone.
+func (w *workload) killUnderLoad(t *testing.T, random *rand.Rand) (written []string) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	var killed atomic.Bool
+	var working sync.WaitGroup
+	untilKilled := func(work func(context.Context) error) {
+		working.Go(func() {
+			err := work(ctx)
+			if _, refused := errors.AsType[*client.Error](err); refused || !killed.Load() || errors.As(err, new(wrongError)) {
+				t.Error(err)
+			}
+		})
+	}
+	for range killClients {
+		untilKilled(w.work)
+	}
+	untilKilled(func(ctx context.Context) error {
+		_, err := w.Execute(ctx, client.Request{Command: "sleep 600 & sleep 600"})
+		return err
+	})
+	untilKilled(func(ctx context.Context) error {
+		for ; ; time.Sleep(10 * time.Millisecond) {
+			token := fmt.Sprintf("token%dx", w.next())
+			if _, err := w.WriteFile(ctx, "files", token, strings.NewReader(content(token))); err != nil {
+				return err
+			}
+			w.audit.expect(token, ending{})
+			written = append(written, token)
+		}
+	})
+
+	enough := w.answered.Load() + random.Int64N(3*killClients)
+	w.Eventually("something for a kill to meet", func() bool { return w.answered.Load() >= enough || t.Failed() })
+	time.Sleep(time.Duration(random.Int64N(int64(20 * time.Millisecond))))
+	sandboxes := w.Descendants()
+	killed.Store(true)
+	_ = w.Process.Kill()
+	w.Wait()
+	cancel()
+	working.Wait()
+	w.Close()
+	w.Eventually("the sandboxes to end", func() bool {
+		sandboxes = slices.DeleteFunc(sandboxes, testdaemon.Exited)
+		return len(sandboxes) == 0
+	})
+	return written
+}
+
+// killAtStart kills a daemon while it may be clearing up after the last one.
+func (d daemon) killAtStart(t *testing.T, random *rand.Rand) (pid int) {
+	cmd := d.Command("serve", "--socket", d.Socket)
+	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	started, ended, recorded, interrupted := map[string]bool{}, map[string]string{}, map[string]bool{}, 0
-	for line := range strings.Lines(string(log)) {
-		var r struct {
-			Event, Status, Path string
-			RunID               string `json:"run_id"`
-		}
-		if err := json.Unmarshal([]byte(line), &r); err != nil {
-			t.Fatal(err)
-		}
-		switch r.Event {
-		case "run_start":
-			started[r.RunID] = true
-		case "run_end":
-			if ended[r.RunID] != "" {
-				t.Errorf("%s ended twice", r.RunID)
-			}
-			ended[r.RunID] = r.Status
-		case "file_write":
-			recorded[strings.TrimPrefix(r.Path, "/mnt/user-data/workspace/")] = true
+	time.Sleep(time.Duration(random.Int64N(int64(60 * time.Millisecond))))
+	_ = cmd.Process.Kill()
+	_ = cmd.Wait()
+	return cmd.Process.Pid
+}
+
+// awaitSweep waits until nothing is left of a dead daemon. What was still in use when the
+// next one started is for a later skilld to remove.
+func (d daemon) awaitSweep(t *testing.T, pid int) {
+	for began := time.Now(); ; time.Sleep(5 * time.Millisecond) {
+		switch left, waited := d.leftBy(pid), time.Since(began); {
+		case left == resources{}:
+			return
+		case waited > 30*time.Second:
+			t.Fatalf("a killed daemon has left %+v; the log:\n%s", left, d.Log())
+		case waited > 50*time.Millisecond:
+			_ = d.Command("exec", "true").Run()
 		}
 	}
-	for id := range started {
-		if ended[id] == "interrupted" {
-			interrupted++
-		} else if ended[id] != "ok" {
-			t.Errorf("%s ended as %q", id, ended[id])
-		}
+}
+
+// checkRecovered wants a run's whole result, or else the start of its output. Its key must still lead to it.
+func (w *workload) checkRecovered(ctx context.Context, id string, r *run) error {
+	job, err := w.Run(ctx, id, client.RunOptions{})
+	if err != nil || job.Result == nil {
+		return fmt.Errorf("got %+v: %w", job, err)
 	}
-	for _, id := range ran {
-		if !started[id] || ended[id] != "ok" {
-			t.Errorf("%s was answered, but its record says %q", id, ended[id])
-		}
+	if again, err := w.Submit(ctx, r.request, r.token); err != nil || again.ID != id {
+		return fmt.Errorf("its key leads to %+v: %w", again, err)
 	}
-	for _, name := range written {
-		if !recorded[name] {
-			t.Errorf("the write of %s is not recorded", name)
-		}
+	if got := job.Result.Stdout; job.Status != client.StatusInterrupted {
+		return w.check(ctx, r, job.Result)
+	} else if !strings.HasPrefix(got, r.token) && !strings.HasPrefix(r.token, got) {
+		return fmt.Errorf("its output is %.40q", got)
 	}
-	if len(written) == 0 || interrupted == 0 {
-		t.Errorf("the kills met %d writes and %d runs", len(written), interrupted)
-	}
-	t.Logf("%d kills; %d writes and %d runs acknowledged; %d runs interrupted", *kills, len(written), len(ran), interrupted)
+	return nil
 }
 
 func TestFullStateDisk(t *testing.T) {

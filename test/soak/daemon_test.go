@@ -16,7 +16,25 @@ import (
 
 var backend = flag.String("backend", "native", "native, docker or containerd")
 
-const config = "version: 1\ncommands: true\nlimits: {memory: 128MiB, output: 16KiB}\ncapacity: {runs: 16}\nsessions: {max: 4096}\nresults: {count: 100000}\n"
+const config = `version: 1
+commands: true
+limits: {memory: 128MiB, output: 16KiB, timeout: 10m}
+capacity: {runs: 16, wait: 5m}
+sessions: {max: 64}
+results: {count: 500}
+audit: {max_size: 8MiB, keep: 4}
+`
+
+// maxState has room for the audit log and the results above, and for the agent's copy.
+const maxState = 256 << 20
+
+// hasGate says whether the skill runs under a rule, which needs FUSE.
+var hasGate = func() bool { _, err := os.Stat("/dev/fuse"); return err == nil && os.Geteuid() == 0 }()
+
+var skill = map[string]string{
+	"skills/public/gated/SKILL.md":        testdaemon.SkillFile("gated"),
+	"skills/public/gated/scripts/look.sh": "cat; mkdir ../uploads/$1; true >../uploads/$1/.env; rm -r ../uploads/$1\n",
+}
 
 // daemon runs on the backend that the flag names.
 type daemon struct {
@@ -31,8 +49,11 @@ func start(t *testing.T) (d daemon) {
 	case "containerd":
 		d.engine = testengine.Containerd(t)
 	}
-	d.Daemon = testdaemon.New(t, nil)
+	d.Daemon = testdaemon.New(t, skill)
 	settings := config + "backend: " + *backend + "\n"
+	if hasGate {
+		settings += "skills: {gated: {permissions: [{operations: [read, write], paths: ['/**/.env'], mode: deny}]}}\n"
+	}
 	if d.engine != nil {
 		settings += "image: " + d.engine.Serve(t, d.Daemon) + "\n"
 	}
@@ -65,6 +86,24 @@ func (d daemon) leftBy(pid int) (h resources) {
 	}
 	live, _ := os.ReadDir(filepath.Join(d.Dir, "state/workspaces/live"))
 	ofSessions, _ := filepath.Glob(filepath.Join(d.Dir, "state/sessions/*/*"))
-	h.ephemeralWorkspaces = len(live) + len(ofSessions)
+	named, _ := filepath.Glob(filepath.Join(d.Dir, "state/workspaces/named/*/ses-*"))
+	h.ephemeralWorkspaces = len(live) + len(ofSessions) + len(named)
 	return h
+}
+
+// stateSize returns the space that the state folder takes, which must be bounded.
+func (d daemon) stateSize(t *testing.T) (size int) {
+	entries := map[string]int{} // by the first two names of their path
+	_ = filepath.Walk(filepath.Join(d.Dir, "state"), func(path string, info fs.FileInfo, err error) error {
+		if err == nil {
+			names := strings.Split(strings.TrimPrefix(path, d.Dir+"/state/"), "/")
+			entries[strings.Join(names[:min(len(names), 2)], "/")]++
+			size += int(info.Sys().(*syscall.Stat_t).Blocks) * 512
+		}
+		return nil
+	})
+	if size > maxState {
+		t.Errorf("the state folder has grown to %d MiB: %v", size>>20, entries)
+	}
+	return size
 }

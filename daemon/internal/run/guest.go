@@ -128,6 +128,8 @@ func (r *run) runInside(ctx context.Context, p sandbox.Process) (sandbox.Result,
 	}
 	result := sandbox.Result{Status: sandbox.OK, ExitCode: exit.Code}
 	result.Usage = sandbox.Usage{Wall: time.Since(began), CPU: exit.CPU, PeakMemory: exit.PeakMemory, EnforcedBy: r.base.Features.EnforcedBy}
+	// A command can pass the limit and exit between two of the supervisor's checks.
+	overDisk, unmeasured := s.disk.Exceeded(s.lifetime)
 	switch {
 	case err != nil:
 		// A limit may be about to explain it.
@@ -137,8 +139,10 @@ func (r *run) runInside(ctx context.Context, p sandbox.Process) (sandbox.Result,
 		if status := s.outcome.Status; status == sandbox.OutOfMemory || status == sandbox.DiskLimit {
 			result.Status = status
 		}
-	// A command can pass the limit and exit between two of the supervisor's checks.
-	case s.disk.Exceeded(s.lifetime):
+	case unmeasured != nil:
+		s.end("its use of the disk could not be measured")
+		return sandbox.Result{}, unmeasured
+	case overDisk:
 		s.endAtDiskLimit()
 		result.Status, r.report.SessionEnded = sandbox.DiskLimit, s.why()
 	case exit.Killed && ctx.Err() != nil:

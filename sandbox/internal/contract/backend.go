@@ -112,10 +112,11 @@ type Process struct {
 	Idle <-chan bool
 }
 
-// DiskMeter is the disk limit of a process that lasts. A measurement that fails
-// here loosens nothing, and the backend's own next one ends the run.
+// DiskMeter is the disk limit of a process that lasts. Where a method has no
+// error, a failed measurement loosens nothing, and the backend's next one ends the run.
 type DiskMeter interface {
-	Exceeded(context.Context) bool
+	// Exceeded is as exact as a run's last check.
+	Exceeded(context.Context) (bool, error)
 	// Pause is Exceeded for a process that will write nothing until Resume. What
 	// others write to its folders in between does not count.
 	Pause(context.Context) (exceeded bool)

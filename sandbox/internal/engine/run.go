@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"skilld/internal/programs"
+	"skilld/internal/diskusage"
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
@@ -30,6 +31,7 @@ type run struct {
 	request   wire.Start
 	unsent    chan error
 	answers   chan *wire.Unlinked
+	asked     bool // an answer is awaited
 	destroyed atomic.Bool
 	oomKills  string // the kernel's count at the start
 	reported  bool   // init said how the script ended
@@ -241,15 +243,18 @@ func (r *run) kernelOOMKills() string {
 
 // unlinked is a [skilld/internal/diskusage.Unlinked]. Only the container can see its processes.
 func (r *run) unlinked(ctx context.Context, _ func(uint64) bool) (int64, bool, error) {
-	go r.conn.Send(wire.Message{AskUnlinked: true}) //nolint:errcheck // a failure shows as no answer
+	if !r.asked {
+		r.asked = true
+		go r.conn.Send(wire.Message{AskUnlinked: true}) //nolint:errcheck // a failure shows as no answer
+	}
 	select {
 	case answer := <-r.answers:
-		if answer.Failure != "" {
+		if r.asked = false; answer.Failure != "" {
 			return 0, false, errors.New(answer.Failure)
 		}
 		return answer.Bytes, answer.Sure, nil
 	case <-time.After(answerGrace):
-		return 0, false, nil
+		return 0, false, diskusage.ErrNoAnswer
 	case <-ctx.Done():
 		return 0, false, ctx.Err()
 	}

@@ -2,14 +2,20 @@ package supervise
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"path/filepath"
+	"sync/atomic"
 
 	"skilld/internal/diskusage"
 	"skilld/sandbox/internal/contract"
 )
 
 // Disk keeps the limit on what a run adds to its writable mounts.
-type Disk struct{ meter *diskusage.Meter }
+type Disk struct {
+	meter    *diskusage.Meter
+	exceeded *atomic.Bool // the monitor found it so
+}
 
 // NewDisk takes the baseline, which may take a walk of the mounts. Call it just
 // before the script starts, and close the result after the run.
@@ -26,7 +32,7 @@ func NewDisk(ctx context.Context, mounts []contract.Mount, limit int64) (Disk, e
 		}
 	}
 	meter, err := diskusage.Start(ctx, paths, limit)
-	return Disk{meter}, Unenforceable(err)
+	return Disk{meter: meter, exceeded: new(atomic.Bool)}, Unenforceable(err)
 }
 
 // Close does nothing if NewDisk failed.
@@ -46,12 +52,15 @@ func (d Disk) Offer(p contract.Process) {
 	}
 }
 
-// offered leaves a failed measurement to the monitor, which ends the run.
 type offered Disk
 
-func (o offered) Exceeded(ctx context.Context) bool {
-	exceeded, err := o.meter.Exceeded(ctx, nil)
-	return exceeded && err == nil
+func (o offered) Exceeded(ctx context.Context) (bool, error) {
+	exceeded, err := o.meter.ExceededAtEnd(ctx)
+	// The monitor may have ended the run just now, which closes the meter.
+	if exceeded = exceeded || o.exceeded.Load(); exceeded || errors.Is(err, fs.ErrClosed) || ctx.Err() != nil {
+		return exceeded, nil
+	}
+	return false, Unenforceable(err)
 }
 
 func (o offered) Pause(ctx context.Context) bool {
@@ -72,6 +81,7 @@ func (d Disk) Monitor(unlinked diskusage.Unlinked) Monitor {
 	return Monitor{
 		Check: func(ctx context.Context) (contract.Status, error) {
 			exceeded, err := d.meter.Exceeded(ctx, unlinked)
+			d.exceeded.CompareAndSwap(false, exceeded)
 			return statusIf(exceeded, contract.DiskLimit), err
 		},
 		Final: func(ctx context.Context) (contract.Status, error) {
