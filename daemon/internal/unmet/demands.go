@@ -175,6 +175,6 @@ func (c check) waysWith(packages provision.Packages) [][]question {
 	if c.interpreter {
 		return waysOf(programNeed(programs, ""), "")
 	}
-	pythons := slices.DeleteFunc(programs, func(program string) bool { return !isPython.MatchString(program) })
+	pythons := slices.DeleteFunc(programs, func(program string) bool { return len(program) > maxName || !isPython.MatchString(program) })
 	return waysOf(c.Lack, cmp.Or(strings.Join(pythons, " "), defaultPython))
 }
