@@ -18,6 +18,7 @@ func testBackend(t *testing.T, newSite func(testing.TB) *site) {
 	t.Run("installers find the prepared packages", func(t *testing.T) { testInstallers(newSite(t)) })
 	t.Run("conda brings programs", func(t *testing.T) { testConda(newSite(t)) })
 	t.Run("an example calls its API and no other", func(t *testing.T) { testExampleAPI(newSite(t)) })
+	t.Run("a client that knows of no proxy", func(t *testing.T) { testPlainTCP(newSite(t)) })
 	t.Run("common clients use the proxy", func(t *testing.T) { testClients(newSite(t)) })
 }
 
@@ -89,9 +90,5 @@ print(sum(ThreadPoolExecutor(8).map(get, range(150))))`,
 		s.wantOutput(s.run("", "net", script, secure.URL, plain.URL), "hello\nhello\nhello\nhello\n")
 	}
 	s.wantOutput(s.run("", "net", "many", plain.URL), fmt.Sprintln(145*len("hello\n")+3*10+2*(4<<20)))
-
-	before := plain.requests.Load()
-	if result := s.run("", "net", "direct", plain.URL); result.Status != client.StatusFailed || plain.requests.Load() != before {
-		s.t.Errorf("a client that ignores the proxy got out: %+v", result)
-	}
+	s.wantOutput(s.run("", "net", "direct", plain.URL), "hello\n")
 }

@@ -80,7 +80,7 @@ var files = map[string]string{
 	"skills/public/unready/scripts/asks.py":  "try:\n    import chart_kit\nexcept ImportError:\n    raise SystemExit('Run pip install chart-kit first.')",
 	"skills/public/unready/scripts/bug.py":   "1 / 0",
 	"skills/public/api/SKILL.md":             testdaemon.SkillFile("api"),
-	"skills/public/api/scripts/direct.py":    "import socket; socket.getaddrinfo('api.invalid', 443)",
+	"skills/public/api/scripts/direct.py":    "import socket; socket.create_connection(('other.invalid', 5432))",
 	"skills/public/needy/SKILL.md":           testdaemon.SkillFile("needy", "required-secrets: [NEEDY_KEY]"),
 	"skills/public/needy/scripts/key.py":     "import os; os.environ['NEEDY_KEY']",
 	"skills/public/needy/scripts/other.sh":   "no-such-tool",

@@ -239,7 +239,7 @@ var table = map[string][]row{
 		script("gif", "online.sh", noNetwork+"`skills: {public/gif: {network: {allow: [api.invalid]}}}` to the configuration."),
 		fails(`curl -sS https://api.invalid/`, noNetwork+"`skills: {public/gif: {commands: true, network: {allow: [api.invalid]}}}` to the configuration.").in("gif"),
 		fails(`curl -sS https://api.invalid/`, "This command has no network, but the skill's scripts have: …").in("api"),
-		script("api", "direct.py", "The script tried to use the network directly. …"),
+		script("api", "direct.py", "The skill may not connect to other.invalid:5432. …"),
 		recorded(1, `_duckdb.IOException: IO Error: Failed to download extension "spatial" at URL "http://extensions.invalid/v1/spatial.gz" (ERROR Could not establish connection)`,
 			noNetwork+"{allow: [extensions.invalid]}…").in("gif"),
 		recorded(4, "wget: unable to resolve host address ‘api.invalid’", noNetwork),

@@ -3,12 +3,13 @@ package config
 import (
 	"slices"
 
+	"skilld/daemon/internal/proxy"
 	"skilld/policy"
 )
 
 // ResolveCommand returns the settings of a command in a skill's context. It never
 // has secrets. Unless the skill's entry says `commands: true`, it has a plain
-// command's mounts, limits and network, and the entry's rules can only take away.
+// command's mounts, limits and network, and the entry can only take away.
 func (c *Config) ResolveCommand(profile, name, folder string) Settings {
 	script := c.Resolve(profile, name, folder)
 	if script.entryCommands != nil && *script.entryCommands {
@@ -19,6 +20,9 @@ func (c *Config) ResolveCommand(profile, name, folder string) Settings {
 	s.Commands, s.Image, s.Packages, s.Env = script.Commands, script.Image, script.Packages, script.Env
 	s.Permissions, s.EnforceTools = narrowed(s.Permissions, script.entryRules), script.EnforceTools
 	s.Approve = s.Approve || script.Approve
+	if script.entryNetwork && !script.Network.Any() {
+		s.Network = Network{}
+	}
 	return s
 }
 
@@ -57,7 +61,8 @@ func (s Settings) Beyond(command Settings) (names []string) {
 		}
 	}
 	note("secrets", len(s.Secrets) > 0)
-	note("network", len(s.Network.Allow) > len(command.Network.Allow) || s.Network.Ask && !command.Network.Ask)
+	onlyScript := func(g proxy.Grant) bool { return !slices.Contains(command.Network.Allow, g) }
+	note("network", slices.ContainsFunc(s.Network.Allow, onlyScript) || s.Network.Ask && !command.Network.Ask)
 	note("mounts", !slices.Equal(s.Mounts, command.Mounts))
 	note("allow rules", command.entryCommands == nil && slices.ContainsFunc(s.entryRules, allows))
 	note("limits", capped(s.Limits, command.Limits) != s.Limits)

@@ -184,7 +184,7 @@ func (d *decoder) fields(v value, known fields, required ...string) bool {
 }
 
 func (d *decoder) unknownKey(v value, name string, known []string) {
-	if name == "network" || name == "secrets" {
+	if name == "secrets" {
 		d.fail(v, "%s is granted to one skill at a time; write it as skills: {SKILL: {%[1]s: ...}}", name)
 		return
 	}

@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"net/url"
 	"os"
 	"slices"
@@ -72,12 +71,27 @@ func (c *Config) Secrets() (all []Secret) {
 // CAFiles returns the host paths of all `ca_file` keys.
 func (c *Config) CAFiles() []string {
 	files := []string{c.Dependencies.Network.CAFile}
-	for _, entry := range c.skillEntries() {
-		if entry.Network != nil {
-			files = append(files, entry.Network.CAFile)
-		}
+	for _, network := range c.networks() {
+		files = append(files, network.CAFile)
 	}
 	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
+}
+
+// GrantsNetwork reports whether any run could have a network.
+func (c *Config) GrantsNetwork() bool {
+	return slices.ContainsFunc(c.networks(), (*Network).Any)
+}
+
+// networks returns those of all levels.
+func (c *Config) networks() []*Network {
+	all := []*Network{c.global.Network}
+	for _, name := range c.Profiles() {
+		all = append(all, c.profiles[name].Network)
+	}
+	for _, entry := range c.skillEntries() {
+		all = append(all, entry.Network)
+	}
+	return slices.DeleteFunc(all, func(n *Network) bool { return n == nil })
 }
 
 func (c *Config) skillEntries() (entries []skillEntry) {
@@ -94,12 +108,7 @@ func (c *Config) skillEntries() (entries []skillEntry) {
 // skillFields are the keys of an entry of `skills`.
 func (d *decoder) skillFields(l *Layer) fields {
 	known := d.layerFields(l)
-	maps.Copy(known, fields{
-		"network": func(v value) {
-			l.Network = d.network(v)
-		},
-		"secrets": func(v value) { l.Secrets = d.secrets(v) },
-	})
+	known["secrets"] = func(v value) { l.Secrets = d.secrets(v) }
 	return known
 }
 

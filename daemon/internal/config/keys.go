@@ -86,6 +86,7 @@ func (d *decoder) layerFields(l *Layer) fields {
 		"limits":        func(v value) { l.Limits = d.limits(v) },
 		"packages":      orNull(func(v value) { l.Packages = d.packages(v) }),
 		"approve":       func(v value) { l.Approve = new(d.boolean(v)) },
+		"network":       func(v value) { l.Network = d.network(v) },
 		"allowed_tools": func(v value) { l.EnforceTools = new(d.oneOf(v, "enforce", "ignore") == "enforce") },
 	}
 }

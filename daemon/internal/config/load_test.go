@@ -200,7 +200,6 @@ func TestMistakes(t *testing.T) {
 		{"permissions:\n- {operations: [read], paths: [/a], mode: Ask}", "c.yaml:2: permissions[0]: unknown mode"},
 		{"permissions: [{operations: [wirte], paths: [/a]}]", "did you mean write?"},
 		{"permissions: [{operations: [], paths: [/a]}]", "no operations"},
-		{"network: {allow: []}", "network is granted to one skill at a time"},
 		{"profiles: {p: {secrets: {}}}", "secrets is granted to one skill at a time"},
 		{"skills: {a: {network: {allow: [https://a.example]}}}", "skills.a.network.allow[0]: write a host and port alone"},
 		{"skills: {a: {network: {allow: [10.0.0.1]}}}", "an address needs its port"},

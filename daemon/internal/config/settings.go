@@ -25,9 +25,9 @@ type Layer struct {
 	EnforceTools *bool
 	// Approve holds each run until an approver allows it.
 	Approve *bool
-	// Only a skill's level has these. Each replaces that of a less specific one.
+	// Each of these replaces that of a less specific level.
 	Network *Network
-	Secrets []Secret
+	Secrets []Secret // only a skill's level has them
 }
 
 // Settings are the effective values of one run.
@@ -47,12 +47,14 @@ type Settings struct {
 
 	networkByName, secretsByName bool
 	// What the skill's entries say themselves.
+	entryNetwork  bool
 	entryCommands *bool
 	entryRules    []policy.Rule
 }
 
-// Granted reports whether the run has network or secrets from the operator.
-func (s Settings) Granted() bool { return s.Network.Any() || len(s.Secrets) > 0 }
+// Granted reports whether the run has network or secrets from its skill's entry, which
+// others in its workspace may lack.
+func (s Settings) Granted() bool { return s.entryNetwork && s.Network.Any() || len(s.Secrets) > 0 }
 
 // GrantedByName reports whether any of that was given to the skill's name, which
 // the skill chooses itself, rather than to its source/folder.
@@ -100,7 +102,7 @@ func (s *Settings) applySkill(in *scope, keys []string) {
 		s.apply(l)
 		s.entryCommands, s.entryRules = cmp.Or(l.Commands, s.entryCommands), slices.Concat(l.Permissions, s.entryRules)
 		if l.Network != nil {
-			s.Network, s.networkByName = *l.Network, byName
+			s.entryNetwork, s.networkByName = true, byName
 		}
 		if l.Secrets != nil {
 			s.Secrets, s.secretsByName = l.Secrets, byName
@@ -119,6 +121,9 @@ func (s *Settings) apply(l Layer) {
 	}
 	if l.Approve != nil {
 		s.Approve = *l.Approve
+	}
+	if l.Network != nil {
+		s.Network = *l.Network
 	}
 	if l.EnforceTools != nil {
 		s.EnforceTools = *l.EnforceTools

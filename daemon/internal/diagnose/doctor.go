@@ -129,6 +129,15 @@ func examine(ctx context.Context, runner *run.Runner, probe run.Probe, found *fi
 	} else {
 		found.add(levelOK, "gate", "FUSE works, so any rule can be enforced")
 	}
+	if probe.Caller.Snapshot.Config.GrantsNetwork() {
+		routed := probe
+		routed.Routes = true
+		if _, err := runner.Probe(ctx, routed, "true"); err != nil {
+			found.add(levelWarning, "network", "only clients that use $HTTPS_PROXY reach a granted host: %v", err)
+		} else {
+			found.add(levelOK, "network", "any TCP client reaches a granted host")
+		}
+	}
 	for _, program := range []string{"bash", "python3", "node"} {
 		out, err := runner.Probe(ctx, probe, program, "--version")
 		if err == nil {

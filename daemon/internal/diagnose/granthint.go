@@ -37,8 +37,12 @@ func (e *ending) proxyHints() (hints []string) {
 		}
 	}
 	if len(grantable) > 0 {
-		hints = append(hints, fmt.Sprintf("The skill may not connect to %s. The operator can add that to the skill's network.allow. "+
-			"A server of the script's own is at localhost.", strings.Join(grantable, ", ")))
+		who, where := "skill", "the skill's network.allow"
+		if e.Skill == nil {
+			who, where = "command", "network.allow, at the top level or in the profile"
+		}
+		hints = append(hints, fmt.Sprintf("The %s may not connect to %s. The operator can add that to %s. "+
+			"A server of the script's own is at localhost.", who, strings.Join(grantable, ", "), where))
 	}
 	if e.Outcome.Status != sandbox.OK && len(e.Traffic.Failures) > 0 {
 		first := e.Traffic.Failures[0]
@@ -57,10 +61,12 @@ func (e *ending) noNetwork(string) string {
 	switch {
 	case len(e.Traffic.Denials)+len(e.Traffic.Failures) > 0 || e.missed("network"):
 		return ""
+	case e.Network && e.Unrouted != nil:
+		return fmt.Sprintf("The script tried to use the network directly, but on this host its client must be told to use the HTTP proxy in $HTTPS_PROXY: %v.", e.Unrouted)
 	case e.Network:
-		return "The script tried to use the network directly. The only way out is the HTTP proxy in $HTTPS_PROXY, which its client must be told to use."
+		return "The sandbox reaches its granted hosts over TCP alone, and its resolver at 127.0.0.1 knows only IPv4 addresses."
 	case e.Skill == nil:
-		return none + "Network is granted to a skill: to its scripts and, with `commands: true` in its entry, to commands that name it."
+		return none + "The operator can grant hosts to commands with `network: {allow: [HOST]}`, at the top level or in the profile."
 	case e.spec.Caller.Settings(e.Skill).Network.Any():
 		return "This command has no network, but the skill's scripts have: run one of those. The operator can give it to commands too, with `commands: true` in the skill's entry."
 	}

@@ -75,12 +75,8 @@ func (e *ending) learnHosts(d *entryDraft) {
 			d.comment("The connection to %q was refused: %s.", denial.Target, denial.Cause)
 		}
 	}
-	if len(e.Traffic.Denials) == 0 && e.Outcome.Status != sandbox.OK && noRoute().MatchString(e.output) {
-		if e.Skill == nil {
-			d.comment("It tried the network, which only a skill's entry can grant.")
-		} else {
-			d.comment("It tried the network without the proxy in $HTTPS_PROXY, so no grant would help it.")
-		}
+	if e.Unrouted != nil && len(e.Traffic.Denials) == 0 && e.Outcome.Status != sandbox.OK && noRoute().MatchString(e.output) {
+		d.comment("It tried the network without the proxy in $HTTPS_PROXY, so on this host no grant would help it.")
 	}
 	if port := captured(loopbackRefused().FindStringSubmatch(e.output)); port != "" && e.Outcome.Status != sandbox.OK {
 		d.comment("Nothing listened on its own port %s. A server of the host is granted as 127.0.0.1:%[1]s.", port)
@@ -89,7 +85,7 @@ func (e *ending) learnHosts(d *entryDraft) {
 		return
 	}
 	if len(e.spec.Settings.Network.Allow) > 0 {
-		d.comment("This list replaces the skill's present one: keep what its other runs need.")
+		d.comment("This list replaces the present one: keep what its other runs need.")
 	}
 	for _, used := range e.Traffic.Connections {
 		hosts = append(hosts, used.Target)

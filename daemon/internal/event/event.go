@@ -57,6 +57,8 @@ type Report struct {
 
 	Network bool // whether it had a grant
 	Traffic proxy.Report
+	// Unrouted says why only clients that use the proxy variables reached its hosts.
+	Unrouted error
 
 	Missing     *sandbox.MissingProgramError // why it did not start
 	Unprepared  []*manifest.Manifest

@@ -1,6 +1,7 @@
 package grants
 
 import (
+	"cmp"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"skilld/daemon/internal/castore"
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/support"
@@ -73,10 +75,18 @@ func (n *Network) SetEnv(env Env) {
 	env["NODE_USE_ENV_PROXY"] = "1"
 	env.Prepend("NODE_OPTIONS", " ", "--require="+support.NodePreload)
 	if n.Authorities != nil {
-		for _, name := range []string{"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "NODE_EXTRA_CA_CERTS"} {
-			env[name] = support.Authorities
-		}
+		castore.SetEnv(env)
+		// With it, libpq also checks servers that it would have taken on trust.
+		env["PGSSLROOTCERT"] = cmp.Or(env["PGSSLROOTCERT"], castore.Bundle)
 	}
+}
+
+// Routes returns what a sandbox is to lead to the proxy. Only a nil Network gives nil.
+func (n *Network) Routes() []sandbox.Route {
+	if n == nil {
+		return nil
+	}
+	return append([]sandbox.Route{}, proxy.Routes(n.allow)...)
 }
 
 // Serve gives a process its proxy, which must be stopped. The
@@ -96,7 +106,7 @@ func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secret
 		options.Roots.AppendCertsFromPEM(n.Authorities)
 	}
 	p := proxy.New(options)
-	process.Proxy = p.Serve
+	process.Proxy, process.Refused = p.Serve, p.Refused
 	return &Proxy{p, redactHost}
 }
 

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"skilld/daemon/internal/castore"
 	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/manifest"
 	"skilld/daemon/internal/resolve"
@@ -36,13 +37,11 @@ func (p *Provisioner) environment(spec *resolve.Spec, base *Base, packages Packa
 	for _, v := range spec.Settings.Env {
 		env[v.Name] = v.Value
 	}
-	var authorities []byte
 	if spec.Network != nil {
 		if !base.Features.Proxy {
 			return nil, nil, refusal.Unavailable.Errorf("network_unavailable", "the %s backend cannot give a sandbox the proxy that a grant of network needs", base.Backend.Name)
 		}
 		spec.Network.SetEnv(env)
-		authorities = spec.Network.Authorities
 	}
 	extras, pthFiles := mountPackages(env, packages.Sets, base.Image, spec.Layout.SkillsPath)
 	if spec.Skill != nil {
@@ -59,16 +58,23 @@ func (p *Provisioner) environment(spec *resolve.Spec, base *Base, packages Packa
 	if spec.Script != "" {
 		ignoreStartupFiles(env, spec)
 	}
-	sitecustomize := pthFiles || spec.Guarded()
+	sitecustomize := pthFiles || spec.Guarded() || env["SSL_CERT_FILE"] == castore.Bundle
 	if sitecustomize {
 		env.Prepend("PYTHONPATH", ":", support.Dir)
 	}
 	if spec.Internal && !sitecustomize && spec.Network == nil {
 		return env, extras, nil
 	}
-	dir, err := p.supportFolder(spec, base.Image, env["PATH"], extras, authorities)
+	dir, err := p.supportFolder(spec, base.Image, env["PATH"], extras)
 	if err != nil {
 		return nil, nil, refusal.HostError{Err: err}
+	}
+	if spec.Network != nil {
+		more, err := p.networkMounts(spec.Network, ImageFiles(base.Image).with(extras), env)
+		if err != nil {
+			return nil, nil, refusal.HostError{Err: err}
+		}
+		extras = append(extras, more...)
 	}
 	if !spec.Internal {
 		env.Prepend("PATH", ":", support.Bin)

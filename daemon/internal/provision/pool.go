@@ -30,6 +30,7 @@ type poolKey struct {
 	// rules are compared by pointer: equal ones from other lines would misname a denial.
 	rules         *policy.Rules
 	mounts        string // the operator's, the extras and the copies
+	routes        string
 	noHomeUploads bool
 	ephemeral     bool
 	workspace     mounts.Workspace // a named one that is mounted ahead
@@ -43,6 +44,9 @@ func keyOf(spec *resolve.Spec, r recipe) poolKey {
 		snapshot: spec.Caller.Snapshot, view: spec.View, backend: r.base.Backend, image: r.base.Image.Digest,
 		rules: r.layout.Rules, mounts: fmt.Sprintf("%#v %#v %#v", r.layout.Mounts, r.extras, r.layout.Copies), noHomeUploads: r.layout.NoHomeUploads,
 		ephemeral: spec.Request.Workspace == "", workspace: r.layout.Workspace,
+	}
+	if r.routes != nil {
+		key.routes = fmt.Sprint(r.routes)
 	}
 	if r.base.Features.Attach && r.layout.Attachable() {
 		key.workspace = mounts.Workspace{}

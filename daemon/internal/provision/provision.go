@@ -33,7 +33,7 @@ type Provisioner struct {
 	state      *state.State
 	pool       *pool.Pool[poolKey, *Sandbox]
 	background sync.WaitGroup
-	// supportFolders are host folders, by their supportKey.
+	// supportFolders are host folders, by what they follow from.
 	supportFolders sync.Map
 	copying        sync.Mutex
 	self           *selfcopy.Program // nil until the first session
@@ -71,8 +71,9 @@ type Sandbox struct {
 	// Ephemeral is the workspace of a run that named none.
 	Ephemeral *workspace.Workspace
 
-	recipe recipe
-	stamp  stamp // of a warm one
+	recipe   recipe
+	routeErr error
+	stamp    stamp // of a warm one
 }
 
 // recipe is what a sandbox is made from, and so what it takes to make another.
@@ -82,6 +83,7 @@ type recipe struct {
 	layout  mounts.Layout // without a workspace, the sandbox gets an ephemeral one
 	// extras are skilld's own read-only mounts, which rules do not govern.
 	extras []sandbox.Mount
+	routes []sandbox.Route // nil without a network
 	// limits are those of the latest run, and no part of the key.
 	limits sandbox.Limits
 	key    poolKey // zero if no other run could use such a sandbox
@@ -94,7 +96,7 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 		return nil, err
 	}
 	extras = mountBytecode(env, extras, p.bytecode(spec, base, packages))
-	r := recipe{base: base, profile: spec.Caller.Identity.Profile, layout: spec.Layout, extras: extras}
+	r := recipe{base: base, profile: spec.Caller.Identity.Profile, layout: spec.Layout, extras: extras, routes: spec.Network.Routes()}
 	r.limits = sandbox.Limits{CPUs: spec.Limits.CPUs, Memory: min(spec.Limits.Memory, base.Backend.Memory)}
 	env.SizeRuntimes(r.limits, base.Features.Cgroups == nil)
 	if named != nil {
@@ -135,6 +137,9 @@ func (p *Provisioner) build(ctx context.Context, r recipe, runID string) (_ *San
 		p.state.Release(s.Ephemeral)
 		return nil, err
 	}
+	if r.routes != nil {
+		s.routeErr = routeError(s.Sandbox)
+	}
 	return s, nil
 }
 
@@ -150,7 +155,12 @@ func (r recipe) prepare(ctx context.Context) (*mounts.Plan, sandbox.Sandbox, err
 		return nil, nil, state.PlanError(err)
 	}
 	// The extras come first, so that an operator's mount at the same path wins.
-	spec := sandbox.Spec{Image: r.base.Image.Root, Mounts: slices.Concat(r.extras, planned), Later: plan.Later(), Expect: r.limits}
+	spec := sandbox.Spec{Image: r.base.Image.Root, Mounts: slices.Concat(r.extras, planned), Later: plan.Later(), Expect: r.limits, Routes: r.routes}
+	if r.routes != nil {
+		if spec.Image.Entries, err = withMountPoints(spec.Image.Entries, r.extras); err != nil {
+			return nil, nil, refusal.HostError{Err: err}
+		}
+	}
 	spec.Image.Entries = append(slices.Clip(spec.Image.Entries), sandbox.Entry{Path: r.layout.SkillsPath})
 	prepared, err := r.base.Backend.Prepare(ctx, spec)
 	return plan, prepared, err

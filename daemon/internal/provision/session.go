@@ -61,5 +61,5 @@ func (p *Provisioner) Share(s *Sandbox, spec *resolve.Spec, packages Packages) *
 	// A run can do without the bytecode that the session lacks.
 	mountBytecode(env, nil, slices.DeleteFunc(p.bytecode(spec, s.recipe.base, packages), func(b Bytecode) bool { return !b.in(s.recipe.extras) }))
 	env.SizeRuntimes(s.recipe.limits, s.recipe.base.Features.Cgroups == nil)
-	return &Sandbox{Plan: s.Plan, Env: env, recipe: s.recipe}
+	return &Sandbox{Plan: s.Plan, Env: env, recipe: s.recipe, routeErr: s.routeErr}
 }

@@ -187,14 +187,13 @@ func (s *Spec) resolveNamedScript() error {
 
 // takeSettings gives the run a skill, which may be nil, and the grants in its settings.
 func (s *Spec) takeSettings(skill *skills.Skill, settings config.Settings) (err error) {
-	if s.Skill, s.Settings = skill, settings; skill == nil {
-		return nil
-	}
-	if err := CheckGrantee(s.View, skill, settings); err != nil {
-		return err
-	}
-	if err := s.readSecrets(); err != nil {
-		return err
+	if s.Skill, s.Settings = skill, settings; skill != nil {
+		if err := CheckGrantee(s.View, skill, settings); err != nil {
+			return err
+		}
+		if err := s.readSecrets(); err != nil {
+			return err
+		}
 	}
 	s.Network, err = grants.NewNetwork(settings.Network, s.Caller.Snapshot.Config.UpstreamProxy)
 	if s.Network == nil && s.Request.Learn {

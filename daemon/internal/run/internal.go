@@ -12,6 +12,7 @@ import (
 	"skilld/daemon/internal/audit"
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/event"
+	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/workspace"
@@ -37,13 +38,14 @@ func (rn *Runner) RunInternal(ctx context.Context, spec *resolve.Spec, base *pro
 }
 
 // Probe describes a sandbox in which skilld asks what the image has, since the
-// host may have what the image lacks. It has no network and no secrets.
+// host may have what the image lacks. It has no grant of network and no secrets.
 type Probe struct {
 	Caller   *resolve.Caller
 	Base     *provision.Base
 	Settings config.Settings
 	Packages provision.Packages
 	Gate     bool // all goes through a gate that has no rules
+	Routes   bool // it fails unless a sandbox can lead any client to its proxy
 	NoSkills bool // no skill's files are there, so none of its code can run
 }
 
@@ -72,12 +74,17 @@ func (rn *Runner) Probe(ctx context.Context, p Probe, args ...string) (_ string,
 	if spec.Layout.ForceGate = p.Gate; p.Gate {
 		spec.Layout.Rules = nil
 	}
+	if p.Routes {
+		spec.Network = &grants.Network{}
+	}
 	end, err := rn.RunInternal(ctx, spec, p.Base, p.Packages, client.Streams{})
 	switch report := end.Report; {
 	case err != nil:
 		return "", err
 	case report.Missing != nil:
 		return "", report.Missing
+	case report.Unrouted != nil:
+		return "", report.Unrouted
 	case report.Outcome.Status != sandbox.OK:
 		return "", errors.New(strings.TrimSpace(fmt.Sprintf("%s: %s: %s", args[0], end.Status, report.Result.Stderr)))
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"slices"
 	"syscall"
 
 	"skilld/daemon/internal/agent"
@@ -25,6 +26,11 @@ func (all *Sessions) Dial(ctx context.Context, c *resolve.Caller, id string, por
 	s, done, err := all.use(c.Identity.Profile, id)
 	if err != nil {
 		return nil, err
+	}
+	if slices.Contains(s.run.spec.Network.Routes(), sandbox.Route{Host: "127.0.0.1", Port: port}) ||
+		slices.Contains(s.run.spec.Network.Routes(), sandbox.Route{Host: "::1", Port: port}) {
+		done()
+		return nil, refusal.Invalid.Errorf("invalid_request", "port %d is granted as a server of the host; have the session's own listen on another", port)
 	}
 	conn, err := s.agent.Dial(ctx, port)
 	if err != nil {

@@ -18,6 +18,32 @@ if getattr(sys.flags, "safe_path", False):
     elif (os.getcwd() + "/").startswith(os.environ.get("SKILL_DIR", "-") + "/"):
         sys.path.insert(0, os.getcwd())
 
+
+class Certifi:
+    """Has certifi, which reads no variable, name the sandbox's authorities."""
+
+    bundle = "/.skilld-ca/ca.pem"
+
+    def find_spec(self, name: str, *_: object) -> object:
+        if name != "certifi":
+            return None
+        from importlib.machinery import PathFinder
+
+        spec = PathFinder.find_spec(name)
+        if spec and spec.loader:
+            load = spec.loader.exec_module
+
+            def exec_module(module: object) -> None:
+                load(module)  # type: ignore[arg-type]
+                vars(module)["where"] = lambda: self.bundle
+
+            vars(spec.loader)["exec_module"] = exec_module
+        return spec
+
+
+if os.path.exists(Certifi.bundle):
+    sys.meta_path.insert(0, Certifi())  # type: ignore[arg-type]
+
 # The image may have one of its own.
 ours = sys.modules.pop("sitecustomize")
 try:

@@ -1,6 +1,6 @@
 // Package support provides the few files of skilld's own that a sandbox has: start-up
-// code for interpreters, the certificate authorities that they are to trust, and
-// wrappers that answer an installer's command from the packages that are there.
+// code for interpreters, and wrappers that answer an installer's command from the
+// packages that are there.
 //
 // [Folder] writes them once to a host folder that is named by a hash of its
 // content. Runs mount it read-only at [Dir], and it never changes beneath one.
@@ -23,7 +23,6 @@ const (
 	Dir         = "/.skilld-support"
 	NodePreload = Dir + "/proxy.cjs"
 	TSConfig    = Dir + "/tsconfig.json"
-	Authorities = Dir + "/ca.pem"
 	Bin         = Dir + "/bin"
 )
 
@@ -68,11 +67,18 @@ func WrapperNeeds(program string) string {
 
 // Folder returns the host folder to mount at [Dir], with these [Wrappers] in [Bin]. It
 // is kept in parent under a hash of its content, so it never changes beneath a run.
-func Folder(parent string, authorities []byte, wrappers []string) (string, error) {
+func Folder(parent string, wrappers []string) (string, error) {
 	files := map[string]string{
-		"proxy.cjs": nodePreload, "tsconfig.json": "{}\n", "ca.pem": string(authorities), "sitecustomize.py": siteCustomize,
+		"proxy.cjs": nodePreload, "tsconfig.json": "{}\n", "sitecustomize.py": siteCustomize,
 		"npm-wrapper.sh": npmWrapper, "npm-prepared.cjs": npmPrepared, "uv_wrapper.py": uvWrapper,
 	}
+	return store(parent, files, wrappers)
+}
+
+// Store is [Folder] for other files of skilld's own, which are given by name.
+func Store(parent string, files map[string]string) (string, error) { return store(parent, files, nil) }
+
+func store(parent string, files map[string]string, wrappers []string) (string, error) {
 	hash := sha256.New()
 	fmt.Fprintln(hash, wrappers)
 	for _, name := range slices.Sorted(maps.Keys(files)) {

@@ -1,0 +1,96 @@
+package provision
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"skilld/daemon/internal/castore"
+	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/support"
+	"skilld/internal/subpath"
+	"skilld/sandbox"
+)
+
+// networkMounts returns what a sandbox with a network has in place of its image's files.
+func (p *Provisioner) networkMounts(network *grants.Network, files Files, env grants.Env) (list []sandbox.Mount, err error) {
+	dir, err := p.keptFolder("resolver", func(parent string) (string, error) {
+		return support.Store(parent, map[string]string{
+			"resolv.conf":   "nameserver 127.0.0.1\n",
+			"nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\nprotocols: files\nservices: files\n",
+		})
+	})
+	if err != nil {
+		return nil, err
+	}
+	names := []string{"resolv.conf"}
+	if own, err := files.Stat("/etc/nsswitch.conf"); err == nil && own.Path == "/etc/nsswitch.conf" && !bytes.Contains(files.Head(own.Path, 64<<10), []byte("dns")) {
+		names = append(names, "nsswitch.conf")
+	}
+	for _, name := range names {
+		list = append(list, sandbox.Mount{Source: filepath.Join(dir, name), Target: "/etc/" + name})
+	}
+	if network.Authorities == nil {
+		return list, nil
+	}
+	dir, err = p.keptFolder(sha256.Sum256(network.Authorities), func(parent string) (string, error) {
+		stores, err := castore.Files(network.Authorities)
+		if err != nil {
+			return "", err
+		}
+		return support.Store(parent, stores)
+	})
+	return append(list, castore.Mounts(dir, files, env)...), err
+}
+
+// RouteError says why only clients that use the proxy variables reach a granted host, or is nil.
+func (s *Sandbox) RouteError() error { return s.routeErr }
+
+func routeError(s sandbox.Sandbox) error {
+	if router, ok := s.(sandbox.Router); ok {
+		return router.RouteError()
+	}
+	return errors.New("the backend cannot lead other connections to the proxy")
+}
+
+// withMountPoints returns entries in which each of the mounts can get its target. None is
+// ever made in a host folder, so one that lacks a target is shown item by item.
+func withMountPoints(entries []sandbox.Entry, mounts []sandbox.Mount) ([]sandbox.Entry, error) {
+	entries = slices.Clone(entries)
+	for _, m := range mounts {
+		for i := 0; i < len(entries); i++ {
+			e := entries[i]
+			if e.Source == "" || e.Path == m.Target || !subpath.Within(e.Path, "/etc") || !subpath.Within(m.Target, e.Path) {
+				continue
+			}
+			if _, err := os.Lstat(e.Source + m.Target[len(e.Path):]); !errors.Is(err, fs.ErrNotExist) {
+				continue
+			}
+			items, err := itemsOf(e)
+			if err != nil {
+				return nil, err
+			}
+			entries = slices.Replace(entries, i, i+1, items...)
+		}
+	}
+	return entries, nil
+}
+
+// itemsOf returns an empty folder in place of an entry, and then what it holds.
+func itemsOf(folder sandbox.Entry) ([]sandbox.Entry, error) {
+	found, err := os.ReadDir(folder.Source)
+	items := []sandbox.Entry{{Path: folder.Path}}
+	for _, file := range found {
+		item := sandbox.Entry{Path: folder.Path + "/" + file.Name(), Source: filepath.Join(folder.Source, file.Name())}
+		if file.Type() == fs.ModeSymlink {
+			link, unread := os.Readlink(item.Source)
+			item.Link, item.Source, err = link, "", errors.Join(err, unread)
+		}
+		items = append(items, item)
+	}
+	return items, err
+}
