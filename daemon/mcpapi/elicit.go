@@ -3,6 +3,7 @@ package mcpapi
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"skilld/client"
 	"skilld/daemon"
+	"skilld/daemon/internal/approval"
 )
 
 // An approval reaches the client's user as an elicitation, which the model can neither see nor
@@ -56,9 +58,6 @@ func answerOf(result *mcp.ElicitResult) client.Answer {
 
 // elicit asks on the stream of the call that has the context ctx, until the question's context ends.
 func (c call) elicit(ctx, question context.Context, words string) (client.Answer, error) {
-	if c.isStateless() {
-		return client.Answer{}, errors.New("in this version of MCP only a run can ask the client's user")
-	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	defer cancel()
 	defer context.AfterFunc(question, cancel)()
@@ -67,6 +66,36 @@ func (c call) elicit(ctx, question context.Context, words string) (client.Answer
 		return client.Answer{}, err
 	}
 	return answerOf(result), nil
+}
+
+type handler[In any] = func(context.Context, call, In) (*mcp.CallToolResult, error)
+
+// asking makes a job of a file tool's call, where the client's user may be asked for it.
+func asking[In any](c *connection, handle handler[In]) handler[In] {
+	return func(ctx context.Context, this call, in In) (_ *mcp.CallToolResult, err error) {
+		var j *job
+		switch handleOfJob := this.request.Params.RequestState; {
+		case handleOfJob != "":
+			j, err = c.handles.find(c, handleOfJob)
+		case this.withPrompt(nil).API == this.API:
+			return handle(ctx, this, in)
+		default:
+			j, err = c.startJob(this, func(j *job, call call) {
+				j.answer, j.err = handle(approval.WithWaiter(j.ctx, approval.WaiterOf(ctx)), call, in)
+			})
+		}
+		if err != nil {
+			return nil, err
+		}
+		stopCanceling := context.AfterFunc(ctx, j.cancel)
+		defer stopCanceling()
+		if needsInput := this.await(ctx, j, math.MaxInt64); needsInput != nil && stopCanceling() {
+			c.keep(j)
+			return needsInput, nil
+		}
+		<-j.done
+		return j.answer, j.err
+	}
 }
 
 // questions are a job's open approvals. Each waits for a call that can carry it to the client.

@@ -116,8 +116,8 @@ func waitTime(seconds *float64) time.Duration {
 
 // answer gives the result of a job that is done, and its images.
 func (c call) answer(ctx context.Context, j *job) (*mcp.CallToolResult, error) {
-	if j.err != nil {
-		return nil, j.err
+	if j.err != nil || j.answer != nil {
+		return j.answer, j.err
 	}
 	result := j.result
 	images := c.images(ctx, &result)

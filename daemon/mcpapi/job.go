@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"skilld/client"
 	"skilld/daemon"
 	"skilld/internal/refusal"
@@ -49,11 +51,18 @@ type job struct {
 	done   chan struct{} // closed when the fields below are set
 	ended  time.Time
 	result client.Result
+	// answer takes the place of result for the call of a file tool.
+	answer *mcp.CallToolResult
 	err    error
 }
 
 // start runs a request in the background.
-func (c *connection) start(call call, request client.Request, streams client.Streams) (*job, error) {
+func (c *connection) start(first call, request client.Request, streams client.Streams) (*job, error) {
+	return c.startJob(first, func(j *job, call call) { j.result, j.err = j.run(call, request, streams) })
+}
+
+// startJob gives work a call that puts its questions to the job.
+func (c *connection) startJob(call call, work func(*job, call)) (*job, error) {
 	c.starting.RLock()
 	defer c.starting.RUnlock()
 	if err := c.ctx.Err(); err != nil {
@@ -69,7 +78,7 @@ func (c *connection) start(call call, request client.Request, streams client.Str
 	release := call.exchange.Hold()
 	c.running.Add(1)
 	c.jobs.Go(func() {
-		j.result, j.err = j.run(call, request, streams)
+		work(j, call)
 		j.ended = time.Now()
 		j.cancel()
 		release()

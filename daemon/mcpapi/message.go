@@ -99,7 +99,7 @@ func (h *Sessions) receiveOnHTTP(next mcp.MethodHandler) mcp.MethodHandler {
 			ctx = approval.WithWaiter(ctx, func(wait func()) error {
 				request.exchange.EndTurn()
 				wait()
-				return request.exchange.TakeTurn(request.ctx, work)
+				return request.exchange.TakeTurn(context.WithoutCancel(request.ctx), work)
 			})
 		}
 		return next(context.WithValue(ctx, exchangeKey{}, request.exchange), method, message)
@@ -130,7 +130,7 @@ func refuse(method string, err error) (mcp.Result, error) {
 }
 
 // answerWriter spools the answers to calls, so that neither they nor their turns
-// wait for a slow client. Notifications go out at once.
+// wait for a slow client. Notifications and the server's own requests go out at once.
 type answerWriter struct {
 	http.ResponseWriter
 	exchange *exchange.Exchange
@@ -138,7 +138,8 @@ type answerWriter struct {
 
 // Write gets one whole event at a time from the SDK.
 func (w answerWriter) Write(event []byte) (int, error) {
-	if bytes.HasPrefix(event, []byte("event: message\ndata: "+`{"jsonrpc":"2.0","id":`)) {
+	rest, hasID := bytes.CutPrefix(event, []byte("event: message\ndata: "+`{"jsonrpc":"2.0","id":`))
+	if hasID && !bytes.HasPrefix(bytes.TrimLeft(rest, "0123456789"), []byte(`,"method":`)) {
 		defer w.exchange.EndTurn()
 		// With a full disk, the answer is sent from memory, in its turn.
 		if n, err := w.exchange.Answer().Write(event); err == nil {

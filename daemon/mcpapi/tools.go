@@ -12,7 +12,6 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"skilld/client"
 	"skilld/daemon/internal/exchange"
 	"skilld/internal/refusal"
 	"skilld/mounts"
@@ -213,10 +212,10 @@ func (c *connection) addTools() {
 	addTool(c, t.readSkill, c.readSkill)
 	addTool(c, t.execute, c.execute)
 	addTool(c, t.wait, c.wait)
-	addTool(c, t.editFile, c.editFile)
+	addTool(c, t.editFile, asking(c, c.editFile))
 	addTool(c, t.grep, c.grep)
-	addTool(c, t.readFile, c.readFile)
-	addTool(c, t.writeFile, c.writeFile)
+	addTool(c, t.readFile, asking(c, c.readFile))
+	addTool(c, t.writeFile, asking(c, c.writeFile))
 	addTool(c, t.listFiles, c.listFiles)
 }
 
@@ -234,10 +233,7 @@ func addTool[In any](c *connection, tool *mcp.Tool, handle func(context.Context,
 		if err != nil {
 			return nil, nil, withCode(err)
 		}
-		call := call{API: api, request: request, exchange: exchangeOf(ctx)}
-		result, err := handle(ctx, call.withPrompt(func(question context.Context, _ client.Approval, words string) (client.Answer, error) {
-			return call.elicit(ctx, question, words)
-		}), in)
+		result, err := handle(ctx, call{API: api, request: request, exchange: exchangeOf(ctx)}, in)
 		if err != nil {
 			return nil, nil, withCode(err)
 		}

@@ -334,3 +334,23 @@ func TestRestartDenies(t *testing.T) {
 		})
 	}
 }
+
+func TestTimeoutStopsWhileARunWaits(t *testing.T) {
+	s, ctx := serveApprovals(t, ""), t.Context()
+	session := must(s.OpenSession(ctx, client.SessionRequest{}))(t).ID
+	var ids []string
+	for _, session := range []string{"", session} {
+		request := client.Request{Command: "echo >../outputs/a; echo on; sleep 60", Session: session, Limits: client.Limits{Timeout: "2s"}}
+		ids = append(ids, must(s.Submit(ctx, request, ""))(t).ID)
+	}
+	s.Eventually("both to wait", func() bool { return len(must(s.lead.Approvals(ctx, 0))(t).Approvals) == 2 })
+	time.Sleep(2100 * time.Millisecond)
+	for _, asked := range must(s.lead.Approvals(ctx, 0))(t).Approvals {
+		must(s.lead.Decide(ctx, asked.ID, allow))(t)
+	}
+	for _, id := range ids {
+		if result := s.end(id).Result; result.Status != client.StatusTimeout || result.Stdout != "on\n" {
+			t.Errorf("%+v", result)
+		}
+	}
+}

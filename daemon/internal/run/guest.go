@@ -121,7 +121,7 @@ func (r *run) runInside(ctx context.Context, p sandbox.Process) (sandbox.Result,
 	s, began := r.guestOf, time.Now()
 	exit, err := s.agent.Run(ctx, agent.Command{
 		Commands: p.Commands, Env: p.Env, Dir: p.Dir, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, MergeStderr: p.MergeStderr,
-		Timeout: p.Limits.Timeout, Save: r.spec.Script == "" && r.spec.Request.Terminal == nil,
+		Timeout: p.Limits.Timeout, Paused: p.Paused, Save: r.spec.Script == "" && r.spec.Request.Terminal == nil,
 	})
 	if failed, ok := errors.AsType[*agent.StartError](err); ok {
 		return sandbox.Result{}, startError(failed, p)
