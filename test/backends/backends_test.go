@@ -21,9 +21,10 @@ image: %s
 permissions:
   - {operations: [write], paths: ["/mnt/user-data/workspace/**/*.key"], mode: deny}
   - {operations: [read], paths: ["/mnt/user-data/workspace/denied"], mode: deny}
+  - {operations: [write], paths: ["/mnt/user-data/workspace/*.md"], mode: interrupt}
 profiles:
   me: {uids: [%d]}
-  blind: {token_file: token, use: []}
+  blind: {token_file: token, use: [], approver: true}
 `
 
 // pulled returns a daemon's folder with the image pulled, and the image's digest.
@@ -64,6 +65,7 @@ func TestSameResultOnEveryBackend(t *testing.T) {
 			d.Start("--backend", backend)
 			checkRuns(t, d, backend)
 			checkSession(t, d)
+			checkApproval(t, d)
 			checkPluginFromWindows(t, d)
 
 			if out, _ := d.Command("audit", "--json", "--event", "run_start").Output(); !strings.Contains(string(out), `"image_digest":"`+digest) {

@@ -22,9 +22,17 @@ type approvalKeys struct {
 }
 
 func (d *decoder) approvals(v value, a *approvalKeys) {
+	wait := func(v value) time.Duration {
+		const most = 7 * 24 * time.Hour
+		wait := d.duration(v)
+		if wait > most {
+			d.fail(v, "must be at most %v", most)
+		}
+		return wait
+	}
 	d.fields(v, fields{
-		"timeout":  func(v value) { a.timeout = d.duration(v) },
-		"max_wait": func(v value) { a.maxWait = d.duration(v) },
+		"timeout":  func(v value) { a.timeout = wait(v) },
+		"max_wait": func(v value) { a.maxWait = wait(v) },
 		"max_asks": func(v value) { a.maxAsks = d.count(v, 1, 1000) },
 		"elicit":   func(v value) { a.elicit = new(d.boolean(v)) },
 	})
