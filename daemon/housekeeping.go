@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/run"
 	"skilld/skills"
 )
@@ -35,7 +36,7 @@ func (s *Service) KeepHouse(ctx context.Context) {
 // tidy removes expired outputs and what a skilld that died left behind. New
 // does it once; a daemon repeats it.
 func (s *Service) tidy() {
-	if err := errors.Join(s.state.Workspaces.Sweep(), s.state.Events.Audit.Recover(), run.SweepSessions(s.state)); err != nil {
+	if err := errors.Join(s.state.Workspaces.Sweep(), s.state.Events.Audit.Recover(), run.SweepSessions(s.state), provision.SweepAuthorities(s.state)); err != nil {
 		s.state.Log.Warn("cannot tidy the state folder", "error", err)
 	}
 }

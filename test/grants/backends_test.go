@@ -19,6 +19,8 @@ func testBackend(t *testing.T, newSite func(testing.TB) *site) {
 	t.Run("conda brings programs", func(t *testing.T) { testConda(newSite(t)) })
 	t.Run("an example calls its API and no other", func(t *testing.T) { testExampleAPI(newSite(t)) })
 	t.Run("a client that knows of no proxy", func(t *testing.T) { testPlainTCP(newSite(t)) })
+	t.Run("a secret is injected for every kind of run", func(t *testing.T) { testInjection(newSite(t)) })
+	t.Run("model clients stream with a key that they never have", func(t *testing.T) { testSDKs(newSite(t)) })
 	t.Run("common clients use the proxy", func(t *testing.T) { testClients(newSite(t)) })
 }
 

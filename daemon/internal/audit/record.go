@@ -81,7 +81,8 @@ type Record struct {
 	Args         []string     `json:"args,omitempty"`
 	EnvNames     []string     `json:"env_names,omitempty"` // of NAME=value, only NAME is written
 	SecretNames  []string     `json:"secret_names,omitempty"`
-	Packages     []string     `json:"packages,omitempty"` // the IDs of prepared sets
+	Placeholders []string     `json:"placeholders,omitempty"` // those of SecretNames whose values stayed outside
+	Packages     []string     `json:"packages,omitempty"`     // the IDs of prepared sets
 	Image        string       `json:"image,omitempty"`
 	ImageDigest  string       `json:"image_digest,omitempty"`
 	Backend      string       `json:"backend,omitempty"`
@@ -122,6 +123,7 @@ type Connection struct {
 	Count    int64  `json:"count,omitempty"`
 	Sent     int64  `json:"sent_bytes,omitempty"`
 	Received int64  `json:"received_bytes,omitempty"`
+	Injected int64  `json:"injected_requests,omitempty"` // those that were given a secret
 }
 
 // Usage is what a run consumed.

@@ -8,12 +8,12 @@ import (
 )
 
 // ResolveCommand returns the settings of a command in a skill's context. It never
-// has secrets. Unless the skill's entry says `commands: true`, it has a plain
-// command's mounts, limits and network, and the entry can only take away.
+// has a secret's value. Unless the skill's entry says `commands: true`, it has no injected secrets
+// either, and a plain command's mounts, limits and network, and the entry can only take away.
 func (c *Config) ResolveCommand(profile, name, folder string) Settings {
 	script := c.Resolve(profile, name, folder)
 	if script.entryCommands != nil && *script.entryCommands {
-		script.Secrets = nil
+		script.Secrets = injected(script.Secrets)
 		return script
 	}
 	s := c.Resolve(profile, "", "")
@@ -60,7 +60,7 @@ func (s Settings) Beyond(command Settings) (names []string) {
 			names = append(names, name)
 		}
 	}
-	note("secrets", len(s.Secrets) > 0)
+	note("secrets", len(s.Secrets) > len(command.Secrets))
 	onlyScript := func(g proxy.Grant) bool { return !slices.Contains(command.Network.Allow, g) }
 	note("network", slices.ContainsFunc(s.Network.Allow, onlyScript) || s.Network.Ask && !command.Network.Ask)
 	note("mounts", !slices.Equal(s.Mounts, command.Mounts))

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/docker/go-units"
 	"gopkg.in/yaml.v3"
@@ -34,7 +35,18 @@ func (n Network) Any() bool { return len(n.Allow) > 0 || n.Ask }
 // Secret is a variable of a script, and where its value is kept: one of Env and File.
 type Secret struct {
 	Name, Env, File string
+	// Hosts, if there are any, are the only ones to get the value. The sandbox has a placeholder.
+	Hosts     []proxy.Grant
+	PlainHTTP bool
 	Position
+}
+
+// Injected reports whether the value stays out of the sandbox.
+func (s Secret) Injected() bool { return len(s.Hosts) > 0 }
+
+// injected returns the secrets that any code may use, since it cannot read them.
+func injected(secrets []Secret) []Secret {
+	return slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !s.Injected() })
 }
 
 // Value reads the secret as it is now. Its errors hold none of it.
@@ -47,6 +59,9 @@ func (s Secret) Value() (string, error) {
 		}
 		value = strings.TrimSpace(content)
 	}
+	if s.Injected() {
+		value = strings.TrimSpace(value) // as a header's is
+	}
 	switch {
 	case value == "" && s.File == "":
 		return "", errors.New("the daemon's variable for it is not set, or is empty")
@@ -56,6 +71,8 @@ func (s Secret) Value() (string, error) {
 		return "", fmt.Errorf("it is larger than %s", units.BytesSize(MaxSecretSize))
 	case s.File != "" && strings.ContainsAny(value, "\x00\ufffd"):
 		return "", errors.New("its file is not text; keep a binary key in base64")
+	case s.Injected() && strings.ContainsFunc(value, unicode.IsControl):
+		return "", errors.New("it has a line break or another control character, which no header can carry; take out its hosts, or correct it")
 	}
 	return value, nil
 }
@@ -127,19 +144,34 @@ func (d *decoder) network(v value) *Network {
 func (d *decoder) networkFields(n *Network) fields {
 	return fields{
 		"ca_file": func(v value) { n.CAFile = d.hostPath(v) },
-		"allow": func(v value) {
-			for _, item := range d.list(v, `["api.example.com:443", "*.example.org"] or []`) {
-				text := strings.TrimSpace(d.scalar(item, "a host and port"))
-				if host, _, _ := strings.Cut(text, ":"); strings.EqualFold(host, "localhost") {
-					d.fail(item, "localhost is the sandbox itself; for this machine write 127.0.0.1 and the port")
-				} else if grant, err := proxy.ParseGrant(text); err == nil {
-					n.Allow = append(n.Allow, grant)
-				} else if text != "" {
-					d.fail(item, "%v", err)
-				}
-			}
-		},
+		"allow":   func(v value) { n.Allow = d.grants(v, `["api.example.com:443", "*.example.org"] or []`) },
 	}
+}
+
+func (d *decoder) grants(v value, example string) (grants []proxy.Grant) {
+	for _, item := range d.list(v, example) {
+		text := strings.TrimSpace(d.scalar(item, "a host and port"))
+		if host, _, _ := strings.Cut(text, ":"); strings.EqualFold(host, "localhost") {
+			d.fail(item, "localhost is the sandbox itself; for this machine write 127.0.0.1 and the port")
+		} else if grant, err := proxy.ParseGrant(text); err == nil {
+			grants = append(grants, grant)
+		} else if text != "" {
+			d.fail(item, "%v", err)
+		}
+	}
+	return grants
+}
+
+// secretHosts refuses an empty list, which would put the value into the sandbox.
+func (d *decoder) secretHosts(v value) []proxy.Grant {
+	known := len(d.problems)
+	hosts := d.grants(v, `["api.example.com:443"]`)
+	if len(hosts) == 0 && len(d.problems) == known {
+		d.fail(v, `name the hosts that get the secret, like ["api.example.com:443"]; without this key the script itself gets it`)
+	} else if slices.ContainsFunc(hosts, proxy.Grant.Broad) {
+		d.fail(v, "a secret cannot go to any host or any port; name them, like api.example.com:443 or *.example.com:443")
+	}
+	return hosts
 }
 
 // secrets never repeats a value, which may be a secret pasted by mistake. The
@@ -154,8 +186,10 @@ func (d *decoder) secrets(v value) []Secret {
 			continue
 		}
 		ok := d.fields(e.value, fields{
-			"env":  func(v value) { s.Env = strings.TrimSpace(d.scalar(v, "a variable's name")) },
-			"file": func(v value) { s.File = d.hostPath(v) },
+			"env":        func(v value) { s.Env = strings.TrimSpace(d.scalar(v, "a variable's name")) },
+			"file":       func(v value) { s.File = d.hostPath(v) },
+			"hosts":      func(v value) { s.Hosts = d.secretHosts(v) },
+			"plain_http": func(v value) { s.PlainHTTP = d.boolean(v) },
 		})
 		switch {
 		case !ok:
@@ -163,6 +197,8 @@ func (d *decoder) secrets(v value) []Secret {
 			d.fail(e.value, "give one of env and file")
 		case strings.ContainsAny(s.Env, "$= "):
 			d.fail(e.value, "env takes a variable's bare name, with no $, = or space")
+		case s.PlainHTTP && !s.Injected():
+			d.fail(e.value, "plain_http is for a secret with hosts")
 		}
 		secrets = append(secrets, s)
 	}

@@ -173,6 +173,9 @@ func (s Settings) Hash() string {
 	}
 	for _, secret := range s.Secrets {
 		fmt.Fprintf(h, "secret %q %q %q\n", secret.Name, secret.Env, secret.File)
+		if secret.Injected() {
+			fmt.Fprintf(h, "hosts %q %t\n", secret.Hosts, secret.PlainHTTP)
+		}
 	}
 	if len(s.Packages.Pip)+len(s.Packages.NPM) > 0 {
 		fmt.Fprintf(h, "packages %q %q\n", s.Packages.Pip, s.Packages.NPM)

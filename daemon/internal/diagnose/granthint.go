@@ -123,7 +123,8 @@ func (e *ending) withheldSecret(name string) string {
 	if skill == nil {
 		return ""
 	}
-	return fmt.Sprintf("A command never gets secrets, so it has no %s. Run a script of the skill %s by itself, which can have them.", name, nameOf(skill))
+	return fmt.Sprintf("A command never gets secrets, so it has no %s. Run a script of the skill %s by itself, which can have them. "+
+		"A command can only use a secret that has `hosts`, with `commands: true` in the skill's entry.", name, nameOf(skill))
 }
 
 // configLines writes keys of a skill's entry as the configuration would have them.

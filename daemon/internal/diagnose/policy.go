@@ -38,6 +38,7 @@ func CheckPolicy(st *state.State) ([]Finding, error) {
 			return nil, err
 		}
 		uses.add(snap, sc, rules)
+		checkSecrets(settings, &found)
 		checkOpenFolders(snap, settings, rules, plan, folders, &found)
 		if sc.Skill == "" {
 			checkSkillsReadable(snap, sc.Profile, &found)

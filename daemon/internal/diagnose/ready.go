@@ -210,9 +210,7 @@ func (c *checkup) lines(style yaml.Style) string {
 	// A new `secrets` replaces the one in force. Only the operator may know its sources.
 	if secrets, ok := c.add["secrets"].(map[string]any); ok && c.caller.Operator {
 		for _, s := range c.settings.Secrets {
-			if secrets[s.Name] = (map[string]string{"env": s.Env}); s.File != "" {
-				secrets[s.Name] = map[string]string{"file": s.File}
-			}
+			secrets[s.Name] = secretKeys(s)
 		}
 	}
 	return configLines(c.skill, c.add, style)

@@ -12,7 +12,6 @@ import (
 	"skilld/client"
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/draft/yamledit"
-	"skilld/daemon/internal/grants"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/unmet"
 	"skilld/internal/needs"
@@ -153,13 +152,18 @@ func likeliestFirst(needs []client.Requirement) []client.Requirement {
 	return needs
 }
 
-// networkSuggestion has only hosts' names. A wildcard or an address would give more than it seems to.
+// namedHost takes only a host's name. A wildcard or an address would give more than it seems to.
+func namedHost(host client.Requirement) (_ proxy.Grant, ok bool) {
+	name, _, _ := strings.Cut(host.Name, ":")
+	grant, err := proxy.ParseGrant(host.Name)
+	_, notAddress := netip.ParseAddr(name)
+	return grant, err == nil && notAddress != nil && text.IsName(name, 253) && strings.Contains(name, ".") && !grant.Broad()
+}
+
 func networkSuggestion(hosts []client.Requirement, settings config.Settings) []yamledit.Item {
 	var items []yamledit.Item
 	for _, host := range likeliestFirst(hosts) {
-		name, _, _ := strings.Cut(host.Name, ":")
-		grant, err := proxy.ParseGrant(host.Name)
-		if _, notAddress := netip.ParseAddr(name); err != nil || notAddress == nil || !text.IsName(name, 253) || !strings.Contains(name, ".") || slices.Contains(settings.Network.Allow, grant) {
+		if grant, ok := namedHost(host); !ok || slices.Contains(settings.Network.Allow, grant) {
 			continue
 		}
 		note := evidence(host)
@@ -172,19 +176,6 @@ func networkSuggestion(hosts []client.Requirement, settings config.Settings) []y
 		return nil
 	}
 	return []yamledit.Item{{Key: "network", Off: true, Items: suggest("allow", items)}}
-}
-
-func secretsSuggestion(report unmet.Report, settings config.Settings) []yamledit.Item {
-	var items []yamledit.Item
-	for _, v := range likeliestFirst(report.Needs.Env) {
-		required := !v.Optional && (v.When == client.NeededAtStart || v.When == client.NeededByDeclaration)
-		lacking := report.Err != nil || slices.ContainsFunc(report.Lacks, func(l unmet.Lack) bool { return l.Kind == unmet.Variable && l.Name == v.Name })
-		set := slices.ContainsFunc(settings.Env, func(set config.Variable) bool { return set.Name == v.Name })
-		if (v.Secret || required) && lacking && !set && grants.CheckVariable(v.Name) == nil {
-			items = append(items, yamledit.Item{Key: v.Name, Value: yamledit.Flow(yamledit.Item{Key: "env", Value: yamledit.Scalar(v.Name)}), Note: evidence(v)})
-		}
-	}
-	return suggest("secrets", items)
 }
 
 // scriptsSuggestion covers the code outside scripts/, unless the operator has chosen what may run.

@@ -14,6 +14,7 @@ import (
 
 	"skilld/daemon/internal/castore"
 	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/inject"
 	"skilld/daemon/internal/proxy"
 	"skilld/daemon/internal/support"
 	"skilld/internal/refusal"
@@ -92,7 +93,8 @@ func (n *Network) Routes() []sandbox.Route {
 // Serve gives a process its proxy, which must be stopped. The
 // proxy uses a new destination only if onConnect returns nil for it. No host
 // name that it reports holds one of the secrets. A nil Network serves nothing.
-func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secrets, onConnect func(proxy.Connection) error) *Proxy {
+// Authority is the sandbox's own, which it has if any secret is injected.
+func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secrets, authority *inject.Authority, onConnect func(proxy.Connection) error) *Proxy {
 	if n == nil {
 		return nil
 	}
@@ -105,15 +107,28 @@ func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secret
 		options.Roots = x509.NewCertPool()
 		options.Roots.AppendCertsFromPEM(n.Authorities)
 	}
+	var injector *inject.Injector
+	if len(secrets.Injected) > 0 {
+		injector = inject.New(authority, secrets.Injected)
+		options.Interceptor = injector
+	}
 	p := proxy.New(options)
 	process.Proxy, process.Refused = p.Serve, p.Refused
-	return &Proxy{p, redactHost}
+	return &Proxy{proxy: p, injector: injector, redactHost: redactHost}
 }
 
 // Proxy is one sandbox's. A nil one has nothing to report.
 type Proxy struct {
 	proxy      *proxy.Proxy
+	injector   *inject.Injector // nil without injected secrets
 	redactHost func(string) string
+}
+
+// Rotate gives a session's proxy the values that were read for one of its commands.
+func (p *Proxy) Rotate(secrets Secrets) {
+	if p != nil && p.injector != nil {
+		p.injector.Rotate(secrets.Injected)
+	}
 }
 
 // Stop ends all connections, and tells what happened.

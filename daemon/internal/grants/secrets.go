@@ -1,13 +1,15 @@
 // Package grants holds what a run is given beyond its files: variables, secrets
 // and network. Each comes with its guard. A variable must not steer a loader, a
-// secret is redacted from all that leaves the run, and the network is reached
-// only through a proxy that knows the granted hosts.
+// secret is kept outside the sandbox or redacted from all that leaves it, and the
+// network is reached only through a proxy that knows the granted hosts.
 package grants
 
 import (
 	"slices"
 
 	"skilld/daemon/internal/audit"
+	"skilld/daemon/internal/config"
+	"skilld/daemon/internal/inject"
 	"skilld/daemon/internal/redact"
 )
 
@@ -16,7 +18,26 @@ type Secrets struct {
 	redact.Set
 	// Env holds the values that the script gets, by name.
 	Env map[string]string
+	// Injected are those for which it gets a placeholder.
+	Injected []inject.Secret
 }
+
+// AddInjected gives the script a placeholder. The value is redacted too, should it get in some other way.
+func (s *Secrets) AddInjected(secret config.Secret, value string) {
+	s.Set = s.WithWhole(value)
+	s.Injected = append(s.Injected, inject.Secret{
+		Name: secret.Name, Value: value, Placeholder: inject.NewPlaceholder(value), Hosts: secret.Hosts, PlainHTTP: secret.PlainHTTP,
+	})
+}
+
+// SetPlaceholders sets the variables that stand for the injected secrets.
+func (s Secrets) SetPlaceholders(env Env) {
+	for _, secret := range s.Injected {
+		env[secret.Name] = secret.Placeholder
+	}
+}
+
+func (s Secrets) none() bool { return len(s.Env)+len(s.Injected) == 0 }
 
 // Add gives the script a secret, and has it redacted.
 func (s *Secrets) Add(name, value string) {
@@ -28,7 +49,7 @@ func (s *Secrets) Add(name, value string) {
 
 // RedactRecord returns a record with no secret in what the caller or the script chose.
 func (s Secrets) RedactRecord(record audit.Record) audit.Record {
-	if len(s.Env) == 0 {
+	if s.none() {
 		return record
 	}
 	for _, list := range []*[]string{&record.Args, &record.EnvNames, &record.SecretNames} {
@@ -45,7 +66,7 @@ func (s Secrets) RedactRecord(record audit.Record) audit.Record {
 
 // RedactError returns err with no secret in its message.
 func (s Secrets) RedactError(err error) error {
-	if err == nil || len(s.Env) == 0 {
+	if err == nil || s.none() {
 		return err
 	}
 	return redactedError{error: err, message: s.String(err.Error())}

@@ -42,6 +42,9 @@ func (p *Provisioner) environment(spec *resolve.Spec, base *Base, packages Packa
 			return nil, nil, refusal.Unavailable.Errorf("network_unavailable", "the %s backend cannot give a sandbox the proxy that a grant of network needs", base.Backend.Name)
 		}
 		spec.Network.SetEnv(env)
+		if spec.Injects() {
+			castore.SetEnv(env)
+		}
 	}
 	extras, pthFiles := mountPackages(env, packages.Sets, base.Image, spec.Layout.SkillsPath)
 	if spec.Skill != nil {
@@ -70,7 +73,7 @@ func (p *Provisioner) environment(spec *resolve.Spec, base *Base, packages Packa
 		return nil, nil, refusal.HostError{Err: err}
 	}
 	if spec.Network != nil {
-		more, err := p.networkMounts(spec.Network, ImageFiles(base.Image).with(extras), env)
+		more, err := p.networkMounts(spec, ImageFiles(base.Image).with(extras), env)
 		if err != nil {
 			return nil, nil, refusal.HostError{Err: err}
 		}

@@ -11,13 +11,14 @@ import (
 
 	"skilld/daemon/internal/castore"
 	"skilld/daemon/internal/grants"
+	"skilld/daemon/internal/resolve"
 	"skilld/daemon/internal/support"
 	"skilld/internal/subpath"
 	"skilld/sandbox"
 )
 
 // networkMounts returns what a sandbox with a network has in place of its image's files.
-func (p *Provisioner) networkMounts(network *grants.Network, files Files, env grants.Env) (list []sandbox.Mount, err error) {
+func (p *Provisioner) networkMounts(spec *resolve.Spec, files Files, env grants.Env) (list []sandbox.Mount, err error) {
 	dir, err := p.keptFolder("resolver", func(parent string) (string, error) {
 		return support.Store(parent, map[string]string{
 			"resolv.conf":   "nameserver 127.0.0.1\n",
@@ -34,7 +35,9 @@ func (p *Provisioner) networkMounts(network *grants.Network, files Files, env gr
 	for _, name := range names {
 		list = append(list, sandbox.Mount{Source: filepath.Join(dir, name), Target: "/etc/" + name})
 	}
-	if network.Authorities == nil {
+	// With injected secrets, each sandbox gets stores of its own when it is built.
+	network := spec.Network
+	if network.Authorities == nil || spec.Injects() {
 		return list, nil
 	}
 	dir, err = p.keptFolder(sha256.Sum256(network.Authorities), func(parent string) (string, error) {

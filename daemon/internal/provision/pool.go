@@ -32,6 +32,7 @@ type poolKey struct {
 	mounts        string // the operator's, the extras and the copies
 	routes        string
 	noHomeUploads bool
+	trust         string // what is beside its own authority; empty if it has none
 	ephemeral     bool
 	workspace     mounts.Workspace // a named one that is mounted ahead
 }
@@ -43,7 +44,7 @@ func keyOf(spec *resolve.Spec, r recipe) poolKey {
 	key := poolKey{
 		snapshot: spec.Caller.Snapshot, view: spec.View, backend: r.base.Backend, image: r.base.Image.Digest,
 		rules: r.layout.Rules, mounts: fmt.Sprintf("%#v %#v %#v", r.layout.Mounts, r.extras, r.layout.Copies), noHomeUploads: r.layout.NoHomeUploads,
-		ephemeral: spec.Request.Workspace == "", workspace: r.layout.Workspace,
+		ephemeral: spec.Request.Workspace == "", workspace: r.layout.Workspace, trust: r.trust.key(),
 	}
 	if r.routes != nil {
 		key.routes = fmt.Sprint(r.routes)

@@ -71,9 +71,10 @@ type Sandbox struct {
 	// Ephemeral is the workspace of a run that named none.
 	Ephemeral *workspace.Workspace
 
-	recipe   recipe
-	routeErr error
-	stamp    stamp // of a warm one
+	recipe    recipe
+	routeErr  error
+	stamp     stamp         // of a warm one
+	authority *ownAuthority // nil unless it has injected secrets
 }
 
 // recipe is what a sandbox is made from, and so what it takes to make another.
@@ -84,6 +85,7 @@ type recipe struct {
 	// extras are skilld's own read-only mounts, which rules do not govern.
 	extras []sandbox.Mount
 	routes []sandbox.Route // nil without a network
+	trust  *ownTrust       // nil without injected secrets
 	// limits are those of the latest run, and no part of the key.
 	limits sandbox.Limits
 	key    poolKey // zero if no other run could use such a sandbox
@@ -97,6 +99,9 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 	}
 	extras = mountBytecode(env, extras, p.bytecode(spec, base, packages))
 	r := recipe{base: base, profile: spec.Caller.Identity.Profile, layout: spec.Layout, extras: extras, routes: spec.Network.Routes()}
+	if spec.Injects() {
+		r.trust = newOwnTrust(spec.Network, ImageFiles(base.Image).with(extras), env)
+	}
 	r.limits = sandbox.Limits{CPUs: spec.Limits.CPUs, Memory: min(spec.Limits.Memory, base.Backend.Memory)}
 	env.SizeRuntimes(r.limits, base.Features.Cgroups == nil)
 	if named != nil {
@@ -127,6 +132,17 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 // build makes a sandbox. Given a run's id, it makes an ephemeral workspace if the layout has none.
 func (p *Provisioner) build(ctx context.Context, r recipe, runID string) (_ *Sandbox, err error) {
 	s := &Sandbox{}
+	if r.trust != nil {
+		if s.authority, err = p.newAuthority(r.trust); err != nil {
+			return nil, refusal.HostError{Err: err}
+		}
+		defer func() {
+			if err != nil {
+				s.authority.remove()
+			}
+		}()
+		r.extras = slices.Concat(r.extras, r.trust.mountsOf(s.authority.dir))
+	}
 	if runID != "" && r.layout.Workspace == (mounts.Workspace{}) {
 		if s.Ephemeral, err = p.state.Workspaces.Ephemeral(r.profile, runID); err != nil {
 			return nil, err
@@ -187,5 +203,6 @@ func (p *Provisioner) discard(s *Sandbox) {
 	if err := s.Close(); err != nil {
 		p.state.Log.Warn("cannot remove a sandbox", "error", err)
 	}
+	s.authority.remove()
 	p.state.Release(s.Ephemeral)
 }

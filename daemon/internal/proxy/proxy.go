@@ -48,6 +48,8 @@ type Options struct {
 	OnConnect func(Connection) error
 	// Ask, if set, waits for an approver's answer on a host:port that Allow lacks. Its error denies.
 	Ask func(ctx context.Context, target string) error
+	// Interceptor may be nil.
+	Interceptor Interceptor
 	// Resolve and Dial are the host's own when nil.
 	Resolve func(ctx context.Context, name string) ([]netip.Addr, error)
 	Dial    func(ctx context.Context, address string) (net.Conn, error)
@@ -174,6 +176,16 @@ func (p *Proxy) forward(w http.ResponseWriter, request *http.Request, r *route) 
 	// socket would belong to no connection's budget.
 	ctx, cancel := context.WithCancel(p.ctx)
 	defer cancel()
+	transport := &http.Transport{
+		Proxy:           http.ProxyURL(r.upstream),
+		DialContext:     func(context.Context, string, string) (net.Conn, error) { return p.dial(ctx, r) },
+		TLSClientConfig: &tls.Config{RootCAs: p.Roots}, TLSHandshakeTimeout: dialTimeout,
+		DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 4 * maxHeader,
+	}
+	if d := p.intercepted(r); d != nil {
+		p.Interceptor.Forward(w, request, d, request.URL.Scheme == "https", transport)
+		return nil
+	}
 	(&httputil.ReverseProxy{
 		Rewrite: func(out *httputil.ProxyRequest) {
 			// An upstream proxy must be asked for the very host that was checked.
@@ -183,13 +195,7 @@ func (p *Proxy) forward(w http.ResponseWriter, request *http.Request, r *route) 
 			}
 			out.Out.URL.RawQuery = out.In.URL.RawQuery
 		},
-		Transport: &http.Transport{
-			Proxy:           http.ProxyURL(r.upstream),
-			DialContext:     func(context.Context, string, string) (net.Conn, error) { return p.dial(ctx, r) },
-			TLSClientConfig: &tls.Config{RootCAs: p.Roots}, TLSHandshakeTimeout: dialTimeout,
-			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 4 * maxHeader,
-		},
-		FlushInterval: -1, ErrorLog: silent(),
+		Transport: transport, FlushInterval: -1, ErrorLog: silent(),
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, cause error) { err = cause },
 	}).ServeHTTP(w, request)
 	return err
@@ -210,6 +216,14 @@ func (p *Proxy) tunnel(w http.ResponseWriter, _ *http.Request, r *route) error {
 // carry serves a script's byte stream to a checked target. It calls accept for the
 // script's connection and a reader of it. An error before that refuses the connection.
 func (p *Proxy) carry(r *route, accept func() (net.Conn, io.Reader, error)) error {
+	if d := p.intercepted(r); d != nil {
+		script, fromScript, err := accept()
+		if err == nil {
+			defer script.Close()
+			p.Interceptor.ServeConn(p.ctx, script, fromScript, d)
+		}
+		return err
+	}
 	server, fromServer, err := p.open(p.ctx, r)
 	if err != nil {
 		return err

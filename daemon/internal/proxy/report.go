@@ -32,6 +32,8 @@ type Report struct {
 type Connection struct {
 	Target, Address       string
 	Count, Sent, Received int64
+	// Injected counts the requests that were given a secret. A target's first address has them all.
+	Injected int64
 }
 
 // Note is a host:port, and why no connection was made to it.
@@ -120,7 +122,9 @@ func (p *Proxy) summary() Report {
 	defer p.mu.Unlock()
 	report := p.report
 	for _, u := range p.used {
-		report.Connections = append(report.Connections, Connection{u.Target, u.Address, u.Count, u.sent.Load(), u.received.Load()})
+		c := u.Connection
+		c.Sent, c.Received = u.sent.Load(), u.received.Load()
+		report.Connections = append(report.Connections, c)
 	}
 	return report
 }

@@ -17,18 +17,33 @@ import (
 const Mark = "[redacted]"
 
 // Set is the secrets to look for. The zero Set changes nothing.
-type Set struct{ forms [][]byte }
+type Set struct {
+	forms [][]byte
+	// awaited are those of the forms for which a Writer holds output back.
+	awaited [][]byte
+}
 
 // With returns a larger set. A secret is also known as traces and error messages
 // quote and escape it.
 func (s Set) With(secret string) Set {
-	forms := slices.Clone(s.forms)
-	for _, form := range spellings(secret) {
+	spellings := Spellings(secret)
+	return Set{forms: union(s.forms, spellings), awaited: union(s.awaited, spellings)}
+}
+
+// WithWhole is With for a secret that the writer of a stream does not know, and must not learn
+// byte by byte from what is held back. A Writer finds it only within one write.
+func (s Set) WithWhole(secret string) Set {
+	return Set{forms: union(s.forms, Spellings(secret)), awaited: s.awaited}
+}
+
+func union(forms [][]byte, more []string) [][]byte {
+	forms = slices.Clone(forms)
+	for _, form := range more {
 		if form != "" && !slices.ContainsFunc(forms, func(known []byte) bool { return string(known) == form }) {
 			forms = append(forms, []byte(form))
 		}
 	}
-	return Set{forms}
+	return forms
 }
 
 // Lower returns the set for text that was put in lower case, such as a host name.
@@ -80,7 +95,7 @@ func (s Set) replace(data []byte, hidden, cut int) (out []byte, stillHidden int)
 // undecided returns where the longest end of data starts that may grow into a secret.
 func (s Set) undecided(data []byte) int {
 	cut := len(data)
-	for _, form := range s.forms {
+	for _, form := range s.awaited {
 		for at := max(len(data)-len(form)+1, 0); at < cut; at++ {
 			if data[at] == form[0] && bytes.HasPrefix(form, data[at:]) {
 				cut = at

@@ -22,9 +22,9 @@ const (
 	minBase64 = 8
 )
 
-// spellings returns the ways in which programs print a secret, without the quotes
+// Spellings returns the ways in which programs print a secret, without the quotes
 // around it, since it may be part of a longer text. Most are alike for most secrets.
-func spellings(secret string) []string {
+func Spellings(secret string) []string {
 	inJSON := jsonSpellings(secret)
 	forms := slices.Concat([]string{secret, strings.TrimSpace(secret)}, urlSpellings(secret), inJSON)
 	if len(secret) > maxQuoted {

@@ -69,14 +69,23 @@ func (s *Spec) readSecrets() error {
 		}
 		_, inSecrets := s.Request.Secrets[secret.Name]
 		_, inEnv := s.Env[secret.Name]
-		s.Secrets.Add(secret.Name, value)
+		if secret.Injected() {
+			s.Secrets.AddInjected(secret, value)
+			s.Record.Placeholders = append(s.Record.Placeholders, secret.Name)
+		} else {
+			s.Secrets.Add(secret.Name, value)
+		}
 		if inSecrets || inEnv {
 			return refusal.Forbidden.Errorf("env_not_allowed", "a request cannot set %s: the operator has granted it to this skill", secret.Name)
 		}
 	}
-	s.Record.SecretNames = slices.Sorted(maps.Keys(s.Secrets.Env))
+	s.Record.SecretNames = slices.AppendSeq(slices.Clone(s.Record.Placeholders), maps.Keys(s.Secrets.Env))
+	slices.Sort(s.Record.SecretNames)
 	return nil
 }
+
+// Injects reports whether the run's proxy puts secrets into requests, for which its sandbox needs an authority.
+func (s *Spec) Injects() bool { return s.Network != nil && len(s.Secrets.Injected) > 0 }
 
 // Guarded reports whether the run has something that code planted by another
 // run must not get at. A command never is: it must not reach the HOME of one that is.

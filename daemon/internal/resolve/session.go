@@ -19,7 +19,7 @@ const SessionPrefix = "ses-"
 
 // Session makes the spec of a session's own run, or records a refusal. That has the grants
 // of a command in the skill's context or, where those are off, of the skill's scripts. It
-// has no secret either way. A session that names no workspace has one named by its id.
+// has no secret's value either way. A session that names no workspace has one named by its id.
 func Session(c *Caller, request client.SessionRequest) (*Spec, error) {
 	s, err := newSessionSpec(c, client.Request{Workspace: request.Workspace, Skill: request.Skill, Limits: request.Limits}, workspace.NewRunID())
 	if err != nil {
@@ -99,7 +99,7 @@ func (s *Spec) Lost() string {
 	case s.Settings.Commands && !now.Settings.Commands:
 		return "commands were turned off"
 	case now.Settings.SandboxHash() != s.Settings.SandboxHash() || now.Limits.Timeout < s.Limits.Timeout:
-		return "its image, mounts, rules, limits or network were changed"
+		return "its image, mounts, rules, limits, network or secrets were changed"
 	case !slices.Equal(c.Snapshot.Protected, then.Protected) || s.Network != nil && config.UpstreamProxy != then.Config.UpstreamProxy:
 		return "the host's protected paths or its proxy were changed"
 	}

@@ -35,7 +35,14 @@ func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) erro
 	}
 	redactedOut := spec.Secrets.Writer(out)
 	redactedErr := spec.Secrets.Writer(io.MultiWriter(clues, cmp.Or[io.Writer](streams.Stderr, stderr)))
-	if report.Env = r.sandbox.Env; r.guestOf != nil {
+	report.Env = r.sandbox.Env
+	if r.inside {
+		// The session's own, so a server that one command started can go on using them.
+		r.guestOf.run.spec.Secrets.SetPlaceholders(report.Env)
+	} else {
+		spec.Secrets.SetPlaceholders(report.Env)
+	}
+	if r.guestOf != nil {
 		r.guestOf.applyExported(report.Env, r.inside)
 	}
 	report.Env["PWD"] = report.Dir
@@ -108,10 +115,11 @@ func (r *run) runProcess(ctx context.Context, rn *Runner, process sandbox.Proces
 	defer stopAsking()
 	if r.inside {
 		defer func() { r.report.Traffic = r.guestOf.proxy.TakeNotes() }()
+		r.guestOf.proxy.Rotate(r.spec.Secrets)
 		return r.runInside(ctx, process)
 	}
 	profile := r.spec.Caller.Identity.Profile
-	proxy := r.spec.Network.Serve(&process, profile, r.spec.Secrets, r.connect)
+	proxy := r.spec.Network.Serve(&process, profile, r.spec.Secrets, r.sandbox.Authority(), r.connect)
 	defer func() { r.report.Traffic = proxy.Stop() }()
 	if r.hosts != nil {
 		command, err := rn.Provisioner.Agent()
