@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"path"
 	"slices"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -120,15 +121,46 @@ func (a automaton) run(path string) states {
 // can name one, so only wildcards match it.
 const rawByte = utf8.MaxRune + 1
 
-// characters spells a clean form of p as a slash and a name for each level, so
-// the root is empty.
-func characters(p string) iter.Seq[rune] {
+// spell returns a clean form of p as a slash and a name for each level, so the
+// root is empty.
+func spell(p string) string {
 	p = path.Clean(p)
 	if p[0] != '/' {
 		p = path.Clean("/" + p)
 	}
+	return strings.TrimSuffix(p, "/")
+}
+
+// ends are the characters before a glob's first wildcard, and after its last.
+type ends struct{ prefix, suffix string }
+
+func endsOf(g glob) (e ends) {
+	var literal []rune
+	wild := false
+	for _, t := range g {
+		if t.kind == char {
+			literal = append(literal, t.char)
+			continue
+		}
+		if !wild {
+			e.prefix = string(literal)
+		}
+		literal, wild = nil, true
+	}
+	e.suffix = string(literal)
+	return e
+}
+
+// fit reports whether the glob could match a spelled path.
+func (e ends) fit(p string) bool {
+	return strings.HasPrefix(p, e.prefix) && strings.HasSuffix(p, e.suffix)
+}
+
+// characters yields those of p, as it is spelled.
+func characters(p string) iter.Seq[rune] {
+	p = spell(p)
 	return func(yield func(rune) bool) {
-		for i := 0; i < len(p) && p != "/"; {
+		for i := 0; i < len(p); {
 			c, n := utf8.DecodeRuneInString(p[i:])
 			if c == utf8.RuneError && n == 1 {
 				c = rawByte + rune(p[i])

@@ -18,6 +18,7 @@ type Rules struct {
 type table struct {
 	automaton
 	matches []Match // one for each glob
+	ends    []ends  // likewise
 }
 
 // Compile validates and compiles a list. It returns nil for an empty one.
@@ -41,7 +42,7 @@ func Compile(list []Rule) (*Rules, error) {
 			t := r.table(op)
 			for _, g := range m.globs() {
 				globs[op] = append(globs[op], g)
-				t.matches = append(t.matches, m)
+				t.matches, t.ends = append(t.matches, m), append(t.ends, endsOf(g))
 			}
 		}
 	}
@@ -94,6 +95,10 @@ func (r *Rules) Decide(op Operation, path string) Decision {
 // first returns the number of the first glob that matches path, or -1.
 func (t *table) first(path string) int {
 	if len(t.spans) == 0 {
+		return -1
+	}
+	// Most paths fit no pattern's ends, which is far quicker to see than a match.
+	if spelled := spell(path); !slices.ContainsFunc(t.ends, func(e ends) bool { return e.fit(spelled) }) {
 		return -1
 	}
 	at := t.run(path)
