@@ -1,6 +1,10 @@
 package diskusage
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+
+	"skilld/internal/inotify"
+)
 
 const openRoot = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
 
@@ -24,7 +28,4 @@ func stat(dir int, name string) (fileInfo, error) {
 	}, nil
 }
 
-func onLocalVolume(fd int) bool {
-	var volume unix.Statfs_t
-	return unix.Fstatfs(fd, &volume) == nil && isLocal(uint32(volume.Type))
-}
+func onLocalVolume(fd int) bool { return inotify.IsLocal(fd) }

@@ -1,18 +1,13 @@
 package diskusage
 
 import (
-	"bytes"
-	"encoding/binary"
-	"errors"
-	"os"
 	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
 
+	"skilld/internal/inotify"
 	"skilld/internal/subpath"
 )
 
@@ -34,8 +29,7 @@ type watcher struct {
 // newWatcher returns nil if inotify would not see all changes beneath a folder,
 // or cannot be had.
 func newWatcher(root int, path string) *watcher {
-	var volume unix.Statfs_t
-	if unix.Fstatfs(root, &volume) != nil || !isLocal(uint32(volume.Type)) || hasMountBeneath(path) {
+	if !inotify.IsLocal(root) || hasMountBeneath(path) {
 		return nil
 	}
 	fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
@@ -45,27 +39,17 @@ func newWatcher(root int, path string) *watcher {
 	return &watcher{fd: fd, folders: map[int32]*folder{}}
 }
 
-// isLocal reports whether only this kernel changes a file system. Network and
-// FUSE ones accept watches but stay silent about changes made elsewhere.
-func isLocal(magic uint32) bool {
-	const zfs = 0x2fc12fc1
-	return slices.Contains([]uint32{
-		unix.EXT4_SUPER_MAGIC, unix.XFS_SUPER_MAGIC, unix.BTRFS_SUPER_MAGIC, unix.F2FS_SUPER_MAGIC,
-		unix.BCACHEFS_SUPER_MAGIC, zfs, unix.TMPFS_MAGIC, unix.OVERLAYFS_SUPER_MAGIC,
-	}, magic)
-}
-
 // add watches the folder that is open as fd.
 func (w *watcher) add(f *folder, fd int) bool {
-	watch, err := unix.InotifyAddWatch(w.fd, "/proc/self/fd/"+strconv.Itoa(fd), allEvents)
+	watch, err := inotify.Add(w.fd, fd, allEvents)
 	if err != nil {
 		return false
 	}
-	if f.watch != int32(watch) {
+	if f.watch != watch {
 		w.remove(f)
 	}
 	// A folder that was moved keeps its watch, and takes it from its old place.
-	f.watch, w.folders[int32(watch)] = int32(watch), f
+	f.watch, w.folders[watch] = watch, f
 	return true
 }
 
@@ -76,25 +60,11 @@ func (w *watcher) remove(f *folder) {
 	}
 }
 
-// read takes the events that are queued now, and does not chase a busy writer.
+// read takes the events that are queued now.
 func (w *watcher) read() (tasks []task, lost bool) {
-	queued, err := unix.IoctlGetUint32(w.fd, unix.TIOCINQ)
-	if queued == 0 || err != nil {
-		return nil, err != nil
-	}
-	events := make([]byte, queued)
-	n, err := unix.Read(w.fd, events)
-	if err != nil {
-		return nil, !errors.Is(err, unix.EAGAIN)
-	}
 	changes := map[*folder]map[string]change{}
-	for events = events[:n]; len(events) > 0; {
-		watch, mask := int32(binary.NativeEndian.Uint32(events)), binary.NativeEndian.Uint32(events[4:])
-		end := unix.SizeofInotifyEvent + binary.NativeEndian.Uint32(events[12:])
-		name := string(bytes.TrimRight(events[unix.SizeofInotifyEvent:end], "\x00"))
-		events = events[end:]
-
-		f := w.folders[watch]
+	for event := range inotify.Queued(w.fd) {
+		f, mask := w.folders[event.Watch], event.Mask
 		// Without birth times, a new root can be taken for one that was deleted.
 		if mask&unix.IN_Q_OVERFLOW != 0 || f != nil && f.parent == nil && mask&unix.IN_IGNORED != 0 {
 			lost = true
@@ -105,8 +75,8 @@ func (w *watcher) read() (tasks []task, lost bool) {
 		if changes[f] == nil {
 			changes[f] = map[string]change{}
 		}
-		if name != "" {
-			changes[f][name] |= changeOf(mask)
+		if event.Name != "" {
+			changes[f][event.Name] |= changeOf(mask)
 		}
 	}
 	for f, names := range changes {
@@ -136,14 +106,7 @@ func changeOf(mask uint32) change {
 // close does not wait for the kernel, which takes milliseconds.
 func (w *watcher) close() { go unix.Close(w.fd) }
 
-// watchLimit returns how many watches all programs of this user may have.
-func watchLimit() int {
-	text, _ := os.ReadFile("/proc/sys/fs/inotify/max_user_watches")
-	if limit, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil {
-		return limit
-	}
-	return 8192 // the kernel's least
-}
+func watchLimit() int { return inotify.MaxWatches() }
 
 // mountTable is read again only when the kernel says that it changed.
 var mountTable struct {
