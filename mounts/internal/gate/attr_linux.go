@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math/bits"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -16,12 +15,14 @@ const setID = unix.S_ISUID | unix.S_ISGID
 // describe fills in attributes, and returns how long they may be cached. Every
 // file seems the process's own: the host's kernel checks the real owner.
 func (fs *fileSystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Duration {
-	n.attr = attributes(st, fs.host.stat.Dev, fs.process)
+	n.attr = attributes(st, fs.rootDev, fs.process)
 	*out = n.attr
-	if st.Nlink > 1 && n.file.kind != unix.S_IFDIR {
-		return 0 // it can change through another node
+	timeout := fs.attrTime(n, st)
+	// The kernel ignores a reply that crosses another, so it may still have the last.
+	if timeout > 0 {
+		n.cached, n.told = true, fs.now
 	}
-	return cacheTime
+	return timeout
 }
 
 // attributes leaves out a device's number, so that the kernel cannot open it.
@@ -87,7 +88,7 @@ func (fs *fileSystem) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.A
 		}
 	}
 	if err == nil && in.Valid&(fuse.FATTR_ATIME|fuse.FATTR_MTIME) != 0 {
-		err = unix.UtimesNanoAt(fs.host.proc, strconv.Itoa(fd), []unix.Timespec{
+		err = unix.UtimesNanoAt(int(fs.proc), strconv.Itoa(fd), []unix.Timespec{
 			timespec(in.Valid, fuse.FATTR_ATIME, fuse.FATTR_ATIME_NOW, in.Atime, in.Atimensec),
 			timespec(in.Valid, fuse.FATTR_MTIME, fuse.FATTR_MTIME_NOW, in.Mtime, in.Mtimensec),
 		}, 0)
@@ -95,7 +96,8 @@ func (fs *fileSystem) SetAttr(_ <-chan struct{}, in *fuse.SetAttrIn, out *fuse.A
 	if err = errors.Join(err, unix.Fstat(fd, &st)); err != nil {
 		return status(err)
 	}
-	out.SetTimeout(fs.describe(n, &st, &out.Attr))
+	// No timeout: the kernel would let this reply undo the news of a later change.
+	fs.describe(n, &st, &out.Attr)
 	return fuse.OK
 }
 
@@ -115,7 +117,7 @@ func (fs *fileSystem) setOwnerAndMode(n *node, fd int, in *fuse.SetAttrIn) error
 	case n.file.kind != unix.S_IFDIR && mode&setID != 0:
 		return unix.EPERM
 	}
-	return fs.host.chmod(fd, mode)
+	return fs.proc.chmod(fd, mode)
 }
 
 func timespec(valid, given, now uint32, sec uint64, nsec uint32) unix.Timespec {
@@ -140,9 +142,8 @@ func (fs *fileSystem) Readlink(_ <-chan struct{}, in *fuse.InHeader) ([]byte, fu
 	return target, status(err)
 }
 
+// StatFs also lets a script make sure that no earlier change is still on its way.
 func (fs *fileSystem) StatFs(_ <-chan struct{}, _ *fuse.InHeader, out *fuse.StatfsOut) fuse.Status {
-	var st syscall.Statfs_t
-	err := syscall.Fstatfs(fs.host.root, &st)
-	out.FromStatfsT(&st)
-	return status(err)
+	fs.catchUp()
+	return status(fs.source.statFS(out))
 }

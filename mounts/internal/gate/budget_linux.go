@@ -55,12 +55,31 @@ func (m *meter) close(fd int) {
 // growNodes pays for n nodes in all. It comes before a change on the host, so
 // that a refusal leaves none.
 func (m *meter) growNodes(op policy.Operation, n int) error {
-	if n > m.charged && !m.nodes.Take(n-m.charged) {
+	if !m.growNodesIfFree(n) {
 		m.guard.Denials.Record(guard.Denial{Operation: op, Path: m.target, Rule: causeNodes})
 		return unix.ENOMEM
 	}
-	m.charged = max(m.charged, n)
 	return nil
+}
+
+// growNodesIfFree is growNodes for a node that the request can do without.
+func (m *meter) growNodesIfFree(n int) bool {
+	if n > m.charged && !m.nodes.Take(n-m.charged) {
+		return false
+	}
+	m.charged = max(m.charged, n)
+	return true
+}
+
+// hasRoomToSpare reports whether the mount could have over twice its nodes. Those that
+// a listing makes ahead of need then leave room for those that the script asks for.
+func (m *meter) hasRoomToSpare() bool {
+	spare := m.charged + 2048
+	if !m.nodes.Take(spare) {
+		return false
+	}
+	m.nodes.Give(spare)
+	return true
 }
 
 // shrinkNodes gives back all but n.

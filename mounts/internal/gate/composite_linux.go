@@ -3,6 +3,7 @@ package gate
 import (
 	"errors"
 	"path"
+	"slices"
 	"strings"
 	"sync"
 
@@ -11,110 +12,141 @@ import (
 )
 
 func (c *Composite) serve(dev device, process fuse.Owner) error {
-	// On a blocking device the loop never spins.
-	if err := unix.SetNonblock(int(dev), false); err != nil {
+	readOnly := *c.Guard
+	readOnly.ReadOnly = true
+	t := newTrees(c)
+	fs, err := newFileSystem(&Gate{Target: c.Target, Guard: &readOnly, Budget: c.Budget, cacheTime: c.cacheTime}, t, dev, process)
+	if err != nil {
 		return err
 	}
-	fs := newCompositeFS(c, dev, process)
-	return errors.Join(fs.run(fs, new(sync.RWMutex), false), fs.close())
+	err = fs.run(new(sync.RWMutex))
+	fs.close()
+	return errors.Join(err, t.close())
 }
 
-// treeOf returns the innermost tree that holds a container path, or "".
-func (c *Composite) treeOf(name string) string {
-	for ; c.Trees[name] == ""; name = path.Dir(name) {
-		if name == "/" {
-			return ""
-		}
-	}
-	return name
+// trees is the source of a Composite. One tree is current at a time, and the
+// thread has only the access of that tree's owner.
+type trees struct {
+	sources   map[string]string // host paths, by relative path
+	synthetic map[string]*syntheticDir
+	kept      map[string]*host
+
+	host    *host // of the current tree, or nil
+	top     string
+	restore func() error
 }
 
-// enter makes the tree that holds a container path the current one, and returns
-// the path within it. The thread then has only the access of that tree's owner.
-func (fs *compositeFS) enter(name string) (rel string, err error) {
-	tree := fs.treeOf(name)
-	if tree == "" {
-		return "", unix.ENOENT
+type syntheticDir struct {
+	inode uint64
+	names []string
+}
+
+func newTrees(c *Composite) *trees {
+	t := &trees{sources: map[string]string{}, synthetic: map[string]*syntheticDir{}, kept: map[string]*host{}}
+	for name, source := range c.Trees {
+		t.sources[strings.TrimPrefix(name[len(c.Target):], "/")] = source
 	}
-	if tree != fs.tree {
-		if fs.failure = fs.leave(); fs.failure != nil {
-			return "", unix.EIO
+	for rel := range t.sources {
+		if _, nested := t.topOf(parentOf(rel)); nested {
+			continue
 		}
-		h, err := fs.open(tree)
-		if err != nil {
-			return "", err
+		for known := false; !known && rel != ""; rel = parentOf(rel) {
+			dir := parentOf(rel)
+			if known = t.synthetic[dir] != nil; !known {
+				t.synthetic[dir] = &syntheticDir{inode: 1<<63 + uint64(len(t.synthetic))}
+			}
+			t.synthetic[dir].names = append(t.synthetic[dir].names, path.Base(rel))
 		}
-		if fs.restore, fs.failure = actAs(h.owner); fs.failure != nil {
-			fs.release(tree, h)
-			return "", unix.EIO
-		}
-		fs.host, fs.tree = h, tree
 	}
-	return strings.TrimPrefix(name[len(tree):], "/"), nil
+	return t
+}
+
+func parentOf(rel string) string { return rel[:max(strings.LastIndexByte(rel, '/'), 0)] }
+
+// topOf returns the top of the innermost tree that holds a path.
+func (t *trees) topOf(rel string) (top string, ok bool) {
+	for ; t.sources[rel] == ""; rel = parentOf(rel) {
+		if rel == "" {
+			return "", false
+		}
+	}
+	return rel, true
+}
+
+func (t *trees) isTop(rel string) bool { return t.sources[rel] != "" || t.synthetic[rel] != nil }
+
+func (t *trees) syntheticNames(rel string) []string {
+	slices.Sort(t.synthetic[rel].names)
+	return t.synthetic[rel].names
+}
+
+func (t *trees) openPath(rel string, st *unix.Stat_t) (int, error) {
+	if folder := t.synthetic[rel]; folder != nil {
+		*st = unix.Stat_t{Ino: folder.inode, Mode: unix.S_IFDIR | 0o755, Nlink: 1}
+		return noFD, nil
+	}
+	top, ok := t.topOf(rel)
+	if !ok {
+		return noFD, unix.ENOENT
+	}
+	if t.host == nil || top != t.top {
+		if err := t.enter(top); err != nil {
+			return noFD, err
+		}
+	}
+	return t.host.openPath(strings.TrimPrefix(rel[len(top):], "/"), st)
 }
 
 // maxKept bounds the descriptors of a run that reads every skill.
 const maxKept = 16
 
-// open keeps the first trees open, the running skill's among them, so that they
-// outlast a move of their folders as a bind mount would.
-func (fs *compositeFS) open(tree string) (*host, error) {
-	if h := fs.kept[tree]; h != nil {
-		return h, nil
+// enter keeps the first trees open, the running skill's among them, so that they
+// outlast a move of their folders as a bind mount would. It panics if the thread's
+// identity cannot be changed, which fails the run.
+func (t *trees) enter(top string) (err error) {
+	if err := t.leave(); err != nil {
+		panic(err)
 	}
-	h, err := openHost(fs.Trees[tree])
-	if err == nil && len(fs.kept) < maxKept {
-		fs.kept[tree] = h
+	h := t.kept[top]
+	if h == nil {
+		if h, err = openHost(t.sources[top]); err != nil {
+			return err
+		}
+		if len(t.kept) < maxKept {
+			t.kept[top] = h
+		}
 	}
-	return h, err
+	if t.restore, err = actAs(h.owner); err != nil {
+		t.release(top, h)
+		panic(err)
+	}
+	t.host, t.top = h, top
+	return nil
 }
 
-func (fs *compositeFS) release(tree string, h *host) {
-	if fs.kept[tree] == nil {
+func (t *trees) release(top string, h *host) {
+	if t.kept[top] == nil {
 		h.close()
 	}
 }
 
-func (fs *compositeFS) leave() error {
-	if fs.tree == "" {
+func (t *trees) leave() error {
+	if t.host == nil {
 		return nil
 	}
-	fs.release(fs.tree, fs.host)
-	fs.tree = ""
-	return fs.restore()
+	t.release(t.top, t.host)
+	t.host = nil
+	return t.restore()
 }
 
-// openPath returns a descriptor, for the caller to close, of what is at a container
-// path within a tree.
-func (fs *compositeFS) openPath(name string, st *unix.Stat_t) (int, error) {
-	rel, err := fs.enter(name)
-	if err != nil {
-		return -1, err
+func (t *trees) close() error {
+	for _, h := range t.kept {
+		defer h.close()
 	}
-	return fs.host.openPath(rel, st)
+	return t.leave()
 }
 
-func (fs *compositeFS) stat(name string, st *unix.Stat_t) error {
-	if folder := fs.synthetic[name]; folder != nil {
-		*st = unix.Stat_t{Ino: folder.inode, Mode: unix.S_IFDIR | 0o755, Nlink: 1}
-		return nil
-	}
-	fd, err := fs.openPath(name, st)
-	if err != nil {
-		return err
-	}
-	return unix.Close(fd)
-}
-
-func (fs *compositeFS) checkSpelling(dir, name string) error {
-	if fs.synthetic[dir] != nil {
-		return nil
-	}
-	var st unix.Stat_t
-	fd, err := fs.openPath(dir, &st)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(fd)
-	return fs.host.checkSpelling(fd, name)
+func (t *trees) statFS(out *fuse.StatfsOut) error {
+	*out = fuse.StatfsOut{Bsize: 4096, Frsize: 4096, NameLen: unix.NAME_MAX}
+	return nil
 }

@@ -6,32 +6,38 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"io"
 	"io/fs"
 	"log"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
+
+	"skilld/internal/budget"
+	"skilld/sandbox"
 )
 
 var (
-	operationCount = flag.Int("operations", 10000, "how many operations TestDifferential runs")
+	operationCount = flag.Int("operations", 20000, "how many operations TestDifferential runs")
 	seed           = flag.Uint64("seed", 1, "the seed of TestDifferential")
 )
 
 // roundLength operations share one list of rules, one folder and one sandbox.
-const roundLength = 250
+const roundLength = 500
 
 type operation struct {
 	Kind, Path, To, Text string
 	Mode                 uint32
+	Around               bool // on the host's folder, not through the gate
 }
 
 type outcome struct {
@@ -64,6 +70,10 @@ func perform(root string, o operation) outcome {
 			kind := map[uint32]byte{unix.S_IFREG: 'f', unix.S_IFDIR: 'd', unix.S_IFLNK: 'l'}[st.Mode&unix.S_IFMT]
 			text = describeFile(kind, st.Mode&0o777, int(st.Size))
 		}
+	case "touch":
+		err = unix.Lutimes(p, nil)
+	case "statfs":
+		err = unix.Statfs(root, new(unix.Statfs_t))
 	case "mkdir":
 		err = unix.Mkdir(p, 0o700)
 	case "symlink":
@@ -83,27 +93,38 @@ func perform(root string, o operation) outcome {
 	return outcome{errno, text}
 }
 
+// performOpen makes only the system calls that the operation needs, unlike package os.
 func performOpen(p string, o operation) (string, error) {
 	flags := map[string]int{"append": os.O_WRONLY | os.O_CREATE | os.O_APPEND, "update": os.O_RDWR, "list": unix.O_DIRECTORY}
-	f, err := os.OpenFile(p, flags[o.Kind], 0o700)
+	fd, err := unix.Open(p, flags[o.Kind]|unix.O_CLOEXEC, 0o700)
 	if err != nil {
 		return "", err
 	}
-	defer f.Close()
-	switch o.Kind {
-	case "append":
-		_, err = f.WriteString(o.Text)
+	defer unix.Close(fd)
+	if o.Kind == "append" {
+		_, err = unix.Write(fd, []byte(o.Text))
 		return "", err
-	case "list":
-		names, err := f.Readdirnames(-1)
-		slices.Sort(names)
-		return strings.Join(names, "/"), err
 	}
-	data, err := io.ReadAll(f)
-	return string(data), err
+	var buffer [4096]byte
+	var parts []string
+	for n := 1; n > 0 && err == nil; {
+		if o.Kind == "list" {
+			n, err = unix.Getdents(fd, buffer[:])
+			_, _, parts = unix.ParseDirent(buffer[:max(n, 0)], -1, parts)
+		} else {
+			n, err = unix.Read(fd, buffer[:])
+			parts = append(parts, string(buffer[:max(n, 0)]))
+		}
+	}
+	if o.Kind == "list" {
+		slices.Sort(parts)
+		return strings.Join(parts, "/"), err
+	}
+	return strings.Join(parts, ""), err
 }
 
-// performAll is the sandbox's side of TestDifferential.
+// performAll is the sandbox's side of TestDifferential. To the gate, a change through
+// the plain mount at /around is like one by any process of the host.
 func performAll() {
 	var operations []operation
 	if err := gob.NewDecoder(os.Stdin).Decode(&operations); err != nil {
@@ -111,7 +132,11 @@ func performAll() {
 	}
 	var outcomes []outcome
 	for _, o := range operations {
-		outcomes = append(outcomes, perform("/w", o))
+		root := "/w"
+		if o.Around {
+			root = "/around"
+		}
+		outcomes = append(outcomes, perform(root, o))
 	}
 	if err := gob.NewEncoder(os.Stdout).Encode(outcomes); err != nil {
 		log.Fatal(err)
@@ -136,9 +161,8 @@ func randomRules(rng *rand.Rand) []string {
 }
 
 // randomOperation mostly names paths that exist, or that could be made.
-func randomOperation(rng *rand.Rand, m *model, kinds string) operation {
-	existing := slices.Sorted(maps.Keys(m.files))
-	folders := slices.DeleteFunc(slices.Clone(existing), func(p string) bool { return m.files[p].kind == 'f' })
+func randomOperation(rng *rand.Rand, m *model, kinds []string) operation {
+	existing, folders := m.sorted()
 	randomPath := func(percentNew int) string {
 		switch n := rng.IntN(100); {
 		case n < 5:
@@ -148,7 +172,7 @@ func randomOperation(rng *rand.Rand, m *model, kinds string) operation {
 		}
 		return pick(rng, existing[1:]...)
 	}
-	o := operation{Kind: pick(rng, strings.Fields(kinds)...), Path: randomPath(15)}
+	o := operation{Kind: pick(rng, kinds...), Path: randomPath(15)}
 	switch o.Kind {
 	case "append":
 		o.Path, o.Text = randomPath(70), fmt.Sprint(rng.IntN(100))
@@ -168,66 +192,149 @@ func randomOperation(rng *rand.Rand, m *model, kinds string) operation {
 	return o
 }
 
+var (
+	scriptKinds = strings.Fields("append append read update truncate chmod list list stat stat mkdir mkdir symlink link unlink rmdir rename rename exchange")
+	hostKinds   = strings.Fields("append append truncate chmod mkdir symlink link unlink rmdir rename rename exchange")
+)
+
 func TestDifferential(t *testing.T) {
 	needFUSE(t)
-	tally := map[string]int{}
+	var (
+		mu      sync.Mutex
+		tally   = map[string]int{}
+		next    atomic.Int64
+		workers sync.WaitGroup
+	)
 	rounds := (*operationCount + roundLength - 1) / roundLength
-	for round := range rounds {
-		if !t.Run(fmt.Sprint(round), func(t *testing.T) { differentialRound(t, round, tally) }) {
-			return
+	for range 2 * runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for round := int(next.Add(1)) - 1; round < rounds && !t.Failed(); round = int(next.Add(1)) - 1 {
+				t.Run(fmt.Sprint(round), func(t *testing.T) {
+					counts := differentialRound(t, round)
+					mu.Lock()
+					defer mu.Unlock()
+					for what, n := range counts {
+						tally[what] += n
+					}
+				})
+			}
+		})
+	}
+	workers.Wait()
+	t.Logf("%d rule lists: %v", tally["rounds"], tally)
+	if tally["rounds"] < 40 {
+		return
+	}
+	for _, kind := range scriptKinds {
+		if tally[kind+" done"] == 0 || tally[kind+" denied"] == 0 {
+			t.Errorf("%s was not both done and denied", kind)
 		}
 	}
-	t.Logf("%d operations: %v", rounds*roundLength, tally)
-	for _, kind := range strings.Fields(allKinds) {
-		if rounds >= 40 && (tally[kind+" done"] == 0 || tally[kind+" denied"] == 0) {
-			t.Errorf("%s was not both done and denied", kind)
+	for _, kind := range hostKinds {
+		if tally[kind+" by the host"] == 0 {
+			t.Errorf("the host did no %s", kind)
 		}
 	}
 }
 
-const allKinds = "append append read update truncate chmod list stat mkdir mkdir symlink link unlink rmdir rename rename exchange"
+// script is a round's operations, with what the model says of each.
+type script struct {
+	ruled, free *model // the same files, under the rules and under none
+	operations  []operation
+	want        []outcome
+	// watched says that the kernel caches, and so learns of the host's changes a moment late.
+	watched, behind bool
+}
 
-func differentialRound(t *testing.T, round int, tally map[string]int) {
+func (s *script) add(o operation, want outcome) {
+	s.operations, s.want = append(s.operations, o), append(s.want, want)
+}
+
+// throughGate adds an operation. Only a stat may wait for the gate to catch up.
+func (s *script) throughGate(o operation) {
+	if o.Kind == "stat" && s.watched && s.behind {
+		s.add(operation{Kind: "statfs"}, outcome{})
+		s.behind = false
+	}
+	s.add(o, s.ruled.apply(o))
+}
+
+// onHost adds a change that no rule governs, unless it would fail.
+func (s *script) onHost(o operation) {
+	// The targets of symlinks are container paths.
+	var errno, toErrno syscall.Errno
+	if o.Path, errno = s.free.resolve(o.Path, followsLink(o.Kind)); o.To != "" {
+		o.To, toErrno = s.free.resolve(o.To, false)
+	}
+	if errno != 0 || toErrno != 0 || s.free.apply(o).Errno != 0 {
+		return
+	}
+	o.Around, s.behind = true, true
+	s.add(o, outcome{})
+	if !s.watched {
+		return
+	}
+	// These two steps close the gaps that docs/mounts.md leaves to the expiry, which is off here.
+	switch o.Kind {
+	case "link": // raises no event for the first name
+		s.add(operation{Kind: "touch", Path: o.Path, Around: true}, outcome{})
+	case "unlink", "rmdir", "rename", "exchange": // the kernel keeps a name's kind until it is used
+		for _, p := range []string{o.Path, o.To} {
+			if p != "" {
+				s.throughGate(operation{Kind: "stat", Path: p})
+			}
+		}
+	}
+}
+
+func differentialRound(t *testing.T, round int) (tally map[string]int) {
 	rng := rand.New(rand.NewPCG(*seed, uint64(round)))
 	rules := randomRules(rng)
 	g := newGate(t, rules...)
-	g.noPassthrough = round%2 == 1
+	g.noPassthrough, g.cacheTime = round%2 == 1, time.Hour
+	s := &script{free: newModel(), watched: true}
+	switch round % 16 {
+	case 0, 1:
+		g.Budget.watches = budget.NewPool(budget.Size{Most: 4, Shared: 100}).Account("")
+	case 2:
+		g.Budget.instances, s.watched = budget.NewPool(budget.Size{}).Account(""), false
+	}
 
-	// The host makes the first files, under no rules.
-	m := &model{files: map[string]*modelFile{"/w": {kind: 'd'}}, closed: map[string]bool{}}
 	for range 30 {
-		o := randomOperation(rng, m, "append mkdir")
-		if got, want := perform(g.Source, o), m.apply(o); got != want {
+		o := randomOperation(rng, s.free, []string{"append", "mkdir"})
+		if got, want := perform(g.Source, o), s.free.apply(o); got != want {
 			t.Fatalf("on the host, %#v gave %v; want %v", o, got, want)
 		}
 	}
-	clear(m.closed)
-	for _, rule := range rules {
-		m.rules = append(m.rules, strings.Fields(rule))
+	s.ruled = s.free.under(rules)
+	tally = map[string]int{"rounds": 1, "through the gate": roundLength}
+	for range roundLength {
+		if rng.IntN(6) == 0 {
+			s.onHost(randomOperation(rng, s.free, hostKinds))
+		}
+		s.throughGate(randomOperation(rng, s.free, scriptKinds))
 	}
 
-	var operations []operation
-	var want, got []outcome
-	for range roundLength {
-		o := randomOperation(rng, m, allKinds)
-		operations, want = append(operations, o), append(want, m.apply(o))
-	}
 	var in, out bytes.Buffer
-	must(t, gob.NewEncoder(&in).Encode(operations))
-	job{mount: g.mount(), role: "perform", args: []string{"/test"}, stdin: &in, stdout: &out}.run(t)
+	var got []outcome
+	must(t, gob.NewEncoder(&in).Encode(s.operations))
+	around := []sandbox.Mount{{Source: g.Source, Target: "/around", Writable: true}}
+	job{mount: g.mount(), more: around, role: "perform", args: []string{"/test"}, stdin: &in, stdout: &out}.run(t)
 	must(t, gob.NewDecoder(&out).Decode(&got))
-	for i, o := range operations {
-		if got[i] != want[i] {
-			t.Fatalf("under %q, operation %d, %#v, gave %q; want %q", rules, i, o, got[i], want[i])
-		}
-		switch got[i].Errno {
-		case 0:
+	for i, o := range s.operations {
+		switch {
+		case got[i] != s.want[i]:
+			t.Fatalf("under %q, operation %d gave %q; want %q. The last ones were:\n%+v", rules, i, got[i], s.want[i], s.operations[max(i-8, 0):i+1])
+		case o.Around:
+			tally[o.Kind+" by the host"]++
+		case got[i].Errno == 0:
 			tally[o.Kind+" done"]++
-		case syscall.EACCES:
+		case got[i].Errno == syscall.EACCES:
 			tally[o.Kind+" denied"]++
 		}
 	}
-	compareWithHost(t, m, g.Source)
+	compareWithHost(t, s.free, g.Source)
+	return tally
 }
 
 func compareWithHost(t *testing.T, m *model, root string) {

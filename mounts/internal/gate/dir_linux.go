@@ -1,8 +1,6 @@
 package gate
 
 import (
-	"errors"
-	"io"
 	"path"
 	"strconv"
 
@@ -19,7 +17,7 @@ func (fs *fileSystem) add(parent uint64, name string, mode uint32, out *fuse.Ent
 	if err != nil {
 		return status(err)
 	}
-	defer e.close()
+	defer fs.closeLater(e.dir)
 	if err := fs.guard.Create(e.path, mode&unix.S_IFMT == unix.S_IFDIR); err != nil {
 		return status(err)
 	}
@@ -41,7 +39,7 @@ func (fs *fileSystem) add(parent uint64, name string, mode uint32, out *fuse.Ent
 	if err := fs.restoreMode(fd, mode, &st); err != nil {
 		return status(err)
 	}
-	fs.register(e.nameKey, &st, out)
+	fs.register(e, &st, out)
 	return fuse.OK
 }
 
@@ -52,7 +50,7 @@ func (fs *fileSystem) restoreMode(fd int, mode uint32, st *unix.Stat_t) error {
 		return err
 	}
 	missing := mode & 0o777 &^ st.Mode
-	if missing != 0 && st.Mode&unix.S_IFMT == mode&unix.S_IFMT && fs.host.chmod(fd, st.Mode|missing) == nil {
+	if missing != 0 && st.Mode&unix.S_IFMT == mode&unix.S_IFMT && fs.proc.chmod(fd, st.Mode|missing) == nil {
 		return unix.Fstat(fd, st)
 	}
 	return nil
@@ -93,9 +91,9 @@ func (fs *fileSystem) Link(_ <-chan struct{}, in *fuse.LinkIn, name string, out 
 			return err
 		}
 		defer unix.Close(fd)
-		defer fs.dev.dropAttributes(old.id)
+		defer fs.dropAttributes(old)
 		// This follows the link in /proc, and no further.
-		return unix.Linkat(fs.host.proc, strconv.Itoa(fd), e.dir, name, unix.AT_SYMLINK_FOLLOW)
+		return unix.Linkat(int(fs.proc), strconv.Itoa(fd), e.dir, name, unix.AT_SYMLINK_FOLLOW)
 	})
 }
 
@@ -112,18 +110,23 @@ func (fs *fileSystem) remove(parent uint64, name string, flags int) error {
 	if err != nil {
 		return err
 	}
-	defer e.close()
+	defer fs.closeLater(e.dir)
 	if err := fs.guard.Remove(e.path); err != nil {
 		return err
 	}
 	return fs.unlinkNode(e.nameKey, func() error { return unix.Unlinkat(e.dir, name, flags) })
 }
 
-// attach gives a name to n, or to no node.
-func (fs *fileSystem) attach(n *node, key nameKey) {
-	delete(fs.names, key)
-	if n != nil {
-		n.nameKey, fs.names[key] = key, n
+// move gives a name to n, or to no node.
+func (fs *fileSystem) move(n *node, key nameKey) {
+	key.attach(n)
+	if n == nil {
+		return
+	}
+	// Events that are still queued go by the old name, and the new folder may have no watch.
+	fs.dropAttributes(n)
+	if n.file.kind == unix.S_IFDIR {
+		fs.moves++
 	}
 }
 
@@ -139,12 +142,12 @@ func (fs *fileSystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newN
 	if err != nil {
 		return status(err)
 	}
-	defer from.close()
+	defer fs.closeLater(from.dir)
 	to, err := fs.entry(in.Newdir, newName)
 	if err != nil {
 		return status(err)
 	}
-	defer to.close()
+	defer fs.closeLater(to.dir)
 
 	rename := func() error { return unix.Renameat2(from.dir, oldName, to.dir, newName, uint(flags)) }
 	if flags&unix.RENAME_EXCHANGE != 0 {
@@ -157,9 +160,9 @@ func (fs *fileSystem) Rename(_ <-chan struct{}, in *fuse.RenameIn, oldName, newN
 	if err != nil {
 		return status(err)
 	}
-	moved, exchanged := fs.names[from.nameKey], fs.names[to.nameKey]
-	fs.attach(moved, to.nameKey)
-	fs.attach(exchanged, from.nameKey)
+	moved, exchanged := from.node(), to.node()
+	fs.move(moved, to.nameKey)
+	fs.move(exchanged, from.nameKey)
 	return fuse.OK
 }
 
@@ -169,52 +172,5 @@ func (fs *fileSystem) beneath(e entry) guard.Walk {
 	if err := e.stat(&st); err == nil && st.Mode&unix.S_IFMT != unix.S_IFDIR {
 		return nil
 	}
-	return fs.host.walk(e.rel())
-}
-
-func (fs *fileSystem) OpenDir(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut) fuse.Status {
-	return status(fs.open(fs.nodes[in.NodeId], unix.O_RDONLY|unix.O_DIRECTORY, out))
-}
-
-func (fs *fileSystem) ReleaseDir(in *fuse.ReleaseIn) { fs.release(in.Fh) }
-
-func (fs *fileSystem) FsyncDir(cancel <-chan struct{}, in *fuse.FsyncIn) fuse.Status {
-	return fs.Fsync(cancel, in)
-}
-
-func (fs *fileSystem) ReadDir(_ <-chan struct{}, in *fuse.ReadIn, out *fuse.DirEntryList) fuse.Status {
-	h := fs.handles[in.Fh]
-	// Names are judged by the folder's path, so it must still be there.
-	var st unix.Stat_t
-	pathFD, err := fs.openPath(h.node, &st)
-	if errors.Is(err, unix.ESTALE) {
-		return fuse.ENOENT
-	}
-	if err != nil {
-		return status(err)
-	}
-	_ = unix.Close(pathFD)
-	if _, err := unix.Seek(h.fd, int64(in.Offset), io.SeekStart); err != nil {
-		return status(err)
-	}
-
-	dir := fs.path(h.node)
-	buffer := make([]byte, in.Size)
-	// An empty reply would end the listing.
-	for len(out.Bytes()) == 0 {
-		n, err := unix.Getdents(h.fd, buffer)
-		if n <= 0 {
-			return status(err)
-		}
-		for rest := buffer[:n]; len(rest) > 0; {
-			var e fuse.DirEntry
-			rest = rest[e.Parse(rest):]
-			e.Ino = inode(st.Dev^fs.host.stat.Dev, e.Ino)
-			shown := e.Name == "." || e.Name == ".." || fs.guard.Shows(path.Join(dir, e.Name))
-			if shown && !out.AddDirEntry(e) {
-				break
-			}
-		}
-	}
-	return fuse.OK
+	return walk(fs.source, e.rel())
 }

@@ -31,10 +31,33 @@ func (fs *fileSystem) Open(_ <-chan struct{}, in *fuse.OpenIn, out *fuse.OpenOut
 	if n.file.kind != unix.S_IFREG {
 		return fuse.EACCES
 	}
-	return status(fs.open(n, int(in.Flags)&openFlags, out))
+	flags := int(in.Flags) & openFlags
+	var st unix.Stat_t
+	if err := fs.open(n, flags, &st, out); err != nil {
+		return status(err)
+	}
+	if flags&unix.O_ACCMODE == unix.O_RDONLY && fs.preload(fs.handles[out.Fh], st.Size) {
+		out.OpenFlags |= fuse.FOPEN_KEEP_CACHE
+	}
+	return fuse.OK
 }
 
-func (fs *fileSystem) open(n *node, flags int, out *fuse.OpenOut) error {
+// maxPreload is the size up to which a file is likely to be read whole, and cheap to.
+const maxPreload = 32 << 10
+
+// preload hands the kernel a small file as it is now, which saves the request to read it.
+// The kernel must know its size, and nobody else may have it open.
+func (fs *fileSystem) preload(h *handle, size int64) bool {
+	if n := h.node; n.backing != 0 || len(n.handles) > 1 || !n.cached || size == 0 || size > maxPreload {
+		return false
+	}
+	// The script may never read it. Only the file's owner can ask for this.
+	_, _ = unix.FcntlInt(uintptr(h.fd), unix.F_SETFL, unix.O_NOATIME)
+	n, _ := unix.Pread(h.fd, fs.scratch[:size+1], 0)
+	return int64(n) == size && fs.dev.store(h.node.id, fs.scratch[:n]) == nil
+}
+
+func (fs *fileSystem) open(n *node, flags int, st *unix.Stat_t, out *fuse.OpenOut) error {
 	p, access, op := fs.path(n), flags&unix.O_ACCMODE, policy.Read
 	if access != unix.O_RDONLY {
 		op = policy.Write
@@ -47,13 +70,15 @@ func (fs *fileSystem) open(n *node, flags int, out *fuse.OpenOut) error {
 			return err
 		}
 	}
-	var st unix.Stat_t
-	pathFD, err := fs.openPath(n, &st)
+	pathFD, err := fs.openPath(n, st)
 	if err != nil {
 		return err
 	}
-	defer unix.Close(pathFD)
-	fd, err := fs.meter.open(op, func() (int, error) { return fs.host.reopen(pathFD, flags) })
+	if pathFD == noFD {
+		return fs.newHandle(n, noFD, flags, out)
+	}
+	defer fs.closeLater(pathFD)
+	fd, err := fs.meter.open(op, func() (int, error) { return fs.proc.reopen(pathFD, flags) })
 	if err != nil {
 		return err
 	}
@@ -64,10 +89,10 @@ func (fs *fileSystem) open(n *node, flags int, out *fuse.OpenOut) error {
 			return err
 		}
 	}
-	now := attributes(&st, fs.host.stat.Dev, fs.process)
+	now := attributes(st, fs.rootDev, fs.process)
 	now.Atime, now.Atimensec = n.attr.Atime, n.attr.Atimensec
 	if now != n.attr {
-		fs.dev.dropAttributes(n.id)
+		fs.dropAttributes(n)
 	}
 	return fs.newHandle(n, fd, flags, out)
 }
@@ -77,7 +102,7 @@ func (fs *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 	if err != nil {
 		return status(err)
 	}
-	defer e.close()
+	defer fs.closeLater(e.dir)
 	flags := int(in.Flags) & openFlags
 	if err = fs.guard.Create(e.path, false); err == nil && flags&unix.O_ACCMODE != unix.O_WRONLY {
 		err = fs.guard.Read(e.path)
@@ -106,7 +131,7 @@ func (fs *fileSystem) Create(_ <-chan struct{}, in *fuse.CreateIn, name string, 
 		fs.meter.close(fd)
 		return status(err)
 	}
-	n := fs.register(e.nameKey, &st, &out.EntryOut)
+	n := fs.register(e, &st, &out.EntryOut)
 	if err := fs.newHandle(n, fd, flags, &out.OpenOut); err != nil {
 		fs.Forget(n.id, 1)
 		return status(err)
@@ -132,6 +157,10 @@ func (fs *fileSystem) newHandle(n *node, fd, flags int, out *fuse.OpenOut) error
 	h := &handle{id: fs.lastID, node: n, fd: fd, flags: flags}
 	fs.handles[h.id], n.handles[h.id] = h, h
 	out.Fh = h.id
+	// A flush only ends record locks. Those taken later through this handle end with its release.
+	if n.file.kind == unix.S_IFREG && !h.writable() && len(fs.locks) == 0 {
+		out.OpenFlags |= fuse.FOPEN_NOFLUSH
+	}
 	if n.backing != 0 {
 		out.BackingID = n.backing
 		out.OpenFlags |= fuse.FOPEN_PASSTHROUGH
@@ -145,10 +174,10 @@ func (fs *fileSystem) newHandle(n *node, fd, flags int, out *fuse.OpenOut) error
 // database in WAL mode. Without passthrough each would map its own copy, and
 // between them they would corrupt the database.
 func (fs *fileSystem) lockSharedMemory(n *node, fd int) error {
-	if n.backing != 0 || !strings.HasSuffix(n.name, "-shm") {
+	if n.backing != 0 || !fs.hostLocks || !strings.HasSuffix(n.name, "-shm") {
 		return nil
 	}
-	lock, err := fs.meter.open(policy.Read, func() (int, error) { return fs.host.reopen(fd, unix.O_RDONLY) })
+	lock, err := fs.meter.open(policy.Read, func() (int, error) { return fs.proc.reopen(fd, unix.O_RDONLY) })
 	if err != nil {
 		return err
 	}
@@ -166,14 +195,17 @@ func (fs *fileSystem) release(id uint64) {
 	h := fs.handles[id]
 	n := h.node
 	fs.unlockHandle(h)
-	fs.meter.close(h.fd)
+	if h.fd != noFD {
+		fs.meter.descriptors.Give(1)
+	}
+	fs.closeLater(h.fd)
 	delete(fs.handles, id)
 	delete(n.handles, id)
 	if len(n.handles) > 0 {
 		return
 	}
 	if n.backing != 0 {
-		fs.dev.closeBacking(n.backing)
+		fs.chores.backings = append(fs.chores.backings, n.backing)
 	}
 	if n.shmLock != 0 {
 		_ = unix.Flock(n.shmLock, unix.LOCK_UN)

@@ -7,13 +7,18 @@
 // root with no symlink followed. So the kernel's caches hold no verdict, and
 // nothing that changes on the host can lead a request elsewhere.
 //
+// Every open and every change reaches the gate. The kernel answers by itself only
+// a stat or a step through a name that it has seen, while inotify watches the host's
+// folder, and a listing of a folder that an open has just found unchanged.
+//
 // The gate runs in skilld's process, outside the sandbox's limits. So each open
-// file and each node is charged to the run's [Budget].
+// file, node and watch is charged to the run's [Budget].
 package gate
 
 import (
 	"os"
 	"sync"
+	"time"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/pbnjay/memory"
@@ -31,7 +36,9 @@ type Gate struct {
 	// InShared says that other gates may serve Source's parent, and so the same files.
 	InShared bool
 
-	noPassthrough bool // lets tests behave like an unprivileged gate as root
+	// For tests: to behave like an unprivileged gate as root, and to rule out expiry.
+	noPassthrough bool
+	cacheTime     time.Duration
 }
 
 // Composite is a read-only gate of many host folders or files under one
@@ -43,10 +50,15 @@ type Composite struct {
 	Trees  map[string]string
 	Guard  *guard.Guard
 	Budget *Budget
+
+	cacheTime time.Duration // for tests
 }
 
 // Budget bounds what the gates of one run hold in skilld's process.
-type Budget struct{ descriptors, nodes *budget.Account }
+type Budget struct {
+	descriptors, nodes *budget.Account
+	watches, instances *budget.Account // of inotify
+}
 
 // nodeBytes is about what a node costs, with its name and its map entries.
 const nodeBytes = 512
@@ -63,7 +75,10 @@ var nodePool = sync.OnceValue(func() *budget.Pool {
 
 // NewBudget returns the budget of one run.
 func NewBudget(tenant string) *Budget {
-	return &Budget{descriptors: budget.Descriptors.Account(tenant), nodes: nodePool().Account(tenant)}
+	return &Budget{
+		descriptors: budget.Descriptors.Account(tenant), nodes: nodePool().Account(tenant),
+		watches: watchPool().Account(tenant), instances: instancePool().Account(tenant),
+	}
 }
 
 // Serve implements [sandbox.View]. It answers one request at a time, on a

@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"slices"
 
-	"golang.org/x/sys/unix"
-
 	"skilld/mounts/internal/guard"
 )
 
@@ -17,13 +15,7 @@ type held struct {
 	answers   uint64 // their count when the requests were last judged
 }
 
-func (l *loop) hold(request []byte) {
-	l.held.requests = append(l.held.requests, bytes.Clone(request))
-	// A blocking read would miss the answer.
-	if err := unix.SetNonblock(int(l.dev), true); err != nil {
-		l.failure = err
-	}
-}
+func (l *loop) hold(request []byte) { l.held.requests = append(l.held.requests, bytes.Clone(request)) }
 
 // resume judges the held requests again, if an answer has come.
 func (l *loop) resume() {

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
+	"unicode"
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"golang.org/x/sys/unix"
@@ -18,12 +20,26 @@ import (
 	"skilld/mounts/internal/guard"
 )
 
-// host reaches the files beneath a gate's source, by paths relative to it.
+// noFD stands for no descriptor. Every system call refuses it.
+const noFD = -1
+
+// source is what a mount shows, by paths relative to its top.
+type source interface {
+	// openPath returns an O_PATH descriptor of what is at rel, a symlink too, and fills in
+	// st. That neither blocks on a FIFO nor wakes a device. A synthetic folder has noFD.
+	openPath(rel string, st *unix.Stat_t) (fd int, err error)
+	// isTop reports whether rel is not to be found in its parent's host folder.
+	isTop(rel string) bool
+	// syntheticNames lists a synthetic folder.
+	syntheticNames(rel string) []string
+	statFS(out *fuse.StatfsOut) error
+}
+
+// host is the source that is one folder or file of the host.
 type host struct {
 	root    int // O_PATH
 	stat    unix.Stat_t
 	owner   fuse.Owner
-	proc    int // /proc/self/fd, through which an O_PATH descriptor is reopened
 	renames *renameLock
 }
 
@@ -41,10 +57,7 @@ func openHost(source string) (*host, error) {
 		return nil, fmt.Errorf("open its source: %w", err)
 	}
 	h := &host{root: root}
-	if err = errors.Join(unix.Fstat(root, &h.stat), refuseProc(root)); err == nil {
-		h.proc, err = unix.Open("/proc/self/fd", unix.O_PATH|unix.O_CLOEXEC, 0)
-	}
-	if err != nil {
+	if err := errors.Join(unix.Fstat(root, &h.stat), refuseProc(root)); err != nil {
 		_ = unix.Close(root)
 		return nil, fmt.Errorf("open its source: %w", err)
 	}
@@ -66,7 +79,6 @@ func (h *host) lockWithParent() error {
 
 func (h *host) close() {
 	_ = unix.Close(h.root)
-	_ = unix.Close(h.proc)
 	h.renames.release()
 }
 
@@ -85,8 +97,16 @@ func refuseProc(fd int) error {
 
 func dup(fd int) (int, error) { return unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) }
 
-// openPath returns an O_PATH descriptor of what is at rel, a symlink too, and fills in
-// st. That neither blocks on a FIFO nor wakes a device.
+func (h *host) isTop(rel string) bool          { return rel == "" }
+func (h *host) syntheticNames(string) []string { return nil }
+
+func (h *host) statFS(out *fuse.StatfsOut) error {
+	var st syscall.Statfs_t
+	err := syscall.Fstatfs(h.root, &st)
+	out.FromStatfsT(&st)
+	return err
+}
+
 func (h *host) openPath(rel string, st *unix.Stat_t) (fd int, err error) {
 	if rel == "" {
 		fd, err = dup(h.root)
@@ -115,17 +135,20 @@ func readlink(fd int) ([]byte, error) {
 	return target[:max(n, 0)], err
 }
 
+// proc is an open /proc/self/fd, through which an O_PATH descriptor is used.
+type proc int
+
 // reopen opens the very file or folder that fd refers to.
-func (h *host) reopen(fd, flags int) (int, error) {
+func (p proc) reopen(fd, flags int) (int, error) {
 	// O_NONBLOCK: do not wait for the holder of a lease.
-	return unix.Openat(h.proc, strconv.Itoa(fd), flags|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
+	return unix.Openat(int(p), strconv.Itoa(fd), flags|unix.O_CLOEXEC|unix.O_NONBLOCK, 0)
 }
 
-func (h *host) chmod(fd int, mode uint32) error {
-	return unix.Fchmodat(h.proc, strconv.Itoa(fd), mode, 0)
+func (p proc) chmod(fd int, mode uint32) error {
+	return unix.Fchmodat(int(p), strconv.Itoa(fd), mode, 0)
 }
 
-func (h *host) list(dir int) ([]fs.DirEntry, error) {
+func readDir(dir int) ([]fs.DirEntry, error) {
 	fd, err := unix.Openat(dir, ".", unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
@@ -136,14 +159,14 @@ func (h *host) list(dir int) ([]fs.DirEntry, error) {
 }
 
 // walk returns the walk beneath the folder at top.
-func (h *host) walk(top string) guard.Walk {
+func walk(s source, top string) guard.Walk {
 	return func(visit func(string) error) error {
 		for queue := []string{""}; len(queue) > 0; queue = queue[1:] {
-			dir, err := h.openPath(path.Join(top, queue[0]), new(unix.Stat_t))
+			dir, err := s.openPath(path.Join(top, queue[0]), new(unix.Stat_t))
 			if err != nil {
 				return err
 			}
-			entries, err := h.list(dir)
+			entries, err := readDir(dir)
 			_ = unix.Close(dir)
 			if err != nil {
 				return err
@@ -163,23 +186,25 @@ func (h *host) walk(top string) guard.Walk {
 }
 
 // checkSpelling refuses a name under which a folder that ignores letter case has
-// found a file of another name: .ENV must not open .env.
-func (h *host) checkSpelling(dir int, name string) error {
+// found a file of another name: .ENV must not open .env. The name must exist. It also
+// reports whether the folder has proved to tell cases apart.
+func checkSpelling(dir int, name string) (caseSensitive bool, err error) {
 	other := strings.ToUpper(name)
 	if other == name {
 		other = strings.ToLower(name)
 	}
 	if other == name {
-		return nil
+		return false, nil
 	}
 	if err := unix.Fstatat(dir, other, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW); regular.Absent(err) {
-		return nil
+		// Some file systems fold only ASCII.
+		return !strings.ContainsFunc(name, func(c rune) bool { return c > unicode.MaxASCII }), nil
 	}
-	entries, err := h.list(dir)
+	entries, err := readDir(dir)
 	if err == nil && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return e.Name() == name }) {
-		return unix.EACCES
+		return false, unix.EACCES
 	}
-	return err
+	return false, err
 }
 
 // renameLock keeps a rename apart from all other requests on the same source, in

@@ -57,7 +57,7 @@ func (fs *fileSystem) SetLk(_ <-chan struct{}, in *fuse.LkIn) fuse.Status {
 	// file that is cached here and open to other gates.
 	if err == nil && in.Lk.Typ != unix.F_UNLCK {
 		if h.node.backing != 0 || h.node.shmLock != 0 {
-			fs.dev.dropAttributes(h.node.id)
+			fs.dropAttributes(h.node)
 		} else {
 			fs.stale = h.node
 		}
@@ -98,11 +98,11 @@ func (fs *fileSystem) lockRecord(h *handle, in *fuse.LkIn) error {
 // to take the other kind of lock through another handle.
 func (fs *fileSystem) openForLocks(h *handle) (int, error) {
 	if h.writable() || fs.guard.Quiet().Write(fs.path(h.node)) == nil {
-		if fd, err := fs.host.reopen(h.fd, unix.O_RDWR); err == nil {
+		if fd, err := fs.proc.reopen(h.fd, unix.O_RDWR); err == nil {
 			return fd, nil
 		}
 	}
-	if fd, err := fs.host.reopen(h.fd, h.flags&unix.O_ACCMODE); err == nil {
+	if fd, err := fs.proc.reopen(h.fd, h.flags&unix.O_ACCMODE); err == nil {
 		return fd, nil
 	}
 	// The file's mode no longer allows what the handle has.

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -11,9 +10,43 @@ import (
 // model is a file system in a map, under the rules as docs/rules.md words them.
 // It shares no code with the gate, the guard or the policy.
 type model struct {
+	*modelTree
 	rules  [][]string // mode, operations, pattern
-	files  map[string]*modelFile
 	closed map[string]bool
+}
+
+type modelTree struct {
+	files map[string]*modelFile
+	paths []string // sorted
+}
+
+func newModel() *model {
+	return (&model{modelTree: &modelTree{map[string]*modelFile{"/w": {kind: 'd'}}, []string{"/w"}}}).under(nil)
+}
+
+// under returns a model of the same files under other rules.
+func (m *model) under(rules []string) *model {
+	other := &model{modelTree: m.modelTree, closed: map[string]bool{}}
+	for _, rule := range rules {
+		other.rules = append(other.rules, strings.Fields(rule))
+	}
+	return other
+}
+
+// set puts a file at p, or removes it if f is nil.
+func (m *modelTree) set(p string, f *modelFile) {
+	i, found := slices.BinarySearch(m.paths, p)
+	if m.files[p] = f; f == nil {
+		delete(m.files, p)
+		m.paths = slices.Delete(m.paths, i, i+1)
+	} else if !found {
+		m.paths = slices.Insert(m.paths, i, p)
+	}
+}
+
+// sorted returns all paths, and those that may lead further.
+func (m *modelTree) sorted() (all, folders []string) {
+	return m.paths, slices.DeleteFunc(slices.Clone(m.paths), func(p string) bool { return m.files[p].kind == 'f' })
 }
 
 type modelFile struct {
@@ -97,12 +130,11 @@ func (m *model) resolve(p string, followLast bool) (string, syscall.Errno) {
 // tree returns what follows p in the paths of p and of all beneath it.
 func (m *model) tree(p string) []string {
 	var suffixes []string
-	for other := range m.files {
-		if strings.HasPrefix(other+"/", p+"/") {
-			suffixes = append(suffixes, other[len(p):])
+	for _, other := range m.paths {
+		if rest, ok := strings.CutPrefix(other, p); ok && (rest == "" || rest[0] == '/') {
+			suffixes = append(suffixes, rest)
 		}
 	}
-	slices.Sort(suffixes)
 	return suffixes
 }
 
@@ -127,13 +159,16 @@ func firstOf(checks ...check) syscall.Errno {
 	return 0
 }
 
+func followsLink(kind string) bool {
+	return slices.Contains([]string{"append", "read", "update", "truncate", "chmod", "list"}, kind)
+}
+
 // apply carries out an operation and returns what the kernel should answer.
 func (m *model) apply(o operation) outcome {
 	if o.Kind == "rename" || o.Kind == "exchange" {
 		return outcome{Errno: m.rename(o)}
 	}
-	follows := slices.Contains([]string{"append", "read", "update", "truncate", "chmod", "list"}, o.Kind)
-	p, errno := m.resolve(o.Path, follows)
+	p, errno := m.resolve(o.Path, followsLink(o.Kind))
 	if errno != 0 {
 		return outcome{Errno: errno}
 	}
@@ -165,7 +200,7 @@ func (m *model) apply(o operation) outcome {
 	case "append":
 		if f == nil {
 			f = &modelFile{kind: 'f', mode: 0o700}
-			m.files[p] = f
+			m.set(p, f)
 		}
 		f.data += o.Text
 	case "read", "update":
@@ -185,13 +220,13 @@ func (m *model) apply(o operation) outcome {
 	case "stat":
 		return outcome{Text: describeFile(f.kind, f.mode, len(f.data))}
 	case "mkdir":
-		m.files[p] = &modelFile{kind: 'd', mode: 0o700}
+		m.set(p, &modelFile{kind: 'd', mode: 0o700})
 	case "symlink":
-		m.files[p] = &modelFile{kind: 'l', data: o.Text, mode: 0o777}
+		m.set(p, &modelFile{kind: 'l', data: o.Text, mode: 0o777})
 	case "link":
 		return outcome{Errno: m.link(p, o.To)}
 	case "unlink", "rmdir":
-		delete(m.files, p)
+		m.set(p, nil)
 	}
 	return outcome{}
 }
@@ -204,7 +239,7 @@ func (m *model) link(from, to string) syscall.Errno {
 		check{m.files[from].kind == 'd', syscall.EPERM},
 		check{!m.mayMove(from, to), syscall.EACCES})
 	if errno == 0 {
-		m.files[to] = m.files[from]
+		m.set(to, m.files[from])
 	}
 	return errno
 }
@@ -242,13 +277,15 @@ func (m *model) rename(o operation) syscall.Errno {
 	take := func(from, to string) {
 		for _, s := range m.tree(from) {
 			moved[to+s] = m.files[from+s]
-			delete(m.files, from+s)
+			m.set(from+s, nil)
 		}
 	}
 	take(from, to)
 	if exchange {
 		take(to, from)
 	}
-	maps.Copy(m.files, moved)
+	for p, f := range moved {
+		m.set(p, f)
+	}
 	return 0
 }

@@ -58,7 +58,10 @@ func TestRootGivesNoMoreThanTheOwnerHas(t *testing.T) {
 func TestGateItselfRefusesPrivilegedFiles(t *testing.T) {
 	g := newGate(t)
 	g.fill(t, "f", "x")
-	fs, err := newFileSystem(g, -1, fuse.Owner{Uid: 1000, Gid: 1000})
+	h, err := openHost(g.Source)
+	must(t, err)
+	defer h.close()
+	fs, err := newFileSystem(g, h, -1, fuse.Owner{Uid: 1000, Gid: 1000})
 	must(t, err)
 	defer fs.close()
 	root := fuse.InHeader{NodeId: fuse.FUSE_ROOT_ID}
@@ -137,7 +140,7 @@ func TestDescriptorsAreBoundedAndGivenBack(t *testing.T) {
 		}'`).run(t)
 	for deadline := time.Now().Add(10 * time.Second); ; time.Sleep(10 * time.Millisecond) {
 		nowFDs, nowGoroutines := count()
-		if nowFDs <= fds && nowGoroutines <= goroutines && budget.Descriptors.Held()+nodePool().Held() == 0 {
+		if nowFDs <= fds && nowGoroutines <= goroutines && budget.Descriptors.Held()+nodePool().Held()+watchPool().Held()+instancePool().Held() == 0 {
 			break
 		}
 		if time.Now().After(deadline) {
@@ -148,7 +151,7 @@ func TestDescriptorsAreBoundedAndGivenBack(t *testing.T) {
 
 func TestPanicFailsTheRun(t *testing.T) {
 	g := newGate(t)
-	g.Guard = nil // the first verdict panics
+	g.Guard.Roots = []string{} // the first verdict panics
 	_, result, err := g.script(`cat f || true; sleep 60`).start(t)()
 	if err == nil || !strings.Contains(err.Error(), "internal fault") || result.Status == sandbox.OK {
 		t.Errorf("got %+v, %v", result, err)

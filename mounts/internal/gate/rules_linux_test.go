@@ -96,7 +96,7 @@ func TestOnlyTheListedSpellingOfANamePasses(t *testing.T) {
 	defer h.close()
 	// A folder that ignores case would find .ENV, and Lookup would then ask.
 	for name, want := range map[string]error{".env": nil, "both": nil, "BOTH": nil, ".ENV": unix.EACCES} {
-		if got := h.checkSpelling(h.root, name); !errors.Is(got, want) {
+		if _, got := checkSpelling(h.root, name); !errors.Is(got, want) {
 			t.Errorf("%s gave %v; want %v", name, got, want)
 		}
 	}

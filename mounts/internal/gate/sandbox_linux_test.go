@@ -114,6 +114,7 @@ func (g *Gate) mount() sandbox.Mount {
 // job is one command in a sandbox that has this binary at /test.
 type job struct {
 	mount  sandbox.Mount
+	more   []sandbox.Mount
 	args   []string
 	role   string
 	stdin  io.Reader
@@ -131,9 +132,9 @@ func (j job) start(t testing.TB) func() (string, sandbox.Result, error) {
 	scratch, err := os.MkdirTemp("", "gate")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(scratch) })
-	sb, err := backend().Prepare(t.Context(), sandbox.Spec{Image: image.Root, Mounts: []sandbox.Mount{
+	sb, err := backend().Prepare(t.Context(), sandbox.Spec{Image: image.Root, Mounts: append([]sandbox.Mount{
 		j.mount, {Source: self, Target: "/test"}, {Source: scratch, Target: "/tmp", Writable: true},
-	}})
+	}, j.more...)})
 	must(t, err)
 	return func() (string, sandbox.Result, error) {
 		defer sb.Close()
@@ -202,13 +203,14 @@ type dialogue struct {
 }
 
 // converse starts a script in which `pause` waits for the test.
-func (g *Gate) converse(t *testing.T, text string) *dialogue {
+func (g *Gate) converse(t *testing.T, text string) *dialogue { return converse(t, g.mount(), text) }
+
+func converse(t *testing.T, mount sandbox.Mount, text string) *dialogue {
 	stdin, in, err := os.Pipe()
 	must(t, err)
 	out, stdout, err := os.Pipe()
 	must(t, err)
-	j := g.script("pause() { echo; read -r; }\n" + text)
-	j.stdin, j.stdout = stdin, stdout
+	j := job{mount: mount, args: []string{"bash", "-c", prelude + "pause() { echo; read -r; }\n" + text}, stdin: stdin, stdout: stdout}
 	run := j.start(t)
 	d := &dialogue{t, in, out, make(chan string, 1)}
 	go func() {

@@ -20,18 +20,20 @@ import (
 
 // The requests that the loop must tell apart, from linux/fuse.h.
 const (
-	opLookup    = 1
-	opRename    = 12
-	opRead      = 15
-	opWrite     = 16
-	opFsync     = 20
-	opInit      = 26
-	opFsyncDir  = 30
-	opSetLk     = 32
-	opSetLkWait = 33
-	opInterrupt = 36
-	opFallocate = 43
-	opRename2   = 45
+	opLookup     = 1
+	opRename     = 12
+	opRead       = 15
+	opWrite      = 16
+	opRelease    = 18
+	opFsync      = 20
+	opInit       = 26
+	opReleaseDir = 29
+	opFsyncDir   = 30
+	opSetLk      = 32
+	opSetLkWait  = 33
+	opInterrupt  = 36
+	opFallocate  = 43
+	opRename2    = 45
 )
 
 const (
@@ -40,15 +42,15 @@ const (
 
 	// spinTime is how long the loop polls for another request before it
 	// sleeps. Waking a thread costs more than most requests do.
-	spinTime = 50 * time.Microsecond
-	// spinPause is how many sleeps follow a spin that found nothing. On a busy
-	// host, spinning would only keep the script from the CPU.
-	spinPause = 16
+	spinTime = 100 * time.Microsecond
+	// maxSpinPause is how many sleeps follow when spin after spin finds nothing. On a
+	// busy host, spinning would only keep the script from the CPU.
+	maxSpinPause = 64
 	// lockRetry is how often a blocked lock is tried again.
 	lockRetry = 5 * time.Millisecond
 
 	// reservedName, in the root, is one for which go-fuse makes up a file.
-	reservedName = ".go-fuse-epoll-hack\x00"
+	reservedName = ".go-fuse-epoll-hack"
 )
 
 var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
@@ -64,7 +66,9 @@ func serve(s server, target string, dev *os.File, uid, gid uint32) error {
 	_ = dev.Close()
 	if err == nil {
 		defer unix.Close(fd)
-		err = s.serve(device(fd), fuse.Owner{Uid: uid, Gid: gid})
+		if err = unix.SetNonblock(fd, true); err == nil {
+			err = s.serve(device(fd), fuse.Owner{Uid: uid, Gid: gid})
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("the gate for %s: %w", target, err)
@@ -73,21 +77,29 @@ func serve(s server, target string, dev *os.File, uid, gid uint32) error {
 }
 
 func (g *Gate) serve(dev device, process fuse.Owner) (err error) {
-	if err := unix.SetNonblock(int(dev), true); err != nil {
+	h, err := openHost(g.Source)
+	if err != nil {
 		return err
 	}
-	fs, err := newFileSystem(g, dev, process)
+	defer h.close()
+	if g.InShared {
+		if err := h.lockWithParent(); err != nil {
+			return err
+		}
+	}
+	fs, err := newFileSystem(g, h, dev, process)
 	if err != nil {
 		return err
 	}
 	defer fs.close()
+	fs.rootDev, fs.hostLocks = h.stat.Dev, true
 
-	restore, err := actAs(fs.host.owner)
+	restore, err := actAs(h.owner)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, restore()) }()
-	return fs.run(fs, &fs.host.renames.RWMutex, true)
+	return fs.run(&h.renames.RWMutex)
 }
 
 // loop carries requests from the kernel to the file system that embeds it.
@@ -98,8 +110,12 @@ type loop struct {
 	protocol *fuse.ProtocolServer
 	renames  *sync.RWMutex // see renameLock
 	in, out  *[bufferSize]byte
+	scratch  *[bufferSize]byte // for the use of one request
+	now      time.Time         // when the current request was read
 	failure  error
-	pause    int // sleeps left before the next spin
+	chores   chores
+	// pause is how many sleeps are left before the next spin, and backoff how many there were.
+	pause, backoff int
 
 	// directWrites says that the kernel drops the pages that a direct write covers.
 	directWrites bool
@@ -112,92 +128,127 @@ type loop struct {
 	held      held
 }
 
-// run serves fs until the unmount. Without fileLocks, the kernel keeps them itself.
-func (l *loop) run(fs fuse.RawFileSystem, renames *sync.RWMutex, fileLocks bool) error {
-	l.renames, l.in, l.out = renames, buffers.Get().(*[bufferSize]byte), buffers.Get().(*[bufferSize]byte)
-	l.protocol = fuse.NewProtocolServer(fs, &fuse.MountOptions{
-		MaxWrite:           maxTransfer,
-		MaxBackground:      64,
-		MaxStackDepth:      2, // passthrough to overlayfs
-		EnableLocks:        fileLocks,
-		DisableXAttrs:      true,
-		DisableReadDirPlus: true,
-		Logger:             log.New(io.Discard, "", 0),
+// run serves until the unmount.
+func (fs *fileSystem) run(renames *sync.RWMutex) error {
+	fs.renames = renames
+	for _, buffer := range []**[bufferSize]byte{&fs.in, &fs.out, &fs.scratch} {
+		*buffer = buffers.Get().(*[bufferSize]byte)
+		defer buffers.Put(*buffer)
+	}
+	fs.protocol = fuse.NewProtocolServer(fs, &fuse.MountOptions{
+		MaxWrite:          maxTransfer,
+		MaxBackground:     64,
+		MaxStackDepth:     2, // passthrough to overlayfs
+		EnableLocks:       fs.hostLocks,
+		DisableXAttrs:     true,
+		ExtraCapabilities: fuse.CAP_READDIRPLUS_AUTO, // a long listing with no lookups stays plain
+		Logger:            log.New(io.Discard, "", 0),
 		PanicHandler: func(cause any) fuse.Status {
-			l.failure = fmt.Errorf("internal fault: %v", cause)
+			fs.failure = fmt.Errorf("internal fault: %v", cause)
 			return fuse.EIO
 		},
 	})
-	defer buffers.Put(l.in)
-	defer buffers.Put(l.out)
+	var lastRequest time.Time
 	// A deferred reply may need further requests answered, even after a failure.
-	for l.failure == nil || l.deferred.Load() > 0 {
-		request, err := l.next()
+	for fs.failure == nil || fs.deferred.Load() > 0 {
+		request, err := fs.next()
 		if err != nil {
-			for l.deferred.Load() > 0 {
+			for fs.deferred.Load() > 0 {
 				time.Sleep(time.Millisecond)
 			}
 			if errors.Is(err, unix.ENODEV) { // unmounted
-				return l.failure
+				return fs.failure
 			}
 			return err
 		}
+		fs.now = time.Now()
 		if request != nil {
-			l.answer(request)
+			lastRequest = fs.now
+			fs.answer(request)
 		}
-		l.resume()
-		if len(l.blocked) > 0 && time.Since(l.lastRetry) >= lockRetry {
-			blocked := l.blocked
-			l.blocked, l.lastRetry = nil, time.Now()
+		if fs.now.Sub(lastRequest) > 2*fs.cacheTime {
+			fs.watcher.stop() // the kernel has nothing left that could be old
+		}
+		if fs.failure == nil && (request == nil || fs.now.Sub(fs.caughtUp) >= eventPause) {
+			fs.protect(fs.catchUp)
+		}
+		fs.resume()
+		if len(fs.blocked) > 0 && time.Since(fs.lastRetry) >= lockRetry {
+			blocked := fs.blocked
+			fs.blocked, fs.lastRetry = nil, time.Now()
 			for _, request := range blocked {
-				l.answer(request)
+				fs.answer(request)
 			}
 		}
 	}
-	return l.failure
+	return fs.failure
 }
 
-// next returns a request, or nil when it is time to look at blocked ones.
-func (l *loop) next() ([]byte, error) {
-	dev := int(l.dev)
-	for start := time.Now(); ; {
-		n, err := unix.Read(dev, l.in[:])
-		if err == nil {
-			return l.in[:n], nil
+// next returns a request, or nil when it is time to look at blocked ones or at events.
+func (fs *fileSystem) next() ([]byte, error) {
+	for start, spun := time.Now(), false; ; {
+		n, errno := fs.dev.receive(fs.in[:])
+		if errno == 0 {
+			if spun {
+				fs.backoff = 0
+			}
+			return fs.in[:n], nil
 		}
-		if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) && !errors.Is(err, unix.ENOENT) {
-			return nil, err
+		if errno != unix.EAGAIN && errno != unix.EINTR && errno != unix.ENOENT {
+			return nil, errno
 		}
-		switch {
-		case l.pause > 0:
-			l.pause--
-		case time.Since(start) < spinTime:
+		switch spun = fs.pause == 0 && time.Since(start) < spinTime; {
+		case spun:
 			continue
+		case fs.pause > 0:
+			fs.pause--
 		default:
-			l.pause = spinPause
+			fs.backoff = min(2*fs.backoff+1, maxSpinPause)
+			fs.pause = fs.backoff
 		}
-		timeout := -1
-		if len(l.blocked)+len(l.held.requests) > 0 || l.failure != nil {
-			timeout = int(lockRetry.Milliseconds())
-		}
-		if ready, _ := unix.Poll([]unix.PollFd{{Fd: int32(dev), Events: unix.POLLIN}}, timeout); ready == 0 {
+		if fs.doChores(); !fs.sleep() {
 			return nil, nil
 		}
 	}
 }
 
-func header(request []byte) *fuse.InHeader { return (*fuse.InHeader)(unsafe.Pointer(&request[0])) }
+// sleep waits until there is something to do, and reports whether that is a request.
+func (fs *fileSystem) sleep() bool {
+	fds := [...]unix.PollFd{{Fd: int32(fs.dev), Events: unix.POLLIN}, {Fd: int32(fs.watcher.fd), Events: unix.POLLIN}}
+	timeout := -time.Millisecond // none
+	switch {
+	case fs.failure != nil:
+		fds[1].Fd, timeout = noFD, lockRetry
+	case len(fs.early) > 0 || fs.now.Sub(fs.lastEvent) < eventPause:
+		fds[1].Fd, timeout = noFD, eventPause
+	case len(fs.blocked)+len(fs.held.requests) > 0:
+		timeout = lockRetry
+	case fs.watcher.fd != noFD:
+		timeout = fs.cacheTime
+	}
+	_, _ = unix.Poll(fds[:], int(timeout.Milliseconds())) // a signal only ends the wait early
+	return fds[0].Revents != 0
+}
 
-func (l *loop) answer(request []byte) {
-	h := header(request)
+// protect turns a panic into the failure of the run.
+func (l *loop) protect(do func()) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			l.failure = fmt.Errorf("internal fault: %v", cause)
 		}
 	}()
+	do()
+}
+
+func header(request []byte) *fuse.InHeader { return (*fuse.InHeader)(unsafe.Pointer(&request[0])) }
+
+func (l *loop) answer(request []byte) { l.protect(func() { l.handle(request) }) }
+
+func (l *loop) handle(request []byte) {
+	h := header(request)
 	switch {
 	case l.failure != nil:
-		l.dev.fail(h.Unique, fuse.EIO)
+		l.dev.finish(h.Unique, fuse.EIO)
 		return
 	case h.Opcode == opInterrupt:
 		l.interrupt((*fuse.InterruptIn)(unsafe.Pointer(h)).Unique)
@@ -206,14 +257,14 @@ func (l *loop) answer(request []byte) {
 		// The kernel has dropped those pages since Linux 6.6, which added this capability.
 		in := (*fuse.InitIn)(unsafe.Pointer(h))
 		l.directWrites = in.Flags&fuse.CAP_INIT_EXT != 0 && in.Flags64()&fuse.CAP_DIRECT_IO_ALLOW_MMAP != 0
-	case h.Opcode == opLookup && h.NodeId == fuse.FUSE_ROOT_ID && string(request[unsafe.Sizeof(*h):]) == reservedName:
-		l.dev.fail(h.Unique, fuse.EINVAL)
+	case h.Opcode == opLookup && h.NodeId == fuse.FUSE_ROOT_ID && string(request[unsafe.Sizeof(*h):]) == reservedName+"\x00":
+		l.dev.finish(h.Unique, fuse.EINVAL)
 		return
 	}
 
 	reply, code := l.dispatch(request)
 	if !code.Ok() {
-		l.dev.fail(h.Unique, code)
+		l.dev.finish(h.Unique, code)
 		return
 	}
 	if len(reply) == 0 {
@@ -228,14 +279,18 @@ func (l *loop) answer(request []byte) {
 	case l.stale != nil:
 		l.refresh(l.stale, bytes.Clone(reply))
 		l.stale = nil
+	case h.Opcode == opRelease || h.Opcode == opReleaseDir:
+		l.chores.releases = append(l.chores.releases, h.Unique)
+		return
 	default:
 		l.dev.send(reply)
 	}
+	l.doChores()
 }
 
 func (l *loop) dispatch(request []byte) ([]byte, fuse.Status) {
 	switch header(request).Opcode {
-	case opRead, opWrite, opFsync, opFsyncDir, opFallocate, opSetLk, opSetLkWait:
+	case opRead, opWrite, opFsync, opFsyncDir, opFallocate, opSetLk, opSetLkWait, opRelease, opReleaseDir:
 		// These use no path, and some are slow.
 	case opRename, opRename2:
 		l.renames.Lock()
@@ -251,7 +306,7 @@ func (l *loop) dispatch(request []byte) ([]byte, fuse.Status) {
 // interrupt ends a wait for a lock or an approver. Any other request has been answered by now.
 func (l *loop) interrupt(unique uint64) {
 	if withdraw(&l.blocked, unique) || withdraw(&l.held.requests, unique) {
-		l.dev.fail(unique, fuse.EINTR)
+		l.dev.finish(unique, fuse.EINTR)
 	}
 }
 

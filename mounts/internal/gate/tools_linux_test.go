@@ -69,6 +69,15 @@ if os.fork() == 0:
     os._exit(0)
 assert os.wait()[1] == signal.SIGALRM
 os.close(os.open("l", os.O_RDONLY))
+assert free()
+fcntl.lockf(a, fcntl.LOCK_SH)
+assert not free()
+os.close(a)
+assert free()
+c = os.open("l", os.O_RDONLY)
+fcntl.lockf(c, fcntl.LOCK_SH)
+assert not free()
+os.close(c)
 assert free()'`},
 	} {
 		t.Run(name, func(t *testing.T) {
