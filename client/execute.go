@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
@@ -20,6 +21,16 @@ type Streams struct {
 	Stdout, Stderr io.Writer
 	// KeepOutput has the output in the result too, cut to the run's limit.
 	KeepOutput bool
+	// Keep, which needs a writer for the output, lets a long run outlive the call.
+	Keep *Keep
+}
+
+// Keep turns a run into a submitted one once it has started and is older than After. Notify
+// then gets its id, and from then on only [Client.Cancel] cancels it. A daemon refuses it
+// with [Streams.Stdin], which a hang-up would cut short.
+type Keep struct {
+	After  time.Duration
+	Notify func(id string)
 }
 
 // Execute runs a script or command, and returns its output in the result.
@@ -55,6 +66,9 @@ func (c *Client) Stream(ctx context.Context, request Request, streams Streams) (
 	if streams.KeepOutput {
 		header["Accept"] += ";output=keep"
 	}
+	if streams.Keep != nil {
+		header["Accept"] += fmt.Sprintf(";keep-after=%dms", streams.Keep.After.Milliseconds())
+	}
 	answer, err := c.do(ctx, http.MethodPost, "/v1/execute", header, body)
 	if err != nil {
 		return nil, err
@@ -74,6 +88,8 @@ func readEvents(answer io.Reader, streams Streams) (*Result, error) {
 			return nil, e.Error
 		case e.Result != nil:
 			return e.Result, nil
+		case e.Kept != "" && streams.Keep != nil:
+			streams.Keep.Notify(e.Kept)
 		}
 		if err := streams.Pass(e); err != nil {
 			return nil, err

@@ -140,6 +140,8 @@ type Event struct {
 	StderrBase64 []byte  `json:"stderr_base64,omitempty"`
 	Result       *Result `json:"result,omitempty"`
 	Error        *Error  `json:"error,omitempty"`
+	// Kept is the id of a run that has just become a submitted one; see [Keep].
+	Kept string `json:"kept,omitempty"`
 	// Offset, for a submitted run, counts the bytes of both streams up to the end of this event.
 	Offset int64 `json:"offset,omitempty"`
 }

@@ -759,6 +759,7 @@ components:
         stderr: {type: string}
         stdout_base64: {type: string, format: byte}
         stderr_base64: {type: string, format: byte}
+        kept: {type: string, description: "With keep-after in Accept, the id of the run, which has just become a submitted one."}
         result: {$ref: "#/components/schemas/Result"}
         error: {$ref: "#/components/schemas/Error"}
     Error:

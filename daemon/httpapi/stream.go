@@ -6,6 +6,7 @@ import (
 	"mime"
 	"net/http"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"skilld/client"
@@ -30,6 +31,13 @@ func (c call) stream(ctx context.Context, request client.Request, streams client
 	if keep {
 		keptOut.Tee, keptErr.Tee = stdout, stderr
 		streams.Stdout, streams.Stderr = keptOut, keptErr
+	}
+	if after, asked := parameters["keep-after"]; asked {
+		age, err := time.ParseDuration(after)
+		if media, _, _ := mime.ParseMediaType(c.r.Header.Get("Content-Type")); err != nil || age < 0 || media == requestAndStdin {
+			return c.session.Refused(invalid("keep-after is a time such as 45s, and is not for a run whose stdin is streamed"))
+		}
+		streams.Keep = &client.Keep{After: age, Notify: func(id string) { _ = events.write(&client.Event{Kept: id}) }}
 	}
 	result, err := c.session.Stream(ctx, request, streams)
 	err = cmp.Or(err, c.exchange.Err(), keptOut.Err(), keptErr.Err())

@@ -7,8 +7,8 @@
 // answer to a size that suits a model.
 //
 // A run belongs to the connection, as a job, and not to the call that started it. A
-// call that has waited long enough answers with the job's handle, so a short run needs
-// nothing on disk. Where the operator allows sessions, the jobs run in the connection's.
+// call that has waited long enough answers with the job's handle, and only then does a
+// daemon store the run. Where the operator allows sessions, the jobs run in the connection's.
 package mcpapi
 
 import (
@@ -81,7 +81,10 @@ type connection struct {
 	jobs     sync.WaitGroup
 	running  atomic.Int64 // counts the jobs
 	sandbox  sandboxSession
-	editing  sync.Mutex // models send several edits of one file at once
+	inDaemon bool
+	// outliving counts the stored runs under way, which need the session and the workspace after close.
+	outliving atomic.Int64
+	editing   sync.Mutex // models send several edits of one file at once
 
 	refreshing sync.Mutex
 	catalog    string            // the <available_skills> block that prompts was made from
@@ -149,6 +152,7 @@ func (c *connection) keepWorkspace() {
 }
 
 // close cancels the calls and runs under way, waits for them, and ends the session.
+// It leaves stored runs alone, and their session to end when idle.
 func (c *connection) close() {
 	c.starting.Lock()
 	c.cancel()
@@ -158,7 +162,7 @@ func (c *connection) close() {
 	}
 	c.jobs.Wait()
 	c.handles.forget(c)
-	if api, err := c.open(); err == nil {
+	if api, err := c.open(); err == nil && c.outliving.Load() == 0 {
 		c.sandbox.end(api)
 	}
 }
@@ -166,7 +170,7 @@ func (c *connection) close() {
 // removeWorkspace removes the connection's own workspace, unless it holds outputs that
 // the user may want. One that stays expires later.
 func (c *connection) removeWorkspace() {
-	if !c.ownsWorkspace || c.touched.Load() == 0 {
+	if !c.ownsWorkspace || c.touched.Load() == 0 || c.outliving.Load() > 0 {
 		return
 	}
 	api, err := c.open()

@@ -50,7 +50,7 @@ func (c *connection) jobOf(call call, in executeInput) (*job, error) {
 	if err := call.exchange.TakeStdin(&request, &streams); err != nil {
 		return nil, err
 	}
-	return c.start(call, request, streams)
+	return c.start(call, request, streams, waitTime(in.Wait))
 }
 
 func (c *connection) execute(ctx context.Context, call call, in executeInput) (*mcp.CallToolResult, error) {
@@ -58,10 +58,13 @@ func (c *connection) execute(ctx context.Context, call call, in executeInput) (*
 	if err != nil {
 		return nil, err
 	}
-	stopCanceling := context.AfterFunc(ctx, j.cancel)
+	stopCanceling := context.AfterFunc(ctx, func() { _ = j.stop() })
 	defer stopCanceling()
 	defer call.reportProgress(ctx)()
 	needsInput := call.await(ctx, j, waitTime(in.Wait))
+	if needsInput == nil {
+		j.awaitStored(ctx)
+	}
 	// A stopping daemon finishes its calls, and would take no call for a handle.
 	if !j.isDone() && c.drain.Err() == nil && stopCanceling() {
 		if c.keep(j); needsInput != nil {
@@ -87,12 +90,14 @@ type waitInput struct {
 
 // wait leaves the run alone when its own call is canceled, and keeps the output for the next.
 func (c *connection) wait(ctx context.Context, call call, in waitInput) (*mcp.CallToolResult, error) {
-	j, err := c.handles.find(c, in.Handle)
+	j, err := c.findJob(ctx, call, in.Handle)
 	if err != nil {
 		return nil, err
 	}
 	if in.Cancel {
-		j.cancel()
+		if err := j.stop(); err != nil {
+			return nil, err
+		}
 	}
 	defer call.reportProgress(ctx)()
 	switch needsInput := call.await(ctx, j, waitTime(in.Wait)); {

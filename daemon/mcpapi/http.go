@@ -169,7 +169,7 @@ func (h *Sessions) start(r *http.Request, peer daemon.Peer, who owner) (*session
 	if s.connection, err = newConnection(open, named, s.id); err != nil {
 		return nil, err
 	}
-	s.drain = h.drain
+	s.drain, s.inDaemon = h.drain, true
 	s.server.AddReceivingMiddleware(h.receiveOnHTTP)
 	s.handler = mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return s.server }, &mcp.StreamableHTTPOptions{
 		Stateless:           stateless,

@@ -15,6 +15,7 @@ import (
 
 	"skilld/client"
 	"skilld/daemon"
+	"skilld/daemon/internal/spool"
 	"skilld/internal/refusal"
 	"skilld/mounts"
 )
@@ -31,7 +32,7 @@ type runResult struct {
 	Handle string `json:"handle,omitempty"`
 }
 
-// job is a run that can outlast the call that started it. It ends with its connection.
+// job is a run that can outlast the call that started it. Unless it is stored, it ends with its connection.
 type job struct {
 	owner          *connection
 	handle         string
@@ -43,10 +44,15 @@ type job struct {
 	dismissed atomic.Bool
 	questions questions
 	kept      sync.Once
+	store     runStore
+	stored    chan struct{} // closed when it gets its id; nil if it will get none
+	leave     func()        // lets the connection close without it
 
-	mu     sync.Mutex
-	notes  []string // about the session, and not yet told
-	exited bool     // the rest of the output is the result's
+	mu      sync.Mutex
+	notes   []string // about the session, and not yet told
+	exited  bool     // the rest of the output is the result's
+	id      string   // of the submitted run that it has become
+	stopped bool
 
 	done   chan struct{} // closed when the fields below are set
 	ended  time.Time
@@ -56,42 +62,21 @@ type job struct {
 	err    error
 }
 
-// start runs a request in the background.
-func (c *connection) start(first call, request client.Request, streams client.Streams) (*job, error) {
-	return c.startJob(first, func(j *job, call call) { j.result, j.err = j.run(call, request, streams) })
-}
-
-// startJob gives work a call that puts its questions to the job.
-func (c *connection) startJob(call call, work func(*job, call)) (*job, error) {
-	c.starting.RLock()
-	defer c.starting.RUnlock()
-	if err := c.ctx.Err(); err != nil {
-		return nil, err
-	}
+func (c *connection) newJob(call call) *job {
 	j := &job{
 		owner: c, handle: "job-" + strings.ToLower(rand.Text()[:12]), started: time.Now(), done: make(chan struct{}),
-		stdout: newOutput("stdout", maxStdout), stderr: newOutput("stderr", maxStderr),
+		stdout: newOutput("stdout", maxStdout), stderr: newOutput("stderr", maxStderr), leave: sync.OnceFunc(c.jobs.Done),
 	}
+	j.store, _ = call.API.(runStore)
 	j.ctx, j.cancel = context.WithCancel(c.ctx)
 	j.questions.added = make(chan struct{}, 1)
-	call = call.withPrompt(j.prompt)
-	release := call.exchange.Hold()
-	c.running.Add(1)
-	c.jobs.Go(func() {
-		work(j, call)
-		j.ended = time.Now()
-		j.cancel()
-		release()
-		c.running.Add(-1)
-		close(j.done)
-		c.handles.trim()
-	})
-	return j, nil
+	return j
 }
 
-// run returns a result of a size that suits a model, so that the job then holds little.
-func (j *job) run(call call, request client.Request, streams client.Streams) (client.Result, error) {
-	c := j.owner
+// start runs a request in the background. The call is going to wait for so long.
+func (c *connection) start(call call, request client.Request, streams client.Streams, wait time.Duration) (*job, error) {
+	j := c.newJob(call)
+	call = call.withPrompt(j.prompt)
 	stdout, stderr := call.exchange.Capture(), call.exchange.Capture()
 	// In this process, the output that the limit keeps goes to a spool. From a daemon it comes in the result.
 	if _, local := call.API.(*daemon.Session); local {
@@ -100,12 +85,58 @@ func (j *job) run(call call, request client.Request, streams client.Streams) (cl
 	} else {
 		streams.Stdout, streams.Stderr, streams.KeepOutput = j.stdout, j.stderr, true
 	}
-	result, err := c.sandbox.stream(j.ctx, call.API, request, streams, j.note)
+	if _, remote := call.API.(*client.Client); remote || c.inDaemon {
+		j.stored, streams.Keep = make(chan struct{}), &client.Keep{After: wait, Notify: j.noteStored}
+	}
+	return j, j.start(call, func() {
+		result, err := c.sandbox.stream(j.ctx, call.API, request, streams, j.note)
+		if j.storedID() != "" && (err == nil || c.ctx.Err() == nil) {
+			c.outliving.Add(-1)
+		}
+		j.result, j.err = j.finish(call, stdout, stderr, result, err)
+	})
+}
+
+// startJob gives work a call that puts its questions to the job.
+func (c *connection) startJob(call call, work func(*job, call)) (*job, error) {
+	j := c.newJob(call)
+	return j, j.start(call, func() { work(j, call.withPrompt(j.prompt)) })
+}
+
+func (j *job) start(call call, work func()) error {
+	c := j.owner
+	c.starting.RLock()
+	defer c.starting.RUnlock()
+	if err := c.ctx.Err(); err != nil {
+		return err
+	}
+	release := call.exchange.Hold()
+	c.running.Add(1)
+	c.jobs.Add(1)
+	go func() {
+		defer j.leave()
+		work()
+		j.ended = time.Now()
+		j.cancel()
+		release()
+		c.running.Add(-1)
+		close(j.done)
+		c.handles.trim()
+	}()
+	return nil
+}
+
+// finish returns a result of a size that suits a model, so that the job then holds little.
+// The output is in the captures, unless the result has it.
+func (j *job) finish(call call, stdout, stderr *spool.Capture, result *client.Result, err error) (client.Result, error) {
+	c := j.owner
 	j.mu.Lock()
 	j.exited = true
 	notes := strings.Join(j.notes, " ")
 	j.mu.Unlock()
-	if err != nil && j.ctx.Err() != nil {
+	if c.ctx.Err() != nil {
+		return client.Result{}, c.ctx.Err() // nobody is left to read it
+	} else if err != nil && j.ctx.Err() != nil {
 		result, err = j.blank(client.StatusCanceled), nil
 	}
 	if err := cmp.Or(err, call.exchange.Err(), stdout.Err(), stderr.Err()); err != nil {
@@ -115,8 +146,8 @@ func (j *job) run(call call, request client.Request, streams client.Streams) (cl
 		return client.Result{}, err
 	}
 	result.Hint = strings.TrimSpace(notes + " " + result.Hint)
-	result.Stdout, result.StdoutBase64 = j.stdout.finish(c.ctx, call.API, result, kept(stdout, result.Stdout, result.StdoutBase64))
-	result.Stderr, result.StderrBase64 = j.stderr.finish(c.ctx, call.API, result, kept(stderr, result.Stderr, result.StderrBase64))
+	result.Stdout, result.StdoutBase64 = j.stdout.finish(c.ctx, call.API, c.useWorkspace(), result, kept(stdout, result.Stdout, result.StdoutBase64))
+	result.Stderr, result.StderrBase64 = j.stderr.finish(c.ctx, call.API, c.useWorkspace(), result, kept(stderr, result.Stderr, result.StderrBase64))
 	if len(result.Files) > maxItems {
 		addHint(result, "Only %d of the %d new files are listed; list_files shows all in %s.", maxItems, len(result.Files), mounts.OutputsDir)
 		result.Files = slices.Clone(result.Files[:maxItems])
@@ -149,8 +180,9 @@ func (j *job) progress() runResult {
 		result.Stderr, result.StderrBase64, cutErr = j.stderr.take(false)
 		result.Truncated, result.Hint, j.notes = cutOut || cutErr, strings.Join(j.notes, " "), nil
 	}
-	addHint(result, "The run has not ended; do not start it again. Call wait with the handle %s for more output and the result.", j.handle)
-	return runResult{Result: *result, Handle: j.handle}
+	handle := cmp.Or(j.id, j.handle)
+	addHint(result, "The run has not ended; do not start it again. Call wait with the handle %s for more output and the result.", handle)
+	return runResult{Result: *result, Handle: handle}
 }
 
 func (j *job) isDone() bool {
@@ -162,7 +194,7 @@ func (j *job) isDone() bool {
 	}
 }
 
-// keep makes a job's handle answer. A stopping daemon takes no more calls, so it cancels the run.
+// keep makes a job's handle answer. A stopping daemon takes no more calls, so it cancels a run that is not stored.
 func (c *connection) keep(j *job) {
 	j.kept.Do(func() {
 		stop := context.AfterFunc(c.drain, j.cancel)
@@ -184,12 +216,12 @@ func (h *handles) find(owner *connection, handle string) (*job, error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, j := range h.jobs {
-		if j.owner == owner && j.handle == handle {
+		if j.owner == owner && handle != "" && (j.handle == handle || j.storedID() == handle) {
 			return j, nil
 		}
 	}
 	return nil, refusal.NotFound.Errorf("handle_not_found",
-		"this connection has no run with the handle %.80q; a run ends with its connection, and only the last %d results are kept", handle, maxResults)
+		"this connection has no run with the handle %.80q; one whose handle starts with job- ends with its connection, and only the last %d results are kept", handle, maxResults)
 }
 
 // trim drops the results that ended first.
@@ -203,6 +235,12 @@ func (h *handles) trim() {
 	slices.SortFunc(ended, func(a, b *job) int { return a.ended.Compare(b.ended) })
 	ended = ended[:max(len(ended)-maxResults, 0)]
 	h.jobs = slices.DeleteFunc(h.jobs, func(j *job) bool { return slices.Contains(ended, j) })
+}
+
+func (h *handles) drop(gone *job) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.jobs = slices.DeleteFunc(h.jobs, func(j *job) bool { return j == gone })
 }
 
 func (h *handles) forget(owner *connection) {

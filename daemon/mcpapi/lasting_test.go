@@ -137,10 +137,13 @@ func TestALongRunGivesAHandle(t *testing.T) {
 		}
 		a.want("wait", args{"handle": sleeper().Handle, "cancel": true}, true, `"status":"canceled"`)
 		a.host.Eventually("the run's end", func() bool { return a.audited(`"status":"canceled"`) == 1 })
-		if sleeper(); way != "stateless" {
-			a.Close()
-			a.host.Eventually("the run to end with its connection", func() bool { return a.audited(`"status":"canceled"`) == 2 })
+		last := sleeper().Handle
+		if a.Close(); way != "alone" {
+			a = reach(a.T, a.host, way)
+			a.want("wait", args{"handle": last, "wait": 0}, false, `"status":"running"`)
+			a.want("wait", args{"handle": last, "cancel": true}, true, `"status":"canceled"`)
 		}
+		a.host.Eventually("the run to end", func() bool { return a.audited(`"status":"canceled"`) == 2 })
 	})
 }
 
@@ -228,7 +231,7 @@ func TestFileToolsAndASessionShareDir(t *testing.T) {
 	a.want("grep", args{"pattern": "("}, true, "[invalid_pattern]")
 }
 
-func TestAHandleOutlastsACanceledWaitButNotTheDaemon(t *testing.T) {
+func TestAHandleOutlastsACanceledWaitAndTheDaemon(t *testing.T) {
 	host := newHost(t, "commands: true\nsessions: {max: 2}\nlimits: {timeout: 1h}")
 	host.Start()
 	inFront, a := reach(t, host, "socket"), reach(t, host, "http")
@@ -242,10 +245,36 @@ func TestAHandleOutlastsACanceledWaitButNotTheDaemon(t *testing.T) {
 	}
 	a.want("wait", args{"handle": first.Handle, "wait": 0.2}, false, `"status":"running"`)
 
+	second := inFront.run("execute", args{"command": "echo up; sleep 3000", "wait": 0})
+	inFront.until(second, "up\n")
+
 	_ = host.Process.Signal(syscall.SIGTERM)
 	if code := host.Wait(); code != 0 {
 		t.Errorf("the daemon exited with %d", code)
 	}
 	host.Start()
 	inFront.want("execute", args{"command": "echo $A"}, false, "the daemon was restarted")
+	inFront.want("wait", args{"handle": first.Handle}, true, `"status":"interrupted","exit_code":137,"stdout":"up\n"`)
+	inFront.want("wait", args{"handle": second.Handle}, true, `"status":"interrupted"`)
+}
+
+func TestALongRunOutlivesItsConnectionAndAShortOneIsNotStored(t *testing.T) {
+	host := newHost(t, "commands: true\nsessions: {max: 4}")
+	host.Start()
+	for i, way := range []string{"socket", "http"} {
+		a := reach(t, host, way)
+		a.run("execute", args{"command": "export A=kept"})
+		first := a.run("execute", args{"command": "echo $A; until [ -e go ]; do sleep 0.02; done; echo done | tee ../outputs/made", "wait": 0.2})
+		a.Close()
+		if _, err := host.WriteFile(t.Context(), first.Workspace, "go", strings.NewReader("")); err != nil {
+			t.Fatal(err)
+		}
+		got := reach(t, host, way).run("wait", args{"handle": first.Handle})
+		if got.Stdout != "kept\ndone\n" || got.Status != client.StatusOK || len(got.Files) != 1 || !strings.Contains(got.Hint, first.Workspace) {
+			t.Errorf("%s: got %+v", way, got)
+		}
+		if list, err := host.Runs(t.Context()); err != nil || len(list.Runs) != i+1 {
+			t.Errorf("%s: the stored runs are %+v, %v", way, list, err)
+		}
+	}
 }

@@ -63,7 +63,7 @@ func (o *output) take(last bool) (shown string, exact []byte, cut bool) {
 
 // finish returns the rest of a stream that has ended. If any answer has left something
 // out, it saves all, which is what the run's output limit has kept.
-func (o *output) finish(ctx context.Context, api API, result *client.Result, all *io.SectionReader) (shown string, exact []byte) {
+func (o *output) finish(ctx context.Context, api API, workspace string, result *client.Result, all *io.SectionReader) (shown string, exact []byte) {
 	where := ""
 	// A remote daemon keeps nothing of a run that was canceled by hanging up.
 	if o.taken || all.Size() == 0 {
@@ -77,11 +77,11 @@ func (o *output) finish(ctx context.Context, api API, result *client.Result, all
 		return shown, exact
 	}
 	file := path.Join(savedDir, result.ID+"."+o.name)
-	if _, err := api.WriteFile(ctx, result.Workspace, file, all); err != nil {
+	if _, err := api.WriteFile(ctx, workspace, file, all); err != nil {
 		addHint(result, "The middle of %s was cut, and could not be saved: %v.", o.name, err)
 	} else {
 		addHint(result, "The middle of %s was cut. All %d bytes are in %s for read_file%s.", o.name, all.Size(), file, where)
-		dropOldOutput(ctx, api, result.Workspace)
+		dropOldOutput(ctx, api, workspace)
 	}
 	return shown, exact
 }

@@ -48,9 +48,9 @@ func offersTasks(request *mcp.CallToolRequest) bool {
 	return request.ProtocolVersion() >= firstStateless && capabilities != nil && capabilities.Extensions[tasksExtension] != nil
 }
 
-func workingTask(j *job, resultType string) *task {
+func workingTask(j *job, id, resultType string) *task {
 	return &task{
-		acknowledgment: acknowledgment{ResultType: resultType}, TaskID: j.handle, Status: "working",
+		acknowledgment: acknowledgment{ResultType: resultType}, TaskID: id, Status: "working",
 		CreatedAt: j.started.UTC(), LastUpdatedAt: j.started.UTC(), PollInterval: pollEvery.Milliseconds(),
 	}
 }
@@ -61,7 +61,7 @@ func answerWithTask(next mcp.MethodHandler) mcp.MethodHandler {
 		result, err := next(ctx, method, request)
 		if answer, ok := result.(*mcp.CallToolResult); ok && answer != nil {
 			if j, ok := answer.StructuredContent.(*job); ok {
-				return workingTask(j, "task"), nil
+				return workingTask(j, cmp.Or(j.storedID(), j.handle), "task"), nil
 			}
 		}
 		return result, err
@@ -71,33 +71,36 @@ func answerWithTask(next mcp.MethodHandler) mcp.MethodHandler {
 func (c *connection) addTasks() error {
 	return errors.Join(
 		addTaskMethod(c, "tasks/get", getTask),
-		addTaskMethod(c, "tasks/cancel", func(_ context.Context, _ call, j *job) *acknowledgment {
+		addTaskMethod(c, "tasks/cancel", func(_ context.Context, _ call, j *job, _ string) *acknowledgment {
 			j.dismissed.Store(true)
-			j.cancel()
+			_ = j.stop() // the task's status tells
 			return &acknowledgment{ResultType: "complete"}
 		}),
 		// Its answers have been taken by then.
-		addTaskMethod(c, "tasks/update", func(context.Context, call, *job) *acknowledgment { return &acknowledgment{ResultType: "complete"} }),
+		addTaskMethod(c, "tasks/update", func(context.Context, call, *job, string) *acknowledgment {
+			return &acknowledgment{ResultType: "complete"}
+		}),
 	)
 }
 
-func addTaskMethod[R mcp.Result](c *connection, method string, handle func(context.Context, call, *job) R) error {
+func addTaskMethod[R mcp.Result](c *connection, method string, handle func(context.Context, call, *job, string) R) error {
 	return mcp.AddReceivingCustomMethod(c.server, method, func(ctx context.Context, _ *mcp.ServerSession, params *taskParams) (none R, _ error) {
 		api, err := c.open()
 		if err != nil {
 			return none, protocolError(err)
 		}
-		j, err := c.handles.find(c, cmp.Or(params, new(taskParams)).TaskID)
+		call, id := call{API: api, exchange: exchangeOf(ctx)}, cmp.Or(params, new(taskParams)).TaskID
+		j, err := c.findJob(ctx, call, id)
 		if err != nil {
 			return none, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: withCode(err).Error()}
 		}
 		j.questions.take(params.InputResponses)
-		return handle(ctx, call{API: api, exchange: exchangeOf(ctx)}, j), nil
+		return handle(ctx, call, j, id), nil
 	})
 }
 
-func getTask(ctx context.Context, call call, j *job) *task {
-	t := workingTask(j, "complete")
+func getTask(ctx context.Context, call call, j *job, id string) *task {
+	t := workingTask(j, id, "complete")
 	if !j.isDone() {
 		if t.InputRequests = j.questions.requests(); t.InputRequests != nil {
 			t.Status = "input_required"

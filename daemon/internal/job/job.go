@@ -88,28 +88,32 @@ func (s *Store) start(c *resolve.Caller, request client.Request, claim claim, in
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancelCause(context.Background())
-	j := &job{dir: s.folder(c.Identity.Profile, spec.Record.RunID), record: newRecord(spec, claim), cancel: cancel}
-	j.output = newOutputWriter(filepath.Join(j.dir, outputFile), spec.Limits.Output)
+	ctx, j := s.newJob(spec, claim)
 	streams := client.Streams{Stdout: &j.output.stdout, Stderr: &j.output.stderr}
 	if input.Size() > 0 {
 		streams.Stdin = input.Reader()
 	}
 	handle, err := s.Runner.Detach(ctx, spec, streams, func() error { return s.accept(j) })
 	if err != nil {
-		if cancel(nil); errors.Is(err, errDuplicate) {
+		if j.cancel(nil); errors.Is(err, errDuplicate) {
 			return nil, err
 		}
 		return nil, c.Public(err)
 	}
 	submitted := j.record.Run
 	go func() {
-		defer s.running.Done()
 		defer done()
 		s.finish(ctx, j, handle, input)
-		s.Prune(c.Identity.Profile)
 	}()
 	return &submitted, nil
+}
+
+// newJob also returns the context of the job's run.
+func (s *Store) newJob(spec *resolve.Spec, claim claim) (context.Context, *job) {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	j := &job{dir: s.folder(spec.Caller.Identity.Profile, spec.Record.RunID), record: newRecord(spec, claim), cancel: cancel}
+	j.output = newOutputWriter(filepath.Join(j.dir, outputFile), spec.Limits.Output)
+	return ctx, j
 }
 
 // accept stores a job, and from then on it is not forgotten.
@@ -155,8 +159,10 @@ func (j *job) store() (err error) {
 	return disk.Sync(profile, filepath.Join(profile, keysFolder))
 }
 
-// finish follows a run to its end, and stores what became of it.
+// finish follows an accepted run to its end, and stores what became of it.
 func (s *Store) finish(ctx context.Context, j *job, handle *run.Handle, input *spool.Buffer) {
+	defer s.running.Done()
+	defer s.Prune(j.record.Profile)
 	defer s.forget(j)
 	for e := range handle.Events(context.Background()) {
 		if e.Event == event.Provisioned {
@@ -179,7 +185,8 @@ func (s *Store) finish(ctx context.Context, j *job, handle *run.Handle, input *s
 	case input.Err() != nil:
 		r.Error = reply.Problem(input.Err())
 	default:
-		r.Result = &end.Report.Result
+		r.Result = new(end.Report.Result)
+		r.Result.Stdout, r.Result.Stderr, r.Result.StdoutBase64, r.Result.StderrBase64 = "", "", nil, nil
 	}
 	if result := r.Result; result != nil {
 		if result.Status == client.StatusCanceled && errors.Is(context.Cause(ctx), errInterrupted) {

@@ -14,6 +14,7 @@ import (
 
 	"skilld/client"
 	"skilld/daemon/internal/reply"
+	"skilld/daemon/internal/spool"
 	"skilld/internal/text"
 )
 
@@ -34,6 +35,7 @@ type outputWriter struct {
 	stdout, stderr stream
 
 	mu          sync.Mutex
+	early       *spool.Buffer // if set, it has the frames until the file is opened
 	file        *os.File
 	err         error
 	more, ended chan struct{} // more is nil while nobody waits
@@ -59,21 +61,40 @@ func newOutputWriter(name string, limit int64) *outputWriter {
 func (o *outputWriter) tailSize() int64 { return min(o.limit/2, maxTail) }
 
 // open makes the file, which tells readers that the run has started.
-func (o *outputWriter) open() { o.append(0, nil) }
+func (o *outputWriter) open() {
+	o.mu.Lock()
+	early := o.early
+	if early != nil {
+		if o.early = nil; o.create() {
+			_, o.err = io.Copy(o.file, early.Reader())
+		}
+		early.Close()
+	}
+	o.mu.Unlock()
+	o.append(0, nil)
+}
+
+func (o *outputWriter) create() bool {
+	if o.file == nil && o.err == nil {
+		o.file, o.err = os.OpenFile(o.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	}
+	return o.err == nil
+}
 
 func (o *outputWriter) append(kind uint64, data []byte) {
 	defer o.notify(false)
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if o.file == nil && o.err == nil {
-		o.file, o.err = os.OpenFile(o.name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	var to io.Writer = o.early
+	if o.early == nil && o.create() {
+		to = o.file
 	}
 	for len(data) > 0 && o.err == nil {
 		n := len(data)
 		if n > maxFrame {
 			n = text.Whole(data[:maxFrame])
 		}
-		_, o.err = o.file.Write(append(binary.AppendUvarint(nil, uint64(n)<<1|kind), data[:n]...))
+		_, o.err = to.Write(append(binary.AppendUvarint(nil, uint64(n)<<1|kind), data[:n]...))
 		data = data[n:]
 	}
 }
