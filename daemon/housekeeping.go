@@ -23,6 +23,7 @@ func (s *Service) KeepHouse(ctx context.Context) {
 			return
 		case <-often:
 			s.runner.Sessions.Check()
+			s.runner.Warm.Check()
 		case <-tick:
 			s.tidy()
 			s.sweepSkills()

@@ -84,6 +84,7 @@ func newService(options Options, cfg *config.Config) (*Service, error) {
 	s.deps.Runner, s.runner.Packages = &s.runner, s.deps.Resolve
 	s.bytecode = bytecode.New(st, &s.runner)
 	s.runner.Provisioner.Bytecode = s.bytecode.Find
+	s.runner.Warm.Provisioner, s.runner.Warm.Spare = s.runner.Provisioner, s.runner.Queue.Spare
 	s.runner.Hint, s.runner.Learn = diagnose.Hint, diagnose.Learn
 	s.unmet.Runner = &s.runner
 	s.jobs.State, s.jobs.Runner = st, &s.runner
@@ -123,6 +124,7 @@ func (s *Service) Close() error {
 	s.Drain(now)
 	s.background.Wait()
 	s.bytecode.Close()
+	s.runner.Warm.Close()
 	err := errors.Join(s.runner.Provisioner.Close(), s.snapshot().Catalog.Close())
 	if s.state.LongLived {
 		err = errors.Join(err, s.state.Events.Audit.Sync())

@@ -37,10 +37,11 @@ func (s *Session) DialPort(ctx context.Context, id string, port int) (net.Conn, 
 	return conn, err
 }
 
-// checkSessions follows the events by which a session can lose something.
+// checkSessions follows the events by which a session or a standby can lose something.
 func (s *Service) checkSessions(e event.Event) {
 	switch e.Event {
 	case audit.Reload, audit.SkillInstall, audit.SkillRollback, audit.SkillRemove, audit.SkillDisable:
 		s.background.Go(s.runner.Sessions.Check)
+		s.background.Go(s.runner.Warm.Check)
 	}
 }

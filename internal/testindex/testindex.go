@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"path"
@@ -22,6 +23,8 @@ type Index struct {
 	*httptest.Server
 	Downloads atomic.Int64
 	Password  atomic.Value // wanted for every request, once set
+
+	wheels map[string]map[string]string
 }
 
 // The first two stand in for the packages that the example skills use.
@@ -43,10 +46,10 @@ var (
 
 // New starts an index that ends with the test.
 func New(t testing.TB) *Index {
-	i := &Index{}
+	i := &Index{wheels: maps.Clone(wheels)}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/simple/{name}/", func(w http.ResponseWriter, r *http.Request) {
-		if wheels[r.PathValue("name")] == nil {
+		if i.wheels[r.PathValue("name")] == nil {
 			http.NotFound(w, r)
 			return
 		}
@@ -56,7 +59,7 @@ func New(t testing.TB) *Index {
 	mux.HandleFunc("/wheels/{file}", func(w http.ResponseWriter, r *http.Request) {
 		i.Downloads.Add(1)
 		name, _, _ := strings.Cut(r.PathValue("file"), "-")
-		_, _ = w.Write(wheel(name))
+		_, _ = w.Write(wheel(name, i.wheels[name]))
 	})
 	mux.HandleFunc("/npm/{name}", func(w http.ResponseWriter, r *http.Request) {
 		name := r.PathValue("name")
@@ -91,7 +94,10 @@ func (i *Index) Config(more string) string {
 	return fmt.Sprintf("dependencies: {pip_index: %s/simple/, npm_registry: %[1]s/npm/, %s}\n", i.URL, more)
 }
 
-func wheel(name string) []byte {
+// AddWheel serves one more Python package. Call it before any request.
+func (i *Index) AddWheel(name string, files map[string]string) { i.wheels[name] = files }
+
+func wheel(name string, files map[string]string) []byte {
 	var data bytes.Buffer
 	archive := zip.NewWriter(&data)
 	record := ""
@@ -100,7 +106,7 @@ func wheel(name string) []byte {
 		_, _ = io.WriteString(file, content)
 		record += name + ",,\n"
 	}
-	for file, content := range wheels[name] {
+	for file, content := range files {
 		add(file, content)
 	}
 	info := name + "-99.0.dist-info/"

@@ -46,13 +46,16 @@ func BenchmarkPython(b *testing.B) {
 	if out, err := exec.Command(python.interpreter, "-c", "import lxml.etree, PIL.Image").CombinedOutput(); err != nil {
 		b.Skipf("%s needs lxml and PIL: %s", python.interpreter, out)
 	}
-	for _, row := range []struct{ name, config string }{{"cold", "version: 1\n"}} {
+	for _, row := range []struct{ name, config, ready string }{
+		{"cold", "version: 1\n", "skilld_pool_ready"},
+		{"warm_start", "warm_start: true\n", "skilld_warm_start_ready"},
+	} {
 		for _, modules := range []int{3, 30} {
 			b.Run(fmt.Sprintf("%s/%d_modules", row.name, modules), func(b *testing.B) {
 				d := testdaemon.New(b, reportSkill(modules))
 				d.Write("skilld.yaml", row.config)
 				d.Start()
-				compare(b, []way{reportOutside(b, d), reportInside(b, d)}, "no sandbox")
+				compare(b, []way{reportOutside(b, d), reportInside(b, d, row.ready)}, "no sandbox")
 			})
 		}
 	}
@@ -70,7 +73,8 @@ func reportOutside(b *testing.B, d *testdaemon.Daemon) way {
 	return command("no sandbox", python.interpreter, filepath.Join(dir, "report.py"))
 }
 
-func reportInside(b *testing.B, d *testdaemon.Daemon) way {
+// reportInside paces its runs by a metric that counts what is ready for the next.
+func reportInside(b *testing.B, d *testdaemon.Daemon, ready string) way {
 	w := way{name: "execute", run: func() ([]byte, error) {
 		result, err := d.Execute(context.Background(), client.Request{Skill: "report", Script: "report.py", Workspace: named()})
 		if err != nil {
@@ -78,7 +82,7 @@ func reportInside(b *testing.B, d *testdaemon.Daemon) way {
 		}
 		return []byte(result.Stdout + result.Stderr), nil
 	}, settle: func() {
-		d.Eventually("the next sandbox", func() bool { return d.Metric("skilld_pool_ready") > 0 })
+		d.Eventually("the next sandbox", func() bool { return d.Metric(ready) > 0 })
 	}}
 	// The first run is the one that has the daemon prepare for the others.
 	if err := w.check(); err != nil {

@@ -85,6 +85,7 @@ func (d *decoder) layerFields(l *Layer) fields {
 		"permissions":   func(v value) { l.Permissions = listOf(d, v, exampleRules, d.rule) },
 		"limits":        func(v value) { l.Limits = d.limits(v) },
 		"packages":      orNull(func(v value) { l.Packages = d.packages(v) }),
+		"warm_start":    func(v value) { l.WarmStart = new(d.boolean(v)) },
 		"approve":       func(v value) { l.Approve = new(d.boolean(v)) },
 		"network":       func(v value) { l.Network = d.network(v) },
 		"allowed_tools": func(v value) { l.EnforceTools = new(d.oneOf(v, "enforce", "ignore") == "enforce") },

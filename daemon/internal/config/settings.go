@@ -25,6 +25,8 @@ type Layer struct {
 	EnforceTools *bool
 	// Approve holds each run until an approver allows it.
 	Approve *bool
+	// WarmStart has Python up before a script's run.
+	WarmStart *bool
 	// Each of these replaces that of a less specific level.
 	Network *Network
 	Secrets []Secret // only a skill's level has them
@@ -44,6 +46,7 @@ type Settings struct {
 	Secrets      []Secret // sorted by name
 	EnforceTools bool
 	Approve      bool
+	WarmStart    bool
 
 	networkByName, secretsByName bool
 	// What the skill's entries say themselves.
@@ -119,6 +122,9 @@ func (s *Settings) apply(l Layer) {
 	if l.Commands != nil {
 		s.Commands = *l.Commands
 	}
+	if l.WarmStart != nil {
+		s.WarmStart = *l.WarmStart
+	}
 	if l.Approve != nil {
 		s.Approve = *l.Approve
 	}
@@ -185,6 +191,9 @@ func (s Settings) Hash() string {
 	}
 	for _, v := range s.Env {
 		fmt.Fprintf(h, "env %q %q\n", v.Name, v.Value)
+	}
+	if s.WarmStart {
+		fmt.Fprint(h, "warm_start\n")
 	}
 	if s.Approve {
 		fmt.Fprint(h, "approve\n")

@@ -66,7 +66,7 @@ type Sandbox struct {
 	sandbox.Sandbox
 	Plan *mounts.Plan
 	Env  grants.Env
-	// Claim says what the pool had: hit, miss or stale. It is empty if the pool was not asked.
+	// Claim says what the pool had: hit, miss, stale or warm_start. It is empty if the pool was not asked.
 	Claim string
 	// Ephemeral is the workspace of a run that named none.
 	Ephemeral *workspace.Workspace
@@ -93,9 +93,25 @@ type recipe struct {
 
 // Provision returns the sandbox of a run. Named is its workspace, if it named one.
 func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *Base, packages Packages, named *workspace.Workspace) (*Sandbox, error) {
-	env, extras, err := p.environment(spec, base, packages)
+	r, env, err := p.recipeOf(spec, base, packages, named)
 	if err != nil {
 		return nil, err
+	}
+	s, claim := p.claim(ctx, r, spec.Record.RunID)
+	if s == nil {
+		if s, err = p.build(ctx, r, spec.Record.RunID); err != nil {
+			return nil, err
+		}
+	}
+	s.Env, s.Claim, s.recipe = env, claim, r
+	return s, nil
+}
+
+// recipeOf returns what a run's sandbox is made from, and its variables.
+func (p *Provisioner) recipeOf(spec *resolve.Spec, base *Base, packages Packages, named *workspace.Workspace) (recipe, grants.Env, error) {
+	env, extras, err := p.environment(spec, base, packages)
+	if err != nil {
+		return recipe{}, nil, err
 	}
 	extras = mountBytecode(env, extras, p.bytecode(spec, base, packages))
 	r := recipe{base: base, profile: spec.Caller.Identity.Profile, layout: spec.Layout, extras: extras, routes: spec.Network.Routes()}
@@ -107,26 +123,19 @@ func (p *Provisioner) Provision(ctx context.Context, spec *resolve.Spec, base *B
 	if named != nil {
 		r.layout.Workspace = state.FoldersOf(named)
 		if r.layout.Workspace.Home, err = homeOf(spec, named); err != nil {
-			return nil, refusal.HostError{Err: err}
+			return recipe{}, nil, refusal.HostError{Err: err}
 		}
 	}
 	if err := r.addCopies(spec); err != nil {
-		return nil, err
+		return recipe{}, nil, err
 	}
 	if spec.Lasts || spec.Request.Terminal != nil {
 		if err := p.addAgent(&r); err != nil {
-			return nil, err
+			return recipe{}, nil, err
 		}
 	}
 	r.key = keyOf(spec, r)
-	s, claim := p.claim(ctx, r, spec.Record.RunID)
-	if s == nil {
-		if s, err = p.build(ctx, r, spec.Record.RunID); err != nil {
-			return nil, err
-		}
-	}
-	s.Env, s.Claim, s.recipe = env, claim, r
-	return s, nil
+	return r, env, nil
 }
 
 // build makes a sandbox. Given a run's id, it makes an ephemeral workspace if the layout has none.
@@ -196,7 +205,10 @@ func (p *Provisioner) Release(s *Sandbox, done func()) {
 		}
 		p.discard(s)
 	})
-	p.reorder(s.recipe)
+	// Package warm orders its own.
+	if s.Claim != claimWarmStart {
+		p.reorder(s.recipe)
+	}
 }
 
 func (p *Provisioner) discard(s *Sandbox) {

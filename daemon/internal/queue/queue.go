@@ -236,6 +236,13 @@ func (q *Queue) giveUp(t *ticket, cause error) error {
 	return <-t.verdict
 }
 
+// Spare returns the memory that no run has.
+func (q *Queue) Spare() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.capacity.Memory - q.memory
+}
+
 // Load is a queue's state at one moment.
 type Load struct {
 	Running, Waiting int

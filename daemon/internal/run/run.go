@@ -22,9 +22,11 @@ import (
 	"skilld/daemon/internal/provision"
 	"skilld/daemon/internal/queue"
 	"skilld/daemon/internal/resolve"
+	"skilld/daemon/internal/warm"
 	"skilld/daemon/internal/workspace"
 	"skilld/internal/refusal"
 	"skilld/mounts"
+	"skilld/sandbox"
 )
 
 // Runner is safe for concurrent use, once its fields are set.
@@ -33,6 +35,7 @@ type Runner struct {
 	Sessions    Sessions
 	Approvals   approval.Board
 	Provisioner *provision.Provisioner
+	Warm        warm.Pool
 	// Packages is deps.Resolver.Resolve, which finds or installs the sets that a spec's
 	// manifests ask for. It is a field because an installer is a run itself.
 	Packages func(context.Context, *resolve.Spec, *provision.Base) (provision.Packages, error)
@@ -154,6 +157,7 @@ func (r *run) live(ctx context.Context, rn *Runner, streams client.Streams) (err
 	if err != nil {
 		return r.refuse(err)
 	}
+	defer r.orderStandby(rn)
 	defer leave()
 	if r.spec.LongTerminal {
 		detach, err := rn.Sessions.attachTerminal(r.spec, r.handle.cancel)
@@ -293,11 +297,15 @@ func (r *run) provisionOn(ctx context.Context, rn *Runner, b *provision.Backend)
 	if err := r.fitLimits(b); err != nil {
 		return err
 	}
+	standby := rn.Warm.Take(r.spec, r.report.Limits)
+	defer standby.Discard()
 	if r.base, err = b.Open(ctx, r.spec.Caller, r.spec.Settings.Image); err != nil {
 		return err
 	}
 	if r.packages, err = rn.Packages(ctx, r.spec, r.base); err == nil {
-		r.sandbox, err = rn.Provisioner.Provision(ctx, r.spec, r.base, r.packages, r.workspace)
+		if r.sandbox = standby.Adopt(ctx, r.spec, r.base, r.packages, r.workspace); r.sandbox == nil {
+			r.sandbox, err = rn.Provisioner.Provision(ctx, r.spec, r.base, r.packages, r.workspace)
+		}
 	}
 	if err != nil {
 		r.closeBase()
@@ -306,6 +314,13 @@ func (r *run) provisionOn(ctx context.Context, rn *Runner, b *provision.Backend)
 	rn.Provisioner.Backends.Choose(b)
 	r.noteSandbox()
 	return nil
+}
+
+// orderStandby has the next run of a script start warm, if this one ran and was not canceled.
+func (r *run) orderStandby(rn *Runner) {
+	if status := r.report.Outcome.Status; status != "" && status != sandbox.Canceled && r.report.Missing == nil {
+		rn.Warm.Order(r.spec, r.report.Limits, r.packages, r.sandbox)
+	}
 }
 
 func (r *run) noteSandbox() {

@@ -24,6 +24,8 @@ const (
 	NodePreload = Dir + "/proxy.cjs"
 	TSConfig    = Dir + "/tsconfig.json"
 	Bin         = Dir + "/bin"
+	// Warm has the sitecustomize.py of package warm.
+	Warm = Dir + "/warm"
 )
 
 var (
@@ -31,6 +33,8 @@ var (
 	nodePreload string
 	//go:embed sitecustomize.py
 	siteCustomize string
+	//go:embed warm_sitecustomize.py
+	warmSiteCustomize string
 	//go:embed npm-wrapper.sh
 	npmWrapper string
 	//go:embed npm-prepared.cjs
@@ -70,7 +74,7 @@ func WrapperNeeds(program string) string {
 func Folder(parent string, wrappers []string) (string, error) {
 	files := map[string]string{
 		"proxy.cjs": nodePreload, "tsconfig.json": "{}\n", "sitecustomize.py": siteCustomize,
-		"npm-wrapper.sh": npmWrapper, "npm-prepared.cjs": npmPrepared, "uv_wrapper.py": uvWrapper,
+		"npm-wrapper.sh": npmWrapper, "npm-prepared.cjs": npmPrepared, "uv_wrapper.py": uvWrapper, "warm/sitecustomize.py": warmSiteCustomize,
 	}
 	return store(parent, files, wrappers)
 }
@@ -107,8 +111,8 @@ func store(parent string, files map[string]string, wrappers []string) (string, e
 }
 
 func fill(dir string, files map[string]string, wrappers []string) error {
-	bin := filepath.Join(dir, "bin")
-	err := errors.Join(os.Mkdir(bin, 0o755), os.Chmod(bin, 0o755), os.Chmod(dir, 0o755))
+	bin, warm := filepath.Join(dir, "bin"), filepath.Join(dir, "warm")
+	err := errors.Join(os.Mkdir(bin, 0o755), os.Chmod(bin, 0o755), os.Mkdir(warm, 0o755), os.Chmod(warm, 0o755), os.Chmod(dir, 0o755))
 	for name, content := range files {
 		err = errors.Join(err, write(filepath.Join(dir, name), content))
 	}

@@ -89,7 +89,7 @@ type Process struct {
 	// then gets both in the order of writing, and Stderr gets nothing.
 	MergeStderr bool
 	Limits      Limits
-	// Paused, if set, returns for how long the process has waited for an approver so far.
+	// Paused, if set, returns for how long the process has waited for an approver, or for its run, so far.
 	// That time, which never passes MaxPause, does not count against its timeout.
 	Paused   func() time.Duration
 	MaxPause time.Duration
@@ -121,6 +121,9 @@ type DiskMeter interface {
 	// others write to its folders in between does not count.
 	Pause(context.Context) (exceeded bool)
 	Resume(context.Context)
+	// Restart counts only what is added from now on, for a process that was started ahead
+	// of its run. It reports false if a process started now would have other limits.
+	Restart(context.Context) (same bool)
 	// SetRoom bounds what may be added from now on, within the limit, and reports whether that binds.
 	SetRoom(ctx context.Context, room func() int64) (binds bool)
 }
