@@ -41,7 +41,7 @@ print(urllib.request.urlopen('$URL', context=ssl.create_default_context(cafile=c
 	{"Node", "node", `node -e "fetch('$URL').then(r => r.text()).then(console.log)"`},
 	{"Node with an agent", "node", `node -e "https.get('$URL', {agent: new https.Agent()}, r => r.pipe(process.stdout))"`},
 	{"Go", "go", `/tools/get $URL`},
-	{"Chromium", "chromium", `chromium --headless --no-sandbox --disable-background-networking --disable-component-update --dump-dom $URL`},
+	{"Chromium", "chromium", `chromium --headless --no-sandbox --disable-background-networking --disable-component-update --dump-dom $URL/page`},
 	{"Java", "java", `java -Xshare:auto -XX:TieredStopAtLevel=1 -cp /tools Get $URL`},
 	{"Ruby", "ruby", `ruby -ropen-uri -e "puts URI.open('$URL').read"`},
 	{"PHP", "php", `php -r "echo file_get_contents('$URL');"`},
@@ -88,7 +88,17 @@ func TestClientsReachAGrantedHostAndNoOther(t *testing.T) {
 	s.buildClients()
 	certificate := s.certificateFor("api.test", "other.test")
 	web, ssh, postgres := s.listen(), s.gitOverSSH(), s.postgres(certificate)
-	go (&http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: s.newAPI(false).Config.Handler}).
+	hello := s.newAPI(false).Config.Handler
+	handler := func(w http.ResponseWriter, r *http.Request) {
+		if !strings.HasPrefix(r.Host, "api.test:") {
+			t.Errorf("a request reached %s", r.Host)
+		}
+		if r.URL.Path == "/page" {
+			fmt.Fprintf(w, `<html><img src="https://other.test:%d/">`, web.port)
+		}
+		hello.ServeHTTP(w, r)
+	}
+	go (&http.Server{ErrorLog: log.New(io.Discard, "", 0), Handler: http.HandlerFunc(handler)}).
 		Serve(tls.NewListener(web, &tls.Config{Certificates: []tls.Certificate{certificate}})) //nolint:errcheck // it ends with the listener
 	var allow []string
 	for _, to := range []*server{web, ssh, postgres} {
@@ -160,4 +170,38 @@ for to in [("127.0.0.1", %d), ("db.test", 5432), ("Other.test.", 443), ("192.0.2
 	s.contains(s.cli(0, "audit", "--event", "connect"), "connected="+counter.Addr().String())
 	s.contains(s.Get(fmt.Sprintf("/v1/sessions/%s/ports/%d/", session.ID, counter.port)), "is granted as a server of the host")
 	s.contains(s.cli(0, "doctor"), "any TCP client")
+}
+
+func TestTheMostSpecificNetworkWins(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	all, own := s.newAPI(false), s.newAPI(false)
+	const both = `for url in $URLS; do curl -sf $url || echo no; done`
+	for _, name := range []string{"plain", "own", "shut"} {
+		s.skill("public/"+name, map[string]string{"scripts/get.sh": both})
+	}
+	s.configure(fmt.Sprintf(`env: {URLS: %s %s}
+network: {allow: [%q]}
+skills: {own: {network: {allow: [%q]}}, shut: {network: {allow: []}}}
+profiles: {offline: {network: {allow: []}}, other: {network: {allow: [%[4]q]}}}`, all.URL, own.URL, all.host, own.host))
+	const first, second, neither = "hello\nno\n", "no\nhello\n", "no\nno\n"
+	for _, test := range []struct {
+		want string
+		args []string
+	}{
+		{first, []string{"exec", both}},
+		{first, []string{"run", "plain", "get"}},
+		{second, []string{"run", "own", "get"}},
+		{first, []string{"exec", "--skill", "own", both}},
+		{neither, []string{"run", "shut", "get"}},
+		{neither, []string{"exec", "--skill", "shut", both}},
+		{neither, []string{"exec", "--profile", "offline", both}},
+		{neither, []string{"run", "--profile", "offline", "plain", "get"}},
+		{second, []string{"run", "--profile", "offline", "own", "get"}},
+		{second, []string{"exec", "--profile", "other", both}},
+	} {
+		if out, err := s.Command(test.args...).Output(); string(out) != test.want {
+			t.Errorf("%q: %q (%v), want %q", test.args, out, err, test.want)
+		}
+	}
 }

@@ -59,6 +59,7 @@ func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) erro
 	before := r.sandbox.Plan.FollowOutputs(ctx)
 	defer before.Close()
 
+	report.Unrouted = r.sandbox.RouteError()
 	outcome, err := r.runProcess(ctx, rn, process)
 
 	// As during the run, a reader that has gone is no error of the run's.
