@@ -2,10 +2,13 @@ package grants
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/tls"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"skilld/client"
 )
@@ -95,6 +99,73 @@ func TestEachSandboxHasItsOwnPlaceholderAndAuthority(t *testing.T) {
 	s.Wait()
 	if left, _ := filepath.Glob(s.Dir + "/state/authorities/*"); len(left) > 0 {
 		t.Errorf("left behind: %s", left)
+	}
+}
+
+func TestEveryClientTrustsTheSandboxsAuthority(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.withHosts("api.test")
+	s.buildClients()
+	web, hello := s.listen(), s.newAPI(false).Config.Handler
+	server := &http.Server{ErrorLog: log.New(io.Discard, "", 0), TLSConfig: &tls.Config{Certificates: []tls.Certificate{s.certificateFor("api.test")}}}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, password, _ := r.BasicAuth(); password != key && r.URL.Query().Get("key") != key {
+			w.Header().Set("WWW-Authenticate", "Basic")
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		r.Header.Del("Authorization")
+		hello.ServeHTTP(w, r)
+	})
+	go server.ServeTLS(web, "", "") //nolint:errcheck // it ends with the listener
+	// With no ca_file, as for a public host: skilld trusts the server, and the sandbox does not.
+	s.Env = append(s.Env, "SSL_CERT_FILE="+s.Dir+"/ca.pem")
+	host := fmt.Sprint("api.test:", web.port)
+	s.configure(fmt.Sprintf(`
+limits: {timeout: 5m}
+mounts: [{host_path: tools, container_path: /tools}]
+skills: {keyed: {commands: true, network: {allow: [%q, %q]}, secrets: {KEY: {env: TEST_KEY, hosts: [%[1]q]}}}}`, host, web.Addr().String()))
+	s.skill("public/keyed", nil)
+	s.Start()
+	for _, c := range clients {
+		url := map[string]string{"git": "https://me:$KEY@" + host}
+		if !strings.Contains(c.command, "$URL") {
+			continue
+		}
+		t.Run(c.name, func(t *testing.T) {
+			needProgram(t, c.program)
+			command := noProxy + "URL=" + cmp.Or(url[c.program], "https://"+host+"/?key=$KEY") + "; " + c.command
+			if result := s.execute(client.Request{Skill: "keyed", Command: command}); !strings.Contains(result.Stdout, "hello") {
+				t.Errorf("got %+v", result)
+			}
+		})
+	}
+	count := "grep -c BEGIN /etc/ssl/certs/ca-certificates.crt"
+	s.wantOutput(s.execute(client.Request{Skill: "keyed", Command: "echo $(($(" + count + ") - 1))"}), s.execute(client.Request{Command: count}).Stdout)
+	s.contains(s.execute(client.Request{Skill: "keyed", Command: "curl -f -d $KEY https://" + host}).Hint, "KEY holds a placeholder", host)
+}
+
+func TestAuthoritiesOfADeadSkilldAreRemoved(t *testing.T) {
+	s := newSite(t)
+	s.configure("sessions: {max: 1}\n" + injectedEntry(s.newSecureAPI(tellKey), "commands: true"))
+	s.skill("public/keyed", nil)
+	s.Start()
+	_, err := s.OpenSession(t.Context(), client.SessionRequest{Skill: "keyed"})
+	s.check(err)
+	folders, _ := filepath.Glob(s.Dir + "/state/authorities/*")
+	remains := func() bool {
+		s.check(os.Chtimes(folders[0], time.Time{}, time.Now().Add(-time.Hour)))
+		s.cli(0, "exec", "true")
+		_, err := os.Stat(folders[0])
+		return err == nil
+	}
+	if len(folders) != 1 || !remains() {
+		t.Fatalf("of %q, the session's is gone", folders)
+	}
+	s.check(s.Process.Kill())
+	if s.Wait(); remains() {
+		t.Error("it was left behind")
 	}
 }
 

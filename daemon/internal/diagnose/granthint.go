@@ -48,7 +48,7 @@ func (e *ending) proxyHints() (hints []string) {
 		first := e.Traffic.Failures[0]
 		hints = append(hints, fmt.Sprintf("The connection to %q is allowed, but failed: %s.", first.Target, first.Cause))
 	}
-	return hints
+	return append(hints, e.placeholderHints()...)
 }
 
 // missed reports whether the hint already says that a command kept this grant from a script.

@@ -1,10 +1,13 @@
 package diagnose
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"skilld/daemon/internal/config"
 	"skilld/daemon/internal/proxy"
+	"skilld/sandbox"
 )
 
 // checkSecrets points to injection where a script holds a secret, and finds the hosts of
@@ -17,11 +20,29 @@ func checkSecrets(settings config.Settings, found *findings) {
 				"add `hosts: %s` to it, and the sandbox gets a placeholder", secret.Name, exampleHosts(allowed))
 		}
 		for _, host := range secret.Hosts {
-			if !slices.ContainsFunc(allowed, host.Overlaps) {
+			if !settings.Network.Ask && !slices.ContainsFunc(allowed, host.Overlaps) {
 				found.add(levelWarning, secret.String(), "the secret %s is for %s, but hosts grants no network; add that to the skill's network.allow", secret.Name, host)
 			}
 		}
 	}
+}
+
+// placeholderHints explain a failed run that reached a server, but in no request that could be given a secret.
+func (e *ending) placeholderHints() []string {
+	reached, injected := e.Traffic.Connections, func(c proxy.Connection) bool { return c.Injected > 0 }
+	if e.Outcome.Status != sandbox.Failed || len(e.Secrets.Injected) == 0 || len(reached) == 0 || len(e.Traffic.Denials)+len(e.Traffic.Failures) > 0 || slices.ContainsFunc(reached, injected) {
+		return nil
+	}
+	secret := e.Secrets.Injected[0]
+	return []string{fmt.Sprintf("No request was given a secret. %s holds a placeholder, which becomes the key only in a header or the query of a request to %s.",
+		secret.Name, strings.Join(hostsOf(secret.Hosts), " or "))}
+}
+
+func hostsOf(grants []proxy.Grant) (hosts []string) {
+	for _, grant := range grants {
+		hosts = append(hosts, grant.String())
+	}
+	return hosts
 }
 
 // secretKeys returns a secret as the configuration has it.
@@ -30,12 +51,8 @@ func secretKeys(s config.Secret) map[string]any {
 	if s.File != "" {
 		keys = map[string]any{"file": s.File}
 	}
-	var hosts []string
-	for _, host := range s.Hosts {
-		hosts = append(hosts, host.String())
-	}
 	if s.Injected() {
-		keys["hosts"] = hosts
+		keys["hosts"] = hostsOf(s.Hosts)
 	}
 	if s.PlainHTTP {
 		keys["plain_http"] = true
@@ -47,5 +64,5 @@ func exampleHosts(allowed []proxy.Grant) string {
 	if len(allowed) != 1 || allowed[0].Broad() {
 		return flowList([]string{"HOST:443"})
 	}
-	return flowList([]string{allowed[0].String()})
+	return flowList(hostsOf(allowed))
 }

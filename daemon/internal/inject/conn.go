@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"skilld/daemon/internal/proxy"
@@ -43,11 +44,18 @@ func (in *Injector) ServeConn(ctx context.Context, script net.Conn, fromScript i
 		}
 	}
 	transport := server.transport()
+	var served atomic.Bool
 	_ = (&http.Server{
-		Handler:     http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { in.Forward(w, r, d, secure, transport) }),
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			served.Store(true)
+			in.Forward(w, r, d, secure, transport)
+		}),
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ErrorLog:    silent(), MaxHeaderBytes: maxHeader, ReadHeaderTimeout: time.Minute, DisableGeneralOptionsHandler: true,
 	}).Serve(&oneConn{ctx: ctx, conn: conn, address: conn.LocalAddr()})
+	if !secure && !served.Load() {
+		d.Note(proxy.Failure("it is a host of an injected secret, and so takes only HTTP"))
+	}
 }
 
 // silent keeps what a script or a server sent out of the daemon's log.
@@ -103,16 +111,8 @@ func (s *serverConns) negotiate(offered []string) []string {
 	return s.protocols
 }
 
-func (s *serverConns) dial() (net.Conn, error) {
-	conn, err := s.to.Open(s.ctx)
-	if err == nil {
-		context.AfterFunc(s.ctx, func() { conn.Close() })
-	}
-	return conn, err
-}
-
 func (s *serverConns) dialTLS() (*tls.Conn, error) {
-	plain, err := s.dial()
+	plain, err := s.to.Open(s.ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +143,7 @@ func (s *serverConns) nextTLS(context.Context, string, string) (net.Conn, error)
 // transport keeps to one connection at a time, which is what the proxy's budget of descriptors allows.
 func (s *serverConns) transport() *http.Transport {
 	return &http.Transport{
-		DialContext:    func(context.Context, string, string) (net.Conn, error) { return s.dial() },
+		DialContext:    func(context.Context, string, string) (net.Conn, error) { return s.to.Open(s.ctx) },
 		DialTLSContext: s.nextTLS, ForceAttemptHTTP2: true, MaxConnsPerHost: 1,
 		HTTP2:              &http.HTTP2Config{StrictMaxConcurrentRequests: true, MaxReceiveBufferPerStream: streamWindow},
 		DisableCompression: true, MaxResponseHeaderBytes: 4 * maxHeader,

@@ -12,17 +12,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/klauspost/compress/zstd"
-
 	"skilld/daemon/internal/proxy"
 )
 
-const (
-	// maxRequests bounds the memory of one run's HTTP/2 streams.
-	maxRequests = 256
-	// maxZstdWindow is what RFC 9659 allows in HTTP.
-	maxZstdWindow = 8 << 20
-)
+// maxRequests bounds the memory of one run's HTTP/2 streams.
+const maxRequests = 256
 
 // Forward passes one request on to the destination, with the secrets that are for it.
 // The transport leads there and nowhere else, and verifies the server if secure is set.
@@ -107,7 +101,7 @@ func askForReadable(header http.Header) {
 	}
 }
 
-// decode undoes the compression of a server that uses it unasked.
+// decode undoes the compression of a server that uses it unasked. Other encodings can take megabytes for each stream.
 func decode(response *http.Response) (err error) {
 	if encoding := cmp.Or(response.Header.Get("Grpc-Encoding"), "identity"); encoding != "identity" {
 		return unreadable("its gRPC messages are compressed")
@@ -121,10 +115,8 @@ func decode(response *http.Response) (err error) {
 		decoded, err = gzip.NewReader(response.Body)
 	case "deflate":
 		decoded, err = zlib.NewReader(response.Body)
-	case "zstd":
-		decoded, err = zstd.NewReader(response.Body, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 	default:
-		return unreadable("its Content-Encoding is not gzip, deflate or zstd")
+		return unreadable("its Content-Encoding is neither gzip nor deflate")
 	}
 	if err != nil {
 		return unreadable("it does not have the Content-Encoding that it names")

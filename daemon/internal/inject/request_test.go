@@ -120,6 +120,15 @@ func TestPlainHTTP(t *testing.T) {
 	}
 }
 
+func TestOtherProtocolsAreExplained(t *testing.T) {
+	f := newFixture(t, tellToken)
+	conn := f.tunnel("api.example.com:443")
+	fmt.Fprint(conn, "SSH-2.0-OpenSSH\r\n")
+	_, _ = io.ReadAll(conn)
+	f.wantNote(f.proxy.Close().Failures, "takes only HTTP")
+	f.want(f.dials.Load(), 0)
+}
+
 func TestWholeHTTPSURLSentToTheProxy(t *testing.T) {
 	f := newFixture(t, tellToken)
 	conn := must(net.Dial("tcp", f.address))

@@ -20,8 +20,6 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
-
-	"github.com/klauspost/compress/zstd"
 )
 
 func stars(text string) string { return strings.Repeat("*", len(text)) }
@@ -69,7 +67,6 @@ func TestCompressedEchoes(t *testing.T) {
 	encoders := map[string]func(io.Writer) io.WriteCloser{
 		"gzip":    func(w io.Writer) io.WriteCloser { return gzip.NewWriter(w) },
 		"deflate": func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) },
-		"zstd":    func(w io.Writer) io.WriteCloser { return must(zstd.NewWriter(w)) },
 	}
 	f := newFixture(t, func(w http.ResponseWriter, r *http.Request) {
 		encoding, out := r.Header.Get("X-Encoding"), io.Writer(w)
@@ -84,7 +81,7 @@ func TestCompressedEchoes(t *testing.T) {
 		response := f.do(f.client(true), request(api, "X-Encoding", encoding, "Accept-Encoding", "br, gzip"))
 		f.want(response.text+response.Header.Get("Content-Encoding"), "identity "+placeholder)
 	}
-	for _, encoding := range []string{"br", "gzip, gzip", "x-gzip"} {
+	for _, encoding := range []string{"br", "zstd", "gzip, gzip", "x-gzip"} {
 		f.want(f.do(f.client(true), request(api, "X-Encoding", encoding)).StatusCode, 502)
 	}
 	f.wantNote(f.proxy.Close().Failures, "cannot be searched for the secret")

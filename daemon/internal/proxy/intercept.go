@@ -76,13 +76,13 @@ func (d *Destination) Loopback() bool {
 // Roots are the authorities that may vouch for it. Nil means the host's.
 func (d *Destination) Roots() *x509.CertPool { return d.proxy.Roots }
 
-// Open connects to it, which is recorded and counted as any connection is.
+// Open connects to it, which is recorded and counted as any connection is. The connection ends with ctx.
 func (d *Destination) Open(ctx context.Context) (net.Conn, error) {
 	conn, reader, err := d.proxy.open(ctx, d.route)
 	if err != nil {
 		return nil, err
 	}
-	return bufferedConn{conn, reader}, nil
+	return withContext(ctx, bufferedConn{conn, reader}, func() {}), nil
 }
 
 // Note puts an error in the report, as a denial or a failure.
