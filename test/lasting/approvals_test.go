@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -353,4 +355,22 @@ func TestTimeoutStopsWhileARunWaits(t *testing.T) {
 			t.Errorf("%+v", result)
 		}
 	}
+}
+
+func TestNetworkAsks(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "reached") }))
+	t.Cleanup(server.Close)
+	// The grant opens the address, but not the name that leads to it.
+	address := server.Listener.Addr().String()
+	name := strings.Replace(address, "127.0.0.1", "localhost", 1)
+	s := serveApprovals(t, fmt.Sprintf("upstream_proxy: none\nnetwork: {ask: true, allow: [%q, %q]}", address, strings.Replace(address, "127.0.0.1", "[::1]", 1)))
+	id := s.submit(`for i in 1 2; do (exec 3<>/dev/tcp/127.0.0.1/13128; printf 'GET http://` + name + `/ HTTP/1.0\r\n\r\n' >&3; tail -n 1 <&3); done
+		exec 3<>/dev/tcp/db.invalid/5432 && cat <&3`)
+	s.answer("connect", name, allow)
+	s.answer("connect", "db.invalid:5432", deny)
+	result := s.end(id).Result
+	if result.Stdout != "reachedreached" || len(result.Denials) != 1 {
+		t.Fatalf("%+v", result)
+	}
+	s.contains(result.Hint, `"db.invalid:5432" was refused: network.ask: an approver denied it`)
 }

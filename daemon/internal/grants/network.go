@@ -2,6 +2,7 @@ package grants
 
 import (
 	"cmp"
+	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"errors"
@@ -27,19 +28,21 @@ type Network struct {
 	Authorities []byte
 
 	allow    []proxy.Grant
+	asks     bool
 	upstream string
+	approve  func(ctx context.Context, target string) error
 }
 
 // NewNetwork returns nil when no host is granted. Upstream is the key upstream_proxy.
 func NewNetwork(granted config.Network, upstream string) (*Network, error) {
-	if len(granted.Allow) == 0 {
+	if !granted.Any() {
 		return nil, nil
 	}
 	authorities, err := readCertificates(granted.CAFile)
 	if err != nil {
 		return nil, refusal.HostError{Err: refusal.Invalid.Errorf("invalid_config", "ca_file %s: %w", granted.CAFile, err)}
 	}
-	return &Network{Authorities: authorities, allow: granted.Allow, upstream: upstream}, nil
+	return &Network{Authorities: authorities, allow: granted.Allow, asks: granted.Ask, upstream: upstream}, nil
 }
 
 // readCertificates leaves out all else in a PEM file, such as a private key.
@@ -87,7 +90,21 @@ func (n *Network) Routes() []sandbox.Route {
 	if n == nil {
 		return nil
 	}
-	return append([]sandbox.Route{}, proxy.Routes(n.allow)...)
+	routes := append([]sandbox.Route{}, proxy.Routes(n.allow)...)
+	if n.asks {
+		routes = append(routes, sandbox.Route{Host: "*", Port: sandbox.AnyPort})
+	}
+	return routes
+}
+
+// WithApprover returns a network that leaves to approve the hosts that it does not grant, if it has `ask`.
+func (n *Network) WithApprover(approve func(ctx context.Context, target string) error) *Network {
+	if n == nil || !n.asks {
+		return n
+	}
+	with := *n
+	with.approve = approve
+	return &with
 }
 
 // Serve gives a process its proxy, which must be stopped. The
@@ -100,6 +117,7 @@ func (n *Network) Serve(process *sandbox.Process, profile string, secrets Secret
 	}
 	redactHost := func(host string) string { return secrets.Lower().String(secrets.String(host)) }
 	options := proxy.Options{Allow: n.allow, Tenant: profile, Connections: sandbox.ProxyConnections, Upstream: upstreamProxy(n.upstream)}
+	options.Ask = n.approve
 	options.OnConnect = func(c proxy.Connection) error {
 		return onConnect(proxy.Connection{Target: redactHost(c.Target), Address: c.Address})
 	}

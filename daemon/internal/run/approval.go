@@ -104,7 +104,7 @@ func (r *run) startAsking(ctx context.Context, rn *Runner, process *sandbox.Proc
 	case r.hosts != nil:
 		// A session's lifetime goes on meanwhile.
 		r.hosts.askers.add(asker)
-		r.sandbox.Plan.SetApprover(&r.hosts.askers)
+		r.askThrough(&r.hosts.askers)
 		return &r.hosts.askers, asker.Close
 	case r.inside:
 		askers := &r.guestOf.askers
@@ -114,15 +114,18 @@ func (r *run) startAsking(ctx context.Context, rn *Runner, process *sandbox.Proc
 		return nil, func() { askers.close(asker) }
 	}
 	process.Paused, process.MaxPause = asker.Waited, asker.MaxWait
-	r.sandbox.Plan.SetApprover(asker)
+	r.askThrough(asker)
 	return asker, asker.Close
 }
 
-// askHost is a proxy's way to ask.
-func askHost(a approver) func(context.Context, string) error {
-	return func(ctx context.Context, target string) error {
+// askThrough gives an approver to the run's gates, and to the proxy that it is about to get.
+func (r *run) askThrough(a approver) {
+	r.sandbox.Plan.SetApprover(a)
+	spec := *r.spec
+	spec.Network = spec.Network.WithApprover(func(ctx context.Context, target string) error {
 		return a.Wait(ctx, approval.Connect, target, proxy.AskRule)
-	}
+	})
+	r.spec = &spec
 }
 
 // sessionAskers ask for a session's sandbox. Nothing tells which command a process is of, so

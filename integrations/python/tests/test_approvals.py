@@ -1,15 +1,18 @@
 import asyncio
 import json
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
-from conftest import WORK, serve
 from skilld import Client, ForbiddenError
+
+from conftest import WORK, serve
 
 
 @pytest.fixture
-def callers(binary, socket, tmp_path):
+def callers(binary: str, socket: Path, tmp_path: Path) -> Iterator[tuple[Client, Client]]:
     for name in ("agent", "lead"):
         (tmp_path / name).write_text(name)
     rules = [{"operations": ["write"], "paths": ["/**/*.md"], "mode": "interrupt"}]
@@ -25,7 +28,7 @@ def callers(binary, socket, tmp_path):
         yield agent, lead
 
 
-def test_an_approver_decides_what_a_run_waits_for(callers):
+def test_an_approver_decides_what_a_run_waits_for(callers: tuple[Client, Client]) -> None:
     agent, lead = callers
     run = agent.submit(command="echo >a.md; echo >b.md; ls")
     [asked] = lead.approvals(wait=20)
@@ -33,13 +36,15 @@ def test_an_approver_decides_what_a_run_waits_for(callers):
     with pytest.raises(ForbiddenError):
         agent.decide(asked.id, "allow")
     lead.decide(asked.id, "allow", scope="rule")
-    assert agent.wait(run.id).result.stdout == "a.md\nb.md\n"
+    result = agent.wait(run.id).result
+    assert result
+    assert result.stdout == "a.md\nb.md\n"
 
 
-def test_a_file_write_waits_too(callers):
+def test_a_file_write_waits_too(callers: tuple[Client, Client]) -> None:
     agent, lead = callers
 
-    async def deny():
+    async def deny() -> None:
         async with lead.as_async() as client:
             [asked] = await client.approvals(wait=20)
             await client.decide(asked.id, "deny", reason="because")

@@ -180,7 +180,10 @@ class AsyncClient:
         self, workspace: str, path: str, *, max_size: int | None = None
     ) -> AsyncGenerator[bytes, None]:
         async with self._open(
-            "GET", wire.route("workspaces", workspace, "files"), params={"path": path}, timeout=wire.RUN_TIMEOUT
+            "GET",
+            wire.route("workspaces", workspace, "files"),
+            params={"path": path},
+            timeout=wire.RUN_TIMEOUT,
         ) as answer:
             wire.check_size(answer, path, max_size)
             async for chunk in answer.aiter_bytes():
@@ -190,11 +193,15 @@ class AsyncClient:
         self, workspace: str, path: str, content: str | bytes | AsyncIterable[bytes]
     ) -> FileInfo:
         url = wire.route("workspaces", workspace, "files")
-        return await self._call(FileInfo, "PUT", url, params={"path": path}, content=content, timeout=wire.RUN_TIMEOUT)
+        return await self._call(
+            FileInfo, "PUT", url, params={"path": path}, content=content, timeout=wire.RUN_TIMEOUT
+        )
 
     async def delete_file(self, workspace: str, path: str, *, recursive: bool = False) -> None:
         url = wire.route("workspaces", workspace, "files")
-        await self._send("DELETE", url, params={"path": path, "recursive": recursive}, timeout=wire.RUN_TIMEOUT)
+        await self._send(
+            "DELETE", url, params={"path": path, "recursive": recursive}, timeout=wire.RUN_TIMEOUT
+        )
 
     async def stat(self, workspace: str, path: str) -> FileInfo:
         return await self._call(

@@ -213,14 +213,21 @@ class Client:
         self, workspace: str, path: str, *, max_size: int | None = None
     ) -> Generator[bytes, None, None]:
         """Reads a file in pieces."""
-        with self._open("GET", wire.route("workspaces", workspace, "files"), params={"path": path}, timeout=wire.RUN_TIMEOUT) as answer:
+        with self._open(
+            "GET",
+            wire.route("workspaces", workspace, "files"),
+            params={"path": path},
+            timeout=wire.RUN_TIMEOUT,
+        ) as answer:
             wire.check_size(answer, path, max_size)
             yield from answer.iter_bytes()
 
     def write_file(self, workspace: str, path: str, content: str | bytes | Iterable[bytes]) -> FileInfo:
         """Creates or replaces a file at once, and the folders above it."""
         url = wire.route("workspaces", workspace, "files")
-        return self._call(FileInfo, "PUT", url, params={"path": path}, content=content, timeout=wire.RUN_TIMEOUT)
+        return self._call(
+            FileInfo, "PUT", url, params={"path": path}, content=content, timeout=wire.RUN_TIMEOUT
+        )
 
     def delete_file(self, workspace: str, path: str, *, recursive: bool = False) -> None:
         """Removes a file or a folder, which must be empty unless `recursive` is set."""
