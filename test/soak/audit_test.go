@@ -17,7 +17,9 @@ type auditor struct {
 	t  *testing.T
 	mu sync.Mutex
 
-	running              map[string]bool   // by id
+	running map[string]bool // by id
+	// ended is set under kills. One between a run's marker and its start leaves only an end.
+	ended                map[string]bool
 	told, recorded       map[string]ending // by token
 	records, interrupted int
 }
@@ -25,8 +27,11 @@ type auditor struct {
 // ending is a run's, or with no status an upload's. A client that hung up knows no id.
 type ending struct{ id, status string }
 
-func followAudit(t *testing.T, d daemon) *auditor {
+func followAudit(t *testing.T, d daemon, underKills bool) *auditor {
 	a := &auditor{t: t, running: map[string]bool{}, told: map[string]ending{}, recorded: map[string]ending{}}
+	if underKills {
+		a.ended = map[string]bool{}
+	}
 	cmd := d.Command("audit", "--follow", "--json")
 	out, err := cmd.StdoutPipe()
 	// It warns of a torn line, and of a file that it missed.
@@ -66,7 +71,11 @@ func (a *auditor) read(line []byte) {
 		a.running[r.RunID] = true
 		return
 	case "run_end":
-		if !a.running[r.RunID] || r.Status == "error" {
+		startless := r.Status == "interrupted" && a.ended != nil && !a.ended[r.RunID]
+		if a.ended != nil {
+			a.ended[r.RunID] = true
+		}
+		if !a.running[r.RunID] && !startless || r.Status == "error" {
 			a.t.Errorf("a run has failed, ended twice or never started: %s", line)
 		}
 		if delete(a.running, r.RunID); r.Status == "interrupted" {

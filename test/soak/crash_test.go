@@ -24,7 +24,7 @@ const killClients = 6
 
 func TestKills(t *testing.T) {
 	d := start(t)
-	w := &workload{daemon: d, audit: followAudit(t, d), limit: math.MaxInt64}
+	w := &workload{daemon: d, audit: followAudit(t, d, true), limit: math.MaxInt64}
 	random, began := rand.New(rand.NewPCG(1, 2)), time.Now()
 	uploads, recovered := 0, 0
 	for round := 0; round < *kills && !t.Failed(); round++ {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"flag"
 	"math"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"syscall"
@@ -28,7 +30,7 @@ type fifth struct{ leastHeap, mostResident int }
 
 func TestMixedRuns(t *testing.T) {
 	d := start(t)
-	w := &workload{daemon: d, audit: followAudit(t, d), limit: int64(*runs)}
+	w := &workload{daemon: d, audit: followAudit(t, d, false), limit: int64(*runs)}
 	// The first run, session and gate each leave something that the daemon keeps.
 	session, err := d.OpenSession(t.Context(), client.SessionRequest{})
 	if err == nil {
@@ -102,6 +104,9 @@ func settled(d daemon, nth int) (now resources) {
 		now = d.leftBy(d.Process.Pid)
 		now.processes = len(d.Descendants())
 		now.descriptors, now.goroutines = d.Metric("process_open_fds"), d.Metric("go_goroutines")
+		// The audit log keeps up to eight markers open for later runs.
+		spares, _ := os.ReadDir(filepath.Join(d.Dir, "state/audit/running"))
+		now.descriptors -= min(len(spares), 8)
 		last.goroutines = now.goroutines
 		return now == last && now.processes+now.containers == 0
 	})
