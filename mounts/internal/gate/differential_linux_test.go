@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/gob"
 	"errors"
 	"flag"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -32,7 +34,7 @@ var (
 )
 
 // roundLength operations share one list of rules, one folder and one sandbox.
-const roundLength = 500
+const roundLength = 1000
 
 type operation struct {
 	Kind, Path, To, Text string
@@ -162,13 +164,20 @@ func randomRules(rng *rand.Rand) []string {
 
 // randomOperation mostly names paths that exist, or that could be made.
 func randomOperation(rng *rand.Rand, m *model, kinds []string) operation {
-	existing, folders := m.sorted()
+	existing := m.paths
+	folder := func() string { // or a symlink; renames nest them deeper still
+		for {
+			if p := pick(rng, existing...); m.files[p].kind != 'f' && strings.Count(p, "/") <= 4 {
+				return p
+			}
+		}
+	}
 	randomPath := func(percentNew int) string {
 		switch n := rng.IntN(100); {
 		case n < 5:
 			return pick(rng, existing...) + "/" + pick(rng, modelNames...)
 		case n < percentNew || len(existing) == 1:
-			return pick(rng, folders...) + "/" + pick(rng, modelNames...)
+			return folder() + "/" + pick(rng, modelNames...)
 		}
 		return pick(rng, existing[1:]...)
 	}
@@ -187,7 +196,7 @@ func randomOperation(rng *rand.Rand, m *model, kinds []string) operation {
 	case "exchange":
 		o.To = randomPath(10)
 	case "list":
-		o.Path = pick(rng, o.Path, pick(rng, folders...))
+		o.Path = pick(rng, o.Path, folder())
 	}
 	return o
 }
@@ -199,6 +208,7 @@ var (
 
 func TestDifferential(t *testing.T) {
 	needFUSE(t)
+	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	var (
 		mu      sync.Mutex
 		tally   = map[string]int{}
@@ -222,7 +232,7 @@ func TestDifferential(t *testing.T) {
 	}
 	workers.Wait()
 	t.Logf("%d rule lists: %v", tally["rounds"], tally)
-	if tally["rounds"] < 40 {
+	if tally["rounds"] < 20 {
 		return
 	}
 	for _, kind := range scriptKinds {
@@ -237,11 +247,18 @@ func TestDifferential(t *testing.T) {
 	}
 }
 
+func (m *model) loops(o operation) bool {
+	_, errno := m.resolve(o.Path, followsLink(o.Kind))
+	_, toErrno := m.resolve(cmp.Or(o.To, "/w"), false)
+	return errno == syscall.ELOOP || toErrno == syscall.ELOOP
+}
+
 // script is a round's operations, with what the model says of each.
 type script struct {
 	ruled, free *model // the same files, under the rules and under none
 	operations  []operation
 	want        []outcome
+	count       int // of those through the gate, without the waits for it
 	// watched says that the kernel caches, and so learns of the host's changes a moment late.
 	watched, behind bool
 }
@@ -257,6 +274,7 @@ func (s *script) throughGate(o operation) {
 		s.behind = false
 	}
 	s.add(o, s.ruled.apply(o))
+	s.count++
 }
 
 // onHost adds a change that no rule governs, unless it would fail.
@@ -293,8 +311,9 @@ func differentialRound(t *testing.T, round int) (tally map[string]int) {
 	g := newGate(t, rules...)
 	g.noPassthrough, g.cacheTime = round%2 == 1, time.Hour
 	s := &script{free: newModel(), watched: true}
-	switch round % 16 {
-	case 0, 1:
+	// These rounds take four times the requests.
+	switch round % 50 {
+	case 1:
 		g.Budget.watches = budget.NewPool(budget.Size{Most: 4, Shared: 100}).Account("")
 	case 2:
 		g.Budget.instances, s.watched = budget.NewPool(budget.Size{}).Account(""), false
@@ -307,13 +326,17 @@ func differentialRound(t *testing.T, round int) (tally map[string]int) {
 		}
 	}
 	s.ruled = s.free.under(rules)
-	tally = map[string]int{"rounds": 1, "through the gate": roundLength}
-	for range roundLength {
+	tally = map[string]int{"rounds": 1}
+	for s.count < roundLength {
 		if rng.IntN(6) == 0 {
 			s.onHost(randomOperation(rng, s.free, hostKinds))
 		}
-		s.throughGate(randomOperation(rng, s.free, scriptKinds))
+		// A loop of symlinks takes forty requests, so a few will do.
+		if o := randomOperation(rng, s.free, scriptKinds); !s.free.loops(o) || rng.IntN(20) == 0 {
+			s.throughGate(o)
+		}
 	}
+	tally["through the gate"] = s.count
 
 	var in, out bytes.Buffer
 	var got []outcome
@@ -324,7 +347,7 @@ func differentialRound(t *testing.T, round int) (tally map[string]int) {
 	for i, o := range s.operations {
 		switch {
 		case got[i] != s.want[i]:
-			t.Fatalf("under %q, operation %d gave %q; want %q. The last ones were:\n%+v", rules, i, got[i], s.want[i], s.operations[max(i-8, 0):i+1])
+			t.Fatalf("under %q, operation %d gave %q; want %q. The last ones were:\n%#v", rules, i, got[i], s.want[i], s.operations[max(i-8, 0):i+1])
 		case o.Around:
 			tally[o.Kind+" by the host"]++
 		case got[i].Errno == 0:

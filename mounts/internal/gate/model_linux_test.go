@@ -44,19 +44,18 @@ func (m *modelTree) set(p string, f *modelFile) {
 	}
 }
 
-// sorted returns all paths, and those that may lead further.
-func (m *modelTree) sorted() (all, folders []string) {
-	return m.paths, slices.DeleteFunc(slices.Clone(m.paths), func(p string) bool { return m.files[p].kind == 'f' })
-}
-
 type modelFile struct {
 	kind byte // 'f', 'd' or 'l'
 	data string
 	mode uint32
 }
 
-// modelNames has a name of each kind that the random patterns can tell apart.
-var modelNames = []string{"a", "b", ".env", "x.key", "[\n\xff*"}
+var (
+	// modelNames are those of the files.
+	modelNames = []string{"a", "b", ".env", "x.key", "[\n\xff*"}
+	// witnessNames has a name of each kind that the random patterns can tell apart.
+	witnessNames = append([]string{"c"}, modelNames...)
+)
 
 func matchNames(pattern, names []string) bool {
 	if len(pattern) == 0 {
@@ -82,7 +81,7 @@ func (m *model) may(op, p string) bool {
 }
 
 func (m *model) allowsBeneath(dir string, depth int) bool {
-	return depth > 0 && slices.ContainsFunc(modelNames, func(name string) bool {
+	return depth > 0 && slices.ContainsFunc(witnessNames, func(name string) bool {
 		p := dir + "/" + name
 		return m.may("r", p) || m.may("w", p) || m.allowsBeneath(p, depth-1)
 	})
