@@ -19,7 +19,7 @@ var backend = flag.String("backend", "native", "native, docker or containerd")
 const config = `version: 1
 commands: true
 limits: {memory: 128MiB, output: 16KiB, timeout: 10m}
-capacity: {runs: 16, wait: 5m}
+capacity: {runs: 6, wait: 5m}
 sessions: {max: 64}
 results: {count: 500}
 audit: {max_size: 8MiB, keep: 4}

@@ -13,7 +13,7 @@ import (
 	"skilld/client"
 )
 
-// kind is what a run does after `cat`, which prints the run's own token.
+// kind is what a run does after it has printed its stdin, which is its own token.
 type kind struct {
 	share   int
 	command string
@@ -23,7 +23,7 @@ type kind struct {
 }
 
 var (
-	plain    = kind{share: 26, status: client.StatusOK}
+	plain    = kind{share: 40, status: client.StatusOK}
 	output   = kind{share: 2, command: "echo $T >../outputs/$T", status: client.StatusOK}
 	gated    = kind{share: 2, status: client.StatusOK} // the skill's script, under a rule
 	canceled = kind{share: 2, command: "sleep 60", status: client.StatusCanceled}
@@ -41,6 +41,9 @@ var (
 	}, sessionKinds...)
 	overDisk = kind{share: 1, command: "truncate -s 900M a b", status: client.StatusDiskLimit, hint: "disk"}
 )
+
+// echo is `cat` at the cost of no process.
+const echo = `read -r; printf %s "$REPLY"; `
 
 func pick(random *rand.Rand, from []*kind) *kind {
 	for {
@@ -115,7 +118,7 @@ func newRun(n int64, k *kind, workspace, exported string) *run {
 	} else if workspace == "" {
 		alone = fmt.Sprintf(": >%[1]s; [ %[1]s = * ]", exported)
 	}
-	r.request.Command = fmt.Sprintf(`T=%s; [ "$SESSION" = '%s' ] || exit 98; %s || exit 99; cat; %s`, r.token, exported, alone, k.command)
+	r.request.Command = fmt.Sprintf(`T=%s; [ "$SESSION" = '%s' ] || exit 98; %s || exit 99; %s%s`, r.token, exported, alone, echo, k.command)
 	return r
 }
 
@@ -127,7 +130,7 @@ func (w *workload) session(ctx context.Context, n int64, random *rand.Rand, work
 	}
 	w.sessions.Add(1)
 	first := &run{kind: &plain, token: fmt.Sprintf("token%dx", n)}
-	first.request = client.Request{Session: session.ID, Stdin: first.token, Command: "cat; export SESSION=" + first.token + []string{"", "; sleep 600 &"}[n%2]}
+	first.request = client.Request{Session: session.ID, Stdin: first.token, Command: echo + "export SESSION=" + first.token + []string{"", "; sleep 600 &"}[n%2]}
 	err = w.send(ctx, first, false)
 	for range random.IntN(8) {
 		if err != nil {
