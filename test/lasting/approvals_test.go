@@ -250,6 +250,17 @@ func TestApproveHoldsNoCapacity(t *testing.T) {
 	go func() { opened <- errorOf(s.OpenSession(ctx, client.SessionRequest{Skill: "deploy"})) }()
 	s.answer("session", "/mnt/skills/public/deploy", deny)
 	s.refused(<-opened, "approval_denied")
+	go func() { opened <- errorOf(s.OpenSession(ctx, client.SessionRequest{Skill: "deploy"})) }()
+	s.answer("session", "/mnt/skills/public/deploy", allow)
+	must(0, <-opened)(t)
+	session := must(s.Sessions(ctx))(t).Sessions[0].ID
+	id = submit(client.Request{Command: "echo inside", Session: session})
+	s.answer("run", "/mnt/skills/public/deploy", allow)
+	s.contains(s.end(id).Result.Stdout, "inside")
+	id = submit(client.Request{Command: "true", Session: session})
+	s.next("run", "/mnt/skills/public/deploy")
+	must(0, s.EndSession(ctx, session))(t)
+	s.refused(s.end(id).Error, "approval_denied", "ended")
 }
 
 func TestApprovalInASessionIsForOneRun(t *testing.T) {

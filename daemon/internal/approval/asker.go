@@ -81,11 +81,8 @@ func (b *Board) NewAsker(ctx context.Context, options Options) *Asker {
 	return a
 }
 
-// Close denies the open questions, and returns when that is recorded. It may be called on nil.
+// Close denies the open questions, and returns when that is recorded.
 func (a *Asker) Close() {
-	if a == nil {
-		return
-	}
 	a.mu.Lock()
 	a.cancel()
 	a.mu.Unlock()

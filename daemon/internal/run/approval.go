@@ -51,12 +51,15 @@ func (r *run) awaitApproval(ctx context.Context, rn *Runner) error {
 	if !spec.Settings.Approve {
 		return nil
 	}
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
 	if id := spec.Request.Session; id != "" {
-		_, done, err := rn.Sessions.use(spec.Caller.Identity.Profile, id)
+		s, done, err := rn.Sessions.use(spec.Caller.Identity.Profile, id)
 		if err != nil {
 			return err
 		}
 		defer done()
+		defer context.AfterFunc(s.lifetime, cancel)()
 	}
 	op, what := approval.Run, "bash"
 	if spec.Lasts {
@@ -65,7 +68,7 @@ func (r *run) awaitApproval(ctx context.Context, rn *Runner) error {
 	if spec.Skill != nil {
 		what = cmp.Or(spec.Record.Script, spec.Skill.ContainerDir)
 	}
-	asker := r.newAsker(ctx, rn)
+	asker := r.newAsker(asking, rn)
 	err := asker.Wait(ctx, op, what, "approve: true")
 	if asker.Close(); ctx.Err() != nil {
 		return ctx.Err()
@@ -94,28 +97,28 @@ type approver interface {
 	Wait(ctx context.Context, op policy.Operation, path, rule string) error
 }
 
-// startAsking lets the process ask, and stops its timeout while it waits. The approver is
-// nil for a run that cannot ask. Stop denies what is still open.
-func (r *run) startAsking(ctx context.Context, rn *Runner, process *sandbox.Process) (_ approver, stop func()) {
+// startAsking lets the process ask, and stops its timeout while it waits. Stop
+// denies what is still open.
+func (r *run) startAsking(ctx context.Context, rn *Runner, process *sandbox.Process) (stop func()) {
 	asker := r.newAsker(ctx, rn)
 	switch {
 	case asker == nil:
-		return nil, func() {}
+		return func() {}
 	case r.hosts != nil:
 		// A session's lifetime goes on meanwhile.
 		r.hosts.askers.add(asker)
 		r.askThrough(&r.hosts.askers)
-		return &r.hosts.askers, asker.Close
+		return asker.Close
 	case r.inside:
 		askers := &r.guestOf.askers
 		before := askers.waited()
 		process.Paused = func() time.Duration { return min(askers.waited()-before, asker.MaxWait) }
 		askers.add(asker)
-		return nil, func() { askers.close(asker) }
+		return func() { askers.close(asker) }
 	}
 	process.Paused, process.MaxPause = asker.Waited, asker.MaxWait
 	r.askThrough(asker)
-	return asker, asker.Close
+	return asker.Close
 }
 
 // askThrough gives an approver to the run's gates, and to the proxy that it is about to get.

@@ -112,8 +112,7 @@ func (r *run) runProcess(ctx context.Context, rn *Runner, process sandbox.Proces
 		process.Commands = [][]string{slices.Concat(command, process.Commands[0])}
 		process.Env = append(process.Env, fmt.Sprintf("%s=%d;%d", agent.TerminalVariable, cmp.Or(size.Rows, 24), cmp.Or(size.Columns, 80)))
 	}
-	_, stopAsking := r.startAsking(ctx, rn, &process)
-	defer stopAsking()
+	defer r.startAsking(ctx, rn, &process)()
 	if r.inside {
 		defer func() { r.report.Traffic = r.guestOf.proxy.TakeNotes() }()
 		r.guestOf.proxy.Rotate(r.spec.Secrets)
