@@ -2,22 +2,29 @@ package mcpapi_test
 
 import (
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"net"
 	"net/http"
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 )
 
-// withUser connects a client whose user allows only what names "yes".
-func withUser(t *testing.T, way, config string) agent {
+func needFUSE(t *testing.T) {
 	if fuse, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0); err != nil && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	} else {
 		fuse.Close()
 	}
+}
+
+// withUser connects a client whose user allows only what names "yes".
+func withUser(t *testing.T, way, config string) agent {
+	needFUSE(t)
 	host := newHost(t, "commands: true\npermissions: [{operations: [write], paths: [/**/*.md], mode: interrupt}]\n"+config)
 	var transport mcp.Transport = &mcp.CommandTransport{Command: host.Command("mcp")}
 	if way != "alone" {
@@ -65,4 +72,53 @@ func TestClientsUserIsNoApproverByDefault(t *testing.T) {
 	a := withUser(t, "alone", "")
 	a.want("execute", args{"command": "echo >yes.md"}, true, "there is no approver to ask")
 	a.want("write_file", args{"path": "yes.md", "content": "x"}, true, "there is no approver to ask")
+}
+
+func TestTaskAsksForInput(t *testing.T) {
+	process := newHost(t, "commands: true\napprovals: {elicit: true}\npermissions: [{operations: [write], paths: [/**/*.md], mode: interrupt}]").Command("mcp")
+	needFUSE(t)
+	in, _ := process.StdinPipe()
+	out, _ := process.StdoutPipe()
+	if err := process.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer process.Wait() //nolint:errcheck // it ends with its input
+	defer in.Close()
+	type result struct {
+		TaskID, Status string
+		InputRequests  map[string]any
+	}
+	answers := json.NewDecoder(out)
+	// Each request allows what the last result asked for.
+	next := func(method string, params args, last result) result {
+		responses := args{}
+		for id := range last.InputRequests {
+			responses[id] = args{"action": "accept", "content": args{"decision": "allow"}}
+		}
+		params["inputResponses"], params["_meta"] = responses, args{
+			"io.modelcontextprotocol/protocolVersion":    "2026-07-28",
+			"io.modelcontextprotocol/clientCapabilities": args{"elicitation": args{}, "extensions": args{"io.modelcontextprotocol/tasks": args{}}},
+		}
+		var answer struct {
+			Result result
+			Error  any
+		}
+		_ = json.NewEncoder(in).Encode(args{"jsonrpc": "2.0", "id": rand.Text(), "method": method, "params": params})
+		if err := answers.Decode(&answer); err != nil || answer.Error != nil {
+			t.Fatal(err, answer.Error)
+		}
+		return answer.Result
+	}
+	last := next("tools/call", args{"name": "execute", "arguments": args{"command": "until [ -e go ]; do sleep 0.02; done; echo >a.md", "wait": 0}}, result{})
+	next("tools/call", args{"name": "write_file", "arguments": args{"path": "go", "content": ""}}, result{})
+	id, asked := last.TaskID, false
+	for ; last.Status != "completed"; time.Sleep(10 * time.Millisecond) {
+		if last = next("tasks/get", args{"taskId": id}, result{}); last.Status == "input_required" {
+			asked = true
+			next("tasks/update", args{"taskId": id}, last)
+		}
+	}
+	if !asked {
+		t.Error("the task ended without a question")
+	}
 }
