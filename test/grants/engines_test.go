@@ -15,18 +15,24 @@ func TestContainerd(t *testing.T) {
 	testEngine(t, "containerd", testengine.Containerd(t), "containers", "info")
 }
 
+// onImage has the site run the tests' image, which testengine.Image has stored.
+func (s *site) onImage(backend string) *site {
+	s.base = "backend: " + backend + "\nimage: test\ncommands: true\n"
+	// The image is shared, as an import is slow. Packages are each site's own.
+	s.Write("state/images/v1/.keep", "")
+	for _, folder := range []string{"names", "images"} {
+		if err := os.Symlink(filepath.Join(testimage.StoreDir(s.t), "v1", folder), filepath.Join(s.Dir, "state/images/v1", folder)); err != nil {
+			s.t.Fatal(err)
+		}
+	}
+	return s
+}
+
 func testEngine(t *testing.T, backend string, engine *testengine.Engine, inspect ...string) {
 	testengine.Image(t)
 	onEngine := func(t testing.TB) *site {
-		s := newSite(t)
-		s.Env, s.base = engine.Env, "backend: "+backend+"\nimage: test\ncommands: true\n"
-		// The image is shared, as an import is slow. Packages are each site's own.
-		s.Write("state/images/v1/.keep", "")
-		for _, folder := range []string{"names", "images"} {
-			if err := os.Symlink(filepath.Join(testimage.StoreDir(t), "v1", folder), filepath.Join(s.Dir, "state/images/v1", folder)); err != nil {
-				t.Fatal(err)
-			}
-		}
+		s := newSite(t).onImage(backend)
+		s.Env = engine.Env
 		return s
 	}
 	testBackend(t, onEngine)

@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"skilld/client"
+	"skilld/internal/testengine"
 )
 
 const noProxy = "unset HTTP_PROXY HTTPS_PROXY NO_PROXY http_proxy https_proxy no_proxy; "
@@ -118,10 +119,15 @@ func TestClientsReachAGrantedHostAndNoOther(t *testing.T) {
 				return s.execute(client.Request{Command: fmt.Sprintf("%sHOST=%s PORT=%d; URL=https://$HOST:$PORT; %s", prefix, host, to.port, c.command)})
 			}
 			for _, prefix := range []string{"", noProxy} {
-				if result := try(prefix, "api.test"); result.Status != client.StatusOK || !strings.Contains(result.Stdout, "hello") {
+				result := try(prefix, "api.test")
+				if result.Status != client.StatusOK || !strings.Contains(result.Stdout, "hello") {
 					t.Errorf("%sgot %+v", prefix, result)
 				}
-				before, result := to.connections.Load(), try(prefix, "other.test")
+				before := to.connections.Load()
+				// A browser is slow to start, so its page has already asked for the other host.
+				if c.program != "chromium" {
+					result = try(prefix, "other.test")
+				}
 				denial := client.Denial{Operation: "connect", Path: fmt.Sprint("other.test:", to.port), Rule: "not in network.allow"}
 				if to.connections.Load() != before || !slices.Contains(result.Denials, denial) {
 					t.Errorf("%sthe other host got %d connections: %+v", prefix, to.connections.Load()-before, result)
@@ -129,6 +135,12 @@ func TestClientsReachAGrantedHostAndNoOther(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPlainTCPOnAStoredImage(t *testing.T) {
+	t.Parallel()
+	testengine.Image(t)
+	testPlainTCP(newSite(t).onImage("native"))
 }
 
 // testPlainTCP has a client that knows of no proxy, alone and in a session.
@@ -141,6 +153,7 @@ func testPlainTCP(s *site) {
 	})
 	other, secure := s.listen().each(func(net.Conn) {}), s.newAPI(true)
 	s.configure(fmt.Sprintf("network: {allow: [%q, %q, db.test], ca_file: ca.pem}\nsessions: {max: 1}", counter.Addr(), secure.host))
+	s.contains(s.cli(0, "doctor"), "any TCP client")
 	s.Start()
 	session, err := s.OpenSession(s.t.Context(), client.SessionRequest{})
 	s.check(err)
@@ -169,7 +182,6 @@ for to in [("127.0.0.1", %d), ("db.test", 5432), ("Other.test.", 443), ("192.0.2
 	}
 	s.contains(s.cli(0, "audit", "--event", "connect"), "connected="+counter.Addr().String())
 	s.contains(s.Get(fmt.Sprintf("/v1/sessions/%s/ports/%d/", session.ID, counter.port)), "is granted as a server of the host")
-	s.contains(s.cli(0, "doctor"), "any TCP client")
 }
 
 func TestTheMostSpecificNetworkWins(t *testing.T) {

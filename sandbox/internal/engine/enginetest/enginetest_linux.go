@@ -147,7 +147,7 @@ func (b *Bench) unprivileged(t *testing.T, top string) {
 	check(t, os.Chmod(filepath.Dir(b.Engine.Socket), 0o711))
 	check(t, os.Chown(b.Engine.Socket, nobody, -1))
 	defer func() { check(t, os.Chown(b.Engine.Socket, 0, -1)) }()
-	out, err := b.again(t, "^"+top+"$/(privileges|private|read-only|pinned|single|pid_1|rule|SIGKILL|listed)",
+	out, err := b.again(t, "^"+top+"$/(privileges|private|read-only|pinned|single|pid_1|rule|SIGKILL|listed|routes)",
 		&syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}})
 	if err != nil || !strings.Contains(out, "--- PASS: "+top+"/private") {
 		t.Errorf("%v\n%s", err, out)
