@@ -61,6 +61,10 @@ func (p *Plan) Mounts() ([]sandbox.Mount, error) {
 	return mounts, nil
 }
 
+// Settle returns once the gates of [Plan.Mounts] show every change that was made past
+// them before the call. A sandbox of many commands needs it before each.
+func (p *Plan) Settle() { p.budget.Settle() }
+
 // Later returns [sandbox.Spec.Later].
 func (p *Plan) Later() (targets []string) {
 	rest := workspaceTargets[:]

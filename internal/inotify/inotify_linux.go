@@ -50,6 +50,12 @@ type Event struct {
 	Name  string
 }
 
+// IsEmpty reports whether no event is queued.
+func IsEmpty(instance int) bool {
+	size, err := unix.IoctlGetUint32(instance, unix.TIOCINQ)
+	return size == 0 && err == nil
+}
+
 // Queued takes the events that are queued now, and does not chase a busy writer.
 // A failure to read them shows as an overflow, since events are lost either way.
 func Queued(instance int) iter.Seq[Event] {

@@ -118,6 +118,7 @@ func (s *Session) applyExported(env grants.Env, inside bool) {
 
 // runInside has the session's agent run the process, and keeps what a command changed.
 func (r *run) runInside(ctx context.Context, p sandbox.Process) (sandbox.Result, error) {
+	r.sandbox.Plan.Settle()
 	s, began := r.guestOf, time.Now()
 	exit, err := s.agent.Run(ctx, agent.Command{
 		Commands: p.Commands, Env: p.Env, Dir: p.Dir, Stdin: p.Stdin, Stdout: p.Stdout, Stderr: p.Stderr, MergeStderr: p.MergeStderr,

@@ -99,6 +99,8 @@ func (fs *fileSystem) catchUp() {
 	if fs.watcher.fd == noFD {
 		return
 	}
+	fs.watcher.begun.Add(1)
+	defer fs.watcher.ended.Add(1)
 	lost := fs.watcher.full
 	for event := range inotify.Queued(fs.watcher.fd) {
 		fs.lastEvent = fs.now

@@ -137,6 +137,22 @@ func TestAnOverflowLosesNoChange(t *testing.T) {
 	d.finish()
 }
 
+func TestSettleWaitsForAGateThatIsBehind(t *testing.T) {
+	g := newLastingGate(t)
+	g.fill(t, "f", "")
+	const rounds = 50
+	d := g.converse(t, fmt.Sprintf(`for i in {1..%d}; do test ! -s f; pause; test -s f; pause; done`, rounds))
+	for i := range 2 * rounds {
+		d.awaitPause()
+		must(t, os.Truncate(filepath.Join(g.Source, "f"), int64(1-i%2)))
+		// The script's answer comes sooner than the gate's next look at the events.
+		if g.Budget.Settle(); i < 2*rounds-1 {
+			d.resume()
+		}
+	}
+	d.finish()
+}
+
 func TestAnIdleGateGivesBackItsWatches(t *testing.T) {
 	g := newGate(t)
 	g.cacheTime = 10 * time.Millisecond

@@ -58,6 +58,8 @@ type Composite struct {
 type Budget struct {
 	descriptors, nodes *budget.Account
 	watches, instances *budget.Account // of inotify
+
+	watchers sync.Map // of the gates that serve now, as keys
 }
 
 // nodeBytes is about what a node costs, with its name and its map entries.
@@ -78,6 +80,15 @@ func NewBudget(tenant string) *Budget {
 	return &Budget{
 		descriptors: budget.Descriptors.Account(tenant), nodes: nodePool().Account(tenant),
 		watches: watchPool().Account(tenant), instances: instancePool().Account(tenant),
+	}
+}
+
+// Settle returns once the run's gates have told the kernel of every earlier change on
+// the host, or else what the kernel had then has expired.
+func (b *Budget) Settle() {
+	began := time.Now()
+	for w := range b.watchers.Range {
+		w.(interface{ settle(began time.Time) }).settle(began)
 	}
 }
 

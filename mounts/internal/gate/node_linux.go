@@ -34,7 +34,7 @@ type fileSystem struct {
 	meter   meter
 
 	cacheTime           time.Duration
-	watcher             watcher
+	watcher             *watcher
 	caughtUp, lastEvent time.Time
 	early               map[*node]struct{} // nodes whose attributes have yet to be dropped
 	moves               uint64             // of folders, by the script

@@ -131,6 +131,8 @@ type loop struct {
 // run serves until the unmount.
 func (fs *fileSystem) run(renames *sync.RWMutex) error {
 	fs.renames = renames
+	fs.meter.watchers.Store(fs.watcher, nil)
+	defer fs.meter.watchers.Delete(fs.watcher)
 	for _, buffer := range []**[bufferSize]byte{&fs.in, &fs.out, &fs.scratch} {
 		*buffer = buffers.Get().(*[bufferSize]byte)
 		defer buffers.Put(*buffer)

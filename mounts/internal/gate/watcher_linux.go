@@ -4,6 +4,8 @@ import (
 	"iter"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -44,10 +46,15 @@ type watcher struct {
 	nodes map[int32][]*node // a folder that was moved, or is mounted twice, has several
 	local map[uint64]bool   // by device
 	full  bool              // a folder went without, since so many others have a watch
+
+	// For settle, which other goroutines call: a lock around changes to fd, and the
+	// counts of the loop's passes over the events.
+	mu           sync.Mutex
+	begun, ended atomic.Uint64
 }
 
-func newWatcher(b *Budget) watcher {
-	return watcher{watches: b.watches, instances: b.instances, fd: noFD, nodes: map[int32][]*node{}, local: map[uint64]bool{}}
+func newWatcher(b *Budget) *watcher {
+	return &watcher{watches: b.watches, instances: b.instances, fd: noFD, nodes: map[int32][]*node{}, local: map[uint64]bool{}}
 }
 
 // add reports whether it could watch n, which is open as fd.
@@ -79,7 +86,7 @@ func (w *watcher) start() bool {
 			w.instances.Give(1)
 			return false
 		}
-		w.fd = fd
+		w.setFD(fd)
 	}
 	return w.fd != noFD
 }
@@ -121,11 +128,31 @@ func (w *watcher) stop() {
 		count++
 	}
 	w.watches.Give(count)
-	// The kernel takes milliseconds.
-	go func(fd int, instances *budget.Account) {
-		_ = unix.Close(fd)
-		instances.Give(1)
-	}(w.fd, w.instances)
-	w.fd, w.full = noFD, false
+	fd := w.fd
+	w.setFD(noFD)
+	w.full = false
 	clear(w.nodes)
+	// The kernel takes milliseconds.
+	go func() {
+		_ = unix.Close(fd)
+		w.instances.Give(1)
+	}()
+}
+
+func (w *watcher) setFD(fd int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.fd = fd
+}
+
+// settle waits until the loop has acted on the events that are queued now.
+func (w *watcher) settle(began time.Time) {
+	for next := w.begun.Load() + 1; w.ended.Load() < next && time.Since(began) < cacheTime; time.Sleep(eventPause / 4) {
+		w.mu.Lock()
+		empty := w.fd == noFD || inotify.IsEmpty(w.fd)
+		w.mu.Unlock()
+		if empty && w.begun.Load() == w.ended.Load() {
+			return
+		}
+	}
 }
