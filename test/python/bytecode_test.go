@@ -137,3 +137,9 @@ func TestBytecodeOfAStrippedImage(t *testing.T) {
 	s.await(mainScript, "part loaded")
 	s.want(library, "keyword loaded")
 }
+
+func TestBytecodeOfAPackageSet(t *testing.T) {
+	t.Parallel()
+	s := withLibrary(t, "", map[string]string{"main.py": strings.Replace(reportsCompiling, "part.VALUE", "part.__name__", 1)})
+	s.want(client.Request{Script: "main.py", Args: []string{"lib_quiet"}}, "lib_quiet loaded")
+}

@@ -142,7 +142,7 @@ func TestWarmStartOnEngines(t *testing.T) {
 
 // library has a module for each thing that an import can do. Each notes when it was imported.
 var library = map[string]string{
-	"quiet":     "",
+	"quiet":     "import ctypes, logging",
 	"later":     "",
 	"prints":    "print('imported')",
 	"warns":     "import warnings; warnings.warn('old', DeprecationWarning, stacklevel=2)",

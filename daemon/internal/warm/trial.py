@@ -32,7 +32,7 @@ abstractmethod cache cached_property classmethod contextmanager
 lru_cache overload property setter staticmethod
 """
 # Audit events, by the start of their names.
-READS = ("open", "os.listdir", "os.scandir", "ctypes.dlopen", "sqlite3.connect")
+READS = ("open", "os.listdir", "os.scandir", "sqlite3.connect")
 EFFECTS = """
 _thread.start os.chdir os.chmod os.chown os.exec os.fork os.kill os.link os.mkdir os.posix_spawn os.remove
 os.rename os.rmdir os.symlink os.system os.truncate os.utime subprocess. resource.prlimit
@@ -60,7 +60,8 @@ class Trial:
         effects = tuple(EFFECTS.split())
 
         def audit(event: str, args: tuple[Any, ...]) -> None:
-            if self.watching and event in READS:
+            # The loader looks for a library with a bare name elsewhere than in the working folder.
+            if self.watching and (event in READS or (event == "ctypes.dlopen" and "/" in str(args[0]))):
                 self.look_at(args[0])
             elif self.watching and event.startswith(effects):
                 self.end(f"it calls {event}")
