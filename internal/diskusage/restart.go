@@ -3,6 +3,7 @@ package diskusage
 import (
 	"context"
 	"io/fs"
+	"time"
 )
 
 // Restart takes the baseline anew, for a process that was started ahead of its run. It
@@ -25,5 +26,6 @@ func (m *Meter) Restart(ctx context.Context) (same bool, err error) {
 	m.indexes, fresh.indexes = fresh.indexes, m.indexes
 	m.mounts, fresh.mounts = fresh.mounts, m.mounts
 	m.volumes, m.peakFree, m.used, m.lost, m.looking = fresh.volumes, fresh.peakFree, 0, 0, false
+	m.asked = time.Time{}
 	return fresh.largest == m.largest, nil
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"skilld/client"
+	"skilld/internal/testindex"
 )
 
 // reportsCompiling prints a module's value, and whether the import had to compile it.
@@ -140,6 +141,16 @@ func TestBytecodeOfAStrippedImage(t *testing.T) {
 
 func TestBytecodeOfAPackageSet(t *testing.T) {
 	t.Parallel()
-	s := withLibrary(t, "", map[string]string{"main.py": strings.Replace(reportsCompiling, "part.VALUE", "part.__name__", 1)})
-	s.want(client.Request{Script: "main.py", Args: []string{"lib_quiet"}}, "lib_quiet loaded")
+	installers := map[string]string{"pip": "uv: false"}
+	if os.Getenv("SKILLD_TEST_UV") != "" {
+		installers["uv"] = ""
+	}
+	for name, setting := range installers {
+		index := testindex.New(t)
+		index.AddWheel("lib", map[string]string{"lib.py": "VALUE = '" + name + "'", "broken.py": "print 'a'"})
+		s := newSite(t, index.Config("prepare: on_first_use, "+setting)+"packages: {pip: [lib]}", map[string]string{"main.py": reportsCompiling})
+		s.Env = append(s.Env, "PATH="+os.Getenv("PATH")+":"+filepath.Dir(os.Getenv("SKILLD_TEST_UV")))
+		s.Start()
+		s.want(client.Request{Script: "main.py", Args: []string{"lib"}}, name+" loaded")
+	}
 }

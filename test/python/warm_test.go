@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -130,13 +131,42 @@ func TestWarmStartIsAsCold(t *testing.T) {
 	runBothWays(t, config, func(s *site) { s.Start() })
 }
 
-func TestWarmStartOnEngines(t *testing.T) {
-	for backend, start := range map[string]func(testing.TB) *testengine.Engine{"docker": func(t testing.TB) *testengine.Engine { return testengine.Docker(t) }, "containerd": testengine.Containerd} {
-		t.Run(backend, func(t *testing.T) {
-			t.Parallel()
-			engine := start(t)
-			runBothWays(t, "", func(s *site) { s.Start("--backend", backend, "--image", engine.Serve(t, s.Daemon)) }, "arguments", "memory")
+// Docker and containerd share all the code that a standby uses.
+func TestWarmStartOnAnEngine(t *testing.T) {
+	t.Parallel()
+	engine := testengine.Containerd(t)
+	runBothWays(t, "", func(s *site) {
+		flags := []string{"--backend", "containerd", "--image", engine.Serve(t, s.Daemon)}
+		// On a busy host, the engine takes longer to load the image than a daemon has to start.
+		if out, err := s.Command(slices.Concat([]string{"exec"}, flags, []string{"true"})...).CombinedOutput(); err != nil {
+			t.Fatalf("%v: %s", err, out)
+		}
+		s.Start(flags...)
+	}, "arguments", "memory")
+}
+
+func TestEachStandbyServesOneRun(t *testing.T) {
+	t.Parallel()
+	const script = "import json, os, sys\nprint(sys.argv[1], sys.stdin.read(), os.listdir('/dev/shm'), os.listdir(), hasattr(json, 'mark'))\n" +
+		"json.mark = open('/dev/shm/mark', 'w'), open('mark', 'w')"
+	s := newSite(t, warmConfig+"capacity: {pool: 3}\n", map[string]string{"main.py": script})
+	s.Start()
+	s.warm(client.Request{Script: "main.py", Args: []string{""}})
+	var clients sync.WaitGroup
+	for c := range 4 {
+		clients.Go(func() {
+			for i := range 6 {
+				word := fmt.Sprint(c, "-", i)
+				result, err := s.Execute(t.Context(), client.Request{Skill: "s", Script: "main.py", Args: []string{word}, Stdin: word})
+				if want := word + " " + word + " [] [] False\n"; err != nil || result.Stdout != want {
+					t.Errorf("got %+v (%v), want %q", result, err, want)
+				}
+			}
 		})
+	}
+	clients.Wait()
+	if starts, memory := s.Metric(warmStarts), s.Metric("skilld_warm_start_memory_bytes"); starts < 2 || memory > 3*memoryLimit {
+		t.Errorf("there were %d warm starts, and standbys have %d bytes", starts, memory)
 	}
 }
 

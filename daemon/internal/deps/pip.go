@@ -122,7 +122,15 @@ func uvOnImage(ctx context.Context, b *build) error {
 	} else if err != nil && (!ok || !failed.exited) {
 		return err
 	}
-	return b.run(ctx, step{command: slices.Concat(install, []string{"--upgrade", "--exact", "--no-cache", "--compile-bytecode"}), env: env, mounts: tool})
+	if err := b.run(ctx, step{command: slices.Concat(install, []string{"--upgrade", "--exact", "--no-cache"}), env: env, mounts: tool}); err != nil {
+		return err
+	}
+	// --compile-bytecode would leave out what the first step installed.
+	err = b.run(ctx, step{command: []string{"python3", "-I", "-m", "compileall", "-qq", "-j0", "python"}, offline: true, quiet: true})
+	if failed, ok := errors.AsType[*stepError](err); ok && failed.exited {
+		return nil // packages ship files that are not Python 3, and pip passes over them too
+	}
+	return err
 }
 
 // pipVersions reads the metadata of what was installed.
