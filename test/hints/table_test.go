@@ -231,7 +231,7 @@ var table = map[string][]row{
 		recorded(4, "Connecting to localhost (localhost)|127.0.0.1|:8000... failed: Connection refused.", noServer),
 	},
 	"network and secrets": {
-		fails(`curl -sS https://api.invalid/`, noNetwork+"with `commands: true` in its entry, to commands that name it."),
+		fails(`curl -sS https://api.invalid/`, noNetwork+"at the top level or in the profile."),
 		fails(`curl -s https://api.invalid/`, noNetwork),
 		fails(`git clone https://api.invalid/a.git`, noNetwork),
 		fails(`python3 -c 'import socket; socket.getaddrinfo("api.invalid", 443)'`, noNetwork),
