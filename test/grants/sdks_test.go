@@ -102,9 +102,9 @@ func searchSandbox(t testing.TB, placeholder string) {
 		}
 	}
 	root := processes[script] + "/root/"
-	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, _ fs.DirEntry, _ error) error {
-		// The image's programs and the packages are the same for every run.
-		if slices.Contains([]string{"proc", "sys", "usr", "opt", "var", "sdks"}, name) {
+	_ = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+		// The image's programs, which the host's may have in /root too, and the packages are the same for every run.
+		if err == nil && entry.IsDir() && slices.Contains([]string{"proc", "sys", "usr", "opt", "root", "sdks"}, name) {
 			return fs.SkipDir
 		}
 		// Not by the entry's type: /dev/zero is mounted over a regular file.

@@ -33,9 +33,7 @@ func BenchmarkInjection(b *testing.B) {
 			for b.Loop() {
 				for i, host := range []string{api, "https://granted.example.com"} {
 					began := time.Now()
-					response := must(client.Do(request(host + c.path)))
-					must(io.Copy(io.Discard, response.Body))
-					response.Body.Close()
+					must(io.Copy(io.Discard, f.open(client, request(host+c.path))))
 					if took[i] += time.Since(began); c.reconnect {
 						client.CloseIdleConnections()
 					}

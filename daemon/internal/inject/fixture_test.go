@@ -1,7 +1,6 @@
 package inject
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -145,13 +144,22 @@ func (f *fixture) do(client *http.Client, r *http.Request) reply {
 	return reply{response, string(text)}
 }
 
+// open returns the body of a response, which is closed with the test.
+func (f *fixture) open(client *http.Client, r *http.Request) io.ReadCloser {
+	response, err := client.Do(r)
+	if err != nil {
+		panic(err)
+	}
+	f.Cleanup(func() { response.Body.Close() })
+	return response.Body
+}
+
 // tunnel returns a connection to the target, as CONNECT gives it.
 func (f *fixture) tunnel(target string) net.Conn {
 	conn := must(net.Dial("tcp", f.address))
 	f.Cleanup(func() { conn.Close() })
 	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", target)
-	for lines := bufio.NewReader(conn); must(lines.ReadString('\n')) != "\r\n"; {
-	}
+	must(io.ReadFull(conn, make([]byte, len("HTTP/1.1 200 Connection established\r\n\r\n"))))
 	return conn
 }
 

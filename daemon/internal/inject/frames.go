@@ -2,6 +2,7 @@ package inject
 
 import (
 	"encoding/binary"
+	"errors"
 	"io"
 	"math"
 	"net/http"
@@ -41,7 +42,7 @@ func (f *frames) fill() (err error) {
 		return err
 	}
 	n, err := io.ReadAtLeast(f.from, f.buffer[:min(f.left, int64(len(f.buffer)))], 1)
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
 	}
 	f.scrubber.add(f.buffer[:n])

@@ -189,12 +189,9 @@ func TestStreamsShareOneConnectionUpToTheLimit(t *testing.T) {
 	var streams sync.WaitGroup
 	for range 2 {
 		client := f.client(true)
-		defer must(client.Do(request(api))).Body.Close()
+		f.open(client, request(api))
 		for range maxRequests/2 - 1 {
-			streams.Go(func() {
-				response := must(client.Do(request(api)))
-				t.Cleanup(func() { response.Body.Close() })
-			})
+			streams.Go(func() { f.open(client, request(api)) })
 		}
 	}
 	streams.Wait()
