@@ -25,17 +25,6 @@ var limitTests = []test{
 		f.process.Limits.Timeout = 50 * time.Millisecond
 		f.want(f.bash(fmt.Sprintf(`sleep %g; echo late`, slow(750*time.Millisecond).Seconds())), sandbox.Timeout, "")
 	}},
-	{"a pause does not count against the timeout", func(f *fixture) {
-		began := time.Now()
-		f.process.Limits.Timeout, f.process.MaxPause = 50*time.Millisecond, time.Hour
-		f.process.Paused = func() time.Duration { return time.Since(began) }
-		f.want(f.bash(`sleep 0.3; echo late`), sandbox.OK, "late\n")
-	}},
-	{"the timeout goes on after a pause", func(f *fixture) {
-		f.process.Limits.Timeout, f.process.MaxPause = 50*time.Millisecond, time.Hour
-		f.process.Paused = func() time.Duration { return 100 * time.Millisecond }
-		f.want(f.bash(`sleep 20; echo late`), sandbox.Timeout, "")
-	}},
 	{"memory", func(f *fixture) {
 		f.process.Limits.Memory = 64 << 20
 		out := f.python(`import time; hog = b"x" * (400 << 20); time.sleep(5); print("survived")`)

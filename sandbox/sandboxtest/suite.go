@@ -31,7 +31,7 @@ type Target struct {
 
 // Run runs the suite. SKILLD_TEST_SLOW=N stretches its time bounds N times.
 func Run(t *testing.T, target Target) {
-	for _, group := range [][]test{processTests, isolationTests, machineTests, mountTests, ruleTests, attachTests, userDataTests, setgidTests, limitTests, diskTests, proxyTests, ownerTests} {
+	for _, group := range [][]test{processTests, isolationTests, machineTests, mountTests, ruleTests, attachTests, userDataTests, setgidTests, limitTests, pauseTests, diskTests, proxyTests, ownerTests} {
 		for _, test := range group {
 			t.Run(test.name, func(t *testing.T) { test.run(newFixture(t, target)) })
 		}
