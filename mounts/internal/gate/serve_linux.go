@@ -46,6 +46,8 @@ const (
 	// maxSpinPause is how many sleeps follow when spin after spin finds nothing. On a
 	// busy host, spinning would only keep the script from the CPU.
 	maxSpinPause = 64
+	// firstSpinPause spares a script that only starts: its few requests are far apart.
+	firstSpinPause = 32
 	// lockRetry is how often a blocked lock is tried again.
 	lockRetry = 5 * time.Millisecond
 
@@ -130,7 +132,7 @@ type loop struct {
 
 // run serves until the unmount.
 func (fs *fileSystem) run(renames *sync.RWMutex) error {
-	fs.renames = renames
+	fs.renames, fs.pause = renames, firstSpinPause
 	fs.meter.watchers.Store(fs.watcher, nil)
 	defer fs.meter.watchers.Delete(fs.watcher)
 	for _, buffer := range []**[bufferSize]byte{&fs.in, &fs.out, &fs.scratch} {
