@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"skilld/internal/programs"
 	"skilld/internal/diskusage"
+	"skilld/internal/programs"
 	"skilld/internal/refusal"
 	"skilld/sandbox/internal/contract"
 	"skilld/sandbox/internal/engine/wire"
