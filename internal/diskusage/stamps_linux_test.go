@@ -21,8 +21,8 @@ func TestASmallFolderIsWalkedOnlyIfItChanged(t *testing.T) {
 		first.Close()
 		m := start(t, c, 1, root)
 		sh(root, script)
-		if wantAdded(t, m, want); m.indexes[0] != x || (x.walked == walked) != (want == 0) {
-			t.Errorf("%s: the index was lost, or walked is %v", script, x.walked != walked)
+		if wantAdded(t, m, want); m.indexes[0] != x || x.walked.Equal(walked) != (want == 0) {
+			t.Errorf("%s: the index was lost, or walked is %v", script, !x.walked.Equal(walked))
 		}
 		m.Close()
 	}
