@@ -14,8 +14,8 @@ import (
 )
 
 // cache shares indexes among their users, and keeps the watched ones between
-// uses. Together those have a budget of 1, of which each descriptor, watch and
-// entry takes a part. Past it, the owner who takes most loses an index. One that
+// uses. Together those have a budget of 1, and each takes its largest share: of
+// descriptors, watches or entries. Past it, the owner who takes most loses an index. One that
 // is in use needs its memory even unwatched, so all entries have a second bound,
 // past which that owner's measurement fails.
 type cache struct {
@@ -194,7 +194,7 @@ func (c *cache) threshold() int {
 }
 
 func (c *cache) cost(entries, watches int) float64 {
-	return 1/float64(c.maxIndexes) + float64(entries)/float64(c.maxEntries) + float64(watches)/float64(max(c.maxWatches(), 1))
+	return max(1/float64(c.maxIndexes), float64(entries)/float64(c.maxEntries), float64(watches)/float64(max(c.maxWatches(), 1)))
 }
 
 // charge sets an index's cost, and evicts until all fit, perhaps this one.
