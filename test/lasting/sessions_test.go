@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"skilld/client"
 	"skilld/internal/testdaemon"
@@ -114,6 +115,24 @@ func TestATimeoutOrCancelEndsOneCommand(t *testing.T) {
 	s.hasEnded("on request")
 	s.awaitNoProcess()
 	must(s.Stat(t.Context(), "w", "go"))(t)
+}
+
+type slowWriter struct{ written int }
+
+func (w *slowWriter) Write(p []byte) (int, error) {
+	time.Sleep(time.Duration(len(p)) * time.Microsecond)
+	w.written += len(p)
+	return len(p), nil
+}
+
+func TestATimeoutEndsTheOutputOfBackgroundProcesses(t *testing.T) {
+	s := serve(t, sessionsOn, nil).open(client.SessionRequest{})
+	var stdout slowWriter
+	request := client.Request{Session: s.ID, Command: "yes &", Limits: client.Limits{Timeout: "500ms"}}
+	if result := must(s.Stream(t.Context(), request, client.Streams{Stdout: &stdout}))(t); stdout.written > 6<<20 {
+		t.Errorf("%d bytes came before %+v", stdout.written, result)
+	}
+	s.prints(`cat /proc/[0-9]*/comm | grep -x yes`, "yes\n")
 }
 
 func TestLimitsHoldForTheWholeSession(t *testing.T) {

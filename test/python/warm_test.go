@@ -235,6 +235,8 @@ func TestWhatIsImportedAhead(t *testing.T) {
 		"through":   {"import inert, package.inner\ntry:\n    import lib_later\nexcept ImportError:\n    pass", "later quiet"},
 		"variables": {"import os, lib_quiet\nos.environ['A'] = 'b'\nimport lib_later", "quiet"},
 		"calls":     {"import lib_quiet, active, lib_later", "quiet"},
+		"method":    {"import os, lib_quiet\nclass S:\n    def set(self): os.putenv('A', 'b')\nS.set(0)\nimport lib_later", "quiet"},
+		"renamed":   {"import lib_quiet\nfrom os import putenv as get\nget('A', 'b')\nimport lib_later", "quiet"},
 		"function":  {"import lib_quiet\ndef f(): import lib_later\nf()", "quiet"},
 	}
 	scripts := map[string]string{
@@ -291,10 +293,11 @@ skills:
 		{Script: "isolated.py"}, {Script: "shell.sh"}, {Script: "main.py", Cwd: "/tmp"}, {Skill: "s", Command: "python3 $SKILL_DIR/scripts/main.py"},
 		{Script: "main.py", Env: map[string]string{"A": "b"}}, {Script: "main.py", Secrets: map[string]string{"KEY": "a secret value"}},
 	}
-	for _, name := range []string{"off", "network", "path", "asks"} {
+	for _, name := range []string{"off", "network", "path", "asks", "site"} {
 		s.skill(name, map[string]string{"main.py": "print('ran')"})
 		requests = append(requests, client.Request{Skill: name, Script: "main.py"})
 	}
+	s.Write("skills/public/site/sitecustomize.py", "")
 	s.Start()
 	session, err := s.OpenSession(t.Context(), client.SessionRequest{})
 	if err != nil {

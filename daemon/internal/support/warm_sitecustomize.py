@@ -33,7 +33,11 @@ try:
 
     source, *arguments = receive()
     program: "dict[str, object]" = {"__name__": "skilld"}
+    # Its own imports must not find a skill's modules. The last argument is where those are.
+    path = sys.path[:]
+    sys.path[:] = [entry for entry in path if not entry.startswith(os.fsdecode(arguments[-1]))]
     exec(source, program)
+    sys.path[:] = path
     program["main"](receive, *map(os.fsdecode, arguments))  # type: ignore[operator]
 except BaseException as error:
     os.write(2, repr(error).encode())

@@ -79,13 +79,13 @@ func (s *Standby) try() (string, error) {
 		return "", err
 	}
 	defer s.pool.Provisioner.Discard(empty)
-	words := []string{trialProgram, s.skillsPath + "/"}
+	words := []string{trialProgram}
 	for _, path := range s.changing {
 		words = append(words, path+"/")
 	}
 	stdout, stderr := &spool.Capture{Limit: maxPlanSize}, &spool.Capture{Limit: 1 << 10}
 	process := s.process
-	process.Stdin, process.Stdout, process.Stderr, process.MergeStderr = bytes.NewReader(message(words)), stdout, stderr, false
+	process.Stdin, process.Stdout, process.Stderr, process.MergeStderr = bytes.NewReader(message(append(words, s.skillsPath+"/"))), stdout, stderr, false
 	process.Limits.Timeout = min(process.Limits.Timeout, maxTrial)
 	result, err := empty.Run(s.lifetime, process)
 	if err != nil {

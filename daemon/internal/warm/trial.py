@@ -31,6 +31,8 @@ NamedTuple NewType TypeVar auto dataclass field namedtuple
 abstractmethod cache cached_property classmethod contextmanager
 lru_cache overload property setter staticmethod
 """
+# Only on these, and on constants, is a method known by its name.
+RECEIVERS = "abc collections contextlib dataclasses enum functools logging os pathlib re sys textwrap typing"
 # Audit events, by the start of their names.
 READS = ("open", "os.listdir", "os.scandir", "sqlite3.connect")
 EFFECTS = """
@@ -138,7 +140,7 @@ class Reader:
 
     def __init__(self, trial: Trial) -> None:
         self.trial = trial
-        self.inert = set(INERT.split())
+        self.inert = set(INERT.split() + RECEIVERS.split())  # less the names that the skill binds itself
         self.seen: set[str] = set()
 
     def note(self, folders: list[str]) -> None:
@@ -154,7 +156,7 @@ class Reader:
             source = file.read()
         self.trial.own[path] = _imp.source_hash(0, source)
         tree = ast.parse(source)
-        self.inert -= {node.name for node in tree.body if isinstance(node, (ast.FunctionDef, ast.ClassDef))}
+        self.inert -= {name for statement in tree.body for name in bound(statement)}
         self.block(tree.body, path, is_script)
 
     def block(self, body: list[ast.stmt], path: str, is_script: bool) -> None:
@@ -178,12 +180,22 @@ class Reader:
 
     def is_inert(self, node: ast.AST) -> bool:
         called = [node.func] if isinstance(node, ast.Call) else getattr(node, "decorator_list", [])
-        names = [getattr(f, "id", getattr(f, "attr", None)) for f in called if not isinstance(f, ast.Call)]
         if isinstance(node, (ast.Attribute, ast.Subscript)):
             return isinstance(node.ctx, ast.Load)
-        return self.inert.issuperset(names) and not isinstance(
+        return all(map(self.is_known, called)) and not isinstance(
             node, (ast.Import, ast.ImportFrom, ast.AugAssign, ast.With)
         )
+
+    def is_known(self, function: ast.expr) -> bool:
+        if isinstance(function, ast.Attribute):
+            receiver = function.value
+            while isinstance(receiver, ast.Attribute):
+                receiver = receiver.value
+            if function.attr not in INERT.split():
+                return False
+            return function.attr == "setter" or isinstance(receiver, ast.Constant) or self.is_known(receiver)
+        # A call within a call is judged by itself.
+        return isinstance(function, ast.Call) or getattr(function, "id", None) in self.inert
 
     def load(self, name: str, members: list[str], statement: str) -> None:
         top = name.partition(".")[0]
@@ -220,6 +232,22 @@ def tests(*texts: str) -> list[str]:
 IS_MAIN, IS_CHECKING = tests("__name__ == '__main__'"), tests("TYPE_CHECKING", "typing.TYPE_CHECKING")
 
 
+def bound(statement: ast.AST) -> Iterator[str]:
+    """Yields the global names that a statement gives a meaning, other than one of RECEIVERS'."""
+    if isinstance(statement, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
+        yield statement.name
+    elif isinstance(statement, ast.Name) and isinstance(statement.ctx, ast.Store):
+        yield statement.id
+    elif isinstance(statement, (ast.Import, ast.ImportFrom)):
+        for alias in statement.names:
+            source = getattr(statement, "module", alias.name) or ""
+            if alias.asname or source.partition(".")[0] not in RECEIVERS.split():
+                yield alias.asname or alias.name
+    else:
+        for child in ast.iter_child_nodes(statement):
+            yield from bound(child)
+
+
 def is_import_or_flag(node: ast.stmt) -> bool:
     return isinstance(node, (ast.Import, ast.ImportFrom)) or isinstance(
         getattr(node, "value", None), ast.Constant
@@ -236,12 +264,18 @@ def evaluated(node: ast.AST) -> Iterator[ast.AST]:
                 yield from evaluated(child)
 
 
-def main(_receive: object, skills: str, *changing: str) -> None:
+def main(_receive: object, *folders: str) -> None:
+    changing, skills = folders[:-1], folders[-1]
     script = sys.modules["__main__"].__file__ = sys.argv[0]
     first = [] if getattr(sys.flags, "safe_path", False) else [os.path.dirname(os.path.realpath(script))]
     sys.path[:0] = first
     if any(within(os.path.abspath(entry), *changing) for entry in sys.path):
         raise RuntimeError("sys.path has a folder that runs can change")
+    own = [entry for entry in sys.path if within(entry, skills)]
+    for name in sys.modules.keys() - {"__main__"}:
+        spec = None if "." in name else PathFinder.find_spec(name, own)
+        if spec and spec.has_location:
+            raise RuntimeError(f"the skill has a module {name}, as Python does")
     trial = Trial(first, skills, changing)
     reader = Reader(trial)
     reader.note(sys.path)

@@ -72,6 +72,7 @@ func keyOf(spec *resolve.Spec, limits policy.Limits) (key, bool) {
 	case spec.Dir != mounts.WorkspaceDir && spec.Dir != spec.Skill.ContainerDir:
 	case slices.ContainsFunc(spec.Commands, func(command []string) bool { return !canWait(command, spec.Layout) }):
 	case slices.ContainsFunc(spec.Settings.Env, func(v config.Variable) bool { return loadsChanging(v, spec.Layout) }):
+	case runsAtStartUp(spec):
 	default:
 		return key{
 			snapshot: c.Snapshot, view: spec.View, profile: c.Identity.Profile, script: spec.Record.Script, sha256: spec.Record.ScriptSHA256,

@@ -14,6 +14,8 @@ import (
 const (
 	lookEvery = 10 * millisecond
 	maxLooks  = 100
+	// maxLateOutput is how many bytes a slow reader can take without using that time up.
+	maxLateOutput = 8 << 20
 )
 
 // command is one process, and the agent's ends of its pipes.
@@ -26,6 +28,7 @@ type command struct {
 	// After the exit: when to look at its processes next, how often that was done, and how many times in a row they slept.
 	nextLook     int64
 	looks, quiet int
+	late         int // the bytes passed on since
 }
 
 type output struct {
@@ -131,7 +134,11 @@ func (c *command) advance(s *server, st *stream) (done bool) {
 	}
 	for _, o := range c.outputs {
 		if len(st.out) == 0 {
-			s.await(o.fd, readable, func() { o.forward(st, len(buffer)) })
+			s.await(o.fd, readable, func() {
+				if n := o.forward(st, len(buffer)); c.exit != nil {
+					c.late += n
+				}
+			})
 		}
 	}
 	return false
@@ -152,7 +159,7 @@ func (o *output) forward(st *stream, most int) int {
 // look ends the grace of a command that has exited, when its processes sleep or their time is up.
 // A filter that is held up by a slow reader sleeps too, and that time does not count.
 func (c *command) look(s *server, st *stream) {
-	heldUp := len(st.out) > 0
+	heldUp := len(st.out) > 0 && c.late < maxLateOutput
 	if c.nextLook == 0 {
 		c.nextLook = now() + lookEvery
 	} else if now() >= c.nextLook {
@@ -177,6 +184,16 @@ func (c *command) look(s *server, st *stream) {
 		}
 	}
 	c.outputs = nil
+}
+
+// endGrace is for the timeout of a command that has exited, and whose output still goes on.
+func (s *server) endGrace(pid int) {
+	for _, st := range s.streams {
+		if c, ok := st.task.(*command); ok && c.pid == pid {
+			c.looks = maxLooks
+			s.wakeBy(now())
+		}
+	}
 }
 
 // inspect returns how many bytes are in a pipe, and whether its writers are gone.

@@ -145,6 +145,7 @@ func (s *server) begin(st *stream) {
 	case s.kill(r.Kill):
 		st.reply(wire.Reply{PID: r.Kill})
 	default:
+		s.endGrace(r.Kill)
 		st.reply(wire.Reply{AloneAfter: s.aloneAfter()})
 	}
 }
