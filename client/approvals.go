@@ -29,8 +29,14 @@ type Approval struct {
 	Args    []string `json:"args,omitempty"`
 	Command string   `json:"command,omitempty"`
 	// EnvNames are the variables that its request sets.
-	EnvNames []string  `json:"env_names,omitempty"`
-	Asked    time.Time `json:"asked"`
+	EnvNames []string `json:"env_names,omitempty"`
+	// SecretNames are those that its request sets as secrets.
+	SecretNames []string `json:"secret_names,omitempty"`
+	// ExportedNames are those that earlier commands of its session set or unset.
+	ExportedNames []string `json:"exported_names,omitempty"`
+	// Cwd is the folder that it starts in.
+	Cwd   string    `json:"cwd,omitempty"`
+	Asked time.Time `json:"asked"`
 	// Expires is when it is denied for want of an answer.
 	Expires time.Time `json:"expires"`
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -25,11 +26,11 @@ func approvalsCommand(f *flags) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		rows := [][]string{{"ID", "EXPIRES", "PROFILE", "RUN", "SKILL", "OPERATION", "PATH", "RULE", "RUNNING"}}
+		rows := [][]string{{"ID", "EXPIRES", "PROFILE", "RUN", "SKILL", "OPERATION", "PATH", "RULE", "FOLDER", "VARIABLES", "RUNNING"}}
 		for _, a := range list.Approvals {
 			rows = append(rows, []string{
 				a.ID, a.Expires.Local().Format(time.TimeOnly), a.Profile, cmp.Or(a.Run, "-"), cmp.Or(a.Skill, "-"),
-				a.Operation, strconv.Quote(a.Path), a.Rule, running(a),
+				a.Operation, strconv.Quote(a.Path), a.Rule, quoted(a.Cwd), quoted(slices.Concat(a.EnvNames, a.SecretNames, a.ExportedNames)...), running(a),
 			})
 		}
 		return f.print(list, rows)
@@ -42,12 +43,16 @@ func approvalsCommand(f *flags) *cobra.Command {
 
 // running quotes a run's command line whole, since that is what the approver judges.
 func running(a client.Approval) string {
-	if a.Script+a.Command == "" {
+	return quoted(append([]string{cmp.Or(a.Command, a.Script)}, a.Args...)...)
+}
+
+func quoted(texts ...string) string {
+	if strings.Join(texts, "") == "" {
 		return "-"
 	}
-	words := []string{strconv.Quote(cmp.Or(a.Command, a.Script))}
-	for _, arg := range a.Args {
-		words = append(words, strconv.Quote(arg))
+	var words []string
+	for _, text := range texts {
+		words = append(words, strconv.Quote(text))
 	}
 	return strings.Join(words, " ")
 }

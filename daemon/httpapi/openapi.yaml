@@ -625,6 +625,9 @@ components:
         args: {type: array, items: {type: string}}
         command: {type: string}
         env_names: {type: array, items: {type: string}}
+        secret_names: {type: array, items: {type: string}, description: The variables that the request sets as secrets.}
+        exported_names: {type: array, items: {type: string}, description: The variables that earlier commands of the session set or unset.}
+        cwd: {type: string, description: The folder that the run starts in.}
         asked: {type: string, format: date-time}
         expires: {type: string, format: date-time, description: When it is denied for want of an answer.}
     ApprovalList:

@@ -24,8 +24,8 @@ const (
 	Session policy.Operation = "session"
 )
 
-// errEnded denies what is asked once the run is over.
-var errEnded = errors.New("the run ended before an answer came")
+// ErrEnded denies what is open or asked once the run is over.
+var ErrEnded = errors.New("the run ended before an answer came")
 
 // Person is someone beside the caller, whom the operator trusts to answer for its runs.
 type Person struct {
@@ -40,6 +40,11 @@ type Options struct {
 	config.Approvals
 	// Record is the run's, with no secret in it.
 	Record audit.Record
+	// These tell the approver what else the caller chose, and have no secret in them either.
+	Cwd                        string
+	SecretNames, ExportedNames []string
+	// Hides, if set, reports whether the caller's own secrets would hide a part of a question about a path.
+	Hides  func(path string) bool
 	Person *Person // may be nil
 	// HasApprover reports whether a profile could answer now.
 	HasApprover func() bool
@@ -148,13 +153,14 @@ func (a *Asker) question(s subject) (*question, error) {
 		}
 	}
 	if a.ctx.Err() != nil {
-		return nil, errEnded
+		return nil, ErrEnded
 	}
 	now, left, r := time.Now().UTC(), a.MaxWait-a.waitedLocked(), a.Record
 	q := &question{asker: a, subject: s, settled: make(chan struct{}), done: make(chan struct{}), Approval: client.Approval{
 		ID: "ask-" + strings.ToLower(rand.Text()[:16]), Operation: string(s.operation), Path: a.Redact(s.path), Rule: s.rule,
 		Run: r.RunID, Profile: r.Caller.Profile, Skill: r.Skill, Session: r.Session, Workspace: r.Workspace,
 		Script: r.Script, Args: r.Args, Command: r.Command, EnvNames: r.EnvNames, Asked: now, Expires: now.Add(min(a.Timeout, left)),
+		Cwd: a.Cwd, SecretNames: a.SecretNames, ExportedNames: a.ExportedNames,
 	}}
 	if q.expiry = fmt.Sprintf("no answer came within %v (approvals.timeout)", a.Timeout); left < a.Timeout {
 		q.expiry = fmt.Sprintf("no answer came within the %v that one run may wait in all (approvals.max_wait)", a.MaxWait)

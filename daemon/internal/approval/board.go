@@ -40,10 +40,15 @@ type Approver struct {
 	ByUID bool
 }
 
-// isCallerOf also catches a caller who drops its token to be taken for another profile.
-func (a Approver) isCallerOf(q *question) bool {
-	caller := q.asker.Record.Caller
-	return a.Profile == caller.Profile || a.ByUID && a.UID != nil && caller.UID != nil && *a.UID == *caller.UID
+// mayDecide refuses whoever could be the run's caller, who may drop its token to be taken for another profile.
+func (a Approver) mayDecide(caller audit.Caller) error {
+	switch {
+	case a.Profile == caller.Profile, a.ByUID && a.UID != nil && caller.UID != nil && *a.UID == *caller.UID:
+		return refusal.Forbidden.Errorf("own_run", "nobody can decide for their own run; it takes an approver with another profile, and with a token or another uid")
+	case a.ByUID && (a.UID == nil || caller.UID == nil):
+		return refusal.Forbidden.Errorf("own_run", "this run came with no uid, as over TCP, so a uid cannot show that you are not its caller; use an approver's token")
+	}
+	return nil
 }
 
 // post returns why it cannot, or nothing.
@@ -121,7 +126,7 @@ func (b *Board) list(a Approver) ([]client.Approval, <-chan struct{}) {
 	defer b.mu.Unlock()
 	list := []client.Approval{}
 	for _, q := range b.open {
-		if !a.isCallerOf(q) && !q.isSettled() {
+		if a.mayDecide(q.asker.Record.Caller) == nil && !q.isSettled() {
 			list = append(list, q.Approval)
 		}
 	}
@@ -138,8 +143,10 @@ func (b *Board) Decide(a Approver, id string, answer client.Answer) (*client.Dec
 		return nil, err
 	}
 	q := b.find(id)
-	if q != nil && a.isCallerOf(q) {
-		return nil, refusal.Forbidden.Errorf("own_run", "nobody can decide for their own run; it takes an approver with another profile, and with a token or another uid")
+	if q != nil {
+		if err := a.mayDecide(q.asker.Record.Caller); err != nil {
+			return nil, err
+		}
 	}
 	if q == nil || !q.settle(verdict{Answer: answer, by: &a.Caller, via: "api"}) {
 		return nil, refusal.NotFound.Errorf("approval_not_found", "no approval %.80q is waiting; it may have been answered or have expired, or its run has ended", id)

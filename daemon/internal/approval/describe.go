@@ -26,7 +26,10 @@ func Describe(a client.Approval) string {
 	add("script", a.Script)
 	add("command", a.Command)
 	add("arguments", a.Args...)
+	add("folder", a.Cwd)
 	add("variables", a.EnvNames...)
+	add("secret variables", a.SecretNames...)
+	add("the session's variables", a.ExportedNames...)
 	add("workspace", a.Workspace)
 	lines = append(lines, "asked by: "+text.Printable(a.Rule, ""))
 	verb := map[policy.Operation]string{

@@ -14,3 +14,10 @@ func TestDescribeKeepsNamesText(t *testing.T) {
 		t.Error(words)
 	}
 }
+
+func TestDescribeShowsWhatSteersARun(t *testing.T) {
+	words := Describe(client.Approval{Cwd: "/tmp", SecretNames: []string{"URL"}, ExportedNames: []string{"MODE"}})
+	if !strings.HasPrefix(words, "folder: \"/tmp\"\nsecret variables: \"URL\"\nthe session's variables: \"MODE\"\n") {
+		t.Error(words)
+	}
+}

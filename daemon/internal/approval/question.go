@@ -33,8 +33,9 @@ type question struct {
 // verdict is an answer, and who gave it. Nobody did if skilld denied by itself.
 type verdict struct {
 	client.Answer
-	by  *audit.Caller
-	via string
+	by    *audit.Caller
+	via   string
+	ended bool // the run did
 }
 
 func denial(cause string) verdict {
@@ -45,6 +46,8 @@ func (v verdict) err() error {
 	switch {
 	case v.Decision == client.DecisionAllow:
 		return nil
+	case v.ended:
+		return ErrEnded
 	case v.by == nil:
 		return errors.New(v.Reason)
 	case v.Reason != "":
@@ -89,6 +92,9 @@ func (q *question) live() {
 // await returns when the question is settled.
 func (q *question) await() {
 	a := q.asker
+	if a.Hides != nil && a.Hides(q.subject.path) {
+		q.settle(denial("one of the request's secrets would hide a part of the question from the approver"))
+	}
 	if a.Person == nil && !a.HasApprover() {
 		q.settle(denial(noApprover))
 	}
@@ -113,7 +119,9 @@ func (q *question) await() {
 	select {
 	case <-q.settled:
 	case <-ctx.Done():
-		q.settle(denial(errEnded.Error()))
+		v := denial(ErrEnded.Error())
+		v.ended = true
+		q.settle(v)
 	case <-time.After(q.Expires.Sub(q.Asked)):
 		q.settle(denial(q.expiry))
 	}

@@ -12,7 +12,7 @@ import (
 // either, and a plain command's mounts, limits and network, and the entry can only take away.
 func (c *Config) ResolveCommand(profile, name, folder string) Settings {
 	script := c.Resolve(profile, name, folder)
-	if script.entryCommands != nil && *script.entryCommands {
+	if script.SharedWithCommands() {
 		script.Secrets = injected(script.Secrets)
 		return script
 	}
@@ -25,6 +25,9 @@ func (c *Config) ResolveCommand(profile, name, folder string) Settings {
 	}
 	return s
 }
+
+// SharedWithCommands reports whether a skill's entry says `commands: true`.
+func (s Settings) SharedWithCommands() bool { return s.entryCommands != nil && *s.entryCommands }
 
 // narrowed returns rules that are nowhere laxer than either list. One list cannot hold
 // the exceptions of both. So where the caller's has some, the skill's are dropped, and

@@ -37,18 +37,33 @@ func (e *ending) proxyHints() (hints []string) {
 		}
 	}
 	if len(grantable) > 0 {
-		who, where := "skill", "the skill's network.allow"
-		if e.Skill == nil {
-			who, where = "command", "network.allow, at the top level or in the profile"
-		}
-		hints = append(hints, fmt.Sprintf("The %s may not connect to %s. The operator can add that to %s. "+
-			"A server of the script's own is at localhost.", who, strings.Join(grantable, ", "), where))
+		hints = append(hints, e.grantHint(grantable)+" A server of the script's own is at localhost.")
 	}
 	if e.Outcome.Status != sandbox.OK && len(e.Traffic.Failures) > 0 {
 		first := e.Traffic.Failures[0]
 		hints = append(hints, fmt.Sprintf("The connection to %q is allowed, but failed: %s.", first.Target, first.Cause))
 	}
 	return append(hints, e.placeholderHints()...)
+}
+
+// grantHint says where the operator can grant targets that were refused.
+func (e *ending) grantHint(targets []string) string {
+	refused := " may not connect to " + strings.Join(targets, ", ") + ". "
+	if e.Skill == nil {
+		return "The command" + refused + "The operator can add that to network.allow, at the top level or in the profile."
+	}
+	script := e.spec.Caller.Settings(e.Skill)
+	lacked := func(target string) bool {
+		grant, _ := proxy.ParseGrant(target)
+		return !slices.ContainsFunc(script.Network.Allow, grant.Overlaps)
+	}
+	switch {
+	case e.Command == "" || script.SharedWithCommands():
+		return "The skill" + refused + "The operator can add that to the skill's network.allow."
+	case slices.ContainsFunc(targets, lacked):
+		return "The command" + refused + "The operator can add that to the skill's network.allow, and set `commands: true` in its entry."
+	}
+	return "The command" + refused + "The skill's scripts may: run one of those. The operator can give their network to commands too, with `commands: true` in the skill's entry."
 }
 
 // missed reports whether the hint already says that a command kept this grant from a script.

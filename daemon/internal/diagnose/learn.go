@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"regexp"
@@ -84,13 +85,28 @@ func (e *ending) learnHosts(d *entryDraft) {
 	if len(hosts) == 0 {
 		return
 	}
-	if len(e.spec.Settings.Network.Allow) > 0 {
+	// The key replaces the whole of the skill's network, which need not be the one that a command had.
+	had, replaced := e.spec.Settings.Network, e.spec.Settings.Network
+	if e.Skill != nil {
+		replaced = e.spec.Caller.Settings(e.Skill).Network
+	}
+	if len(had.Allow)+len(replaced.Allow) > 0 {
 		d.comment("This list replaces the present one: keep what its other runs need.")
 	}
 	for _, used := range e.Traffic.Connections {
 		hosts = append(hosts, used.Target)
 	}
-	d.key("network: {allow: %s}", flowList(hosts))
+	kept := ""
+	if file := cmp.Or(replaced.CAFile, had.CAFile); file != "" {
+		kept = fmt.Sprintf(", ca_file: %q", file)
+		if had.CAFile != "" && had.CAFile != file {
+			d.comment("This run trusted %q: its hosts may need those authorities in ca_file too.", had.CAFile)
+		}
+	}
+	if had.Ask || replaced.Ask {
+		kept += ", ask: true"
+	}
+	d.key("network: {allow: %s%s}", flowList(hosts), kept)
 }
 
 var patternCharacter = regex(`[*?\[\]{}\\]`)

@@ -80,10 +80,25 @@ func (in *Injector) handshake(ctx context.Context, script net.Conn, server *serv
 	switch {
 	case refused != nil:
 		return nil, refused
-	case err != nil && !errors.Is(err, context.Canceled):
+	case err == nil:
+		return conn, nil
+	case server.firstErr != nil && ctx.Err() != nil:
+		return nil, proxy.Failure("the server had not answered when the run ended")
+	case server.firstErr != nil:
+		return nil, server.firstErr
+	case ctx.Err() != nil && errors.Is(err, context.Canceled):
+		return nil, err
+	case isAlert(err):
 		return nil, proxy.Failure("the script's TLS client did not accept skilld's certificate; for a secret's host it must trust the authorities in $SSL_CERT_FILE")
 	}
-	return conn, err
+	return nil, proxy.Failure("the script's client did not finish the TLS handshake")
+}
+
+// isAlert reports whether the peer sent a TLS alert. OpenSSL sends that for a certificate
+// in the clear, which TLS 1.3 reads as a record that does not decrypt.
+func isAlert(err error) bool {
+	op, ok := errors.AsType[*net.OpError](err)
+	return ok && (op.Op == "remote error" || op.Op == "local error" && op.Err.Error() == "tls: bad record MAC")
 }
 
 // serverConns makes the connections to the real server for one of the script's. They end with ctx.

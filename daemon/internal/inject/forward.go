@@ -76,7 +76,9 @@ func (in *Injector) prepare(request *http.Request, d *proxy.Destination, secure 
 
 	secrets, echoes := in.current()
 	s := substitution{secrets: slices.DeleteFunc(slices.Clone(secrets), func(s Secret) bool { return !d.In(s.Hosts) })}
-	s.apply(out)
+	if s.apply(out); s.refused != nil {
+		return nil, nil, s.refused
+	}
 	if err := s.checkPlain(); err != nil && !secure && !d.Loopback() {
 		return nil, nil, err
 	}

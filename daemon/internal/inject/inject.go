@@ -102,6 +102,8 @@ type substitution struct {
 	used    []Secret
 	// basic has the credentials that it encoded anew, which an echo would show as they are.
 	basic []form
+	// refused is set if the request must not be sent.
+	refused error
 }
 
 func (s *substitution) apply(request *http.Request) {
@@ -116,6 +118,12 @@ func (s *substitution) apply(request *http.Request) {
 }
 
 func (s *substitution) replace(text string, escape func(string) string) string {
+	// Before any value is in the text, so that a refusal tells nothing of one.
+	for _, secret := range s.secrets {
+		if strings.Contains(text, secret.Placeholder) && followsEscape(text, secret.Placeholder) {
+			s.refused = proxy.Denied(fmt.Sprintf("the secret %s is not sent after an unfinished escape, such as %% or a backslash", secret.Name))
+		}
+	}
 	for _, secret := range s.secrets {
 		if strings.Contains(text, secret.Placeholder) {
 			text, s.used = strings.ReplaceAll(text, secret.Placeholder, escape(secret.Value)), append(s.used, secret)

@@ -3,6 +3,7 @@ package proxy
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 )
@@ -27,4 +28,24 @@ func TestAskComesBeforeTheLookupAndKeepsTheGuards(t *testing.T) {
 	if !slices.Equal(questions, []string{"yes.test:80", "no.test:80", "inner.test:80"}) || slices.Contains(w.asked, "no.test") || len(w.dialed) != 2 {
 		t.Errorf("asked for %v, looked up %v, dialed %v", questions, w.asked, w.dialed)
 	}
+}
+
+func TestWaitingConnectionsLeaveRoomForGrantedOnes(t *testing.T) {
+	ended := make(chan struct{}, 8)
+	ask := func(ctx context.Context, _ string) error {
+		<-ctx.Done()
+		ended <- struct{}{}
+		return ctx.Err()
+	}
+	w := newFixture(t, Options{Ask: ask, Connections: 4}, map[string]string{"granted.test": public}, "granted.test")
+	const connect = "CONNECT asked.test:443 HTTP/1.1\r\nHost: asked.test\r\n\r\n"
+	w.open(connect).Close()
+	<-ended
+	for range 6 {
+		w.open(connect)
+	}
+	w.want(w.send("GET http://granted.test/", ""), "200 OK")
+	denials := fmt.Sprint(w.Close().Denials)
+	w.want(denials, "the client hung up")
+	w.want(denials, "this was the oldest")
 }

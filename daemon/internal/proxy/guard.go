@@ -30,10 +30,11 @@ type route struct {
 }
 
 // check decides on a target. A name is looked up only once it is granted, as a
-// lookup is itself a message to the outside.
-func (p *Proxy) check(ctx context.Context, t target, scheme string) (*route, error) {
+// lookup is itself a message to the outside. The client's context ends only a wait for
+// an approver, since it also ends when a client has merely done sending.
+func (p *Proxy) check(client context.Context, t target, scheme string) (*route, error) {
 	if !slices.ContainsFunc(p.Allow, func(g Grant) bool { return g.matches(t) }) {
-		if err := p.ask(ctx, t); err != nil {
+		if err := p.ask(client, t); err != nil {
 			return nil, err
 		}
 	}
@@ -44,7 +45,7 @@ func (p *Proxy) check(ctx context.Context, t target, scheme string) (*route, err
 	}
 	if addr, notAddress := netip.ParseAddr(t.host); notAddress == nil {
 		r.addresses = []netip.Addr{addr}
-	} else if r.addresses, err = p.resolve(ctx, t.host); err != nil {
+	} else if r.addresses, err = p.resolve(p.ctx, t.host); err != nil {
 		// Many networks leave outside names to their proxy. That is good enough for
 		// a name that the operator chose, but not for any that a script likes.
 		chosen := slices.ContainsFunc(p.Allow, func(g Grant) bool { return g.host != anyHost && g.matches(t) })
@@ -65,24 +66,6 @@ func (p *Proxy) checkAddress(addr netip.Addr, port int) error {
 		return denied{fmt.Sprintf("leads to a %s address, which needs a grant of its own as IP:port", kind)}
 	}
 	return nil
-}
-
-// ask decides on a target that no grant matches. An approval counts for as much as a grant
-// of "*" does, so none is asked for an address that it could not open.
-func (p *Proxy) ask(ctx context.Context, t target) error {
-	if p.Ask == nil {
-		return denied{NotGranted}
-	}
-	if addr, notAddress := netip.ParseAddr(t.host); notAddress == nil {
-		if err := p.checkAddress(addr, t.port); err != nil {
-			return err
-		}
-	}
-	err := p.Ask(ctx, t.String())
-	if err != nil && ctx.Err() == nil {
-		return denied{AskRule + ": " + err.Error()}
-	}
-	return err
 }
 
 func (p *Proxy) resolve(ctx context.Context, name string) ([]netip.Addr, error) {

@@ -66,6 +66,7 @@ type Proxy struct {
 	handlers sync.WaitGroup
 	report   Report
 	used     []*usage
+	waiters  []waiter // the oldest first
 }
 
 // New returns a proxy, which must be closed.
@@ -141,12 +142,13 @@ func (p *Proxy) handle(w http.ResponseWriter, request *http.Request) {
 		p.refuse(w, request.URL.Host, denied{err.Error()})
 		return
 	}
-	// Not the request's context, which ends when a client has merely done sending.
-	r, err := p.check(p.ctx, t, scheme)
+	r, err := p.check(request.Context(), t, scheme)
 	if err == nil {
 		err = serve(w, request, r)
 	}
 	if err != nil {
+		// A client that is gone, or keeps the connection idle, must not keep its slot.
+		w.Header().Set("Connection", "close")
 		p.refuse(w, t.String(), err)
 	}
 }

@@ -8,6 +8,7 @@ package resolve
 
 import (
 	"bytes"
+	"cmp"
 	"io"
 	"maps"
 	"path"
@@ -130,7 +131,7 @@ func newSpec(c *Caller, request client.Request, context, id string) (*Spec, erro
 	if err := resolve(); err != nil {
 		return s, err
 	}
-	if err := s.checkConfiguredEnv(); err != nil {
+	if err := cmp.Or(s.checkConfiguredEnv(), s.checkShown()); err != nil {
 		return s, err
 	}
 	// A skill's command may only want to read the skill.

@@ -3,6 +3,8 @@ package run
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -27,6 +29,21 @@ func (r *run) newAsker(ctx context.Context, rn *Runner) *approval.Asker {
 	secrets := r.spec.Secrets
 	// A host's name has lost its letter case.
 	options.Redact = func(text string) string { return secrets.Lower().String(secrets.String(text)) }
+	names := func(all []string) []string {
+		for i, name := range all {
+			all[i] = secrets.String(name)
+		}
+		return all
+	}
+	options.Cwd = secrets.String(r.report.Dir)
+	options.SecretNames, options.ExportedNames = names(slices.Sorted(maps.Keys(r.spec.Request.Secrets))), names(slices.Sorted(maps.Keys(r.exported)))
+	own := r.spec.OwnSecrets()
+	hidden := func(text string) bool { return own.String(text) != text }
+	hidesName := slices.ContainsFunc(slices.Collect(maps.Keys(r.exported)), hidden)
+	options.Hides = func(path string) bool {
+		once := secrets.String(path)
+		return hidesName || hidden(path) || own.Lower().String(once) != once
+	}
 	options.Store = func(record audit.Record) error {
 		e := event.Event{Record: record, Elapsed: time.Since(r.submitted)}
 		if r.handle != nil {
@@ -59,6 +76,7 @@ func (r *run) awaitApproval(ctx context.Context, rn *Runner) error {
 			return err
 		}
 		defer done()
+		r.takeExported(s)
 		defer context.AfterFunc(s.lifetime, cancel)()
 	}
 	op, what := approval.Run, "bash"
@@ -137,6 +155,7 @@ func (r *run) askThrough(a approver) {
 type sessionAskers struct {
 	mu   sync.Mutex
 	open []*approval.Asker // the session's own first
+	left chan struct{}     // closed when one of them is; nil until that is awaited
 	// These are sums over the closed ones.
 	answers   uint64
 	wasWaited time.Duration
@@ -148,27 +167,51 @@ func (s *sessionAskers) add(a *approval.Asker) {
 	s.open = append(s.open, a)
 }
 
-// close passes on to the next asker what a background process still waits for at a gate.
+// close passes on to the next asker what a background process still waits for.
 func (s *sessionAskers) close(a *approval.Asker) {
 	s.mu.Lock()
 	s.open = slices.DeleteFunc(s.open, func(other *approval.Asker) bool { return other == a })
 	s.answers, s.wasWaited = s.answers+a.Answers()+1, s.wasWaited+a.Waited()
+	if s.left != nil {
+		close(s.left)
+		s.left = nil
+	}
 	s.mu.Unlock()
 	a.Close()
 }
 
-func (s *sessionAskers) newest() *approval.Asker {
+// newest also returns a channel that is closed when another may take its place, or nil for the session's own.
+func (s *sessionAskers) newest() (*approval.Asker, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.open[len(s.open)-1]
+	if len(s.open) == 1 {
+		return s.open[0], nil
+	}
+	if s.left == nil {
+		s.left = make(chan struct{})
+	}
+	return s.open[len(s.open)-1], s.left
 }
 
 func (s *sessionAskers) Ask(op policy.Operation, path, rule string) error {
-	return s.newest().Ask(op, path, rule)
+	a, _ := s.newest()
+	return a.Ask(op, path, rule)
 }
 
 func (s *sessionAskers) Wait(ctx context.Context, op policy.Operation, path, rule string) error {
-	return s.newest().Wait(ctx, op, path, rule)
+	for {
+		a, left := s.newest()
+		if err := a.Wait(ctx, op, path, rule); left == nil || !errors.Is(err, approval.ErrEnded) {
+			return err
+		}
+		select {
+		case <-left:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
 }
 
 func (s *sessionAskers) Answers() uint64 {

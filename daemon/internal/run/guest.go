@@ -101,13 +101,21 @@ func (s *Session) leave(inside bool) {
 	}
 }
 
-// applyExported lays the variables of earlier commands over a guest's. A sandbox with other
-// grants gets only those that a request could set, and that take the place of none of its own.
-func (s *Session) applyExported(env grants.Env, inside bool) {
+// takeExported takes a session's variables once, so that a run gets those that its approver saw.
+func (r *run) takeExported(s *Session) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for name, value := range s.exported {
-		if _, own := env[name]; !inside && (own || grants.CheckVariable(name) != nil) {
+	if r.exported == nil {
+		r.exported = s.exported // which is replaced, never changed
+	}
+}
+
+// applyExported lays the variables of earlier commands over a guest's. A sandbox with other
+// grants gets only those that a request could set, and that take the place of none of its own.
+func (r *run) applyExported(env grants.Env) {
+	r.takeExported(r.guestOf)
+	for name, value := range r.exported {
+		if _, own := env[name]; !r.inside && (own || grants.CheckVariable(name) != nil) {
 			continue
 		}
 		if delete(env, name); value != nil {

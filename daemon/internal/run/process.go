@@ -43,7 +43,7 @@ func (r *run) exec(ctx context.Context, rn *Runner, streams client.Streams) erro
 		spec.Secrets.SetPlaceholders(report.Env)
 	}
 	if r.guestOf != nil {
-		r.guestOf.applyExported(report.Env, r.inside)
+		r.applyExported(report.Env)
 	}
 	report.Env["PWD"] = report.Dir
 	maps.Copy(report.Env, spec.Env)

@@ -56,8 +56,9 @@ type run struct {
 
 	// At most one is set: the session whose own run this is, or the one that its request names.
 	hosts, guestOf *Session
-	inside         bool   // it has that session's sandbox
-	depart         func() // ends the visit; nil before it
+	inside         bool               // it has that session's sandbox
+	exported       map[string]*string // that session's variables, once taken
+	depart         func()             // ends the visit; nil before it
 
 	workspace *workspace.Workspace // a named one
 	room      int64                // within its quota

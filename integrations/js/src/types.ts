@@ -161,6 +161,12 @@ export interface Approval {
   args?: string[];
   command?: string;
   env_names?: string[];
+  /** The variables that the request sets as secrets. */
+  secret_names?: string[];
+  /** The variables that earlier commands of the session set or unset. */
+  exported_names?: string[];
+  /** The folder that the run starts in. */
+  cwd?: string;
   asked: string;
   /** When it is denied for want of an answer. */
   expires: string;

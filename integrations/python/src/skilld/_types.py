@@ -139,6 +139,9 @@ class Approval:
     args: list[str] = field(default_factory=list)
     command: str = ""
     env_names: list[str] = field(default_factory=list)
+    secret_names: list[str] = field(default_factory=list)
+    exported_names: list[str] = field(default_factory=list)
+    cwd: str = ""
 
 
 @dataclass(frozen=True)
