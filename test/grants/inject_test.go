@@ -110,7 +110,7 @@ func TestEveryClientTrustsTheSandboxsAuthority(t *testing.T) {
 	web, hello := s.listen(), s.newAPI(false).Config.Handler
 	server := &http.Server{ErrorLog: log.New(io.Discard, "", 0), TLSConfig: &tls.Config{Certificates: []tls.Certificate{s.certificateFor("api.test")}}}
 	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if _, password, _ := r.BasicAuth(); password != key && r.URL.Query().Get("key") != key {
+		if _, password, _ := r.BasicAuth(); password != key && strings.TrimSuffix(r.URL.Query().Get("key"), "/page") != key {
 			w.Header().Set("WWW-Authenticate", "Basic")
 			w.WriteHeader(http.StatusUnauthorized)
 			return
