@@ -15,6 +15,7 @@ const setID = unix.S_ISUID | unix.S_ISGID
 // describe fills in attributes, and returns how long they may be cached. Every
 // file seems the process's own: the host's kernel checks the real owner.
 func (fs *fileSystem) describe(n *node, st *unix.Stat_t, out *fuse.Attr) time.Duration {
+	n.superseded = n.superseded || n.cached && fs.changed(n, st)
 	n.attr = attributes(st, fs.rootDev, fs.process)
 	*out = n.attr
 	timeout := fs.attrTime(n, st)

@@ -69,6 +69,13 @@ func (fs *fileSystem) settled(st *unix.Stat_t) bool {
 // fresh reports whether the kernel has the node's attributes, and will for a while.
 func (fs *fileSystem) fresh(n *node) bool { return n.cached && fs.now.Sub(n.told) < fs.cacheTime/2 }
 
+// changed reports whether st differs from what the kernel was last told, but for the time of access.
+func (fs *fileSystem) changed(n *node, st *unix.Stat_t) bool {
+	now := attributes(st, fs.rootDev, fs.process)
+	now.Atime, now.Atimensec = n.attr.Atime, n.attr.Atimensec
+	return now != n.attr
+}
+
 // dropAttributes has the kernel ask for a node's attributes again.
 func (fs *fileSystem) dropAttributes(n *node) {
 	// ENOENT: the kernel has yet to take in the reply that named the node, or has forgotten it.
@@ -76,7 +83,7 @@ func (fs *fileSystem) dropAttributes(n *node) {
 		fs.early[n] = struct{}{}
 		return
 	}
-	n.cached = false
+	n.cached, n.superseded = false, false
 	delete(fs.early, n)
 }
 
@@ -137,11 +144,16 @@ func (fs *fileSystem) apply(n *node, event inotify.Event) {
 			return
 		}
 	}
-	fs.dropAttributes(n)
+	var st unix.Stat_t
 	if event.Mask&(listingEvents|selfEvents) == 0 {
+		// The kernel ignores a reply that our call crosses, and a read then ends at the size
+		// that it knew before. So it is not told of a change that the last reply had.
+		if n.cached && (n.file.kind != unix.S_IFREG || n.superseded || fs.statPath(n.nameKey, &st) != nil || fs.changed(n, &st)) {
+			fs.dropAttributes(n)
+		}
 		return
 	}
-	var st unix.Stat_t
+	fs.dropAttributes(n)
 	if fs.statPath(n.nameKey, &st) != nil || identify(&st) != n.file {
 		fs.displace(n)
 	}

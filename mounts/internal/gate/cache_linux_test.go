@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -206,4 +207,24 @@ func TestACompositeRefusesWritesByItself(t *testing.T) {
 	j.mount.View = c
 	j.run(t)
 	g.expect(t, "f", "x")
+}
+
+// The news of the growth must not cross the reply that gives the read its size.
+func TestAFileThatWasEmptyIsReadWhole(t *testing.T) {
+	g := newLastingGate(t)
+	g.noPassthrough = true
+	g.fill(t, "f", "")
+	operations := slices.Repeat([]operation{
+		{Kind: "truncate", Path: "/w/f", Around: true}, {Kind: "update", Path: "/w/f"},
+		{Kind: "append", Path: "/w/f", Text: "x", Around: true}, {Kind: "update", Path: "/w/f"},
+	}, 3000)
+	wrong := 0
+	for i, got := range g.performInSandbox(t, operations) {
+		if i%4 == 3 && got != (outcome{Text: "x"}) || i%4 == 1 && got != (outcome{}) {
+			wrong++
+		}
+	}
+	if wrong > 0 {
+		t.Errorf("%d reads did not give what the host had left", wrong)
+	}
 }

@@ -305,6 +305,15 @@ func (s *script) onHost(o operation) {
 	}
 }
 
+func (g *Gate) performInSandbox(t *testing.T, operations []operation) (got []outcome) {
+	var in, out bytes.Buffer
+	must(t, gob.NewEncoder(&in).Encode(operations))
+	around := []sandbox.Mount{{Source: g.Source, Target: "/around", Writable: true}}
+	job{mount: g.mount(), more: around, role: "perform", args: []string{"/test"}, stdin: &in, stdout: &out}.run(t)
+	must(t, gob.NewDecoder(&out).Decode(&got))
+	return got
+}
+
 func differentialRound(t *testing.T, round int) (tally map[string]int) {
 	rng := rand.New(rand.NewPCG(*seed, uint64(round)))
 	rules := randomRules(rng)
@@ -338,12 +347,7 @@ func differentialRound(t *testing.T, round int) (tally map[string]int) {
 	}
 	tally["through the gate"] = s.count
 
-	var in, out bytes.Buffer
-	var got []outcome
-	must(t, gob.NewEncoder(&in).Encode(s.operations))
-	around := []sandbox.Mount{{Source: g.Source, Target: "/around", Writable: true}}
-	job{mount: g.mount(), more: around, role: "perform", args: []string{"/test"}, stdin: &in, stdout: &out}.run(t)
-	must(t, gob.NewDecoder(&out).Decode(&got))
+	got := g.performInSandbox(t, s.operations)
 	for i, o := range s.operations {
 		switch {
 		case got[i] != s.want[i]:

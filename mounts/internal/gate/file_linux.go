@@ -89,9 +89,7 @@ func (fs *fileSystem) open(n *node, flags int, st *unix.Stat_t, out *fuse.OpenOu
 			return err
 		}
 	}
-	now := attributes(st, fs.rootDev, fs.process)
-	now.Atime, now.Atimensec = n.attr.Atime, n.attr.Atimensec
-	if now != n.attr {
+	if fs.changed(n, st) {
 		fs.dropAttributes(n)
 	}
 	return fs.newHandle(n, fd, flags, out)

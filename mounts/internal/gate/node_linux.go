@@ -49,12 +49,14 @@ type node struct {
 	children map[string]*node
 	top      bool // see [source]
 
-	attr      fuse.Attr // as last told to the kernel
-	told      time.Time // when that was last with leave to cache them
-	cached    bool      // the kernel may still have them
-	displaced bool      // the host has taken the file from its path
-	watch     int32     // 0 if none
-	listing   *listing
+	attr   fuse.Attr // as last told to the kernel
+	told   time.Time // when that was last with leave to cache them
+	cached bool      // the kernel may still have them
+	// superseded says that it has had two different replies since, and may have kept the first.
+	superseded bool
+	displaced  bool  // the host has taken the file from its path
+	watch      int32 // 0 if none
+	listing    *listing
 	// caseSensitiveAt is the ctime at which a folder proved to tell cases apart.
 	caseSensitiveAt unix.Timespec
 
