@@ -1,6 +1,4 @@
 version: "2"
-run:
-  timeout: 10m
 linters:
   default: standard
   enable: [bodyclose, errorlint, misspell, nolintlint, revive, unconvert, usestdlibvars]

@@ -225,7 +225,7 @@ func TestLargeBodiesTakeNoMemory(t *testing.T) {
 			halfway(r.Body)
 			must(io.CopyN(w, zeros{}, size))
 		})
-		response := must(f.client(http2).Post(api, "", io.LimitReader(zeros{}, size)))
+		response := must(f.client(http2).Post(api, "", io.LimitReader(zeros{}, size))) //nolint:bodyclose // on the next line
 		defer response.Body.Close()
 		halfway(response.Body)
 	})
@@ -242,7 +242,7 @@ func TestStreamsGoBothWaysAtOnce(t *testing.T) {
 			}
 		})
 		from, to := io.Pipe()
-		response := must(f.client(http2).Post(api, "", from))
+		response := must(f.client(http2).Post(api, "", from)) //nolint:bodyclose // on the next line
 		defer response.Body.Close()
 		defer to.Close()
 		for _, event := range []string{"data: " + value[:9] + "||", `{"a":1}`, "a word that ends in " + value[:1]} {

@@ -194,7 +194,7 @@ func TestWebSocket(t *testing.T) {
 		t.Fatal(err)
 	}
 	from := bufio.NewReader(conn)
-	response := must(http.ReadResponse(from, r))
+	response := must(http.ReadResponse(from, r)) //nolint:bodyclose // on the next line
 	defer response.Body.Close()
 	f.want(response.Status+" "+response.Header.Get("Sec-Websocket-Protocol"), "101 Switching Protocols "+placeholder)
 	var message bytes.Buffer

@@ -7,7 +7,7 @@ import "syscall"
 const (
 	// Variable makes skilld's binary an agent when it is in its environment.
 	Variable = "_SKILLD_AGENT"
-	// StateFile, with a command's pid appended, is where bash leaves its folder and variables.
+	// StateFile is where bash leaves its folder and variables, with the command's pid appended.
 	StateFile = "/dev/shm/.skilld-state-"
 	// MaxState bounds what is read of that file.
 	MaxState = 512 << 10
