@@ -6,25 +6,18 @@ import (
 	"encoding/json"
 	"net"
 	"net/http"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-)
 
-func needFUSE(t *testing.T) {
-	if fuse, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0); err != nil && os.Getenv("CI") != "true" {
-		t.Skip(err)
-	} else {
-		fuse.Close()
-	}
-}
+	"skilld/internal/testdaemon"
+)
 
 // withUser connects a client whose user allows only what names "yes".
 func withUser(t *testing.T, way, config string) agent {
-	needFUSE(t)
+	testdaemon.NeedFUSE(t)
 	host := newHost(t, "commands: true\npermissions: [{operations: [write], paths: [/**/*.md], mode: interrupt}]\n"+config)
 	var transport mcp.Transport = &mcp.CommandTransport{Command: host.Command("mcp")}
 	if way != "alone" {
@@ -76,7 +69,7 @@ func TestClientsUserIsNoApproverByDefault(t *testing.T) {
 
 func TestTaskAsksForInput(t *testing.T) {
 	process := newHost(t, "commands: true\napprovals: {elicit: true}\npermissions: [{operations: [write], paths: [/**/*.md], mode: interrupt}]").Command("mcp")
-	needFUSE(t)
+	testdaemon.NeedFUSE(t)
 	in, _ := process.StdinPipe()
 	out, _ := process.StdoutPipe()
 	if err := process.Start(); err != nil {

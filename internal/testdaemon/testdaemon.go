@@ -68,6 +68,18 @@ func NoEngines(dir string) []string {
 	return []string{"DOCKER_HOST=unix://" + filepath.Join(dir, "no-docker"), "CONTAINERD_ADDRESS=" + filepath.Join(dir, "no-containerd")}
 }
 
+// NeedFUSE skips a test of the gate where the device cannot be opened. In CI it fails it.
+func NeedFUSE(t testing.TB) {
+	t.Helper()
+	fuse, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0)
+	if err != nil && os.Getenv("CI") == "true" {
+		t.Fatal(err)
+	} else if err != nil {
+		t.Skip(err)
+	}
+	fuse.Close()
+}
+
 // Daemon is a `skilld serve` of a test's own. Its folder Dir contains the
 // configuration skilld.yaml, the skills in skills/, the state and the socket.
 type Daemon struct {

@@ -29,11 +29,7 @@ profiles:
 
 // pulled returns a daemon's folder with the image pulled, and the image's digest.
 func pulled(t *testing.T, engine *testengine.Engine) (*testdaemon.Daemon, string) {
-	if fuse, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0); err != nil && os.Getenv("CI") != "true" {
-		t.Skip(err)
-	} else {
-		fuse.Close()
-	}
+	testdaemon.NeedFUSE(t)
 	image, digest := publish(t)
 	d := testdaemon.New(t, map[string]string{
 		"skilld.yaml":                        fmt.Sprintf(config, image, os.Getuid()),

@@ -37,11 +37,7 @@ type approving struct {
 }
 
 func serveApprovals(t *testing.T, keys string) approving {
-	if fuse, err := os.OpenFile("/dev/fuse", os.O_RDWR, 0); err != nil && os.Getenv("CI") != "true" {
-		t.Skip(err)
-	} else {
-		fuse.Close()
-	}
+	testdaemon.NeedFUSE(t)
 	s := serve(t, interrupts+keys+fmt.Sprintf(`
 profiles:
   agent: {token_file: agent, approver: true}

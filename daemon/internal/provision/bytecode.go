@@ -27,7 +27,7 @@ func (p *Provisioner) bytecode(spec *resolve.Spec, base *Base, packages Packages
 
 func mountBytecode(env grants.Env, extras []sandbox.Mount, bytecode []Bytecode) []sandbox.Mount {
 	for _, b := range bytecode {
-		if !b.in(extras) {
+		if !hasMount(extras, b.Source, b.Target) {
 			extras = append(extras, sandbox.Mount{Source: b.Source, Target: b.Target})
 		}
 		if b.Folder != "" {
@@ -37,8 +37,8 @@ func mountBytecode(env grants.Env, extras []sandbox.Mount, bytecode []Bytecode) 
 	return extras
 }
 
-func (b Bytecode) in(extras []sandbox.Mount) bool {
-	return slices.ContainsFunc(extras, func(m sandbox.Mount) bool { return m.Source == b.Source && m.Target == b.Target })
+func hasMount(extras []sandbox.Mount, source, target string) bool {
+	return slices.ContainsFunc(extras, func(m sandbox.Mount) bool { return m.Source == source && m.Target == target })
 }
 
 // IsPython reports whether a program has the name of a Python 3.

@@ -18,8 +18,8 @@ import (
 // A named workspace is attached when a warm sandbox is claimed, so that any can
 // claim it. Where backend or layout does not allow that, it is mounted ahead.
 
-// answerFirst holds background work back until the answer to a run is out.
-const answerFirst = 2 * time.Millisecond
+// AnswerFirst holds background work back until the answer to a run is out.
+const AnswerFirst = 2 * time.Millisecond
 
 // poolKey is all that a sandbox is made from, but for what is on disk.
 type poolKey struct {
@@ -66,7 +66,7 @@ func (p *Provisioner) claim(ctx context.Context, r recipe, runID string) (_ *San
 		return nil, "miss"
 	case !s.Alive() || !s.stamp.holds() || !s.attach(r.layout.Workspace) ||
 		s.Ephemeral != nil && p.state.Workspaces.Assign(s.Ephemeral, r.profile, runID) != nil:
-		p.background.Go(func() { p.discard(s) })
+		p.background.Go(func() { p.Discard(s) })
 		return nil, "stale"
 	}
 	return s, "hit"
@@ -111,7 +111,7 @@ func (p *Provisioner) warm(r recipe) (*Sandbox, error) {
 	before := stampOf(r.hostPaths())
 	s, err := p.build(ctx, r, runID)
 	if err == nil && !before.holds() {
-		p.discard(s)
+		p.Discard(s)
 		err = errors.New("a mounted path changed")
 	}
 	if err != nil {

@@ -42,11 +42,11 @@ type Provisioner struct {
 // New returns a provisioner, which has a pool only in a daemon.
 func New(st *state.State, cfg *config.Config) (_ *Provisioner, err error) {
 	p := &Provisioner{state: st}
-	options := pool.Options{MaxAge: time.Minute, Delay: answerFirst}
+	options := pool.Options{MaxAge: time.Minute, Delay: AnswerFirst}
 	if st.LongLived {
 		options.Size = cfg.Capacity.Pool
 	}
-	p.pool = pool.New[poolKey](options, p.discard)
+	p.pool = pool.New[poolKey](options, p.Discard)
 	p.Backends, err = newBackends(cfg, st.Dir, st.Log)
 	return p, err
 }
@@ -201,9 +201,9 @@ func (p *Provisioner) Release(s *Sandbox, done func()) {
 	p.background.Go(func() {
 		defer done()
 		if p.state.LongLived {
-			time.Sleep(answerFirst)
+			time.Sleep(AnswerFirst)
 		}
-		p.discard(s)
+		p.Discard(s)
 	})
 	// Package warm orders its own.
 	if s.Claim != claimWarmStart {
@@ -211,7 +211,8 @@ func (p *Provisioner) Release(s *Sandbox, done func()) {
 	}
 }
 
-func (p *Provisioner) discard(s *Sandbox) {
+// Discard removes a sandbox that no run has, or has any more.
+func (p *Provisioner) Discard(s *Sandbox) {
 	if err := s.Close(); err != nil {
 		p.state.Log.Warn("cannot remove a sandbox", "error", err)
 	}

@@ -60,6 +60,3 @@ func (p *Provisioner) Adopt(s *Sandbox, spec *resolve.Spec, base *Base, packages
 }
 
 const claimWarmStart = "warm_start"
-
-// Discard removes a repeated sandbox that no run has adopted.
-func (p *Provisioner) Discard(s *Sandbox) { p.discard(s) }

@@ -51,15 +51,13 @@ func (p *Provisioner) Share(s *Sandbox, spec *resolve.Spec, packages Packages) *
 	if err != nil || needed.addCopies(spec) != nil {
 		return nil
 	}
-	lacksMount := func(m sandbox.Mount) bool {
-		return !slices.ContainsFunc(s.recipe.extras, func(has sandbox.Mount) bool { return has.Source == m.Source && has.Target == m.Target })
-	}
+	lacksMount := func(m sandbox.Mount) bool { return !hasMount(s.recipe.extras, m.Source, m.Target) }
 	lacksCopy := func(c mounts.Copy) bool { return !slices.Contains(s.recipe.layout.Copies, c) }
 	if slices.ContainsFunc(append(extras, needed.extras...), lacksMount) || slices.ContainsFunc(needed.layout.Copies, lacksCopy) {
 		return nil
 	}
 	// A run can do without the bytecode that the session lacks.
-	mountBytecode(env, nil, slices.DeleteFunc(p.bytecode(spec, s.recipe.base, packages), func(b Bytecode) bool { return !b.in(s.recipe.extras) }))
+	mountBytecode(env, nil, slices.DeleteFunc(p.bytecode(spec, s.recipe.base, packages), func(b Bytecode) bool { return !hasMount(s.recipe.extras, b.Source, b.Target) }))
 	env.SizeRuntimes(s.recipe.limits, s.recipe.base.Features.Cgroups == nil)
 	return &Sandbox{Plan: s.Plan, Env: env, recipe: s.recipe, routeErr: s.routeErr}
 }

@@ -24,8 +24,6 @@ import (
 var standbyProgram string
 
 const (
-	// answerFirst holds a standby back until the answer to the run that ordered it is out.
-	answerFirst = 2 * time.Millisecond
 	// maxWait is how long a run waits for a standby that is still importing.
 	maxWait = 5 * time.Second
 	// measureEvery is how often the limits of one that waits are measured, where a cgroup keeps all but disk.
@@ -87,7 +85,7 @@ func (s *Standby) outdated() bool {
 func (s *Standby) keep() {
 	defer s.pool.drop(s)
 	defer time.AfterFunc(maxAge, func() { s.pool.drop(s) }).Stop()
-	time.Sleep(answerFirst)
+	time.Sleep(provision.AnswerFirst)
 	s.result, s.err = s.live()
 	unused := s.owned.CompareAndSwap(false, true)
 	if close(s.exited); !unused {
